@@ -1,0 +1,1 @@
+//! Proves tasks sound, with no model.

@@ -1,0 +1,41 @@
+//! The one mapping to exit statuses.
+
+use std::process::ExitCode;
+
+use crate::record::Verdict;
+
+/// How a command ended. A later one outranks an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Success,
+    /// A FAIL, a gate that did not hold, an unsound task.
+    Failed,
+    Error,
+    Interrupted,
+    Terminated,
+}
+
+/// `Err` is printed on stderr, and exits as [`Exit::Error`].
+pub type Outcome<T = Exit> = Result<T, Box<dyn std::error::Error>>;
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::Success,
+            Verdict::Fail => Self::Failed,
+            Verdict::Error => Self::Error,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Success => 0,
+            Exit::Failed => 1,
+            Exit::Error => 2,
+            Exit::Interrupted => 130,
+            Exit::Terminated => 143,
+        })
+    }
+}

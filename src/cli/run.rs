@@ -1,0 +1,10 @@
+//! `nano run`.
+
+use super::exit::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn main(args: Args) -> Outcome {
+    todo!()
+}

@@ -1,0 +1,1 @@
+//! Makes task folders from commits and benchmark sets.

@@ -1,0 +1,79 @@
+//! The names in a run's folder, and how its files are written and read.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::SCHEMA_VERSION;
+use crate::problem::Problem;
+
+pub const RUN: &str = "run.json";
+pub const EVENTS: &str = "events.jsonl";
+pub const RESULT: &str = "result.json";
+pub const ATIF: &str = "trajectory.atif.json";
+pub const CASSETTE: &str = "cassette.yaml";
+pub const CHANGES: &str = "changes.patch";
+pub const TAMPERED: &str = "tampered.patch";
+pub const ORACLE_LOG: &str = "oracle.log";
+pub const SETUP_LOG: &str = "setup.log";
+
+const RECORD_LIMIT: u64 = 1 << 30;
+
+pub fn trial(run: &Path, task_id: &str, trial: u32) -> PathBuf {
+    run.join("trials").join(task_id).join(trial.to_string())
+}
+
+/// Writes a file that appears whole or not at all. The error names it.
+pub fn write_with(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut partial = path.as_os_str().to_owned();
+    partial.push(format!(".{}.partial", std::process::id()));
+    let write = || {
+        let mut file = BufWriter::new(fs::File::create(&partial)?);
+        fill(&mut file)?;
+        file.flush()?;
+        fs::rename(&partial, path)
+    };
+    write().map_err(|error| {
+        let _ = fs::remove_file(&partial);
+        io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+    })
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_with(path, |file| file.write_all(bytes))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    write_with(path, |file| {
+        serde_json::to_writer_pretty(&mut *file, value)?;
+        file.write_all(b"\n")
+    })
+}
+
+/// Reads a record, unless a later nano wrote it in a format that this one lacks.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Versioned {
+        schema_version: u32,
+    }
+    let text = crate::text::read_file(path, RECORD_LIMIT)?;
+    let damaged = |error: serde_json::Error| {
+        Problem::new(path, format!("is not a record as nano writes it: {error}"))
+            .at_line(error.line())
+    };
+    let Versioned { schema_version } = serde_json::from_str(&text).map_err(damaged)?;
+    if schema_version > SCHEMA_VERSION {
+        let message = format!(
+            "has schemaVersion {schema_version}, and this nano reads up to {SCHEMA_VERSION}; upgrade nano"
+        );
+        return Err(Problem::new(path, message));
+    }
+    serde_json::from_str(&text).map_err(damaged)
+}

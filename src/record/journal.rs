@@ -1,0 +1,158 @@
+//! The one way into a trial's record: each event is masked, stored, shown and added up.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Write};
+
+use super::event::{Event, EventLine, Observer};
+use super::result::{Denial, Step, TrialResult};
+use super::transcript::{CallRecord, Outcome, Turn};
+use super::{SCHEMA_VERSION, timestamp};
+use crate::secrets::Secrets;
+
+pub struct Journal<'a> {
+    observer: &'a dyn Observer,
+    secrets: Secrets,
+    state: RefCell<State>,
+}
+
+struct State {
+    /// `Err` once a write has failed.
+    file: io::Result<Option<File>>,
+    result: TrialResult,
+    /// The turns so far of each subagent that is running, outermost first.
+    subagents: Vec<Vec<Turn>>,
+    /// What happened since the last reply, and belongs to the next.
+    upcoming: Turn,
+}
+
+impl<'a> Journal<'a> {
+    /// `result` holds what is known before the trial starts. Events are appended to `file`.
+    pub fn new(
+        result: TrialResult,
+        file: Option<File>,
+        observer: &'a dyn Observer,
+        secrets: Secrets,
+    ) -> Self {
+        let state =
+            State { file: Ok(file), result, subagents: Vec::new(), upcoming: Turn::default() };
+        Self { observer, secrets, state: RefCell::new(state) }
+    }
+
+    pub fn emit(&self, depth: usize, mut event: Event) {
+        event.mask(&self.secrets);
+        let mut state = self.state.borrow_mut();
+        let line = EventLine {
+            schema_version: SCHEMA_VERSION,
+            at: timestamp(),
+            task: state.result.task.clone(),
+            trial: state.result.trial,
+            depth,
+            event,
+        };
+        if let Ok(Some(file)) = &mut state.file
+            && let Err(error) = append(file, &line)
+        {
+            state.file = Err(error);
+        }
+        self.observer.event(&line);
+        state.add(line);
+    }
+
+    /// Each distinct warning is given once.
+    pub fn warn(&self, message: impl Into<String>) {
+        let message = self.secrets.masked(message);
+        if !self.state.borrow().result.warnings.contains(&message) {
+            self.emit(0, Event::Warning { message });
+        }
+    }
+
+    pub fn stream(&self, depth: usize, piece: &str) {
+        self.observer.text(depth, piece);
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// The result so far.
+    pub fn result(&self) -> TrialResult {
+        self.state.borrow().result.clone()
+    }
+
+    /// Why `events.jsonl` is incomplete, if it is.
+    pub fn write_error(&self) -> Option<String> {
+        self.state.borrow().file.as_ref().err().map(io::Error::to_string)
+    }
+}
+
+/// One write a line, so that a kill tears at most the last.
+fn append(file: &mut File, line: &EventLine) -> io::Result<()> {
+    let mut bytes = serde_json::to_vec(line)?;
+    bytes.push(b'\n');
+    file.write_all(&bytes)
+}
+
+impl State {
+    fn add(&mut self, EventLine { at, depth, event, .. }: EventLine) {
+        match event {
+            Event::TrialStarted { prompt, model, sandbox, .. } => {
+                (self.result.prompt, self.result.model, self.result.sandbox) =
+                    (prompt, model, sandbox);
+            }
+            Event::Billed { usage } => self.result.usage += usage,
+            Event::Compacted(compaction) => self.upcoming.compaction = Some(compaction),
+            Event::Told { text } => self.upcoming.told = Some(text),
+            Event::Replied { text, finish, usage, duration_ms } => {
+                if depth == 0 {
+                    self.result.turns += 1;
+                    self.result.final_message.clone_from(&text);
+                }
+                let turn = Turn {
+                    at,
+                    text,
+                    finish,
+                    usage,
+                    duration_ms,
+                    ..std::mem::take(&mut self.upcoming)
+                };
+                self.turns(depth).push(turn);
+            }
+            Event::CallFinished(call) => self.add_call(depth, call),
+            Event::Drifted(drift) => self.result.drift.push(drift),
+            Event::Warning { message } => self.result.warnings.push(message),
+            Event::AgentStopped { stop_reason } if depth == 0 => {
+                self.result.stop_reason = stop_reason
+            }
+            Event::TrialFinished { verdict, error } => {
+                (self.result.verdict, self.result.error) = (verdict, error);
+            }
+            Event::AgentStopped { .. } => self.upcoming = Turn::default(),
+            Event::SetupStarted { .. } | Event::Retry { .. } | Event::CallStarted { .. } => {}
+        }
+    }
+
+    fn add_call(&mut self, depth: usize, mut call: CallRecord) {
+        let (tool, input) = (call.tool.clone(), call.final_input().clone());
+        if call.outcome == Outcome::Denied {
+            let reason = call.reason.clone().unwrap_or_default();
+            self.result.denied.push(Denial { tool, input, reason });
+        } else if call.outcome.ran() && depth == 0 {
+            self.result.trajectory.push(Step { tool, input });
+        }
+        if self.subagents.len() > depth {
+            call.subagent = self.subagents.pop().unwrap_or_default();
+        }
+        if let Some(turn) = self.turns(depth).last_mut() {
+            turn.calls.push(call);
+        }
+    }
+
+    fn turns(&mut self, depth: usize) -> &mut Vec<Turn> {
+        let Some(level) = depth.checked_sub(1) else {
+            return &mut self.result.transcript;
+        };
+        self.subagents.resize_with(depth, Vec::new);
+        &mut self.subagents[level]
+    }
+}

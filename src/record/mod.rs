@@ -1,0 +1,28 @@
+//! What a run leaves behind: events, results, and the folder that holds them.
+//!
+//! Everything that serialises here is a stored format. Fields are only added, each with a default.
+
+mod event;
+pub mod folder;
+mod journal;
+mod result;
+mod run;
+mod transcript;
+
+pub use event::{Event, EventLine, Observer};
+pub use journal::Journal;
+pub use result::*;
+pub use run::{PlannedTask, RunInfo, Shard};
+pub use transcript::{CallRecord, Compaction, Finish, Outcome, Turn, Usage};
+
+/// The version of every JSON format that nano writes.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The time now, in RFC 3339 with milliseconds.
+pub fn timestamp() -> String {
+    humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string()
+}
+
+pub fn millis(duration: std::time::Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}

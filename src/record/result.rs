@@ -1,0 +1,214 @@
+//! `result.json`: all that is known of one trial.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::transcript::{Outcome, Turn, Usage};
+
+/// The result of one trial of one task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TrialResult {
+    pub schema_version: u32,
+    pub run_id: String,
+    pub started_at: String,
+    pub duration_ms: u64,
+    /// The task's id: its path from the project root.
+    pub task: String,
+    /// A digest of the task's content.
+    pub task_hash: String,
+    /// A digest of the model and the settings, which `--resume` compares.
+    pub settings_hash: String,
+    /// Counted from 1.
+    pub trial: u32,
+    pub tags: Vec<String>,
+    pub prompt: String,
+    pub verdict: Verdict,
+    /// Why a FAIL failed, in one line.
+    pub reason: Option<String>,
+    pub stop_reason: StopReason,
+    /// Each call of the main loop that ran, in order.
+    pub trajectory: Vec<Step>,
+    /// The text of the reported files; null for one that is missing.
+    pub files: BTreeMap<String, Option<String>>,
+    /// Null when the oracle did not run, or timed out.
+    pub oracle_exit: Option<i32>,
+    pub oracle: OracleRecord,
+    pub denied: Vec<Denial>,
+    /// Protected paths that were put back before the oracle.
+    pub tampered: Vec<String>,
+    pub drift: Vec<Drift>,
+    pub warnings: Vec<String>,
+    /// Reported files that are binary or too large.
+    pub files_omitted: Vec<String>,
+    pub final_message: String,
+    /// Replies of the model in the main loop.
+    pub turns: u32,
+    pub transcript: Vec<Turn>,
+    /// Subagents, summaries and failed attempts included.
+    pub usage: Usage,
+    pub model: ModelInfo,
+    pub sandbox: SandboxInfo,
+    /// Where this trial's files are.
+    pub folder: String,
+    /// Where the workspace was kept, with `--keep`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    pub error: Option<Failure>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    #[default]
+    Error,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "PASS",
+            Self::Fail => "FAIL",
+            Self::Error => "ERROR",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    EndTurn,
+    MaxTurns,
+    MaxCost,
+    TokenLimit,
+    Timeout,
+    MaxTokens,
+    Refusal,
+    ContextFull,
+    Stalled,
+    Hook,
+    Interrupted,
+    #[default]
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub tool: String,
+    pub input: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Denial {
+    pub tool: String,
+    pub input: Value,
+    pub reason: String,
+}
+
+/// A replayed call that ended otherwise than its cassette says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Drift {
+    /// The turn of the main loop, from 1.
+    pub turn: u32,
+    pub tool: String,
+    pub recorded: Outcome,
+    pub replayed: Outcome,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OracleRecord {
+    pub timed_out: bool,
+    pub output_tail: String,
+    /// The tests of the oracle's JUnit files.
+    pub tests: Vec<TestRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TestRecord {
+    pub name: String,
+    pub status: TestStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TestStatus {
+    Passed,
+    Failed,
+    Error,
+    Skipped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelInfo {
+    pub id: String,
+    pub source: ModelSource,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelSource {
+    #[default]
+    Live,
+    Replay,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SandboxInfo {
+    /// `namespaces`, `landlock` or `none`.
+    pub tier: String,
+    /// What this tier does not stop on this kernel.
+    pub gaps: Vec<String>,
+}
+
+/// Why a trial is an ERROR: something other than the agent went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    /// Every other trial would end the same way, as after a refused key, so the run stops.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fatal: bool,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), fatal: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The manifest, the configuration or a program that the task needs.
+    Task,
+    Sandbox,
+    Setup,
+    Mcp,
+    Model,
+    Cassette,
+    Oracle,
+    Budget,
+    Interrupted,
+    /// The host's disk or limits.
+    Io,
+    /// A fault in nano.
+    Internal,
+}
+
+/// The name that a field-less enum of the records has in JSON, such as `end_turn`.
+pub fn wire_name(value: impl Serialize) -> String {
+    match serde_json::to_value(value) {
+        Ok(Value::String(name)) => name,
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,1 @@
+//! Answers as a model API, from a cassette.

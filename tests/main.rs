@@ -1,0 +1,5 @@
+//! The one test binary. Files are named by feature, and drive the real `nano`.
+
+#![allow(dead_code)]
+
+mod support;

@@ -1,0 +1,5 @@
+//! What the tests share: a scratch project, the binary in a clean environment, a model server.
+
+mod project;
+
+pub use project::*;
