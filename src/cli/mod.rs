@@ -1,10 +1,12 @@
 //! Arguments and printing. Each command's module has its `Args`, its help and its `main`.
 
 mod check;
+mod closing;
 mod compare;
 mod console;
 mod doctor;
 mod exit;
+mod gates;
 mod import;
 mod init;
 mod report;

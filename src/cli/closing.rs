@@ -1,0 +1,96 @@
+//! A run's figures and failures, as the console shows them.
+
+use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
+use crate::report::{self, Comparison, Gate, Run, Summary, figures};
+use crate::text::{count, one_line};
+
+const LIST_LENGTH: usize = 40;
+const NAME_WIDTH: usize = 200;
+
+/// Why each failure failed, the statistics, the gates, and last the run's verdict.
+pub fn print_table(run: &Run, summary: &Summary<'_>, stream: Stream) {
+    print_setbacks(run, stream);
+    let mut facts = summary.facts();
+    if !summary.flaky.is_empty() {
+        facts.push(("flaky".to_owned(), figures::some_of(&summary.flaky)));
+    }
+    facts.push(("report".to_owned(), shown(&run.folder.join(report::PAGE))));
+    stream.line("");
+    print_facts(&facts, stream);
+    if let Some(comparison) = &summary.comparison {
+        stream.line(format_args!("\n{}", stream.paint(BOLD, "Against the baseline")));
+        print_comparison(comparison, stream);
+    }
+    stream.line("");
+    for note in summary.notes() {
+        stream.line(format_args!("{} {note}", stream.paint(BOLD, "note:")));
+    }
+    summary.gates.iter().for_each(|gate| print_gate(gate, stream));
+    let verdict = stream.paint(console::verdict_style(summary.verdict), summary.verdict);
+    let replayed = if summary.trials.replayed > 0 { ", replayed" } else { "" };
+    let tasks = count(summary.tasks.len(), "task");
+    stream.line(format_args!("{verdict} {} ({tasks}{replayed})", summary.tally()));
+}
+
+/// For a lone trial: where its files are, and whatever else decided the exit status.
+pub fn print_brief(run: &Run, summary: &Summary<'_>) {
+    let stream = Stream::Err;
+    if summary.trials.unfinished > 0 {
+        console::error("the trial left no readable result");
+    }
+    summary.comparison.iter().flat_map(|found| &found.warnings).for_each(console::warning);
+    summary.gates.iter().for_each(|gate| print_gate(gate, stream));
+    stream.line(stream.paint(DIM, format_args!("results: {}", shown(&run.folder))));
+}
+
+fn print_setbacks(run: &Run, stream: Stream) {
+    let mut setbacks = report::setbacks(run);
+    for setback in setbacks.by_ref().take(LIST_LENGTH) {
+        let verdict = setback.verdict();
+        stream.line(format_args!(
+            "\n{} {}{}\n      {}\n      {}",
+            stream.paint(console::verdict_style(verdict), format_args!("{verdict:5}")),
+            stream.paint(BOLD, one_line(setback.task(), NAME_WIDTH)),
+            setback.extent(),
+            setback.reason(),
+            stream.paint(DIM, format_args!("$ {}", setback.command())),
+        ));
+    }
+    if let more @ 1.. = setbacks.count() {
+        stream.line(format_args!("\nand {more} more, in {}", report::PAGE));
+    }
+}
+
+pub fn print_comparison(comparison: &Comparison, stream: Stream) {
+    comparison.warnings.iter().for_each(console::warning);
+    for changed in comparison.changed.iter().take(LIST_LENGTH) {
+        let (style, word) = if changed.change() < 0.0 { (BAD, "worse ") } else { (GOOD, "better") };
+        let (word, task) = (stream.paint(style, word), one_line(&changed.task, NAME_WIDTH));
+        stream.line(format_args!("{word} {:>5} to {:<5} {task}", changed.base, changed.new));
+    }
+    if let more @ 1.. = comparison.changed.len().saturating_sub(LIST_LENGTH) {
+        stream.line(format_args!("and {more} more, which `nano compare --json` lists"));
+    }
+    if !comparison.changed.is_empty() {
+        stream.line("");
+    }
+    print_facts(&comparison.facts(), stream);
+}
+
+pub fn print_gate(Gate { name, verdict, message }: &Gate, stream: Stream) {
+    let held = *verdict == crate::record::Verdict::Pass;
+    let word = if held { "gate held:" } else { "gate broken:" };
+    let word = stream.paint(console::verdict_style(*verdict), word);
+    stream.line(format_args!("{word} {name}: {message}"));
+}
+
+fn print_facts(facts: &[(String, String)], stream: Stream) {
+    let width = facts.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    for (label, text) in facts {
+        stream.line(format_args!("{}  {text}", stream.paint(DIM, format_args!("{label:width$}"))));
+    }
+}
+
+fn shown(path: &std::path::Path) -> String {
+    crate::text::harmless(&path.to_string_lossy()).into()
+}

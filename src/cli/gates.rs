@@ -1,0 +1,113 @@
+//! How `run` and `report` end: the gates, the reports, the closing table and the exit status.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::closing;
+use super::console::{self, Stream};
+use super::exit::{Exit, Outcome};
+use crate::problem::Problem;
+use crate::report::{self, Run, Summary};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Forgive FAILs while the pass rate is at least this: 0.8 or 80%
+    #[arg(long, value_name = "RATE", value_parser = parse_rate, help_heading = "Gates")]
+    min_pass_rate: Option<f64>,
+
+    /// Forgive FAILs unless the pass rate dropped significantly since the run in this folder
+    #[arg(long, value_name = "DIR", help_heading = "Gates")]
+    baseline: Option<PathBuf>,
+
+    /// Forgive up to this many ERRORs
+    #[arg(long, value_name = "N", help_heading = "Gates")]
+    max_errors: Option<u32>,
+
+    /// Write the JUnit report here too
+    #[arg(long, value_name = "FILE", help_heading = "Gates")]
+    junit: Option<PathBuf>,
+}
+
+fn parse_rate(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let rate = number.trim().parse().map(|number: f64| number / whole).ok();
+    rate.filter(|rate| (0.0..=1.0).contains(rate))
+        .ok_or("write a rate from 0 to 1, such as 0.8, or a percentage, such as 80%")
+}
+
+pub struct Gates {
+    rules: report::Gates,
+    junit: Option<PathBuf>,
+}
+
+impl Args {
+    /// Finds now what would otherwise go wrong after the money is spent.
+    pub fn load(self) -> Outcome<Gates> {
+        let baseline = self.baseline.as_deref().map(Run::load).transpose()?;
+        if let Some(baseline) = baseline.as_ref().filter(|run| !run.has_verdicts()) {
+            let message = "cannot be a baseline: none of its trials passed or failed";
+            return Err(Problem::new(&baseline.folder, message).into());
+        }
+        if let Some(junit) = &self.junit {
+            check_writable(junit)?;
+        }
+        let Self { min_pass_rate, max_errors, junit, .. } = self;
+        Ok(Gates { rules: report::Gates { min_pass_rate, max_errors, baseline }, junit })
+    }
+}
+
+/// Creates nothing: the file's folder may be an `--out` that has to stay empty for now.
+fn check_writable(file: &Path) -> Result<(), Problem> {
+    let refuse = |why: String| Err(Problem::new(file, format!("cannot be written: {why}")));
+    let is_special = fs::metadata(file).is_ok_and(|found| !found.is_file());
+    if is_special || file.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return refuse("--junit takes the name of a regular file".to_owned());
+    }
+    let nearest = file.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
+    if !nearest.is_dir() {
+        return refuse(format!("{} is not a folder", nearest.display()));
+    }
+    rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)
+        .or_else(|error| refuse(std::io::Error::from(error).to_string()))
+}
+
+impl Gates {
+    /// Ends `nano run`. After a lone trial, whose verdict must stay the last line of stdout, there
+    /// is no table and all goes to stderr.
+    pub fn close(&self, folder: &Path, stream: Stream) -> Outcome {
+        self.finish(folder, |run, summary| match summary.trials.planned {
+            1 => closing::print_brief(run, summary),
+            _ => closing::print_table(run, summary, stream),
+        })
+    }
+
+    /// Ends `nano report`.
+    pub fn close_with_table(&self, folder: &Path) -> Outcome {
+        self.finish(folder, |run, summary| closing::print_table(run, summary, Stream::Out))
+    }
+
+    fn finish(&self, folder: &Path, print: impl Fn(&Run, &Summary<'_>)) -> Outcome {
+        let run = Run::load(folder)?;
+        let mut summary = Summary::of(&run, &self.rules);
+        let written = [report::write_all(&run, &summary), self.write_junit(&run)];
+        for error in written.into_iter().filter_map(Result::err) {
+            console::error(error);
+            summary.verdict = crate::record::Verdict::Error;
+        }
+        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
+            && let Err(error) = report::append_step_summary(&run, &summary, Path::new(&path))
+        {
+            console::warning(format_args!("cannot append to $GITHUB_STEP_SUMMARY: {error}"));
+        }
+        print(&run, &summary);
+        Ok(Exit::from(summary.verdict))
+    }
+
+    fn write_junit(&self, run: &Run) -> std::io::Result<()> {
+        let Some(path) = &self.junit else { return Ok(()) };
+        // If this fails, so does the write, with an error that names the file.
+        let _ = path.parent().map(fs::create_dir_all);
+        report::write_junit(run, path)
+    }
+}

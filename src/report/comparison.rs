@@ -1,0 +1,212 @@
+//! Two runs side by side.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::figures::{dollars, percent, points, some_of, tokens};
+use super::run::{Run, Task, total_usage};
+use super::stats::{self, Pair, PairedTest, Score};
+use super::summary::Counts;
+use crate::record::{SCHEMA_VERSION, Verdict};
+use crate::text::{count, one_line};
+
+/// What `nano compare --json` prints.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    pub schema_version: u32,
+    pub base: Side,
+    pub new: Side,
+    /// The tasks with a PASS or a FAIL in both runs. Only they are compared.
+    pub paired_tasks: usize,
+    /// Null if no task is paired.
+    pub test: Option<PairedTest>,
+    /// The tasks whose pass rate differs, the largest drop first.
+    pub changed: Vec<TaskChange>,
+    /// How the runs differ besides the agent's luck and skill.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Side {
+    pub run_id: String,
+    pub model: String,
+    pub trials: Counts,
+    /// The mean over the paired tasks, ERRORs left out.
+    pub cost_usd_per_trial: Option<f64>,
+    /// The mean over the paired tasks, ERRORs left out.
+    pub tokens_per_trial: Option<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct TaskChange {
+    pub task: String,
+    pub base: Score,
+    pub new: Score,
+}
+
+struct Match<'a> {
+    base: &'a Task,
+    new: &'a Task,
+    scores: Pair,
+}
+
+impl Comparison {
+    pub fn of(base: &Run, new: &Run) -> Self {
+        let by_id: HashMap<_, _> = base.tasks.iter().map(|task| (&task.id, task)).collect();
+        let matches = Vec::from_iter(new.tasks.iter().filter_map(|new| {
+            let base = *by_id.get(&new.id)?;
+            Some(Match { base, new, scores: Pair { base: base.score()?, new: new.score()? } })
+        }));
+        let mut changed = Vec::from_iter(matches.iter().filter_map(TaskChange::of));
+        changed.sort_by(|a, b| a.change().total_cmp(&b.change()));
+        Self {
+            schema_version: SCHEMA_VERSION,
+            base: Side::of(base, matches.iter().map(|matched| matched.base)),
+            new: Side::of(new, matches.iter().map(|matched| matched.new)),
+            paired_tasks: matches.len(),
+            test: PairedTest::of(&Vec::from_iter(matches.iter().map(|matched| matched.scores))),
+            changed,
+            warnings: [unlike_settings(base, new), unlike_tasks(base, new, &matches)].concat(),
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.test {
+            None => Verdict::Error,
+            Some(test) if test.significant_drop => Verdict::Fail,
+            Some(_) => Verdict::Pass,
+        }
+    }
+
+    pub fn conclusion(&self) -> String {
+        let Some(test) = self.test else {
+            return "nothing to compare: no task passed or failed in both runs".to_owned();
+        };
+        let finding = if test.significant_drop { "a" } else { "no" };
+        let p = match test.p_value {
+            ..0.001 => "p < 0.001".to_owned(),
+            p => format!("p = {p:.3}"),
+        };
+        format!("{finding} significant drop ({p})")
+    }
+
+    /// The figures in words, each with its label. None holds text from a task or a model.
+    pub fn facts(&self) -> Vec<(String, String)> {
+        let Some(test) = self.test else { return Vec::new() };
+        let (before, after) = (test.base_pass_rate, test.new_pass_rate);
+        let change = match after - before {
+            change if change.abs() < 1e-9 => "no change".to_owned(),
+            change if change < 0.0 => format!("down {}", points(change)),
+            change => format!("up {}", points(change)),
+        };
+        let paired = count(self.paired_tasks, "task");
+        let rates = format!("{} to {} on {paired}: {change}", percent(before), percent(after));
+        let detectable = match test.detectable_drop {
+            Some(drop) => format!("{} or more, four times in five", points(drop)),
+            None => "none reliably; add tasks or repeats".to_owned(),
+        };
+        let mut facts = vec![("pass rate", rates), ("detectable drop", detectable)];
+        let Self { base, new, .. } = self;
+        let costs = shift(base.cost_usd_per_trial, new.cost_usd_per_trial, |c| dollars(Some(c)));
+        let used = shift(base.tokens_per_trial, new.tokens_per_trial, |n| tokens(n as u64));
+        facts.extend(costs.map(|text| ("cost a trial", text)));
+        facts.extend(used.map(|text| ("tokens a trial", text)));
+        facts.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()
+    }
+}
+
+/// `$0.10 to $0.12 (+20%)`, if both are known and one is not zero.
+fn shift(before: Option<f64>, after: Option<f64>, show: impl Fn(f64) -> String) -> Option<String> {
+    let (before, after) = before.zip(after).filter(|(before, after)| before + after > 0.0)?;
+    let mut text = format!("{} to {}", show(before), show(after));
+    if before > 0.0 {
+        text += &format!(" ({:+}%)", ((after / before - 1.0) * 100.0).round() as i64);
+    }
+    Some(text)
+}
+
+impl Side {
+    fn of<'a>(run: &Run, paired: impl Iterator<Item = &'a Task>) -> Self {
+        let (costs, tokens): (Vec<_>, Vec<_>) = paired
+            .map(|task| {
+                let judged = task.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
+                let (trials, usage) = (judged.clone().count() as f64, total_usage(judged));
+                (usage.cost_usd.map(|cost| cost / trials), usage.total_tokens() as f64 / trials)
+            })
+            .unzip();
+        Self {
+            run_id: run.info.run_id.clone(),
+            model: run.info.model.id.clone(),
+            trials: Counts::of(run),
+            cost_usd_per_trial: Option::<Vec<_>>::from_iter(costs).and_then(stats::mean),
+            tokens_per_trial: stats::mean(tokens),
+        }
+    }
+}
+
+impl TaskChange {
+    fn of(matched: &Match<'_>) -> Option<Self> {
+        let Pair { base, new } = matched.scores;
+        (base.rate() != new.rate()).then(|| Self { task: matched.new.id.clone(), base, new })
+    }
+
+    /// Negative for a drop.
+    pub fn change(&self) -> f64 {
+        self.new.rate() - self.base.rate()
+    }
+}
+
+fn unlike_settings(base: &Run, new: &Run) -> Vec<String> {
+    let differ = |what: &str, before: &str, after: &str| {
+        let [was, is] = [before, after].map(|text| one_line(text, 80));
+        (before != after).then(|| format!("{what} differs: {was} in the baseline, {is} now"))
+    };
+    let mut warnings = Vec::new();
+    warnings.extend(differ("the model", &base.info.model.id, &new.info.model.id));
+    warnings.extend(differ("the sandbox tier", &base.tier(), &new.tier()));
+    if warnings.is_empty() && base.info.settings_hash != new.info.settings_hash {
+        warnings.push("the settings differ: compare the two run.json files".to_owned());
+    }
+    warnings.extend(differ("nano's version", &base.info.nano_version, &new.info.nano_version));
+    match (base.has_replays(), new.has_replays()) {
+        (true, true) => warnings.push(
+            "both runs are replays, where a change is never the model's luck: \
+             look at each task that changed, whatever the test says"
+                .to_owned(),
+        ),
+        (false, false) => {}
+        _ => warnings.push("one run is a replay and the other is live".to_owned()),
+    }
+    warnings
+}
+
+fn unlike_tasks(base: &Run, new: &Run, matches: &[Match<'_>]) -> Vec<String> {
+    fn ids<'a>(run: &'a Run, keep: impl Fn(&Task) -> bool) -> Vec<&'a str> {
+        run.tasks.iter().filter(|task| keep(task)).map(|task| &*task.id).collect()
+    }
+    fn judged(run: &Run) -> HashMap<&str, bool> {
+        run.tasks.iter().map(|task| (&*task.id, task.score().is_some())).collect()
+    }
+    let (in_base, in_new) = (judged(base), judged(new));
+    // A shard lacks most of the baseline's tasks by design.
+    let gone = ids(base, |task| new.info.shard.is_none() && !in_new.contains_key(&*task.id));
+    let added = ids(new, |task| !in_base.contains_key(&*task.id));
+    let unjudged = ids(new, |task| {
+        in_base.get(&*task.id).is_some_and(|&judged| !judged || task.score().is_none())
+    });
+    let edited = matches.iter().filter(|matched| matched.base.hash != matched.new.hash);
+    [
+        (gone, "left out, being only in the baseline"),
+        (added, "left out, not being in the baseline"),
+        (unjudged, "left out, having only ERRORs in one of the runs"),
+        (edited.map(|matched| &*matched.new.id).collect(), "edited since the baseline"),
+    ]
+    .into_iter()
+    .filter(|(ids, _)| !ids.is_empty())
+    .map(|(ids, what)| format!("{} {what}: {}", count(ids.len(), "task"), some_of(&ids)))
+    .collect()
+}

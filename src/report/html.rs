@@ -1,0 +1,128 @@
+//! `report.html`: one page that needs nothing beside it.
+//!
+//! Records reach the page only as JSON in inert `<script>` blocks, which its script turns into
+//! text nodes. Each trial has a block of its own, parsed when the trial is opened.
+
+use std::io::{self, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::excerpt::Excerpt;
+use super::run::{Run, State, Task, Trial};
+use super::summary::Summary;
+use crate::record::Verdict;
+
+const STYLE: &str = include_str!("page/style.css");
+const BODY: &str = include_str!("page/body.html");
+const SCRIPT: &str = concat!(
+    include_str!("page/common.js"),
+    include_str!("page/trial.js"),
+    include_str!("page/plot.js"),
+    include_str!("page/overview.js"),
+);
+
+/// What the excerpts of all trials may take together, and of one alone.
+const ALL_EXCERPTS: usize = 24 << 20;
+const ONE_EXCERPT: usize = 1 << 20;
+
+pub(super) fn write(run: &Run, summary: &Summary<'_>, page: &mut dyn Write) -> io::Result<()> {
+    let [style_hash, script_hash] =
+        [STYLE, SCRIPT].map(|source| BASE64_STANDARD.encode(Sha256::digest(source)));
+    let (verdict, tally) = (summary.verdict, summary.tally());
+    write!(
+        page,
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; \
+         style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; img-src data:; \
+         base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <link rel=\"icon\" href=\"data:,\">\n\
+         <title>{verdict}: {tally} - nano</title>\n<style>{STYLE}</style>\n\
+         <noscript><p>{verdict}: {tally}. The rest of this page needs JavaScript; \
+         summary.md, beside it, does not.</p></noscript>\n{BODY}"
+    )?;
+    write_block(page, "summary", summary)?;
+    let words = json!({
+        "notes": summary.notes(),
+        "gaps": run.info.sandbox.gaps,
+        "baseline": summary.comparison.as_ref().map(|comparison| comparison.facts()),
+    });
+    write_block(page, "words", &words)?;
+    write_block(page, "grid", &Grid(run))?;
+    write_excerpts(run, page)?;
+    writeln!(page, "<script>{SCRIPT}</script>\n</html>")
+}
+
+/// Shares the room out: a trial that did not pass gets four times as much, and what one leaves
+/// goes to those after it.
+fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
+    let shares = |trial: &Trial| match (trial.state, trial.verdict) {
+        (State::Finished, Verdict::Pass) => 1,
+        (State::Finished, _) => 4,
+        _ => 0,
+    };
+    let (mut room, mut shares_left) = (ALL_EXCERPTS, run.trials().map(shares).sum::<usize>());
+    for (index, task) in run.tasks.iter().enumerate() {
+        for trial in task.trials.iter().filter(|trial| shares(trial) > 0) {
+            let allowance = ONE_EXCERPT.min(room / shares_left * shares(trial));
+            shares_left -= shares(trial);
+            let Some(excerpt) = Excerpt::read(run, task, trial) else { continue };
+            for version in excerpt.ever_shorter() {
+                let mut block = Vec::new();
+                write_block(&mut block, &format!("trial-{index}-{}", trial.number), &version)?;
+                if block.len() <= allowance {
+                    room -= block.len();
+                    page.write_all(&block)?;
+                    break;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write_block(page: &mut dyn Write, id: &str, value: &impl Serialize) -> io::Result<()> {
+    write!(page, "<script type=\"application/json\" id=\"data-{id}\">")?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *page, NoTags))?;
+    page.write_all(b"</script>\n")
+}
+
+/// JSON without a `<`, so that no string can end its block or open a comment in it.
+struct NoTags;
+
+impl serde_json::ser::Formatter for NoTags {
+    fn write_string_fragment<W>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()>
+    where
+        W: ?Sized + Write,
+    {
+        for (index, piece) in fragment.split('<').enumerate() {
+            if index > 0 {
+                writer.write_all(b"\\u003c")?;
+            }
+            writer.write_all(piece.as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+/// A row for each of the summary's tasks. `overview.js` names the positions.
+struct Grid<'a>(&'a Run);
+
+impl Serialize for Grid<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.tasks.iter().map(row))
+    }
+}
+
+fn row(task: &Task) -> impl Serialize {
+    let cell = |trial: &'_ Trial| {
+        let Trial { verdict, turns, duration_ms, usage, .. } = *trial;
+        let marks = [trial.denied, trial.tampered, trial.drifted].map(u8::from);
+        (verdict, turns, duration_ms, usage.total_tokens(), usage.cost_usd, marks)
+    };
+    let cells = task.trials.iter().map(|trial| (cell(trial), &trial.reason));
+    (&task.tags, Vec::from_iter(cells))
+}

@@ -1,0 +1,132 @@
+//! `junit.xml`: a test case for each trial, written as it is read.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::run::{Run, Task, Trial};
+use super::setback;
+use super::summary::Counts;
+use crate::record::{TestStatus, TrialResult, Verdict, folder, wire_name};
+use crate::text;
+
+/// What all the failures' texts may take together, and one alone.
+const ALL_DETAILS: usize = 8 << 20;
+const ONE_DETAIL: usize = 8 << 10;
+
+type Xml<'a> = Writer<&'a mut dyn Write>;
+
+pub fn write_junit(run: &Run, path: &Path) -> io::Result<()> {
+    let Counts { planned, failed, errors, .. } = Counts::of(run);
+    let detail_limit = ONE_DETAIL.min(ALL_DETAILS / (failed + errors).max(1) as usize);
+    let millis = run.trials().fold(0, |sum: u64, trial| sum.saturating_add(trial.duration_ms));
+    let totals = [
+        ("name", "nano".to_owned()),
+        ("tests", planned.to_string()),
+        ("failures", failed.to_string()),
+        ("errors", errors.to_string()),
+        ("time", seconds(millis)),
+    ];
+    let totals = || totals.iter().map(|(name, value)| (*name, &**value));
+    // The schema's timestamp has neither a fraction nor a zone.
+    let started = legal(run.info.started_at.split(['.', 'Z']).next().unwrap_or_default());
+    let suite = |xml: &mut Xml<'_>| {
+        write_properties(xml, run)?;
+        for task in &run.tasks {
+            for trial in &task.trials {
+                write_case(xml, run, task, trial, detail_limit)?;
+            }
+        }
+        Ok(())
+    };
+    folder::write_with(path, |file| {
+        let mut xml = Writer::new_with_indent(file, b' ', 2);
+        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+        xml.create_element("testsuites").with_attributes(totals()).write_inner_content(|xml| {
+            xml.create_element("testsuite")
+                .with_attributes(totals().chain([("skipped", "0"), ("timestamp", &*started)]))
+                .write_inner_content(suite)
+                .map(drop)
+        })?;
+        xml.into_inner().write_all(b"\n")
+    })
+}
+
+fn write_properties(xml: &mut Xml<'_>, run: &Run) -> io::Result<()> {
+    let properties = [
+        ("runId", &run.info.run_id),
+        ("model", &run.info.model.id),
+        ("modelSource", &wire_name(run.info.model.source)),
+        ("sandboxTier", &run.tier()),
+    ];
+    xml.create_element("properties").write_inner_content(|xml| {
+        properties.into_iter().try_for_each(|(name, value)| {
+            let attributes = [("name", name), ("value", &legal(value))];
+            xml.create_element("property").with_attributes(attributes).write_empty().map(drop)
+        })
+    })?;
+    Ok(())
+}
+
+fn write_case(
+    xml: &mut Xml<'_>,
+    run: &Run,
+    task: &Task,
+    trial: &Trial,
+    detail_limit: usize,
+) -> io::Result<()> {
+    // The first trial's name does not depend on `--repeat`, so that CI keeps its history.
+    let id = legal(&task.id).replace('\n', "\\n");
+    let name = if trial.number == 1 { id.clone() } else { format!("{id} #{}", trial.number) };
+    let time = seconds(trial.duration_ms);
+    let attributes = [("classname", &*id), ("name", &name), ("time", &time)];
+    let case = xml.create_element("testcase").with_attributes(attributes);
+    let element = match trial.verdict {
+        Verdict::Pass => return case.write_empty().map(drop),
+        Verdict::Fail => "failure",
+        Verdict::Error => "error",
+    };
+    let evidence = run.result(task, trial.number).map(|result| evidence(&result));
+    let detail = format!(
+        "{}\n\nTo reproduce: {}\n{}",
+        trial.reason,
+        setback::command(run, task, trial),
+        text::clip(&evidence.unwrap_or_default(), detail_limit),
+    );
+    case.write_inner_content(|xml| {
+        xml.create_element(element)
+            .with_attributes([("message", &*legal(&trial.reason)), ("type", &trial.cause())])
+            .write_text_content(BytesText::new(&legal(&detail)))
+            .map(drop)
+    })?;
+    Ok(())
+}
+
+fn evidence(result: &TrialResult) -> String {
+    let tests = result.oracle.tests.iter();
+    let failed = tests.filter(|test| matches!(test.status, TestStatus::Failed | TestStatus::Error));
+    let denied = result.denied.iter().map(|call| format!("{}: {}", call.tool, call.reason));
+    let sections = [
+        ("Error", result.error.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("Failed tests", Vec::from_iter(failed.map(|test| &*test.name)).join("\n")),
+        ("Denied calls", Vec::from_iter(denied).join("\n")),
+        ("Protected files that were put back", result.tampered.join("\n")),
+        ("Oracle output", result.oracle.output_tail.clone()),
+    ];
+    let present = sections.into_iter().filter(|(_, text)| !text.trim().is_empty());
+    present.map(|(title, text)| format!("\n{title}:\n{}\n", text.trim_end())).collect()
+}
+
+/// Spells out what XML 1.0 cannot hold, and the mark by which CI servers attach any file named.
+fn legal(text: &str) -> String {
+    text::harmless(text)
+        .replace('\u{fffe}', "\\u{fffe}")
+        .replace('\u{ffff}', "\\u{ffff}")
+        .replace("[[ATTACHMENT|", "[[ATTACHMENT\\|")
+}
+
+fn seconds(millis: u64) -> String {
+    format!("{}.{:03}", millis / 1000, millis % 1000)
+}

@@ -1,0 +1,253 @@
+//! A run's folder, read back.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use super::stats::Score;
+use crate::problem::Problem;
+use crate::record::{
+    FailureKind, ModelSource, PlannedTask, RunInfo, StopReason, TrialResult, Usage, Verdict,
+    folder, wire_name,
+};
+use crate::text;
+
+const MOST_TRIALS: u64 = 1_000_000;
+const REASON_WIDTH: usize = 240;
+
+/// A run, with a few figures of each trial.
+pub struct Run {
+    pub folder: PathBuf,
+    /// Its `tasks` have moved to [`Self::tasks`].
+    pub(super) info: RunInfo,
+    pub(super) tasks: Vec<Task>,
+    /// The sandbox tiers that the trials had: shards may have run on unlike hosts.
+    pub(super) tiers: BTreeSet<String>,
+}
+
+pub(super) struct Task {
+    pub id: String,
+    pub path: String,
+    /// Empty if no trial got far enough to tell.
+    pub hash: String,
+    pub tags: Vec<String>,
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Default)]
+pub(super) struct Trial {
+    pub number: u32,
+    pub verdict: Verdict,
+    pub state: State,
+    /// Why it did not pass, in one harmless line.
+    pub reason: Box<str>,
+    pub stop_reason: StopReason,
+    pub error_kind: Option<FailureKind>,
+    pub replayed: bool,
+    pub denied: bool,
+    pub tampered: bool,
+    pub drifted: bool,
+    pub turns: u32,
+    pub duration_ms: u64,
+    pub usage: Usage,
+}
+
+/// What is left of a planned trial. All but `Finished` count as an ERROR.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum State {
+    #[default]
+    Finished,
+    NeverStarted,
+    NoResult,
+}
+
+impl Run {
+    pub fn load(folder: &Path) -> Result<Self, Problem> {
+        let mut info = read_plan(folder)?;
+        let planned = std::mem::take(&mut info.tasks);
+        let tasks = Vec::with_capacity(planned.len());
+        let mut run = Self { folder: folder.to_owned(), info, tasks, tiers: BTreeSet::new() };
+        planned.into_iter().for_each(|task| run.add(task));
+        Ok(run)
+    }
+
+    fn add(&mut self, PlannedTask { id, path, trials: planned }: PlannedTask) {
+        let trials = Vec::with_capacity(planned as usize);
+        let mut task = Task { id, path, hash: String::new(), tags: Vec::new(), trials };
+        for number in 1..=planned {
+            match self.result(&task, number) {
+                Ok(result) => {
+                    task.trials.push(Trial::finished(&result));
+                    if !result.task_hash.is_empty() {
+                        (task.hash, task.tags) = (result.task_hash, result.tags);
+                    }
+                    if !result.sandbox.tier.is_empty() {
+                        self.tiers.insert(result.sandbox.tier);
+                    }
+                }
+                Err(problem) => task.trials.push(Trial::lost(number, &problem)),
+            }
+        }
+        self.tasks.push(task);
+    }
+
+    pub(super) fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.tasks.iter().flat_map(|task| &task.trials)
+    }
+
+    pub(super) fn trial_folder(&self, task: &Task, number: u32) -> PathBuf {
+        folder::trial(&self.folder, &task.id, number)
+    }
+
+    /// Reads a trial's whole result.
+    pub(super) fn result(&self, task: &Task, number: u32) -> Result<TrialResult, Problem> {
+        let path = self.trial_folder(task, number).join(folder::RESULT);
+        let result: TrialResult = folder::read_json(&path)?;
+        if (&result.task, result.trial) != (&task.id, number) {
+            return Err(Problem::new(path, "is the result of another trial"));
+        }
+        if result.settings_hash != self.info.settings_hash {
+            return Err(Problem::new(path, "is left from a run with another model or settings"));
+        }
+        Ok(result)
+    }
+
+    /// `namespaces`, or `landlock + namespaces` for shards on unlike hosts.
+    pub(super) fn tier(&self) -> String {
+        if self.tiers.is_empty() {
+            return self.info.sandbox.tier.clone();
+        }
+        Vec::from_iter(self.tiers.iter().map(String::as_str)).join(" + ")
+    }
+
+    /// Whether any trial passed or failed.
+    pub fn has_verdicts(&self) -> bool {
+        self.trials().any(|trial| trial.verdict != Verdict::Error)
+    }
+
+    pub(super) fn has_replays(&self) -> bool {
+        self.trials().any(|trial| trial.replayed)
+    }
+}
+
+/// Reads `run.json`, which may have come from anywhere: its ids become paths.
+pub(super) fn read_plan(run: &Path) -> Result<RunInfo, Problem> {
+    let path = run.join(folder::RUN);
+    if !path.exists() {
+        return Err(Problem::new(run, why_no_run(run)));
+    }
+    let info: RunInfo = folder::read_json(&path)?;
+    let mut seen = HashSet::new();
+    for PlannedTask { id, trials, .. } in &info.tasks {
+        let stays_inside =
+            Path::new(id).components().all(|part| matches!(part, Component::Normal(_)));
+        let fault = match () {
+            () if id.is_empty() || !stays_inside => "is not a path below the project root",
+            () if !seen.insert(Path::new(id)) => "is listed twice",
+            () if *trials == 0 => "has no trials",
+            () => continue,
+        };
+        let message = format!("is not a record as nano writes it: the task {id:?} {fault}");
+        return Err(Problem::new(path, message));
+    }
+    if info.tasks.iter().map(|task| u64::from(task.trials)).sum::<u64>() > MOST_TRIALS {
+        let message = format!("plans more than the {MOST_TRIALS} trials that a report can hold");
+        return Err(Problem::new(path, message));
+    }
+    Ok(info)
+}
+
+fn why_no_run(folder: &Path) -> String {
+    let advice = "name the folder that `nano run` wrote, which holds run.json";
+    let entries = match fs::read_dir(folder) {
+        Ok(entries) => entries,
+        Err(error) => return format!("cannot be read as a run's folder: {error}; {advice}"),
+    };
+    let inside = entries.flatten().map(|entry| entry.path());
+    match inside.filter(|path| path.join(folder::RUN).exists()).max() {
+        Some(run) => format!("is not a run's folder, but holds some, such as {}", run.display()),
+        None => format!("is not a run's folder; {advice}"),
+    }
+}
+
+impl Task {
+    pub fn count(&self, verdict: Verdict) -> u32 {
+        self.trials.iter().map(|trial| u32::from(trial.verdict == verdict)).sum()
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        self.count(Verdict::Pass) > 0 && self.count(Verdict::Fail) > 0
+    }
+
+    /// Its independent samples, if it has any. ERRORs are none, and all its replays together are
+    /// one, which passes if each of them did.
+    pub fn score(&self) -> Option<Score> {
+        let judged = || self.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
+        let passed = |trial: &Trial| trial.verdict == Verdict::Pass;
+        let live = judged().filter(|trial| !trial.replayed).map(passed);
+        let replay = judged().filter(|trial| trial.replayed).map(passed).reduce(|a, b| a && b);
+        let (passes, samples) = live
+            .chain(replay)
+            .fold((0, 0), |(passes, samples), pass| (passes + u32::from(pass), samples + 1));
+        Score::new(passes, samples)
+    }
+
+    pub fn usage(&self) -> Usage {
+        total_usage(&self.trials)
+    }
+}
+
+pub(super) fn total_usage<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Usage {
+    let mut total = Usage::default();
+    trials.into_iter().for_each(|trial| total += trial.usage);
+    total
+}
+
+impl Trial {
+    fn finished(result: &TrialResult) -> Self {
+        let reason = match (result.verdict, &result.error, &result.reason) {
+            (Verdict::Pass, ..) => String::new(),
+            (_, Some(error), _) => format!("{}: {error}", wire_name(error.kind)),
+            (_, None, Some(reason)) => reason.clone(),
+            (_, None, None) => format!("stopped with {}", wire_name(result.stop_reason)),
+        };
+        Self {
+            number: result.trial,
+            verdict: result.verdict,
+            state: State::Finished,
+            reason: text::one_line(&reason, REASON_WIDTH).into(),
+            stop_reason: result.stop_reason,
+            error_kind: result.error.as_ref().map(|error| error.kind),
+            replayed: result.model.source == ModelSource::Replay,
+            denied: !result.denied.is_empty(),
+            tampered: !result.tampered.is_empty(),
+            drifted: !result.drift.is_empty(),
+            turns: result.turns,
+            duration_ms: result.duration_ms,
+            usage: result.usage,
+        }
+    }
+
+    /// `problem` is why its `result.json` could not be used.
+    fn lost(number: u32, problem: &Problem) -> Self {
+        let (state, reason) = if problem.file.exists() {
+            (State::NoResult, format!("{} {}", folder::RESULT, problem.message))
+        } else if problem.file.parent().is_some_and(Path::exists) {
+            (State::NoResult, "no result: nano was killed, or could not write it".to_owned())
+        } else {
+            (State::NeverStarted, "never started".to_owned())
+        };
+        let reason = text::one_line(&reason, REASON_WIDTH).into();
+        Self { number, state, reason, ..Self::default() }
+    }
+
+    /// The kind of an ERROR, or the stop reason of another verdict.
+    pub fn cause(&self) -> String {
+        match (self.state, self.error_kind) {
+            (State::NeverStarted, _) => "never_started".to_owned(),
+            (State::NoResult, _) => "no_result".to_owned(),
+            (State::Finished, Some(kind)) => wire_name(kind),
+            (State::Finished, None) => wire_name(self.stop_reason),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The trials that did not pass, and the commands that reproduce them.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::run::{Run, State, Task, Trial};
+use crate::record::{ModelSource, Verdict, folder};
+use crate::text;
+
+/// The trials of one task that went wrong in the same way.
+pub struct Setback<'a> {
+    run: &'a Run,
+    task: &'a Task,
+    first: &'a Trial,
+    times: usize,
+}
+
+/// ERRORs, then FAILs. Trials that never started are only counted, by the summary.
+pub fn setbacks(run: &Run) -> impl Iterator<Item = Setback<'_>> {
+    [Verdict::Error, Verdict::Fail].into_iter().flat_map(move |verdict| {
+        run.tasks.iter().flat_map(move |task| {
+            let mut by_reason = HashMap::new();
+            for first in &task.trials {
+                if first.verdict == verdict && first.state != State::NeverStarted {
+                    let unseen = Setback { run, task, first, times: 0 };
+                    by_reason.entry(&first.reason).or_insert(unseen).times += 1;
+                }
+            }
+            let mut found = Vec::from_iter(by_reason.into_values());
+            found.sort_by_key(|setback| setback.first.number);
+            found
+        })
+    })
+}
+
+impl Setback<'_> {
+    pub fn verdict(&self) -> Verdict {
+        self.first.verdict
+    }
+
+    pub fn task(&self) -> &str {
+        &self.task.id
+    }
+
+    /// ` (trial 2 of 3)`, ` (2 of 3 trials)`, or nothing for a task's only trial.
+    pub fn extent(&self) -> String {
+        match (self.times, self.task.trials.len()) {
+            (_, 1) => String::new(),
+            (1, all) => format!(" (trial {} of {all})", self.first.number),
+            (times, all) => format!(" ({times} of {all} trials)"),
+        }
+    }
+
+    /// One harmless line.
+    pub fn reason(&self) -> &str {
+        &self.first.reason
+    }
+
+    pub fn command(&self) -> String {
+        command(self.run, self.task, self.first)
+    }
+}
+
+/// A shell command that replays the trial. An ERROR's cassette ends early, so that is run afresh.
+pub(super) fn command(run: &Run, task: &Task, trial: &Trial) -> String {
+    let cassette = run.trial_folder(task, trial.number).join(folder::CASSETTE);
+    let mut words = vec![program(), "run".to_owned(), operand(Path::new(&task.path))];
+    words.extend(run.info.flags.iter().cloned());
+    if trial.verdict != Verdict::Error && cassette.exists() {
+        words.extend(["--cassette".to_owned(), operand(&cassette)]);
+    } else if run.info.model.source == ModelSource::Replay {
+        words.push("--replay".to_owned());
+    }
+    Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ")
+}
+
+/// The name that nano is installed under: `nano` may well be the editor.
+fn program() -> String {
+    let called = std::env::args_os().next().unwrap_or_default();
+    Path::new(&called).file_name().map_or("nano".into(), |name| name.to_string_lossy().into())
+}
+
+fn operand(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    if path.starts_with('-') { format!("./{path}") } else { path.into() }
+}
+
+/// Quotes for a shell. What a log could not show as it is goes in `$'...'`, as octal escapes.
+fn quoted(word: &str) -> String {
+    let printable = !word.contains(['\n', '\t']) && text::harmless(word) == word;
+    if let (true, Ok(quoted)) = (printable, shlex::try_quote(word)) {
+        return quoted.into();
+    }
+    let spell = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'/' | b'.' | b'-' | b'_' | b' ' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("$'{}'", String::from_iter(word.bytes().map(spell)))
+}
