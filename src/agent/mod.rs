@@ -1,19 +1,231 @@
 //! The loop, the path of one call, and subagents.
 
-use std::sync::Mutex;
+mod approver;
+mod budget;
+mod call;
+mod compact;
+mod history;
+mod meter;
+mod prompt;
+mod stage;
+mod subagent;
+mod turn;
 
-/// A cap on what all the trials of a run spend together.
-pub struct Budget {
-    cap: f64,
-    spent: Mutex<f64>,
+pub use approver::{Answer, Approver, Nobody, Question};
+pub use budget::Budget;
+pub use compact::SUMMARY_REQUEST;
+pub use history::{Entry, History, estimate_tokens};
+pub use meter::{Meter, Stop};
+pub use prompt::Briefing;
+pub use stage::{Setting, Stage};
+
+use self::subagent::Role;
+use self::turn::Repeats;
+use crate::hooks::{Caller, Occasion, Response};
+use crate::message::{Message, ToolSpec};
+use crate::model::{Fingerprint, Model};
+use crate::record::{Event, Finish, StopReason};
+use crate::tools::Toolbox;
+
+/// A Stop hook that never relents must not keep the loop going.
+const MOST_STOP_BLOCKS: u32 = 8;
+
+/// One conversation with a model: the main one, or a subagent's.
+pub struct Agent<'a> {
+    stage: &'a Stage<'a>,
+    model: Model,
+    /// `None` in the main loop.
+    role: Option<Role<'a>>,
+    toolbox: Toolbox<'a>,
+    /// Neither changes once the first request is out: caching and thinking signatures depend on it.
+    system: String,
+    tools: Vec<ToolSpec>,
+    history: History<'a>,
+    /// The request being worked on, which outlives a compaction.
+    prompt: String,
+    /// What hooks want the model to know, which goes with the next message.
+    context: Vec<String>,
+    /// Set while the SessionStart hooks have yet to run.
+    session_source: Option<&'static str>,
 }
 
-impl Budget {
-    /// `spent` is what a resumed run has already used.
-    pub fn new(cap: f64, spent: f64) -> Self {
-        Self { cap, spent: Mutex::new(spent) }
+impl<'a> Agent<'a> {
+    pub fn new(stage: &'a Stage<'a>, model: Model) -> Self {
+        Self::with_role(stage, model, None)
     }
-    pub fn is_spent(&self) -> bool {
-        todo!()
+
+    fn with_role(stage: &'a Stage<'a>, model: Model, role: Option<Role<'a>>) -> Self {
+        let toolbox = stage.toolbox();
+        Self {
+            system: prompt::system(stage, role.as_ref()),
+            tools: prompt::tools(stage, &toolbox, role.as_ref()),
+            history: History::default(),
+            prompt: String::new(),
+            context: Vec::new(),
+            session_source: None,
+            stage,
+            model,
+            role,
+            toolbox,
+        }
+    }
+
+    /// Works on a prompt until the model ends its turn or something stops it. Whatever happens,
+    /// the history stays valid for another prompt.
+    pub async fn run(&mut self, prompt: &str, meter: &Meter<'_>) -> Stop {
+        let stop = match self.work(prompt, meter).await {
+            Ok(()) => StopReason::EndTurn.into(),
+            Err(stop) => stop,
+        };
+        self.emit(Event::AgentStopped { stop_reason: stop.reason });
+        stop
+    }
+
+    async fn work(&mut self, prompt: &str, meter: &Meter<'_>) -> Result<(), Stop> {
+        self.take_prompt(prompt, meter).await?;
+        let (mut repeats, mut stop_blocks) = (Repeats::default(), 0);
+        loop {
+            self.count_own_turn()?;
+            meter.start_turn()?;
+            let reply = self.next_reply(meter).await?;
+            self.answer_calls(&reply, &mut repeats, meter).await?;
+            match reply.finish {
+                Finish::MaxTokens => return Err(StopReason::MaxTokens.into()),
+                Finish::ContextFull => return Err(StopReason::ContextFull.into()),
+                Finish::Refusal => return Err(StopReason::Refusal.into()),
+                Finish::Paused | Finish::Discarded => {}
+                Finish::Complete if !reply.turn.calls.is_empty() => {}
+                Finish::Complete => {
+                    let Some(more) = self.more_to_do(&reply.turn.text, stop_blocks, meter).await?
+                    else {
+                        return Ok(());
+                    };
+                    stop_blocks += 1;
+                    self.emit(Event::Told { text: more.clone() });
+                    self.say(more);
+                }
+            }
+        }
+    }
+
+    /// Has the SessionStart hooks run before the next prompt. `source` is `startup`, `resume` or `clear`.
+    pub fn begin_session(&mut self, source: &'static str) {
+        self.session_source = Some(source);
+    }
+
+    async fn start_session(&mut self, source: &str, meter: &Meter<'_>) -> Result<(), Stop> {
+        let response = self.fire(Occasion::SessionStart { source }, meter).await?;
+        self.context.extend(response.context);
+        Ok(())
+    }
+
+    async fn take_prompt(&mut self, prompt: &str, meter: &Meter<'_>) -> Result<(), Stop> {
+        if let Some(source) = self.session_source.take() {
+            self.start_session(source, meter).await?;
+        }
+        let occasion = if self.role.is_some() {
+            Occasion::SubagentStart
+        } else {
+            self.stage.withdraw_grants();
+            Occasion::UserPromptSubmit { prompt }
+        };
+        let response = self.fire(occasion, meter).await?;
+        if let Some(reason) = response.block {
+            self.stage.journal().warn(format!("a hook rejected the prompt: {reason}"));
+            return Err(StopReason::Hook.into());
+        }
+        self.context.extend(response.context);
+        self.prompt = prompt.to_owned();
+        self.say(prompt.to_owned());
+        Ok(())
+    }
+
+    /// What Stop hooks want done before the agent may end, if anything.
+    async fn more_to_do(
+        &self,
+        last_message: &str,
+        blocks: u32,
+        meter: &Meter<'_>,
+    ) -> Result<Option<String>, Stop> {
+        let response =
+            self.fire(Occasion::Stop { active: blocks > 0, last_message }, meter).await?;
+        let wishes: Vec<String> = response.block.into_iter().chain(response.context).collect();
+        if wishes.is_empty() {
+            return Ok(None);
+        }
+        if blocks == MOST_STOP_BLOCKS {
+            let warning =
+                format!("a Stop hook blocked {MOST_STOP_BLOCKS} times running, and was overruled");
+            self.stage.journal().warn(warning);
+            return Ok(None);
+        }
+        Ok(Some(format!("Stop hook feedback:\n{}", wishes.join("\n"))))
+    }
+
+    /// Adds a user message. The first of a history carries the project's instructions.
+    fn say(&mut self, text: String) {
+        let instructions =
+            if self.history.messages().is_empty() { self.stage.instructions() } else { "" };
+        let text = prompt::user_message(instructions, &std::mem::take(&mut self.context), &text);
+        self.history.push(Message::User { text: self.stage.journal().secrets().masked(text) });
+    }
+
+    /// Runs an occasion's hooks, and stops if one says so or time ran out meanwhile.
+    async fn fire(&self, occasion: Occasion<'_>, meter: &Meter<'_>) -> Result<Response, Stop> {
+        let response = self.stage.hooks().fire(occasion, self.caller(meter)).await?;
+        meter.check_clock()?;
+        self.heed(&response)?;
+        Ok(response)
+    }
+
+    fn heed(&self, response: &Response) -> Result<(), Stop> {
+        let Some(reason) = &response.halt else { return Ok(()) };
+        self.stage.journal().warn(format!("a hook ended the run: {reason}"));
+        Err(StopReason::Hook.into())
+    }
+
+    fn caller<'b>(&'b self, meter: &'b Meter<'_>) -> Caller<'b> {
+        Caller {
+            mode: self.stage.policy().mode,
+            subagent: self.role.as_ref().map(Role::identity),
+            cancel: meter.cancel(),
+        }
+    }
+
+    fn depth(&self) -> usize {
+        self.role.as_ref().map_or(0, |role| role.depth)
+    }
+
+    fn emit(&self, event: Event) {
+        self.stage.journal().emit(self.depth(), event);
+    }
+
+    /// What the model is shown before it has done anything.
+    pub fn fingerprint(&self, prompt: &str) -> Fingerprint {
+        let briefing = self.stage.briefing();
+        let instructions =
+            format!("{}\n{}", briefing.extra.unwrap_or_default(), self.stage.instructions());
+        Fingerprint::new(prompt, &instructions, &self.tools)
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    pub fn tools(&self) -> &[ToolSpec] {
+        &self.tools
+    }
+
+    pub fn history(&mut self) -> &mut History<'a> {
+        &mut self.history
+    }
+
+    /// Something for the model to know, which goes with the next prompt.
+    pub fn mention(&mut self, note: String) {
+        self.context.push(note);
     }
 }

@@ -14,6 +14,7 @@ mod run;
 mod schema;
 mod serve;
 mod show;
+mod trajectory;
 
 use std::process::ExitCode;
 

@@ -20,6 +20,10 @@ pub const TAMPERED: &str = "tampered.patch";
 pub const ORACLE_LOG: &str = "oracle.log";
 pub const SETUP_LOG: &str = "setup.log";
 
+/// Every file that a trial's folder may hold.
+pub const OF_TRIAL: [&str; 8] =
+    [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, SETUP_LOG];
+
 const RECORD_LIMIT: u64 = 1 << 30;
 
 pub fn trial(run: &Path, task_id: &str, trial: u32) -> PathBuf {
@@ -32,7 +36,7 @@ pub fn write_with(
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut partial = path.as_os_str().to_owned();
-    partial.push(format!(".{}.partial", std::process::id()));
+    partial.push(format!(".{:08x}.partial", fastrand::u32(..)));
     let write = || {
         let mut file = BufWriter::new(fs::File::create(&partial)?);
         fill(&mut file)?;

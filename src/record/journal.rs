@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
+use std::path::Path;
 
 use super::event::{Event, EventLine, Observer};
-use super::result::{Denial, Step, TrialResult};
+use super::result::{Denial, Failure, FailureKind, Step, TrialResult};
 use super::transcript::{CallRecord, Outcome, Turn};
 use super::{SCHEMA_VERSION, timestamp};
+use crate::problem::Problem;
 use crate::secrets::Secrets;
 
 pub struct Journal<'a> {
@@ -37,6 +39,34 @@ impl<'a> Journal<'a> {
         let state =
             State { file: Ok(file), result, subagents: Vec::new(), upcoming: Turn::default() };
         Self { observer, secrets, state: RefCell::new(state) }
+    }
+
+    /// The result that an `events.jsonl` adds up to: an ERROR, unless the trial finished.
+    pub fn read(path: &Path) -> Result<TrialResult, Problem> {
+        let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
+        let unfinished = Failure::new(
+            FailureKind::Interrupted,
+            "the trial is still running, or nano was killed",
+        );
+        let result = TrialResult {
+            schema_version: SCHEMA_VERSION,
+            error: Some(unfinished),
+            ..TrialResult::default()
+        };
+        let mut state = Journal::new(result, None, &(), Secrets::default()).state.into_inner();
+        for line in io::BufReader::new(File::open(path).map_err(unreadable)?).split(b'\n') {
+            // A kill can tear the last line, and a later nano may know more kinds of event.
+            let Ok(line) = serde_json::from_slice::<EventLine>(&line.map_err(unreadable)?) else {
+                continue;
+            };
+            if let Event::TrialStarted { run_id, .. } = &line.event {
+                let result = &mut state.result;
+                (result.run_id, result.started_at) = (run_id.clone(), line.at.clone());
+                (result.task, result.trial) = (line.task.clone(), line.trial);
+            }
+            state.add(line);
+        }
+        Ok(state.result)
     }
 
     pub fn emit(&self, depth: usize, mut event: Event) {
@@ -73,6 +103,11 @@ impl<'a> Journal<'a> {
 
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
+    }
+
+    /// Replies so far in the main loop.
+    pub fn turns(&self) -> u32 {
+        self.state.borrow().result.turns
     }
 
     /// The result so far.

@@ -184,6 +184,22 @@ impl Failure {
     pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string(), fatal: false }
     }
+
+    /// `action` is a verb, such as `create`.
+    pub fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
+        Self::new(FailureKind::Io, format!("cannot {action} {}: {error}", path.display()))
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(FailureKind::Interrupted, "interrupted")
+    }
+
+    pub fn stop_reason(&self) -> StopReason {
+        match self.kind {
+            FailureKind::Interrupted => StopReason::Interrupted,
+            _ => StopReason::Error,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,261 @@
+//! The one path of a call: validate, PreToolUse hooks, policy, run, PostToolUse hooks.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::Agent;
+use super::approver::{Answer, Question};
+use super::meter::{Meter, Stop};
+use super::subagent::{self, Delegation};
+use crate::hooks::{Occasion, Response};
+use crate::message::{ToolCall, ToolOutput};
+use crate::policy::{Call, Decision};
+use crate::record::{CallRecord, Event, Outcome, millis};
+use crate::skills::{Invocation, Piece};
+use crate::text;
+use crate::tools::Builtin;
+
+/// A call whose tool exists and whose input fits it.
+enum Action<'a> {
+    Builtin(Builtin),
+    Mcp,
+    Skill(Invocation),
+    Delegate(Delegation<'a>),
+}
+
+/// The record of a call that never ran, through no fault of its own.
+pub(super) fn skipped(call: &ToolCall, why: &str) -> CallRecord {
+    CallRecord {
+        id: call.id.clone(),
+        tool: call.name.clone(),
+        input: call.input.clone(),
+        rewritten_input: None,
+        malformed: call.malformed.clone(),
+        outcome: Outcome::Skipped,
+        reason: None,
+        observation: format!("Not run: {why}."),
+        duration_ms: 0,
+        subagent: Vec::new(),
+    }
+}
+
+fn reject(record: &mut CallRecord, why: String) {
+    (record.outcome, record.observation) = (Outcome::Invalid, why);
+}
+
+fn deny(record: &mut CallRecord, reason: String) {
+    (record.outcome, record.observation) = (Outcome::Denied, format!("Denied: {reason}"));
+    record.reason = Some(reason);
+}
+
+impl<'a> Agent<'a> {
+    /// There is a record even when the loop must stop.
+    pub(super) async fn call(
+        &self,
+        call: &ToolCall,
+        meter: &Meter<'_>,
+    ) -> (CallRecord, Result<(), Stop>) {
+        let started = Instant::now();
+        let mut record = skipped(call, "the run was stopped first");
+        let going = self.pass_through(&mut record, meter).await;
+        record.duration_ms = millis(started.elapsed());
+        (record, going.and_then(|()| meter.check_clock()))
+    }
+
+    async fn pass_through(&self, record: &mut CallRecord, meter: &Meter<'_>) -> Result<(), Stop> {
+        let Some(mut action) = self.validate(record) else { return Ok(()) };
+
+        let occasion = Occasion::PreToolUse {
+            id: &record.id,
+            call: self.as_call(&record.tool, &record.input),
+        };
+        let mut before = self.stage.hooks().fire(occasion, self.caller(meter)).await?;
+        meter.check_clock()?;
+        if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
+            deny(record, format!("blocked by a hook: {reason}"));
+            return self.heed(&before);
+        }
+        if let Some(input) = before.updated_input.take() {
+            record.rewritten_input = Some(input);
+            let Some(rewritten) = self.validate(record) else { return Ok(()) };
+            action = rewritten;
+        }
+
+        if let Err(reason) =
+            self.permit(&record.tool, record.final_input(), &action, &before, meter)
+        {
+            deny(record, reason);
+            return Ok(());
+        }
+
+        let (id, tool, input) =
+            (record.id.clone(), record.tool.clone(), record.final_input().clone());
+        self.emit(Event::CallStarted { id: id.clone(), tool: tool.clone(), input: input.clone() });
+        (record.outcome, record.observation) =
+            (Outcome::Error, "The run was stopped during this call.".to_owned());
+        let started = Instant::now();
+        let output = self.perform(action, record, meter).await?;
+        record.outcome = if output.is_error { Outcome::Error } else { Outcome::Ok };
+        record.observation.clone_from(&output.text);
+        let put_back = self.stage.put_back()?;
+        meter.check_clock()?;
+
+        let duration_ms = millis(started.elapsed());
+        let occasion = Occasion::AfterTool {
+            id: &id,
+            call: self.as_call(&tool, &input),
+            output: &output,
+            duration_ms,
+        };
+        let mut after = self.stage.hooks().fire(occasion, self.caller(meter)).await?;
+        if let Some(text) = after.updated_output.take() {
+            record.observation = text;
+        }
+        for remark in before.context.iter().chain(&after.block).chain(&after.context) {
+            record.observation.push_str(&format!("\n\nFrom a hook: {remark}"));
+        }
+        if !put_back.is_empty() {
+            record
+                .observation
+                .push_str(&format!("\n\nRead-only, and so put back: {}", put_back.join(", ")));
+        }
+        self.heed(&after)
+    }
+
+    /// On failure the record says why.
+    fn validate(&self, record: &mut CallRecord) -> Option<Action<'a>> {
+        let parsed = match &record.malformed {
+            Some(arguments) => {
+                Err(format!("The arguments are not a JSON object: {}", text::clip(arguments, 400)))
+            }
+            None => self.parse(&record.tool, record.final_input()),
+        };
+        let why = match parsed {
+            Ok(action) => return Some(action),
+            Err(why) if record.rewritten_input.is_some() => {
+                let tool = &record.tool;
+                self.stage
+                    .journal()
+                    .warn(format!("a hook's updatedInput does not fit {tool}: {why}"));
+                format!("A hook replaced the input with one that does not fit: {why}")
+            }
+            Err(why) => why,
+        };
+        reject(record, why);
+        None
+    }
+
+    fn parse(&self, tool: &str, input: &Value) -> Result<Action<'a>, String> {
+        if self.stage.has_tool(tool) {
+            return match Builtin::parse(tool, input) {
+                Some(builtin) => builtin.map(Action::Builtin),
+                None if tool == "Skill" => self.stage.skill(input).map(Action::Skill),
+                None if subagent::is_tool(tool) => self.delegation(input).map(Action::Delegate),
+                None => Ok(Action::Mcp),
+            };
+        }
+        let offered: Vec<&str> = self.tools.iter().map(|spec| spec.name.as_str()).collect();
+        Err(format!(
+            "There is no tool {:?}. The tools are: {}.",
+            text::clip(tool, 100),
+            offered.join(", ")
+        ))
+    }
+
+    fn as_call<'b>(&'b self, tool: &'b str, input: &'b Value) -> Call<'b> {
+        Call { tool, input, hook_allows: false, place: &self.toolbox }
+    }
+
+    /// `Err` is the reason for a denial.
+    fn permit(
+        &self,
+        tool: &str,
+        input: &Value,
+        action: &Action<'_>,
+        hooks: &Response,
+        meter: &Meter<'_>,
+    ) -> Result<(), String> {
+        if let Some(role) = self.role.as_ref().filter(|role| !role.may_use(tool)) {
+            return Err(format!("the subagent {} may not use {tool}", role.identity().1));
+        }
+        let call = Call { hook_allows: hooks.allow, ..self.as_call(tool, input) };
+        let reason = match (self.stage.policy().decide(&call), &hooks.ask) {
+            (Decision::Deny(reason), _) => return Err(reason),
+            (Decision::Ask(reason), _) => reason,
+            (Decision::Allow, Some(reason)) => format!("a hook asks for approval: {reason}"),
+            (Decision::Allow, None) => return Ok(()),
+        };
+        let diff = || match action {
+            Action::Builtin(builtin) => self.toolbox.diff(builtin),
+            _ => None,
+        };
+        let question = Question { call, reason: &reason, diff: &diff };
+        let asked = meter.pause();
+        let answer = self.stage.approver().approve(&question);
+        drop(asked);
+        match answer {
+            Answer::Yes => Ok(()),
+            Answer::Always(rules) => {
+                self.stage.allow_for_good(&rules);
+                Ok(())
+            }
+            Answer::No(why) => Err(why),
+        }
+    }
+
+    async fn perform(
+        &self,
+        action: Action<'a>,
+        record: &CallRecord,
+        meter: &Meter<'_>,
+    ) -> Result<ToolOutput, Stop> {
+        match action {
+            Action::Builtin(call) => {
+                Ok(self.toolbox.run(call, &self.stage.policy(), meter.cancel()).await?)
+            }
+            Action::Mcp => Ok(self
+                .stage
+                .servers()
+                .call(&record.tool, record.final_input(), meter.cancel())
+                .await),
+            Action::Skill(invocation) => self.load_skill(invocation, &record.id, meter).await,
+            Action::Delegate(delegation) => self.delegate(delegation, &record.id, meter).await,
+        }
+    }
+
+    /// A skill's `!` commands are Bash calls like any other, under the skill's own grants.
+    async fn load_skill(
+        &self,
+        skill: Invocation,
+        id: &str,
+        meter: &Meter<'_>,
+    ) -> Result<ToolOutput, Stop> {
+        self.stage.grant(&skill.grants);
+        let mut body = String::new();
+        for (index, piece) in skill.pieces.into_iter().enumerate() {
+            let command = match piece {
+                Piece::Text(text) => {
+                    body.push_str(&text);
+                    continue;
+                }
+                Piece::Command(command) => command,
+            };
+            let input = json!({"command": command});
+            let call = ToolCall {
+                id: format!("{id}_{index}"),
+                name: "Bash".to_owned(),
+                input,
+                malformed: None,
+            };
+            let (ran, going) = Box::pin(self.call(&call, meter)).await;
+            going?;
+            if ran.outcome != Outcome::Ok {
+                let why = format!("The skill needs `{command}`, which failed. {}", ran.observation);
+                return Ok(ToolOutput::error(why));
+            }
+            body.push_str(ran.observation.trim_end());
+        }
+        Ok(ToolOutput::ok(body))
+    }
+}

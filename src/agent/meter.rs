@@ -1,0 +1,184 @@
+//! The limits of one piece of work, which an agent shares with its subagents.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::budget::{Budget, Reservation};
+use crate::model::Model;
+use crate::record::{Failure, FailureKind, Journal, StopReason, Usage};
+use crate::task::Limits;
+
+/// Why the loop ended. `failure` is there when the reason makes the trial an ERROR.
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub reason: StopReason,
+    pub failure: Option<Failure>,
+}
+
+impl From<StopReason> for Stop {
+    fn from(reason: StopReason) -> Self {
+        Self { reason, failure: None }
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self { reason: failure.stop_reason(), failure: Some(failure) }
+    }
+}
+
+pub struct Meter<'a> {
+    limits: Limits,
+    budget: Option<&'a Budget>,
+    turns: Cell<u32>,
+    usage: Cell<Usage>,
+    /// `None` while the clock is paused.
+    deadline: watch::Sender<Option<Instant>>,
+    interrupt: CancellationToken,
+    /// Fires at the deadline or an interrupt, also while the trial's thread is busy.
+    cancel: CancellationToken,
+}
+
+/// Keeps the clock stopped until it is dropped.
+pub(super) struct Pause<'a> {
+    deadline: &'a watch::Sender<Option<Instant>>,
+    left: Option<Duration>,
+}
+
+impl<'a> Meter<'a> {
+    /// Starts the clock. Needs the runtime's context.
+    pub fn start(
+        limits: Limits,
+        budget: Option<&'a Budget>,
+        interrupt: &CancellationToken,
+    ) -> Self {
+        let (deadline, changes) = watch::channel(Some(Instant::now() + limits.time));
+        let cancel = interrupt.child_token();
+        tokio::spawn(cancel_at_deadline(changes, cancel.clone()));
+        Self {
+            limits,
+            budget,
+            turns: Cell::default(),
+            usage: Cell::default(),
+            deadline,
+            interrupt: interrupt.clone(),
+            cancel,
+        }
+    }
+
+    /// A cap in dollars that somebody asked for must hold, so it needs a price.
+    pub fn check_price(
+        limits: &Limits,
+        budget: Option<&Budget>,
+        model: &Model,
+        journal: &Journal<'_>,
+    ) -> Result<(), Failure> {
+        if model.has_price() {
+            return Ok(());
+        }
+        let (id, fix) = (model.info().id, "give --price IN,OUT in dollars a million tokens");
+        if limits.cost_is_stated || budget.is_some() {
+            let message =
+                format!("the cost cap cannot be kept, because the price of {id} is unknown; {fix}");
+            return Err(Failure::new(FailureKind::Model, message));
+        }
+        journal.warn(format!(
+            "the price of {id} is unknown, so only the token limit bounds the bill; {fix}"
+        ));
+        Ok(())
+    }
+
+    pub(super) fn cancel(&self) -> &CancellationToken {
+        &self.cancel
+    }
+
+    pub(super) fn check_clock(&self) -> Result<(), Stop> {
+        if self.cancel.is_cancelled() { Err(self.why_cancelled()) } else { Ok(()) }
+    }
+
+    pub(super) async fn cut_short(&self) -> Stop {
+        self.cancel.cancelled().await;
+        self.why_cancelled()
+    }
+
+    fn why_cancelled(&self) -> Stop {
+        if self.interrupt.is_cancelled() {
+            Failure::interrupted().into()
+        } else {
+            StopReason::Timeout.into()
+        }
+    }
+
+    pub(super) fn start_turn(&self) -> Result<(), Stop> {
+        self.check_clock()?;
+        if self.turns.get() >= self.limits.turns {
+            return Err(StopReason::MaxTurns.into());
+        }
+        self.turns.set(self.turns.get() + 1);
+        Ok(())
+    }
+
+    /// Comes before every call of the model, summaries too.
+    pub(super) async fn clear_to_spend(&self) -> Result<Option<Reservation<'a>>, Stop> {
+        let usage = self.usage.get();
+        if usage.cost_usd.is_some_and(|cost| cost >= self.limits.cost) {
+            return Err(StopReason::MaxCost.into());
+        }
+        if usage.total_tokens() >= self.limits.tokens {
+            return Err(StopReason::TokenLimit.into());
+        }
+        let Some(budget) = self.budget else { return Ok(None) };
+        let _queueing = self.pause();
+        tokio::select! {
+            stop = self.cut_short() => Err(stop),
+            reservation = budget.reserve() => Ok(Some(reservation?)),
+        }
+    }
+
+    pub(super) fn charge(&self, usage: Usage) {
+        let mut total = self.usage.get();
+        total += usage;
+        self.usage.set(total);
+        if let Some((budget, cost)) = self.budget.zip(usage.cost_usd) {
+            budget.charge(cost);
+        }
+    }
+
+    /// Gives back time that is about to pass through no fault of the agent's.
+    pub(super) fn excuse(&self, wait: Duration) {
+        self.deadline.send_modify(|deadline| {
+            *deadline = deadline.map(|at| at.checked_add(wait).unwrap_or(at))
+        });
+    }
+
+    pub(super) fn pause(&self) -> Pause<'_> {
+        let left =
+            self.deadline.send_replace(None).map(|at| at.saturating_duration_since(Instant::now()));
+        Pause { deadline: &self.deadline, left }
+    }
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.deadline.send_replace(self.left.map(|left| Instant::now() + left));
+    }
+}
+
+/// Ends when the meter is dropped, at the latest.
+async fn cancel_at_deadline(
+    mut changes: watch::Receiver<Option<Instant>>,
+    cancel: CancellationToken,
+) {
+    loop {
+        let deadline = *changes.borrow_and_update();
+        tokio::select! {
+            biased;
+            changed = changes.changed() => if changed.is_err() { return },
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return cancel.cancel(),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What a model is told before it starts. Every byte here is paid for on every turn.
+
+use super::stage::Stage;
+use super::subagent::{self, Role};
+use crate::message::ToolSpec;
+use crate::policy::Mode;
+use crate::sandbox::WORKSPACE;
+use crate::skills;
+use crate::tools::Toolbox;
+
+const WAY_OF_WORKING: &str = "Use relative paths. Read the code before you change it, fix the cause, \
+    and check your work by running it if you can. If a call is denied, find another way. When you \
+    are done, reply with a short summary and call no tool.";
+
+/// What the system prompt says about this piece of work.
+#[derive(Clone, Default)]
+pub struct Briefing<'a> {
+    /// A person reads the replies and can answer.
+    pub attended: bool,
+    pub network: bool,
+    /// Paths that are put back before the oracle.
+    pub protected: Vec<String>,
+    /// The manifest's `system`.
+    pub extra: Option<&'a str>,
+}
+
+pub(super) fn system(stage: &Stage<'_>, role: Option<&Role<'_>>) -> String {
+    let briefing = stage.briefing();
+    let company = match role {
+        Some(_) => " for another agent, who sees only your last reply",
+        None if briefing.attended => " with a person",
+        None => " alone: nobody can answer questions",
+    };
+    let mut system =
+        format!("You are a coding agent, working in {WORKSPACE}{company}. {WAY_OF_WORKING}");
+    if !briefing.network {
+        system.push_str(" There is no network.");
+    }
+    if only_reads(stage) {
+        system.push_str(" You may read but change nothing: your last reply is your work.");
+    } else if !briefing.protected.is_empty() {
+        system.push_str("\nChanges to these paths are undone before your work is checked: ");
+        system.push_str(&briefing.protected.join(", "));
+    }
+    for more in briefing.extra.into_iter().chain(role.and_then(Role::prompt)) {
+        system.push_str("\n\n");
+        system.push_str(more.trim());
+    }
+    stage.journal().secrets().masked(system)
+}
+
+/// A person can leave `plan` mode at any time, and the prompt and the tools must not change then.
+fn only_reads(stage: &Stage<'_>) -> bool {
+    stage.policy().mode == Mode::Plan && !stage.briefing().attended
+}
+
+/// A tool that cannot be used is not offered.
+pub(super) fn tools(
+    stage: &Stage<'_>,
+    toolbox: &Toolbox<'_>,
+    role: Option<&Role<'_>>,
+) -> Vec<ToolSpec> {
+    let mut tools = toolbox.specs();
+    tools.extend(subagent::spec(&stage.project().agents, role));
+    tools.extend(skills::spec(&stage.project().skills));
+    tools.extend(stage.servers().specs());
+    let policy = stage.policy();
+    tools.retain(|ToolSpec { name, .. }| {
+        policy.offers(name)
+            && role.is_none_or(|role| role.may_use(name))
+            && !(only_reads(stage) && matches!(name.as_str(), "Write" | "Edit"))
+    });
+    tools
+}
+
+/// As in Claude Code, a project's instructions come in the first user message.
+pub(super) fn user_message(instructions: &str, context: &[String], text: &str) -> String {
+    let mut message = String::new();
+    let notes = context.iter().map(|note| ("context", note.as_str()));
+    for (tag, body) in [("project-instructions", instructions)].into_iter().chain(notes) {
+        if !body.trim().is_empty() {
+            message.push_str(&format!("<{tag}>\n{}\n</{tag}>\n\n", body.trim()));
+        }
+    }
+    message + text
+}

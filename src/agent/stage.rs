@@ -1,0 +1,183 @@
+//! What an agent and its subagents share: the sandbox, the configuration, the policy, the record.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::approver::Approver;
+use super::prompt::Briefing;
+use super::subagent;
+use crate::config::{Project, Settings};
+use crate::hooks::{Caller, Hooks, Occasion};
+use crate::mcp::Servers;
+use crate::policy::{Mode, Policy, Rules};
+use crate::record::{Failure, Journal};
+use crate::sandbox::Sandbox;
+use crate::skills::{self, Invocation};
+use crate::tools::{self, Toolbox};
+use crate::workspace::{Guard, Workspace};
+
+pub struct Setting<'a> {
+    pub workspace: &'a Workspace,
+    pub sandbox: &'a Sandbox,
+    pub journal: &'a Journal<'a>,
+    pub approver: &'a dyn Approver,
+    pub project: &'a Project,
+    /// The project's settings under the task's or the command line's.
+    pub settings: &'a Settings,
+    pub mode: Mode,
+    /// The variables that the sandbox was given.
+    pub env: &'a BTreeMap<String, String>,
+    pub briefing: Briefing<'a>,
+    pub test: Option<&'a str>,
+    pub command_timeout: Duration,
+    /// Paths in the workspace that the agent must not change.
+    pub read_only: &'a [PathBuf],
+    pub session_id: &'a str,
+}
+
+pub struct Stage<'a> {
+    setting: Setting<'a>,
+    servers: Servers,
+    guard: Option<Guard>,
+    /// Every tool that exists, whether or not policy lets it be offered.
+    tool_names: HashSet<String>,
+    lasting_policy: RefCell<Rc<Policy>>,
+    /// The lasting policy with what skills have granted since the last prompt.
+    policy: RefCell<Rc<Policy>>,
+}
+
+impl<'a> Stage<'a> {
+    /// Starts the MCP servers.
+    pub async fn open(setting: Setting<'a>) -> Result<Self, Failure> {
+        let Setting { workspace, sandbox, project, read_only, .. } = setting;
+        // A mount keeps only what exists read-only, so the guard is of use in every tier.
+        let guard =
+            (!read_only.is_empty()).then(|| Guard::new(workspace, read_only)).transpose()?;
+        let network = setting.briefing.network;
+        let servers =
+            Servers::start(&project.servers, sandbox, setting.env, network, setting.journal)
+                .await?;
+        let policy = Rc::new(Policy { mode: setting.mode, rules: setting.settings.rules.clone() });
+        let mut stage = Self {
+            setting,
+            servers,
+            guard,
+            tool_names: HashSet::new(),
+            lasting_policy: RefCell::new(Rc::clone(&policy)),
+            policy: RefCell::new(policy),
+        };
+        let specs = [stage.toolbox().specs(), stage.servers.specs()].concat();
+        stage.tool_names =
+            specs.into_iter().chain(skills::spec(&project.skills)).map(|spec| spec.name).collect();
+        Ok(stage)
+    }
+
+    /// Runs the SessionEnd hooks and stops the MCP servers. Gives the guard, for a last look once
+    /// every process is gone.
+    pub async fn close(self) -> Option<Guard> {
+        let cancel = CancellationToken::new();
+        let caller = Caller { mode: self.policy().mode, subagent: None, cancel: &cancel };
+        if let Err(failure) = self.hooks().fire(Occasion::SessionEnd, caller).await {
+            self.journal().warn(format!("the SessionEnd hooks did not run: {failure}"));
+        }
+        self.servers.stop().await;
+        self.guard
+    }
+
+    pub fn policy(&self) -> Rc<Policy> {
+        Rc::clone(&self.policy.borrow())
+    }
+
+    pub fn set_mode(&self, mode: Mode) {
+        for policy in [&self.lasting_policy, &self.policy] {
+            Rc::make_mut(&mut policy.borrow_mut()).mode = mode;
+        }
+    }
+
+    pub(super) fn allow_for_good(&self, rules: &Rules) {
+        Rc::make_mut(&mut self.lasting_policy.borrow_mut()).rules.extend(rules);
+        self.grant(rules);
+    }
+
+    pub(super) fn grant(&self, rules: &Rules) {
+        Rc::make_mut(&mut self.policy.borrow_mut()).rules.extend(rules);
+    }
+
+    pub(super) fn withdraw_grants(&self) {
+        self.policy.replace(Rc::clone(&self.lasting_policy.borrow()));
+    }
+
+    /// Undoes changes to the read-only paths that the sandbox could not stop, and names them.
+    pub(super) fn put_back(&self) -> Result<Vec<String>, Failure> {
+        let Some(guard) = &self.guard else { return Ok(Vec::new()) };
+        let paths = guard.put_back(self.setting.workspace)?;
+        for path in &paths {
+            self.journal()
+                .warn(format!("{path} is read-only; a command changed it, and it was put back"));
+        }
+        Ok(paths)
+    }
+
+    pub(super) fn hooks(&self) -> Hooks<'_> {
+        let Setting { settings, sandbox, workspace, journal, session_id, .. } = self.setting;
+        Hooks {
+            set: &settings.hooks,
+            sandbox,
+            workspace,
+            guard: self.guard.as_ref(),
+            journal,
+            session_id,
+        }
+    }
+
+    pub(super) fn toolbox(&self) -> Toolbox<'a> {
+        let Setting { workspace, sandbox, test, command_timeout, read_only, .. } = self.setting;
+        let env_file = self.hooks().env_file();
+        Toolbox::new(tools::Context {
+            workspace,
+            sandbox,
+            test,
+            command_timeout,
+            read_only,
+            env_file,
+        })
+    }
+
+    pub(super) fn has_tool(&self, name: &str) -> bool {
+        self.tool_names.contains(name) || subagent::is_tool(name)
+    }
+
+    pub(super) fn skill(&self, input: &Value) -> Result<Invocation, String> {
+        skills::invoke(&self.project().skills, input, self.setting.session_id)
+    }
+
+    pub(super) fn servers(&self) -> &Servers {
+        &self.servers
+    }
+
+    pub(super) fn project(&self) -> &'a Project {
+        self.setting.project
+    }
+
+    pub(super) fn instructions(&self) -> &'a str {
+        &self.setting.project.instructions
+    }
+
+    pub(super) fn briefing(&self) -> &Briefing<'a> {
+        &self.setting.briefing
+    }
+
+    pub(super) fn approver(&self) -> &dyn Approver {
+        self.setting.approver
+    }
+
+    pub(super) fn journal(&self) -> &'a Journal<'a> {
+        self.setting.journal
+    }
+}

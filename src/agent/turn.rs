@@ -1,0 +1,147 @@
+//! One turn: a reply from the model, and a result for each of its calls.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::Agent;
+use super::meter::{Meter, Stop};
+use crate::message::{Message, ToolResult};
+use crate::model::{ModelError, Progress, Reply, Request};
+use crate::record::{CallRecord, Drift, Event, Finish, StopReason, millis};
+
+/// So many equal calls with equal results, running, mean that the agent is stuck.
+const STALLED_AFTER: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct Repeats {
+    last: Option<(String, Value, String)>,
+    count: u32,
+}
+
+impl Repeats {
+    fn note(&mut self, call: &CallRecord) -> Result<(), Stop> {
+        let this = Some((call.tool.clone(), call.input.clone(), call.observation.clone()));
+        self.count = if this == self.last { self.count + 1 } else { 1 };
+        self.last = this;
+        if self.count < STALLED_AFTER { Ok(()) } else { Err(StopReason::Stalled.into()) }
+    }
+}
+
+impl Agent<'_> {
+    /// Gets the next reply into the history, compacting first if that is needed.
+    pub(super) async fn next_reply(&mut self, meter: &Meter<'_>) -> Result<Reply, Stop> {
+        if self.history.can_shrink() && self.model.wants_compaction(self.context_tokens()) {
+            self.compact(false, meter).await?;
+        }
+        loop {
+            let started = Instant::now();
+            let Some(reply) = self.ask(self.request(), meter).await? else {
+                if !self.history.can_shrink() {
+                    return Err(StopReason::ContextFull.into());
+                }
+                self.compact_overflowed(meter).await?;
+                continue;
+            };
+            let Reply { turn, finish, usage } = &reply;
+            let duration_ms = millis(started.elapsed());
+            self.emit(Event::Replied {
+                text: turn.text.clone(),
+                finish: *finish,
+                usage: *usage,
+                duration_ms,
+            });
+            if *finish != Finish::Discarded {
+                self.history.push(Message::Assistant(turn.clone()));
+                self.history.measure(usage.total_tokens());
+            }
+            return Ok(reply);
+        }
+    }
+
+    pub(super) fn request(&self) -> Request<'_> {
+        Request {
+            system: &self.system,
+            tools: &self.tools,
+            messages: self.history.messages(),
+            summary: false,
+        }
+    }
+
+    /// The one place where a model is called. `None` if the request does not fit its window.
+    pub(super) async fn ask(
+        &self,
+        request: Request<'_>,
+        meter: &Meter<'_>,
+    ) -> Result<Option<Reply>, Stop> {
+        let _reservation = meter.clear_to_spend().await?;
+        let progress = |progress: Progress<'_>| match progress {
+            Progress::Text(_) if request.summary => {}
+            Progress::Text(piece) => self.stage.journal().stream(self.depth(), piece),
+            Progress::Billed(usage) => {
+                meter.charge(usage);
+                self.emit(Event::Billed { usage });
+            }
+            Progress::Retry { attempt, wait, cause } => {
+                self.emit(Event::Retry { attempt, wait_ms: millis(wait), cause: cause.to_owned() });
+            }
+            Progress::Waiting(wait) => meter.excuse(wait),
+        };
+        let reply = tokio::select! {
+            biased;
+            stop = meter.cut_short() => return Err(stop),
+            reply = self.model.reply(request, &progress) => reply,
+        };
+        match reply {
+            Ok(reply) => Ok(Some(reply)),
+            Err(ModelError::Overflow) => Ok(None),
+            Err(ModelError::Failed(failure)) => Err(failure.into()),
+        }
+    }
+
+    /// Every call gets its result, also those that never run.
+    pub(super) async fn answer_calls(
+        &mut self,
+        reply: &Reply,
+        repeats: &mut Repeats,
+        meter: &Meter<'_>,
+    ) -> Result<(), Stop> {
+        let mut results = Vec::new();
+        let mut going = Ok(());
+        for call in &reply.turn.calls {
+            going = going.and_then(|()| meter.check_clock());
+            let record = if reply.finish != Finish::Complete {
+                super::call::skipped(call, "the reply was cut short")
+            } else if going.is_err() {
+                super::call::skipped(call, "the run was stopped first")
+            } else {
+                let (record, after) = self.call(call, meter).await;
+                self.note_drift(&record);
+                going = after.and_then(|()| repeats.note(&record));
+                record
+            };
+            results.push(ToolResult {
+                call_id: call.id.clone(),
+                text: self.stage.journal().secrets().masked(record.observation.as_str()),
+                is_error: record.outcome != crate::record::Outcome::Ok,
+            });
+            self.emit(Event::CallFinished(record));
+        }
+        if !results.is_empty() && reply.finish != Finish::Discarded {
+            self.history.push(Message::Results { results });
+        }
+        going
+    }
+
+    fn note_drift(&self, call: &CallRecord) {
+        if let Some(recorded) = self.model.drift(&call.id, call.outcome) {
+            let turn = self.stage.journal().turns();
+            self.emit(Event::Drifted(Drift {
+                turn,
+                tool: call.tool.clone(),
+                recorded,
+                replayed: call.outcome,
+            }));
+        }
+    }
+}

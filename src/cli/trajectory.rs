@@ -1,0 +1,213 @@
+//! A trial as a person reads it: a line a call, then the verdict.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::console::{self, BAD, BOLD, CAUTION, DIM, Stream};
+use crate::record::{
+    CallRecord, Event, EventLine, ModelSource, Observer, Outcome, StopReason, TrialResult, Verdict,
+    wire_name,
+};
+use crate::text::{self, harmless, one_line};
+
+const INPUT_WIDTH: usize = 60;
+const OBSERVATION_WIDTH: usize = 70;
+/// Why a call did not work deserves more room than what it returned.
+const TROUBLE_WIDTH: usize = 160;
+const ORACLE_LINES: usize = 15;
+
+/// Prints each call as it ends. Warnings and retries go to stderr.
+pub struct Trajectory {
+    stream: Stream,
+}
+
+impl Trajectory {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream }
+    }
+}
+
+impl Observer for Trajectory {
+    fn event(&self, line: &EventLine) {
+        let stream = self.stream;
+        let aside =
+            |text: String| stream.line(stream.paint(DIM, format!("{}{text}", indent(line.depth))));
+        match &line.event {
+            Event::SetupStarted { command } => {
+                aside(format!("setup: {}", one_line(command, TROUBLE_WIDTH)))
+            }
+            Event::CallStarted { tool, input, .. } if matches!(tool.as_str(), "Task" | "Agent") => {
+                aside(format!("subagent: {}", one_line(&main_input(tool, input), TROUBLE_WIDTH)));
+            }
+            Event::CallFinished(call) => stream.line(call_line(stream, line.depth, call)),
+            Event::Compacted(compaction) => {
+                aside(format!("compacted {} tokens into a summary", compaction.tokens_before))
+            }
+            Event::Told { text } => aside(one_line(text, TROUBLE_WIDTH)),
+            Event::Retry { attempt, wait_ms, cause } => {
+                let (cause, wait) = (one_line(cause, TROUBLE_WIDTH), duration(*wait_ms));
+                console::warning(format_args!(
+                    "attempt {attempt} failed: {cause}; trying again in {wait}"
+                ));
+            }
+            Event::Warning { message } => console::warning(message),
+            _ => {}
+        }
+    }
+}
+
+pub fn indent(depth: usize) -> String {
+    "  ".repeat(depth + 1)
+}
+
+pub fn call_line(stream: Stream, depth: usize, call: &CallRecord) -> String {
+    let tool = stream.paint(BOLD, format!("{:<9}", one_line(&call.tool, INPUT_WIDTH)));
+    let input = one_line(&main_input(&call.tool, call.final_input()), INPUT_WIDTH);
+    let observation = match call.outcome {
+        Outcome::Ok => stream.paint(DIM, gist(call)),
+        Outcome::Error | Outcome::Invalid => {
+            stream.paint(BAD, one_line(&call.observation, TROUBLE_WIDTH))
+        }
+        Outcome::Denied | Outcome::Skipped => {
+            stream.paint(CAUTION, one_line(&call.observation, TROUBLE_WIDTH))
+        }
+    };
+    let gap = if input.is_empty() { "" } else { " " };
+    format!("{}{tool} {input}{gap}-> {observation}", indent(depth))
+}
+
+/// The part of an input that tells one call from another.
+pub fn main_input(tool: &str, input: &Value) -> String {
+    let fields: &[&str] = match tool {
+        "Bash" => &["command"],
+        "Read" | "Write" | "Edit" => &["file_path"],
+        "LS" => &["path"],
+        "Glob" | "Grep" => &["pattern", "path"],
+        "Task" | "Agent" => &["subagent_type", "prompt"],
+        "Skill" => &["skill", "args"],
+        _ => &[],
+    };
+    let values: Vec<&str> = fields.iter().filter_map(|field| input[field].as_str()).collect();
+    match (&input["todos"], input.as_object()) {
+        _ if !values.is_empty() => values.join(" "),
+        (Value::Array(todos), _) if tool == "TodoWrite" => {
+            let done = todos.iter().filter(|todo| todo["status"] == "completed").count();
+            format!("{done} of {} done", todos.len())
+        }
+        (_, Some(fields)) if fields.is_empty() => String::new(),
+        _ => input.to_string(),
+    }
+}
+
+fn gist(call: &CallRecord) -> String {
+    let lines = text::count(call.observation.lines().count(), "line");
+    let summary = one_line(&call.observation, OBSERVATION_WIDTH);
+    match call.observation.trim_end().contains('\n') {
+        true if call.tool == "Read" => lines,
+        true if summary.ends_with('…') => format!("{summary} ({lines})"),
+        _ => summary,
+    }
+}
+
+/// The closing lines of one trial. The last is its verdict line.
+pub fn verdict(stream: Stream, result: &TrialResult) -> String {
+    let mut lines = String::new();
+    if !result.final_message.trim().is_empty() {
+        let _ = writeln!(
+            lines,
+            "  {} {}",
+            stream.paint(DIM, "agent:"),
+            one_line(&result.final_message, 400)
+        );
+    }
+    lines + &findings(stream, result) + &verdict_line(stream, result)
+}
+
+/// What somebody who reads the verdict should know, a line each.
+pub fn findings(stream: Stream, result: &TrialResult) -> String {
+    let mut lines = String::new();
+    let mut note = |label: &str, text: &str| {
+        let _ = writeln!(lines, "  {} {}", stream.paint(CAUTION, label), one_line(text, 400));
+    };
+    if !result.tampered.is_empty() {
+        note("put back before the oracle:", &result.tampered.join(", "));
+    }
+    for drift in &result.drift {
+        let (recorded, replayed) = (wire_name(drift.recorded), wire_name(drift.replayed));
+        note(
+            "drift:",
+            &format!(
+                "turn {}, {}: {recorded} in the cassette, {replayed} now",
+                drift.turn, drift.tool
+            ),
+        );
+    }
+    if let Some(path) = &result.workspace {
+        let _ = writeln!(lines, "  {} {}", stream.paint(DIM, "workspace kept in"), harmless(path));
+    }
+    let detail = match (&result.error, result.verdict) {
+        (Some(error), _) => error.message.split_once('\n').map_or("", |(_, rest)| rest),
+        (None, Verdict::Fail) => &result.oracle.output_tail,
+        (None, _) => "",
+    };
+    let detail: Vec<&str> = detail.trim_end().lines().collect();
+    let shown = if result.error.is_some() {
+        &detail[..]
+    } else {
+        &detail[detail.len().saturating_sub(ORACLE_LINES)..]
+    };
+    lines + &quoted(stream, &shown.join("\n"), "  ")
+}
+
+/// Lines of foreign text behind a bar, so that none can pass for a verdict.
+pub fn quoted(stream: Stream, text: &str, indent: &str) -> String {
+    let bar = stream.paint(DIM, "|");
+    text.lines().map(|line| format!("{indent}{bar} {}\n", harmless(line))).collect()
+}
+
+pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
+    let mut facts = Vec::new();
+    if result.model.source == ModelSource::Replay {
+        facts.push("replayed".to_owned());
+    }
+    if result.turns > 0 {
+        facts.push(text::count(result.turns, "turn"));
+    }
+    if !matches!(
+        result.stop_reason,
+        StopReason::EndTurn | StopReason::Error | StopReason::Interrupted
+    ) {
+        facts.push(format!("stopped by {}", wire_name(result.stop_reason)));
+    }
+    if !result.denied.is_empty() {
+        facts.push(format!("{} denied", result.denied.len()));
+    }
+    match (result.usage.total_tokens(), result.usage.cost_usd) {
+        (0, _) => {}
+        (tokens, Some(cost)) => facts.push(format!("{tokens} tokens, ${cost:.4}")),
+        (tokens, None) => facts.push(format!("{tokens} tokens")),
+    }
+    if result.sandbox.tier == "none" {
+        facts.push("no sandbox".to_owned());
+    }
+    facts.push(duration(result.duration_ms));
+    let verdict = stream.paint(console::verdict_style(result.verdict), result.verdict);
+    let trial = if result.trial > 1 { format!(" #{}", result.trial) } else { String::new() };
+    let mut line =
+        format!("{verdict} {}{trial} ({})", one_line(&result.task, 300), facts.join(", "));
+    let error = result.error.as_ref().and_then(|error| error.message.lines().next());
+    if let Some(why) = error.or(result.reason.as_deref()) {
+        let _ = write!(line, ": {}", one_line(why, 1000));
+    }
+    line
+}
+
+pub fn duration(ms: u64) -> String {
+    match ms {
+        0..1000 => format!("{ms} ms"),
+        1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
+        _ => humantime::format_duration(Duration::from_secs(ms / 1000)).to_string(),
+    }
+}

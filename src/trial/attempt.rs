@@ -1,0 +1,219 @@
+//! The steps of a trial: copy, setup, the agent, undoing tampering, the oracle.
+
+use std::path::PathBuf;
+
+use super::context::{Context, Phase, Turns};
+use super::recorder::Findings;
+use super::start::{Prepared, Site, check_requirements};
+use super::{open_workspace, read_project};
+use crate::agent::{Agent, Briefing, Meter, Nobody, Setting, Stage};
+use crate::config::Settings;
+use crate::model::Model;
+use crate::oracle::{self, Outcome};
+use crate::policy::Mode;
+use crate::record::{Event, Failure, FailureKind, Journal, StopReason};
+use crate::task::Task;
+use crate::workspace::{Baseline, Protection, Workspace};
+
+/// Who works on the workspace. `M` is where the agent's turns come from.
+pub(super) enum Actor<'a, M> {
+    Agent(M),
+    Edit(&'a dyn Fn(&Workspace) -> Result<(), Failure>),
+}
+
+pub(super) struct Attempt<'a> {
+    pub context: &'a Context,
+    pub prepared: &'a Prepared,
+    pub journal: &'a Journal<'a>,
+}
+
+impl Attempt<'_> {
+    /// What is found before a failure stays in `findings`.
+    pub async fn make(
+        &self,
+        actor: Actor<'_, &Turns>,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let (context, task) = (self.context, self.task());
+        context.check_interrupt()?;
+        self.prepared.digest()?;
+        let actor = match actor {
+            Actor::Agent(turns) => Actor::Agent(self.model(turns, findings)?),
+            Actor::Edit(edit) => Actor::Edit(edit),
+        };
+        let site = Site::new(context, task)?;
+        let outcome = self.make_at(&site, actor, findings).await;
+        if context.keep {
+            findings.workspace = site.keep();
+        }
+        outcome
+    }
+
+    fn model(&self, turns: &Turns, findings: &mut Findings) -> Result<Model, Failure> {
+        let (context, task) = (self.context, self.task());
+        let (model, cassette) = turns.model(task)?;
+        Meter::check_price(
+            &task.limits.resolve(&context.caps),
+            context.budget.as_ref(),
+            &model,
+            self.journal,
+        )?;
+        (findings.model, findings.replayed) = (Some(model.info()), cassette);
+        findings.record_to = context.record.then(|| task.location.folder.clone());
+        Ok(model)
+    }
+
+    async fn make_at(
+        &self,
+        site: &Site<'_>,
+        actor: Actor<'_, Model>,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let (context, task) = (self.context, self.task());
+        let protection = oracle::protection(task)?;
+        let set_up = self.prepared.start(site, self.journal).await;
+        findings.setup_log = set_up.log;
+        let start = set_up.start?;
+        let baseline = start.workspace.copy_to(&site.workspace)?;
+        site.fresh_home(start.home.as_ref())?;
+        let workspace = open_workspace(&site.workspace)?;
+        let project = read_project(&workspace)?;
+        let mut settings = project.settings.clone();
+        settings.merge(task.settings.clone());
+        settings.warnings.iter().for_each(|warning| self.journal.warn(warning));
+
+        let read_only = read_only(&settings, &protection);
+        let env = context.env(&settings.env, Phase::Agent);
+        let sandbox = site.sandbox(env.clone(), self.has_network(), &read_only).await?;
+        check_requirements(task, &sandbox).await?;
+        oracle::preflight(&task.oracle, &sandbox).await?;
+        let acted = match actor {
+            Actor::Edit(edit) => edit(&workspace).inspect(|()| {
+                self.journal.emit(0, Event::AgentStopped { stop_reason: StopReason::EndTurn });
+            }),
+            Actor::Agent(model) => {
+                let briefing = Briefing {
+                    attended: false,
+                    network: self.has_network() || !context.host.confines(),
+                    protected: baseline.protected_names(&protection),
+                    extra: task.system.as_deref(),
+                };
+                let setting = Setting {
+                    workspace: &workspace,
+                    sandbox: &sandbox,
+                    journal: self.journal,
+                    approver: &Nobody,
+                    project: &project,
+                    settings: &settings,
+                    mode: self.mode(),
+                    env: &env,
+                    briefing,
+                    test: task.test.as_deref(),
+                    command_timeout: task.limits.resolve(&context.caps).command,
+                    read_only: &read_only,
+                    session_id: &context.run_id,
+                };
+                self.drive(setting, model, findings).await
+            }
+        };
+        // An ERROR keeps its diff too, so the first failure waits until that is taken.
+        let stopped = sandbox.stop().await;
+        let settled = self.settle(&baseline, &workspace, &protection, findings);
+        acted.and(stopped).and(settled)?;
+
+        context.check_interrupt()?;
+        if let Some(hidden) = &task.hidden {
+            workspace.lay(hidden)?;
+        }
+        site.fresh_home(start.home.as_ref())?;
+        let sandbox = site
+            .sandbox(context.env(&settings.env, Phase::Oracle), self.has_network(), &[])
+            .await?;
+        findings.judge(&task.oracle, &workspace, sandbox, self.journal, &context.interrupt).await?;
+        self.check_fairness(findings)
+    }
+
+    async fn drive(
+        &self,
+        setting: Setting<'_>,
+        model: Model,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let (context, task) = (self.context, self.task());
+        let stage = Stage::open(setting).await?;
+        let mut agent = Agent::new(&stage, model);
+        let shown = agent.fingerprint(&task.prompt);
+        if let Some(warning) =
+            findings.replayed.as_ref().and_then(|cassette| cassette.staleness(&shown))
+        {
+            self.journal.warn(warning);
+        }
+        findings.shown = Some(shown);
+        let meter = Meter::start(
+            task.limits.resolve(&context.caps),
+            context.budget.as_ref(),
+            &context.interrupt,
+        );
+        agent.begin_session("startup");
+        let stop = agent.run(&task.prompt, &meter).await;
+        drop(agent);
+        stage.close().await;
+        stop.failure.map_or(Ok(()), Err)
+    }
+
+    fn settle(
+        &self,
+        baseline: &Baseline,
+        workspace: &Workspace,
+        protection: &Protection,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let settled = baseline.settle(workspace, protection)?;
+        let suspicions = oracle::suspicious_changes(self.task(), &settled.changed);
+        settled.warnings.iter().chain(&suspicions).for_each(|warning| self.journal.warn(warning));
+        (findings.files, findings.files_omitted) =
+            workspace.texts(self.task().report.as_ref().unwrap_or(&settled.changed));
+        findings.settled = Some(settled);
+        Ok(())
+    }
+
+    /// A FAIL without the network that the task asked for may not be the agent's.
+    fn check_fairness(&self, findings: &Findings) -> Result<(), Failure> {
+        if !self.task().network || !self.context.offline {
+            return Ok(());
+        }
+        let cause = "the task asks for the network, and --offline withheld it";
+        if let Some(Outcome::Fail(reason)) = findings.ruling.as_ref().map(|ruling| &ruling.outcome)
+        {
+            let message = format!("{reason}, which may not be the agent's fault: {cause}");
+            return Err(Failure::new(FailureKind::Task, message));
+        }
+        self.journal.warn(cause);
+        Ok(())
+    }
+
+    fn task(&self) -> &Task {
+        &self.prepared.task
+    }
+
+    fn has_network(&self) -> bool {
+        self.task().network && !self.context.offline
+    }
+
+    /// Unstated, the sandbox is the boundary, unless there is none or the task lists what it allows.
+    fn mode(&self) -> Mode {
+        let stated = &self.task().settings;
+        let guarded = stated.has_allow_list || !self.context.host.confines();
+        self.context.mode.or(stated.mode).unwrap_or(if guarded {
+            Mode::Default
+        } else {
+            Mode::BypassPermissions
+        })
+    }
+}
+
+/// Hooks run scripts from `.claude/` while the agent works, so putting it back afterwards is too late.
+fn read_only(settings: &Settings, protection: &Protection) -> Vec<PathBuf> {
+    let at_stake = !settings.hooks.is_empty() && protection.covers(".claude/settings.json");
+    at_stake.then(|| PathBuf::from(".claude")).into_iter().collect()
+}
