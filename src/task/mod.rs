@@ -1,29 +1,24 @@
 //! The manifest, validated once.
 
-use std::path::{Path, PathBuf};
+mod bounds;
+mod digest;
+mod discover;
+mod limits;
+mod load;
+mod manifest;
+mod sheet;
+mod values;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::discover::{Location, discover};
+pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
 use crate::config::Settings;
-use crate::problem::Problem;
-use crate::record::Failure;
 use crate::workspace::{Layer, Patterns, Source};
 
-/// A task folder that was found and not yet read.
-#[derive(Clone, Debug)]
-pub struct Location {
-    /// Relative, with `/`, and never with `..`: safe to join to a folder.
-    pub id: String,
-    /// As a command run from here would name it.
-    pub path: PathBuf,
-    /// Absolute and resolved, as is `root`.
-    pub folder: PathBuf,
-    pub root: PathBuf,
-}
-
-/// Finds the tasks at or below `paths`, sorted by id. None found, or two with one id, is an error.
-pub fn discover(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<Location>, Problem> {
-    todo!()
-}
+/// For setup and for the oracle, unless the manifest states another.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -31,6 +26,7 @@ pub struct Task {
     pub prompt: String,
     pub system: Option<String>,
     pub tags: Vec<String>,
+    /// Its `leave_out` holds the manifests and every file with answers, symlinks resolved.
     pub source: Source,
     pub requires: Vec<String>,
     pub setup: Option<Setup>,
@@ -49,17 +45,8 @@ pub struct Task {
     pub hidden: Option<Layer>,
     pub solution: Option<Layer>,
     pub cassette: Option<PathBuf>,
-}
-
-impl Task {
-    /// `allow_read` is `--allow-read`: where else the task's paths may lead.
-    pub fn load(location: &Location, allow_read: &[PathBuf]) -> Result<Self, Problem> {
-        todo!()
-    }
-    /// A digest of all that decides a verdict: manifests, prompt, settings, workspace, hidden files.
-    pub fn digest(&self) -> Result<String, Failure> {
-        todo!()
-    }
+    /// What `settings` was made from, in a form that is stable enough for the digest.
+    stated_settings: Vec<serde_json::Value>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,47 +67,20 @@ pub struct Oracle {
 }
 
 impl Oracle {
+    /// An oracle that judges by exit status alone.
     pub fn command(run: &str) -> Self {
-        todo!()
+        Self {
+            run: run.to_owned(),
+            timeout: DEFAULT_TIMEOUT,
+            output: None,
+            junit: None,
+            must_pass: Vec::new(),
+            error_exit: Vec::new(),
+        }
     }
 }
 
-/// Limits as a manifest or the command line states them.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct StatedLimits {
-    pub turns: Option<u32>,
-    pub time: Option<Duration>,
-    pub tokens: Option<u64>,
-    pub cost: Option<f64>,
-    pub command: Option<Duration>,
-    pub memory: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limits {
-    pub turns: u32,
-    pub time: Duration,
-    pub tokens: u64,
-    pub cost: f64,
-    /// Somebody asked for the cost cap, so an unknown price is an ERROR.
-    pub cost_is_stated: bool,
-    pub command: Duration,
-    pub memory: u64,
-}
-
-impl StatedLimits {
-    /// `caps`, from the command line, replace the defaults and cap what is stated here.
-    pub fn resolve(&self, caps: &StatedLimits) -> Limits {
-        todo!()
-    }
-}
-
-/// `90`, `90s` or `1m 30s`. Never zero, and never so long that adding it to a clock overflows.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    todo!()
-}
-
-/// A positive, finite amount, with or without `$`.
-pub fn parse_dollars(text: &str) -> Result<f64, String> {
-    todo!()
+/// The JSON Schema of a manifest.
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(manifest::Manifest)
 }

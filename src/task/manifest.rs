@@ -1,0 +1,150 @@
+//! A manifest as it is written. The comments on the keys are the descriptions in its JSON Schema.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{Command, Count, Dollars, Flag, List, Regex, Short, Size, Span, Status, Text};
+use crate::policy::Mode;
+
+/// A nano task. It needs `prompt` (or `prompt_file`) and `oracle`, which `extends` may supply.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "nano task")]
+pub struct Manifest {
+    /// The version of this format: 1.
+    pub version: Option<Count>,
+    /// A manifest to start from. Maps merge; rules, hooks, `protect` and `exclude` add up.
+    pub extends: Option<Text>,
+    /// What the agent is asked to do.
+    pub prompt: Option<Text>,
+    /// A file that holds the prompt.
+    pub prompt_file: Option<Text>,
+    /// Extra standing instructions for the model.
+    pub system: Option<Text>,
+    /// Labels for `--tag`.
+    pub tags: Option<List>,
+    /// The folder that the agent gets, or a commit of a local repository. Default: the task folder.
+    pub workspace: Option<Short<Commit>>,
+    /// Paths of the project root, as they are today, that replace the workspace's.
+    pub overlay: Option<List>,
+    /// Paths that are not copied, in gitignore syntax.
+    pub exclude: Option<List>,
+    /// Paths that are copied although git ignores them.
+    pub include: Option<List>,
+    /// Programs that must be on PATH in the sandbox.
+    pub requires: Option<List>,
+    /// A command that runs first, with the network on. What it leaves is the starting state.
+    pub setup: Option<Short<Setup>>,
+    /// Environment variables for every command.
+    pub env: Option<BTreeMap<String, Text>>,
+    /// Whether the agent and the oracle reach the network. Default: false.
+    pub network: Option<Flag>,
+    /// Lets commands use unix sockets in the landlock tier, which cannot confine them. Default: false.
+    pub unix_sockets: Option<Flag>,
+    /// Whether no other trial may run beside this one. Default: false.
+    pub serial: Option<Flag>,
+    /// The command that the agent's RunTests tool runs.
+    pub test: Option<Command>,
+    /// Which tool calls may run, in Claude Code's rule grammar.
+    pub permissions: Option<Permissions>,
+    /// Hooks, as in Claude Code's settings.json.
+    #[schemars(with = "Option<BTreeMap<String, serde_json::Value>>")]
+    pub hooks: Option<serde_json::Value>,
+    /// The command that decides the verdict. PASS is exit 0 and every stated condition.
+    pub oracle: Option<Short<Oracle>>,
+    /// Paths that are put back before the oracle, besides the defaults. "!pattern" lifts one.
+    pub protect: Option<List>,
+    /// If given, every change elsewhere is undone before the oracle.
+    pub writable: Option<List>,
+    /// Files whose text goes into the result. Default: the changed files.
+    pub report: Option<List>,
+    /// Replays the cassette when no model and no key is given. Default: false.
+    pub replay_without_key: Option<Flag>,
+    /// Bounds on one trial, its subagents included.
+    pub limits: Option<Limits>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commit {
+    /// The repository's folder.
+    pub git: Option<Text>,
+    /// A commit, tag or branch. Default: HEAD.
+    pub rev: Option<Text>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Setup {
+    /// The command.
+    pub run: Option<Command>,
+    /// Default: 10m.
+    pub timeout: Option<Span>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Permissions {
+    /// Default: `default` if there is an allow list, else `bypassPermissions`.
+    pub mode: Option<Mode>,
+    /// Calls that may run, such as "Bash(node *)".
+    pub allow: Option<List>,
+    /// Calls that never run.
+    pub deny: Option<List>,
+    /// Calls that need a person's approval, and so are denied in a run.
+    pub ask: Option<List>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Oracle {
+    /// The command.
+    pub run: Option<Command>,
+    /// Running out of it is a FAIL. Default: 10m.
+    pub timeout: Option<Span>,
+    /// A regular expression that the output must match. `^` and `$` match at each line.
+    pub output: Option<Regex>,
+    /// A path or glob of JUnit XML that the command writes: a test must have run, and none failed.
+    pub junit: Option<Text>,
+    /// Tests in the JUnit XML that must be there and pass.
+    pub must_pass: Option<List>,
+    /// Exit statuses by which the oracle says that it is itself broken: an ERROR.
+    pub error_exit: Option<List<Status>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    /// Replies of the model. Default: 50.
+    pub turns: Option<Count>,
+    /// The agent's time, less setup, queueing and waits between retries. Default: 15m.
+    pub time: Option<Span>,
+    /// Default: 5000000.
+    pub tokens: Option<Count>,
+    /// In dollars. Default: 2.00.
+    pub cost: Option<Dollars>,
+    /// The time for one command of the agent. Default: 2m.
+    pub command: Option<Span>,
+    /// Best effort. Default: 4GiB.
+    pub memory: Option<Size>,
+}
+
+impl From<Short<Setup>> for Setup {
+    fn from(short: Short<Self>) -> Self {
+        match short {
+            Short::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
+            Short::Full(setup) => setup,
+        }
+    }
+}
+
+impl From<Short<Oracle>> for Oracle {
+    fn from(short: Short<Self>) -> Self {
+        match short {
+            Short::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
+            Short::Full(oracle) => oracle,
+        }
+    }
+}

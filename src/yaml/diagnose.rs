@@ -1,0 +1,185 @@
+//! Turns the parser's words into the mistake that a person made, and its fix.
+
+use std::path::Path;
+
+use crate::problem::Problem;
+use crate::text;
+
+pub const TOO_DEEP: &str = "is nested deeper than the limit of 128 levels; flatten it";
+pub const ALIAS_BOMB: &str =
+    "its aliases (`*name`) expand to far more than the file holds; write the values out";
+pub const TAG: &str = "YAML reads a leading `!` as a tag and drops it; put the value in quotes";
+pub const SECOND_DOCUMENT: &str = "holds a second YAML document after `---`; keep one to a file";
+
+/// For a text that is not YAML, or that the first pass refused.
+pub fn syntax(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
+    let said = error.to_string();
+    let mut number = error.location().map(|at| at.line());
+    let line = |number: Option<usize>| source.lines().nth(number?.checked_sub(1)?);
+    let here = line(number).unwrap_or_default();
+    let column = error.location().map_or(0, |at| at.column().saturating_sub(1));
+    // The parser gives up late. Where it names the start of what it was reading, the fault is there.
+    let start = said.rsplit_once(", while ").and_then(|(_, context)| {
+        context.split_once(" at line ")?.1.split(' ').next()?.parse::<usize>().ok()
+    });
+    let indentation = &here[..here.len() - here.trim_start().len()];
+
+    let message = if said.contains(ALIAS_BOMB) || said.contains("repetition limit") {
+        number = None;
+        ALIAS_BOMB.to_owned()
+    } else if said.contains("recursion limit") {
+        TOO_DEEP.to_owned()
+    } else if [TAG, SECOND_DOCUMENT, "is stated twice"].iter().any(|own| said.contains(own)) {
+        without_position(&said).to_owned()
+    } else if indentation.contains('\t') {
+        "is indented with a tab, which YAML forbids; indent with spaces".to_owned()
+    } else if indentation.contains('\u{a0}') {
+        "is indented with a no-break space; indent with plain spaces".to_owned()
+    } else if said.contains("control characters are not allowed") {
+        number = source.lines().position(|line| line.contains(forbidden)).map(|index| index + 1);
+        "holds a control character; remove it, or write it as an escape in double quotes".to_owned()
+    } else if said.contains("while scanning a quoted scalar") {
+        number = start.or(number);
+        keyed(line(number), "a quote that opens here is never closed; close it")
+    } else if said.contains("while parsing a quoted scalar") {
+        keyed(Some(here), "a backslash starts an escape in double quotes; use single quotes")
+    } else if said.contains("could not find expected ':'") {
+        number = start.or(number);
+        "this line is neither `key: value` nor indented below a key; add `: `, or indent it".into()
+    } else if let Some(cause) = special_start(here, column, &said) {
+        keyed(Some(here), &cause)
+    } else if said.contains("mapping values are not allowed") {
+        let before: String = here.chars().take(column).collect();
+        if before.contains(": ") {
+            keyed(
+                Some(here),
+                "an unquoted `: ` starts a map; put the value in quotes, or below `|`",
+            )
+        } else {
+            "this key is indented below a value, or the line above lacks its `: `; line it up, \
+             or put text that holds `: ` below `|`"
+                .to_owned()
+        }
+    } else if said.contains("while parsing a flow") {
+        number = start.or(number);
+        let cause = "a `[` or `{` here is not closed, or an item in it needs quotes or a comma";
+        keyed(line(number), cause)
+    } else if said.contains("while parsing a block") {
+        "this line does not line up with the keys or items above it; check its indentation".into()
+    } else {
+        format!("is not valid YAML: {said}")
+    };
+    Problem::new(file, message).at_line(number)
+}
+
+fn forbidden(c: char) -> bool {
+    c.is_control() && !matches!(c, '\t' | '\r' | '\u{85}')
+}
+
+/// A value that begins with a character that means something to YAML.
+fn special_start(line: &str, column: usize, said: &str) -> Option<String> {
+    let value = line.split_once(": ").map_or(line, |(_, value)| value).trim_start();
+    let value = value.strip_prefix("- ").unwrap_or(value);
+    let first = if said.contains("unknown anchor") || said.contains("an alias") {
+        '*'
+    } else if said.contains(" tag") {
+        '!'
+    } else if said.contains("cannot start any token") {
+        line.chars().nth(column)?
+    } else {
+        value.chars().next()?
+    };
+    let past_start =
+        line.chars().take(column).map(char::len_utf8).sum::<usize>() > line.len() - value.len();
+    let meaning = match first {
+        '!' => return Some(TAG.to_owned()),
+        '*' => "an alias",
+        '&' => "an anchor",
+        '`' | '@' | '%' => "reserved",
+        '[' if past_start && !said.contains("flow") => "a list",
+        '{' if past_start && !said.contains("flow") => "a map",
+        '"' | '\'' if past_start => {
+            return Some(
+                "text follows the closing quote; quote the whole value, or put it below `|`".into(),
+            );
+        }
+        '|' | '>' if past_start => {
+            return Some(format!("text after `{first}` starts on the next line; move it there"));
+        }
+        _ => return None,
+    };
+    Some(format!("YAML reads a leading `{first}` as {meaning}; put the value in quotes"))
+}
+
+/// `message`, after the key that the line starts with.
+fn keyed(line: Option<&str>, message: &str) -> String {
+    let key = line.and_then(|line| line.trim_start_matches([' ', '-']).split_once(": "));
+    match key {
+        Some((key, _)) if key.chars().all(|c| c.is_alphanumeric() || c == '_') => {
+            format!("{key}: {message}")
+        }
+        _ => message.to_owned(),
+    }
+}
+
+/// For YAML that does not fit its type.
+pub fn content(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
+    let said = error.to_string();
+    let said = without_position(&said);
+    let number = error.location().map(|at| at.line());
+    let message = unknown(said, "unknown field `", "key")
+        .or_else(|| unknown(said, "unknown variant `", "value"))
+        .or_else(|| wrong_type(said, source.lines().nth(number?.checked_sub(1)?)?))
+        .unwrap_or_else(|| said.replace("missing field", "missing key"));
+    Problem::new(file, text::clip(&message, 1000)).at_line(number)
+}
+
+fn without_position(said: &str) -> &str {
+    match said.rsplit_once(" at line ") {
+        Some((message, position)) if position.split(' ').count() == 3 => message,
+        _ => said,
+    }
+}
+
+fn unknown(said: &str, marker: &str, noun: &str) -> Option<String> {
+    let (path, rest) = said.split_once(marker)?;
+    let (name, known) = rest.rsplit_once("`, expected ")?;
+    let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
+    let fix = if name == "<<" {
+        "merge keys are not read, so write the keys out".to_owned()
+    } else if name.contains(':') {
+        "put a space after the colon".to_owned()
+    } else if let Some(nearest) = text::nearest(name, known.iter().copied()) {
+        format!("did you mean `{nearest}`?")
+    } else {
+        format!("use one of {}", known.join(", "))
+    };
+    Some(format!("{path}unknown {noun} `{}`; {fix}", text::one_line(name, 60)))
+}
+
+fn wrong_type(said: &str, line: &str) -> Option<String> {
+    let (path, rest) = said.split_once("invalid type: ")?;
+    let (found, expected) = rest.rsplit_once(", expected ")?;
+    let wants_text = expected == "a string" || expected.starts_with("text");
+    let expected = match expected {
+        "a string" => "text",
+        "a sequence" => "a list",
+        _ if expected.starts_with("struct ") => "a map of `key: value` lines",
+        _ => expected,
+    };
+    let (found, fix) = match found {
+        "map" if wants_text && line.contains(": ") && !line.contains('{') => {
+            ("a map".into(), "; an unquoted `: ` starts a map, so put the text in quotes")
+        }
+        "map" if wants_text => ("a map".into(), "; put the text in quotes, or below `|`"),
+        "sequence" if wants_text => ("a list".into(), "; put the text in quotes, or below `|`"),
+        "map" => ("a map".into(), ""),
+        "sequence" => ("a list".into(), ""),
+        "unit value" => ("nothing".into(), ""),
+        _ if path.is_empty() && line.contains(':') && !line.contains(": ") => {
+            ("text".into(), "; put a space after each colon")
+        }
+        _ => (text::one_line(&found.replacen("string ", "the text ", 1), 80), ""),
+    };
+    Some(format!("{path}expected {expected}, found {found}{fix}"))
+}

@@ -1,0 +1,50 @@
+//! The one user of `serde_yaml`, which is archived.
+
+mod diagnose;
+mod locate;
+mod nesting;
+mod vet;
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, IgnoredAny};
+use serde_yaml::Deserializer;
+
+pub use self::locate::line_of;
+use crate::problem::Problem;
+
+/// Reads one document. Tags, repeated keys, alias bombs and deep nesting are refused before `T`
+/// sees any of it, and a mistake is named by its cause. `file` is for messages.
+pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, Problem> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if let Some(line) = nesting::too_deep(text) {
+        return Err(Problem::new(file, diagnose::TOO_DEEP).at_line(line));
+    }
+    vet(text).map_err(|error| diagnose::syntax(&error, text, file))?;
+    first_document(text)
+        .and_then(T::deserialize)
+        .map_err(|error| diagnose::content(&error, text, file))
+}
+
+pub fn render<T: Serialize>(value: &T) -> std::io::Result<String> {
+    serde_yaml::to_string(value).map_err(std::io::Error::other)
+}
+
+fn first_document(text: &str) -> Result<Deserializer<'_>, serde_yaml::Error> {
+    Deserializer::from_str(text).next().ok_or_else(|| serde_yaml::Error::custom("is empty"))
+}
+
+fn vet(text: &str) -> Result<(), serde_yaml::Error> {
+    let mut documents = Deserializer::from_str(text);
+    if let Some(first) = documents.next() {
+        vet::Vet::new(&vet::allowance(text)).deserialize(first)?;
+    }
+    // A closing `---` opens a document with nothing in it, which is no loss.
+    for later in documents {
+        if <Option<IgnoredAny> as serde::Deserialize>::deserialize(later)?.is_some() {
+            return Err(serde_yaml::Error::custom(diagnose::SECOND_DOCUMENT));
+        }
+    }
+    Ok(())
+}
