@@ -46,7 +46,8 @@ fn hash_tree(hash: &mut Sha256, top: &Path) -> io::Result<()> {
     let mut buffer = [0; 16 << 10];
     for entry in walkdir::WalkDir::new(top).sort_by_file_name() {
         let entry = entry?;
-        let (path, metadata) = (entry.path(), entry.metadata()?);
+        let path = entry.path();
+        let metadata = fs::symlink_metadata(path)?;
         hash.update(path.strip_prefix(top).unwrap_or(path).as_os_str().as_encoded_bytes());
         if metadata.is_symlink() {
             hash.update(b"\0link");
