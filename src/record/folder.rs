@@ -11,6 +11,11 @@ use super::SCHEMA_VERSION;
 use crate::problem::Problem;
 
 pub const RUN: &str = "run.json";
+/// Locked for as long as a run uses its folder.
+pub const LOCK: &str = "run.lock";
+pub const TRIALS: &str = "trials";
+/// The attempts that `--resume` has replaced.
+pub const EARLIER: &str = "earlier";
 pub const EVENTS: &str = "events.jsonl";
 pub const RESULT: &str = "result.json";
 pub const ATIF: &str = "trajectory.atif.json";
@@ -27,7 +32,7 @@ pub const OF_TRIAL: [&str; 8] =
 const RECORD_LIMIT: u64 = 1 << 30;
 
 pub fn trial(run: &Path, task_id: &str, trial: u32) -> PathBuf {
-    run.join("trials").join(task_id).join(trial.to_string())
+    run.join(TRIALS).join(task_id).join(trial.to_string())
 }
 
 /// Writes a file that appears whole or not at all. The error names it.

@@ -12,7 +12,7 @@ mod transcript;
 pub use event::{Event, EventLine, Observer};
 pub use journal::Journal;
 pub use result::*;
-pub use run::{PlannedTask, RunInfo, Shard};
+pub use run::{PlannedTask, RunInfo, Shard, billed};
 pub use transcript::{CallRecord, Compaction, Finish, Outcome, Turn, Usage};
 
 /// The version of every JSON format that nano writes.

@@ -1,8 +1,14 @@
 //! `run.json`: what a run set out to do, written before its first trial.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::result::{ModelInfo, SandboxInfo};
+use super::transcript::Usage;
+use super::{Event, folder};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,16 +26,23 @@ pub struct RunInfo {
     pub shard: Option<Shard>,
     /// The flags that a command needs to reproduce a trial, such as `--permission-mode plan`.
     pub flags: Vec<String>,
+    /// What was billed for the attempts that `--resume` replaced: killed, ERROR or out of date.
+    #[serde(default)]
+    pub earlier_usage: Usage,
     /// A planned trial without a result was never finished, and counts as an ERROR.
     pub tasks: Vec<PlannedTask>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PlannedTask {
     pub id: String,
     /// The task's folder, as a command run from the same place would name it.
     pub path: String,
     pub trials: u32,
+    /// A digest of the task's cassette, if the run replays it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cassette_hash: Option<String>,
 }
 
 /// Shard `index` of `total`, counted from 1.
@@ -37,4 +50,16 @@ pub struct PlannedTask {
 pub struct Shard {
     pub index: u32,
     pub total: u32,
+}
+
+/// What the attempt in a trial's folder was billed, by its events: all that a killed one leaves.
+pub fn billed(trial: &Path) -> Usage {
+    let mut total = Usage::default();
+    let Ok(events) = File::open(trial.join(folder::EVENTS)) else { return total };
+    for line in BufReader::new(events).split(b'\n').map_while(Result::ok) {
+        if let Ok(Event::Billed { usage }) = serde_json::from_slice(&line) {
+            total += usage;
+        }
+    }
+    total
 }

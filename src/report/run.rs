@@ -71,7 +71,7 @@ impl Run {
         Ok(run)
     }
 
-    fn add(&mut self, PlannedTask { id, path, trials: planned }: PlannedTask) {
+    fn add(&mut self, PlannedTask { id, path, trials: planned, .. }: PlannedTask) {
         let trials = Vec::with_capacity(planned as usize);
         let mut task = Task { id, path, hash: String::new(), tags: Vec::new(), trials };
         for number in 1..=planned {

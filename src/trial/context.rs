@@ -81,7 +81,9 @@ impl FromStr for PassedVariable {
             Some(("setup", name)) => (Some(Phase::Setup), name),
             Some(("oracle", name)) => (Some(Phase::Oracle), name),
             Some((scope, _)) => {
-                return Err(format!("{scope:?} is no scope; write NAME, setup:NAME or oracle:NAME"));
+                return Err(format!(
+                    "{scope:?} is no scope; write NAME, setup:NAME or oracle:NAME"
+                ));
             }
         };
         match std::env::var(name) {

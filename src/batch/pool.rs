@@ -1,0 +1,173 @@
+//! Runs jobs side by side, each on a thread of its own, and outlives those that panic or hang.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::record::{Failure, FailureKind};
+
+const STACK_SIZE: usize = 8 << 20;
+/// How often the pool looks for jobs that have hung.
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a job may take to wind up after an interrupt. Slurm and Kubernetes kill after 30 s.
+const WIND_UP: Duration = Duration::from_secs(15);
+
+/// Work that gives a `T`. The key stays on the calling thread, and comes back with the outcome.
+pub struct Job<K, T> {
+    pub key: K,
+    /// No other job runs beside this one.
+    pub serial: bool,
+    /// The job is given up when its [`Pulse`] has been still for this long.
+    pub patience: Duration,
+    pub work: Box<dyn FnOnce(&Pulse) -> T + Send>,
+}
+
+/// A job's sign of life.
+#[derive(Clone)]
+pub struct Pulse(Arc<Mutex<Instant>>);
+
+impl Pulse {
+    pub fn beat(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    fn still_for(&self) -> Duration {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+}
+
+/// Starts `jobs` in order, at most `width` at once, and draws each only when it has a place.
+///
+/// `finished` is called on this thread, once for each job that was started; `Err` is a panic or a
+/// hang. After `Break` or `interrupt` no more are started, and those that run are waited for.
+pub fn run<K, T: Send + 'static>(
+    jobs: impl IntoIterator<Item = Job<K, T>>,
+    width: usize,
+    interrupt: &CancellationToken,
+    finished: impl FnMut(K, Result<T, Failure>) -> ControlFlow<()>,
+) {
+    let (sender, outcomes) = mpsc::channel();
+    let mut pool = Pool {
+        running: BTreeMap::new(),
+        sender,
+        outcomes,
+        finished,
+        interrupt,
+        interrupted_at: None,
+        next_watch: Instant::now() + WATCH_INTERVAL,
+        stopped: false,
+    };
+    for (id, job) in jobs.into_iter().enumerate() {
+        if job.serial {
+            pool.wait_until_fewer_than(1);
+        }
+        if pool.stopped || interrupt.is_cancelled() {
+            break;
+        }
+        let room = if job.serial { 1 } else { width.max(1) };
+        pool.start(id, job);
+        pool.wait_until_fewer_than(room);
+    }
+    pool.wait_until_fewer_than(1);
+}
+
+/// Turns a panic into a failure, so that it spoils one result only.
+pub fn contain<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        internal(format_args!("nano panicked: {cause}"))
+    })
+}
+
+fn internal(what: std::fmt::Arguments<'_>) -> Failure {
+    Failure::new(FailureKind::Internal, format_args!("{what}. This is a bug; please report it"))
+}
+
+struct Running<K> {
+    key: K,
+    patience: Duration,
+    pulse: Pulse,
+}
+
+struct Pool<'a, K, T, F> {
+    running: BTreeMap<usize, Running<K>>,
+    sender: Sender<(usize, Result<T, Failure>)>,
+    outcomes: Receiver<(usize, Result<T, Failure>)>,
+    finished: F,
+    interrupt: &'a CancellationToken,
+    interrupted_at: Option<Instant>,
+    next_watch: Instant,
+    stopped: bool,
+}
+
+impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> Pool<'_, K, T, F> {
+    fn start(&mut self, id: usize, Job { key, patience, work, .. }: Job<K, T>) {
+        let pulse = Pulse(Arc::new(Mutex::new(Instant::now())));
+        self.running.insert(id, Running { key, patience, pulse: pulse.clone() });
+        let sender = self.sender.clone();
+        // Never joined: a thread cannot be killed, so one that hangs is left behind.
+        let spawned = thread::Builder::new()
+            .name("trial".to_owned())
+            .stack_size(STACK_SIZE)
+            .spawn(move || drop(sender.send((id, contain(|| work(&pulse))))));
+        if let Err(error) = spawned {
+            let message = format!("cannot start a thread: {error}; lower --jobs");
+            self.finish(id, Err(Failure::new(FailureKind::Io, message)));
+        }
+    }
+
+    /// Also takes every outcome that is ready, so that a stop is seen before the next start.
+    fn wait_until_fewer_than(&mut self, limit: usize) {
+        loop {
+            let outcome = self.outcomes.try_recv().ok();
+            if outcome.is_none() {
+                self.give_up_hung_jobs();
+                if self.running.len() < limit {
+                    return;
+                }
+            }
+            if let Some((id, outcome)) =
+                outcome.or_else(|| self.outcomes.recv_timeout(WATCH_INTERVAL).ok())
+            {
+                self.finish(id, outcome);
+            }
+        }
+    }
+
+    fn finish(&mut self, id: usize, outcome: Result<T, Failure>) {
+        if let Some(job) = self.running.remove(&id) {
+            self.stopped |= (self.finished)(job.key, outcome).is_break();
+        }
+    }
+
+    fn give_up_hung_jobs(&mut self) {
+        let now = Instant::now();
+        if now < self.next_watch {
+            return;
+        }
+        self.next_watch = now + WATCH_INTERVAL;
+        let overdue = self.interrupt.is_cancelled()
+            && now - *self.interrupted_at.get_or_insert(now) > WIND_UP;
+        let cause = |job: &Running<K>| {
+            if overdue {
+                let message = "interrupted, and given up when it did not stop in time";
+                return Some(Failure::new(FailureKind::Interrupted, message));
+            }
+            let patience = humantime::format_duration(job.patience);
+            (job.pulse.still_for() > job.patience)
+                .then(|| internal(format_args!("hung for {patience}, beyond all its limits")))
+        };
+        let hung: Vec<_> =
+            self.running.iter().filter_map(|(id, job)| Some((*id, cause(job)?))).collect();
+        for (id, failure) in hung {
+            self.finish(id, Err(failure));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a resumed run keeps, and what it has already spent.
+//!
+//! Nothing is deleted. An attempt that must be run again moves to `earlier/`, and totals are added
+//! up afresh from there each time, so a kill at any point can neither lose nor double them.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::record::{self, TrialResult, Usage, Verdict, folder};
+
+/// The stored result in a trial's folder, if it is a verdict on the agent under these settings.
+pub fn verdict_in(trial: &Path, settings_hash: &str) -> Option<TrialResult> {
+    let result: TrialResult = folder::read_json(&trial.join(folder::RESULT)).ok()?;
+    (result.verdict != Verdict::Error && result.settings_hash == settings_hash).then_some(result)
+}
+
+/// Where this sitting puts the attempts that it replaces.
+pub struct Shelf(PathBuf);
+
+impl Shelf {
+    pub fn next(run: &Path) -> Self {
+        let mut sitting = 1;
+        let path = |sitting: u32| run.join(folder::EARLIER).join(sitting.to_string());
+        while path(sitting).exists() {
+            sitting += 1;
+        }
+        Self(path(sitting))
+    }
+
+    /// Moves files only: a folder in `trials/a/1` belongs to the task `a/1`.
+    pub fn put(&self, trial: &Path, task_id: &str, number: u32) -> io::Result<()> {
+        let Ok(entries) = fs::read_dir(trial) else { return Ok(()) };
+        let mut names = Vec::new();
+        for entry in entries {
+            let entry = entry?;
+            if !entry.file_type()?.is_dir() {
+                names.push(entry.file_name());
+            }
+        }
+        if names.is_empty() {
+            return Ok(());
+        }
+        // The result goes first, so that it never stands for a folder that is half gone.
+        names.sort_by_key(|name| name != folder::RESULT);
+        let place = self.0.join(task_id).join(number.to_string());
+        fs::create_dir_all(&place)?;
+        names.iter().try_for_each(|name| fs::rename(trial.join(name), place.join(name)))
+    }
+}
+
+/// What all the replaced attempts were billed.
+pub fn earlier_usage(run: &Path) -> Usage {
+    let mut usage = Usage::default();
+    for entry in WalkDir::new(run.join(folder::EARLIER)).into_iter().flatten() {
+        if entry.file_name() == folder::EVENTS {
+            usage += entry.path().parent().map(record::billed).unwrap_or_default();
+        }
+    }
+    usage
+}

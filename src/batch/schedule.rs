@@ -1,0 +1,196 @@
+//! Carrying out a plan: the order of trials, and when to stop.
+
+use std::collections::HashMap;
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pool::{self, Job, Pulse};
+use super::suite::TASKS_KEPT;
+use super::{Entry, Plan};
+use crate::record::{EventLine, Failure, Journal, Observer, TrialResult, Verdict, folder};
+use crate::task::Task;
+use crate::trial::{self, Context, Prepared, Slot};
+
+/// For what no limit counts and no event marks: copying, and waiting out a rate limit.
+const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
+
+/// Sees the events of all trials, each on its trial's thread.
+pub type Watcher = Arc<dyn Observer + Send + Sync>;
+
+/// A trial that has its result.
+pub struct Finished<'a> {
+    pub entry: &'a Entry,
+    pub result: &'a TrialResult,
+    /// An earlier sitting ran it.
+    pub reused: bool,
+}
+
+/// Why a run stopped of its own accord.
+pub enum Stop {
+    FailFast,
+    /// Every other trial would have ended in this failure too.
+    Fatal(Failure),
+}
+
+/// The entry's index, and the trial's number.
+type Key = (usize, u32);
+
+/// Runs the plan's trials, and hands each result to `finished` on this thread. `Break` from there
+/// counts as a failure of that trial, for `--fail-fast`.
+pub fn run(
+    plan: &Plan,
+    context: &Arc<Context>,
+    watcher: &Watcher,
+    mut finished: impl FnMut(Finished<'_>) -> ControlFlow<()>,
+) -> Option<Stop> {
+    let entries = &plan.suite.entries;
+    for key in order(plan).filter(|key| plan.reused.contains(key)) {
+        // One that has vanished since the plan was made shows in the report as missing.
+        if let Ok(result) = folder::read_json(&trial_folder(plan, key).join(folder::RESULT)) {
+            let _ = finished(Finished { entry: &entries[key.0], result: &result, reused: true });
+        }
+    }
+    let mut dispatcher = Dispatcher { plan, context, watcher, shared: HashMap::new() };
+    let jobs = order(plan).filter(|key| !plan.reused.contains(key)).map(|key| dispatcher.job(key));
+    let mut stop = None;
+    pool::run(jobs, plan.options.jobs, &context.interrupt, |key, outcome| {
+        let result = outcome.unwrap_or_else(|failure| lost(plan, context, watcher, key, failure));
+        if let Some(failure) = result.error.as_ref().filter(|failure| failure.fatal) {
+            context.interrupt.cancel();
+            stop = Some(Stop::Fatal(failure.clone()));
+        }
+        let rejected =
+            finished(Finished { entry: &entries[key.0], result: &result, reused: false });
+        if plan.options.fail_fast && (rejected.is_break() || result.verdict != Verdict::Pass) {
+            stop.get_or_insert(Stop::FailFast);
+        }
+        if stop.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    stop
+}
+
+/// Repeat 1 of every task first, so that a run cut short still covers the suite. In each round,
+/// broken tasks lead, to be seen at once, and serial ones go last, to drain the pool only once.
+fn order(plan: &Plan) -> impl Iterator<Item = Key> {
+    let entries = &plan.suite.entries;
+    let mut round: Vec<usize> = (0..entries.len()).collect();
+    round.sort_by_key(|&index| (entries[index].problem.is_none(), entries[index].serial));
+    let rounds = entries.iter().map(|entry| plan.trials_of(entry)).max().unwrap_or(0);
+    (1..=rounds)
+        .flat_map(move |number| round.clone().into_iter().map(move |index| (index, number)))
+        .filter(|&(index, number)| number <= plan.trials_of(&entries[index]))
+}
+
+fn trial_folder(plan: &Plan, (index, number): Key) -> PathBuf {
+    folder::trial(plan.folder(), &plan.suite.entries[index].location.id, number)
+}
+
+/// The result of a trial whose thread panicked or hung, with all that its events had recorded.
+fn lost(
+    plan: &Plan,
+    context: &Context,
+    watcher: &Watcher,
+    key: Key,
+    failure: Failure,
+) -> TrialResult {
+    let folder = trial_folder(plan, key);
+    let events = folder.join(folder::EVENTS);
+    let recorded = Journal::read(&events).ok().zip(fs::read(&events).ok());
+    let slot = Slot { number: key.1, folder: &folder, turns: &plan.options.turns };
+    let location = &plan.suite.entries[key.0].location;
+    let ended = trial::fail(context, location, slot, &**watcher, failure);
+    let Some((so_far, mut log)) = recorded else { return ended };
+    let TrialResult { started_at, prompt, trajectory, denied, turns, transcript, usage, .. } =
+        so_far;
+    let result =
+        TrialResult { started_at, prompt, trajectory, denied, turns, transcript, usage, ..ended };
+    let closing = fs::read_to_string(&events).unwrap_or_default();
+    log.extend(closing.split_inclusive('\n').next_back().unwrap_or_default().bytes());
+    // If these fail, what stays is the same ERROR with less detail.
+    let _ = folder::write(&events, &log);
+    let _ = folder::write_json(&folder.join(folder::RESULT), &result);
+    result
+}
+
+struct Dispatcher<'a> {
+    plan: &'a Plan,
+    context: &'a Arc<Context>,
+    watcher: &'a Watcher,
+    /// By entry, until its last trial is handed out; the running trials hold it from then on.
+    shared: HashMap<usize, Arc<Prepared>>,
+}
+
+impl Dispatcher<'_> {
+    fn job(&mut self, key @ (index, number): Key) -> Job<Key, TrialResult> {
+        let entry = &self.plan.suite.entries[index];
+        let prepared = self.prepared(key);
+        let (context, watcher) = (Arc::clone(self.context), Arc::clone(self.watcher));
+        let (folder, turns) = (trial_folder(self.plan, key), self.plan.options.turns.clone());
+        let location = entry.location.clone();
+        let limits = prepared.as_ref().map(|prepared| all_limits(&prepared.task, &context));
+        Job {
+            key,
+            serial: entry.serial,
+            patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
+            work: Box::new(move |pulse| {
+                let slot = Slot { number, folder: &folder, turns: &turns };
+                let observer = Pulsing { pulse, watcher: &*watcher };
+                match prepared.and_then(|prepared| within_budget(&context).map(|()| prepared)) {
+                    Ok(prepared) => trial::run(&context, &prepared, slot, &observer),
+                    Err(failure) => trial::fail(&context, &location, slot, &observer, failure),
+                }
+            }),
+        }
+    }
+
+    fn prepared(&mut self, (index, number): Key) -> Result<Arc<Prepared>, Failure> {
+        let (plan, entry) = (self.plan, &self.plan.suite.entries[index]);
+        let prepared = match self.shared.remove(&index) {
+            Some(prepared) => prepared,
+            None => Arc::new(plan.prepare(entry)?),
+        };
+        let mut later = (number..=plan.trials_of(entry)).skip(1);
+        let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
+        // Without a setup, preparing again is cheap, and holding thousands of tasks is not.
+        if needed_again && (prepared.task.setup.is_some() || self.shared.len() < TASKS_KEPT) {
+            self.shared.insert(index, Arc::clone(&prepared));
+        }
+        Ok(prepared)
+    }
+}
+
+fn within_budget(context: &Context) -> Result<(), Failure> {
+    match &context.budget {
+        Some(budget) if budget.is_spent() => Err(budget.failure()),
+        _ => Ok(()),
+    }
+}
+
+/// The longest that a trial of this task may take by its own limits.
+pub fn all_limits(task: &Task, context: &Context) -> Duration {
+    let limits = task.limits.resolve(&context.caps);
+    let setup = task.setup.as_ref().map(|setup| setup.timeout).unwrap_or_default();
+    [limits.time, limits.command, task.oracle.timeout]
+        .into_iter()
+        .fold(setup, Duration::saturating_add)
+}
+
+/// Takes each event as a sign of life.
+struct Pulsing<'a> {
+    pulse: &'a Pulse,
+    watcher: &'a dyn Observer,
+}
+
+impl Observer for Pulsing<'_> {
+    fn event(&self, line: &EventLine) {
+        self.watcher.event(line);
+        self.pulse.beat();
+    }
+
+    fn text(&self, depth: usize, piece: &str) {
+        self.watcher.text(depth, piece);
+    }
+}

@@ -1,0 +1,153 @@
+//! The tasks that a command was asked to work on.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::{pool, shard};
+use crate::record::{Failure, FailureKind, Shard};
+use crate::task::{self, Location, Task};
+use crate::text;
+
+/// This many tasks stay loaded. Others are read again for their trials, so memory stays flat.
+pub(super) const TASKS_KEPT: usize = 128;
+
+#[derive(Default)]
+pub struct Selection {
+    pub paths: Vec<PathBuf>,
+    pub root: Option<PathBuf>,
+    /// Any of them, if there are any; and likewise `tags`.
+    pub filters: Vec<Filter>,
+    pub tags: Vec<String>,
+    pub skipped_tags: Vec<String>,
+}
+
+/// Text that an id holds, or a glob for its last parts.
+#[derive(Clone)]
+pub enum Filter {
+    Text(String),
+    Glob(GlobMatcher),
+}
+
+impl FromStr for Filter {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.contains(['*', '?', '[', '{']) {
+            return Ok(Self::Text(text.to_owned()));
+        }
+        let glob = GlobBuilder::new(&format!("**/{text}")).build();
+        Ok(Self::Glob(glob.map_err(|error| error.kind().to_string())?.compile_matcher()))
+    }
+}
+
+impl Filter {
+    fn matches(&self, id: &str) -> bool {
+        match self {
+            Self::Text(text) => id.contains(text),
+            Self::Glob(glob) => glob.is_match(id),
+        }
+    }
+}
+
+/// Sorted by id. A task that cannot be loaded is among them whatever its tags may be.
+pub struct Suite {
+    pub entries: Vec<Entry>,
+    /// A digest of the ids, before sharding.
+    pub hash: String,
+    pub shard: Option<Shard>,
+    allow_read: Vec<PathBuf>,
+}
+
+pub struct Entry {
+    pub location: Location,
+    /// Why the task cannot be loaded.
+    pub problem: Option<Box<Failure>>,
+    pub serial: bool,
+    pub replay_without_key: bool,
+    pub(super) cassette: Option<PathBuf>,
+    task: Option<Box<Task>>,
+}
+
+impl Suite {
+    /// Finds and validates the tasks. Selecting none is an error.
+    pub fn select(selection: &Selection, allow_read: &[PathBuf]) -> Result<Self, String> {
+        let mut locations = task::discover(&selection.paths, selection.root.as_deref())
+            .map_err(|problem| problem.to_string())?;
+        let example = locations.first().map(|first| first.id.clone()).unwrap_or_default();
+        let Selection { filters, tags, skipped_tags, .. } = selection;
+        locations.retain(|location| {
+            filters.is_empty() || filters.iter().any(|filter| filter.matches(&location.id))
+        });
+        if locations.is_empty() {
+            return Err(format!(
+                "no task matches --filter, which takes a part of an id such as {example}, or a glob"
+            ));
+        }
+        let mut entries = Vec::with_capacity(locations.len());
+        let mut unmet_tags: Vec<&String> = tags.iter().collect();
+        let mut nearest_tag = None;
+        for location in locations {
+            let task = load(&location, allow_read);
+            if let Ok(task) = &task {
+                unmet_tags.retain(|tag| !task.tags.contains(tag));
+                if let (None, Some(tag)) = (&nearest_tag, unmet_tags.first()) {
+                    let known = task.tags.iter().map(String::as_str);
+                    nearest_tag = text::nearest(tag, known).map(str::to_owned);
+                }
+                let has_any = |tags: &[String]| tags.iter().any(|tag| task.tags.contains(tag));
+                if has_any(skipped_tags) || !(tags.is_empty() || has_any(tags)) {
+                    continue;
+                }
+            }
+            entries.push(Entry::new(location, task, entries.len() < TASKS_KEPT));
+        }
+        if entries.is_empty() {
+            let hint = nearest_tag.filter(|_| unmet_tags.len() == tags.len());
+            let hint = hint.map(|tag| format!("; did you mean {tag}?")).unwrap_or_default();
+            return Err(format!("no task is left by --tag and --skip-tag{hint}"));
+        }
+        let hash = super::digest(entries.iter().map(|entry| &entry.location.id));
+        Ok(Self { entries, hash, shard: None, allow_read: allow_read.to_vec() })
+    }
+
+    /// Keeps one shard's tasks, which may be none.
+    pub fn keep_shard(&mut self, shard: Shard) {
+        let ids = self.entries.iter().map(|entry| entry.location.id.as_str());
+        let mut assigned = shard::assign(ids, shard.total).into_iter();
+        self.entries.retain(|_| assigned.next() == Some(shard.index));
+        self.shard = Some(shard);
+    }
+
+    /// The task of one of the entries.
+    pub fn load(&self, entry: &Entry) -> Result<Task, Failure> {
+        match (&entry.task, &entry.problem) {
+            (Some(task), _) => Ok(Task::clone(task)),
+            (_, Some(problem)) => Err(Failure::clone(problem)),
+            _ => load(&entry.location, &self.allow_read),
+        }
+    }
+}
+
+impl Entry {
+    fn new(location: Location, task: Result<Task, Failure>, keep: bool) -> Self {
+        let (task, problem) = match task {
+            Ok(task) => (Some(task), None),
+            Err(failure) => (None, Some(Box::new(failure))),
+        };
+        Self {
+            location,
+            problem,
+            serial: task.as_ref().is_some_and(|task| task.serial),
+            replay_without_key: task.as_ref().is_some_and(|task| task.replay_without_key),
+            cassette: task.as_ref().and_then(|task| task.cassette.clone()),
+            task: task.filter(|_| keep).map(Box::new),
+        }
+    }
+}
+
+fn load(location: &Location, allow_read: &[PathBuf]) -> Result<Task, Failure> {
+    pool::contain(|| Task::load(location, allow_read))?
+        .map_err(|problem| Failure::new(FailureKind::Task, problem))
+}

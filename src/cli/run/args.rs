@@ -1,0 +1,156 @@
+//! The flags of `nano run`.
+
+use std::path::PathBuf;
+
+use clap::parser::ValueSource;
+use clap::{Args as _, Command};
+
+use crate::batch::shard;
+use crate::cli::flags::{LimitFlags, SandboxFlags, SelectionFlags};
+use crate::cli::gates;
+use crate::model;
+use crate::policy::Mode;
+use crate::record::Shard;
+use crate::task;
+
+const AFTER_HELP: &str = "\
+Examples:
+  nano run tasks/convert-bug                      one task, with its trajectory
+  nano run tasks --replay --expect                no key: replay, and compare with expected.json
+  nano run tasks --repeat 3 --budget 5 --out run  a live suite, for $5
+  nano run tasks --repeat 3 --out run --resume    only what is missing, changed or an ERROR
+  nano run tasks --shard 2/4 --out shard-2        a quarter of it; merge with `nano report`
+
+Exit status:
+  0 all passed, 1 FAIL, 2 ERROR or bad usage, 130 after SIGINT, 143 after SIGTERM";
+
+const TURNS: &str = "Record and replay";
+const SUITE: &str = "Many trials";
+const OUTPUT: &str = "Output";
+
+/// Run tasks, and report PASS, FAIL or ERROR for each trial
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// Task folders, or folders to search for tasks
+    #[arg(value_name = "PATH", required_unless_present = "expect")]
+    pub paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub selection: SelectionFlags,
+    /// Print the ids of the chosen tasks, and run nothing
+    #[arg(long, conflicts_with = "events")]
+    pub list: bool,
+    /// Only part M of N, from 1; auto reads Slurm's, GitLab's or Kubernetes' variables
+    #[arg(long, value_name = "M/N|auto", value_parser = shard::parse)]
+    pub shard: Option<Shard>,
+
+    #[command(flatten, next_help_heading = "Model")]
+    pub model: model::Options,
+
+    /// Take the model's turns from each task's cassette; all else runs for real
+    #[arg(long, help_heading = TURNS)]
+    pub replay: bool,
+    /// Replay this cassette, such as that of a trial from CI, in one task
+    #[arg(long, value_name = "FILE", help_heading = TURNS)]
+    pub cassette: Option<PathBuf>,
+    /// Store the cassette of a trial that passes in its task's folder
+    #[arg(long, conflicts_with = "replay", help_heading = TURNS)]
+    pub record: bool,
+
+    #[command(flatten)]
+    pub sandbox: SandboxFlags,
+    /// Overrides each task's mode
+    #[arg(long, value_name = "MODE")]
+    pub permission_mode: Option<Mode>,
+
+    #[command(flatten)]
+    pub limits: LimitFlags,
+
+    /// Trials at once [default: the CPU count for a replay, more for a live model]
+    #[arg(short, long, value_name = "N", help_heading = SUITE)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub jobs: Option<u16>,
+    /// Trials of each task; a replay runs once
+    #[arg(long, value_name = "N", default_value = "1", help_heading = SUITE)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub repeat: u32,
+    /// Start no more trials after one that does not pass
+    #[arg(long, help_heading = SUITE)]
+    pub fail_fast: bool,
+    /// What the whole run may cost; trials that it cuts are ERRORs
+    #[arg(long, value_name = "DOLLARS", value_parser = task::parse_dollars, help_heading = SUITE)]
+    pub budget: Option<f64>,
+    /// Go on with the run in --out: only trials that are missing, changed or an ERROR
+    #[arg(long, requires = "out", help_heading = SUITE)]
+    pub resume: bool,
+
+    /// The run's folder, new or empty [default: .nano/runs/ID]
+    #[arg(long, value_name = "DIR", help_heading = OUTPUT)]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+    /// Keep each trial's workspace, and print its path
+    #[arg(long, help_heading = OUTPUT)]
+    pub keep: bool,
+
+    #[command(flatten, next_help_heading = "Gates")]
+    pub gates: gates::Args,
+    /// Compare the result with FILE; without FILE, each task's with its own expected.json
+    #[arg(long, value_name = "FILE", help_heading = "Gates")]
+    pub expect: Option<Option<PathBuf>>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(multiple = false)]
+pub struct Format {
+    /// Print one result a trial, one a line, and nothing else on stdout
+    #[arg(long, help_heading = OUTPUT)]
+    pub json: bool,
+    /// Print each event as it happens, one a line, and nothing else on stdout
+    #[arg(long, help_heading = OUTPUT)]
+    pub events: bool,
+}
+
+impl Args {
+    /// In `--expect tasks/` the folder is a PATH: a golden file is never a folder.
+    pub fn settle_paths(&mut self) -> Result<(), &'static str> {
+        if let Some(file) = &mut self.expect {
+            self.paths.extend(file.take_if(|file| file.is_dir()));
+        }
+        if self.paths.is_empty() {
+            return Err("name a task folder, or a folder of tasks: nano run PATH --expect [FILE]");
+        }
+        Ok(())
+    }
+}
+
+/// The flags, as typed, that another command needs to reproduce a trial of this one.
+pub fn reproducing_flags(live: bool) -> Vec<String> {
+    let mut groups = LimitFlags::augment_args(SandboxFlags::augment_args(Command::new("run")));
+    if live {
+        groups = model::Options::augment_args(groups);
+    }
+    let mut command = Args::augment_args(Command::new("run"));
+    let Ok(matches) = command.try_get_matches_from_mut(std::env::args_os().skip(1)) else {
+        return Vec::new();
+    };
+    let mut words = Vec::new();
+    for arg in command.get_arguments() {
+        let id = arg.get_id().as_str();
+        let matters = ["root", "permission_mode"].contains(&id)
+            || groups.get_arguments().any(|member| member.get_id() == id);
+        let stated = matches.value_source(id).is_some_and(|by| by != ValueSource::DefaultValue);
+        let Some(long) = arg.get_long().filter(|_| matters && stated) else { continue };
+        for value in matches.get_raw(id).into_iter().flatten() {
+            let value = value.to_string_lossy();
+            // A URL can carry a password or a token.
+            if value.contains("://") && value.contains(['@', '?']) {
+                continue;
+            }
+            words.push(format!("--{long}"));
+            words.extend(arg.get_action().takes_values().then(|| value.into_owned()));
+        }
+    }
+    words
+}

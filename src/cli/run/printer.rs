@@ -1,0 +1,139 @@
+//! What a run prints while it goes.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+
+use super::args::Format;
+use super::progress::Progress;
+use crate::batch::Plan;
+use crate::cli::console::{self, Stream};
+use crate::cli::trajectory::{self, Trajectory};
+use crate::record::{Event, EventLine, Observer, TrialResult, Verdict};
+use crate::text;
+
+/// How many distinct warnings a suite prints. Every one is in its trial's result.
+const WARNINGS_SHOWN: usize = 50;
+
+pub struct Printer {
+    /// Where text for people goes: stderr, if stdout is for JSON.
+    pub text: Stream,
+    format: Format,
+    view: View,
+    warned: Mutex<HashSet<String>>,
+}
+
+enum View {
+    /// The only trial, call by call.
+    Trajectory(Trajectory),
+    /// A line a trial.
+    Lines,
+    /// A line for each trial that does not pass, above a bar.
+    Bar(Progress),
+}
+
+impl Printer {
+    pub fn new(format: Format, plan: &Plan) -> Self {
+        let text = if format.json || format.events { Stream::Err } else { Stream::Out };
+        let can_draw = Stream::Err.is_terminal()
+            && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+            // Some CI systems give a job a terminal, and keep every frame in the log.
+            && std::env::var_os("CI").is_none()
+            && text.is_terminal()
+            && !(text == Stream::Err && Stream::Out.is_terminal());
+        let view = match plan.trials() {
+            1 => View::Trajectory(Trajectory::new(text)),
+            2.. if can_draw => View::Bar(Progress::new(plan.trials(), plan.reused(), plan.spent)),
+            _ => View::Lines,
+        };
+        Self { text, format, view, warned: Mutex::default() }
+    }
+
+    pub fn result(&self, result: &TrialResult, reused: bool) {
+        if self.format.json {
+            json_line(result);
+        }
+        match &self.view {
+            View::Trajectory(_) => {
+                // The verdict has the cause too, but a script that keeps stdout would hide it.
+                if let Some(error) = &result.error
+                    && self.text == Stream::Out
+                    && !Stream::Out.is_terminal()
+                {
+                    console::error(error);
+                }
+                self.text.line(trajectory::verdict(self.text, result).trim_end());
+            }
+            View::Lines if reused => {}
+            View::Lines => self.line(result),
+            View::Bar(progress) => {
+                progress.count(result.verdict);
+                if !reused && (result.verdict != Verdict::Pass || result.workspace.is_some()) {
+                    progress.above(|| self.line(result));
+                }
+            }
+        }
+    }
+
+    pub fn mismatch(&self, mismatch: &str) {
+        let label = Stream::Err.paint(console::BAD, "mismatch:");
+        self.aside(|| Stream::Err.line(format_args!("{label} {}", text::harmless(mismatch))));
+    }
+
+    /// Prints without tearing the bar.
+    fn aside(&self, print: impl FnOnce()) {
+        match &self.view {
+            View::Bar(progress) => progress.above(print),
+            _ => print(),
+        }
+    }
+
+    pub fn close(&self) {
+        if let View::Bar(progress) = &self.view {
+            progress.clear();
+        }
+    }
+
+    fn line(&self, result: &TrialResult) {
+        self.text.line(trajectory::verdict_line(self.text, result).trim_end());
+        if let Some(path) = &result.workspace {
+            self.text.line(format_args!("  workspace kept in {}", text::harmless(path)));
+        }
+    }
+
+    /// Tasks that share a mistake get one warning between them.
+    fn warn_once(&self, task: &str, message: &str) {
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned.len() < WARNINGS_SHOWN && warned.insert(message.to_owned()) {
+            self.aside(|| console::warning(format_args!("{task}: {message}")));
+        }
+    }
+}
+
+impl Observer for Printer {
+    fn event(&self, line: &EventLine) {
+        if self.format.events {
+            json_line(line);
+        }
+        match (&self.view, &line.event) {
+            (View::Trajectory(trajectory), _) => trajectory.event(line),
+            (_, Event::Warning { message }) => self.warn_once(&line.task, message),
+            (_, Event::Retry { cause, .. }) => {
+                self.warn_once(&line.task, &format!("retrying: {}", text::one_line(cause, 200)));
+            }
+            (View::Bar(progress), event) => progress.event(event),
+            (View::Lines, _) => {}
+        }
+    }
+}
+
+/// A CI runner obeys `##[` anywhere in a line. Outside a string JSON has no `#`, so this is safe.
+pub fn json_line(value: &impl Serialize) {
+    match serde_json::to_string(value) {
+        Ok(json) => {
+            Stream::Out.line(json.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso["))
+        }
+        Err(error) => console::error(format_args!("cannot print JSON: {error}")),
+    }
+}

@@ -1,0 +1,50 @@
+//! Where a run's turns come from: a live model, or cassettes.
+
+use std::sync::Arc;
+
+use super::args::Args;
+use crate::batch::{self, Suite};
+use crate::cli::console;
+use crate::cli::exit::Outcome;
+use crate::model::{self, Cassette, Client, Model};
+use crate::text;
+use crate::trial::Turns;
+
+/// Also gives a text that differs whenever the turns may, for `--resume`.
+///
+/// `suite` is not yet sharded, so that all shards choose alike.
+pub fn choose(args: &Args, suite: &Suite) -> Outcome<(Turns, String)> {
+    if let Some(path) = &args.cassette {
+        if suite.entries.len() > 1 {
+            let tasks = text::count(suite.entries.len(), "task");
+            return Err(format!(
+                "--cassette holds the turns of one task, and {tasks} are chosen; \
+                 name one, or use --replay for each task's own cassette"
+            )
+            .into());
+        }
+        let cassette = Arc::new(Cassette::load(path)?);
+        return Ok((Turns::Cassette(cassette), batch::file_digest(path)?));
+    }
+    let sound = || suite.entries.iter().filter(|entry| entry.problem.is_none());
+    let keyless = !args.record
+        && model::nothing_configured(&args.model)
+        && sound().all(|entry| entry.replay_without_key);
+    if args.replay || keyless {
+        return Ok((Turns::Replay, "replay".to_owned()));
+    }
+    let client = Client::new(&args.model).inspect_err(|_| {
+        // No result will tell of these, and they need mending too.
+        suite.entries.iter().filter_map(|entry| entry.problem.as_ref()).for_each(console::error);
+    })?;
+    if args.budget.is_some() && !Model::Live(Arc::clone(&client)).has_price() {
+        let id = client.info().id;
+        return Err(format!(
+            "--budget cannot be kept, since the price of {id} is unknown; \
+             state it with --price IN,OUT, in dollars a million tokens"
+        )
+        .into());
+    }
+    let identity = client.identity();
+    Ok((Turns::Live(client), identity))
+}
