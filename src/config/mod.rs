@@ -1,58 +1,35 @@
 //! Claude Code's configuration files, parsed once into values.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+mod agents;
+mod files;
+mod front_matter;
+mod hooks;
+mod instructions;
+mod json;
+mod matcher;
+mod notes;
+mod servers;
+mod settings;
+mod skills;
 
-use crate::policy::{Mode, Rules};
+pub use agents::AgentType;
+pub use hooks::{Handler, HookEvent, HookSet};
+pub use instructions::Scoped;
+pub use servers::{Server, Transport};
+pub use settings::Settings;
+pub use skills::Skill;
+
 use crate::problem::Problem;
-
-/// Permissions, hooks and environment from any number of files.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    /// Only a manifest and a task's `settings.json` state one.
-    pub mode: Option<Mode>,
-    /// Whether a manifest or a task's `settings.json` has an allow list.
-    pub has_allow_list: bool,
-    pub rules: Rules,
-    pub hooks: HookSet,
-    pub env: BTreeMap<String, String>,
-    pub warnings: Vec<String>,
-}
-
-impl Settings {
-    /// Reads a task's own `settings.json`. `name` is what denials and warnings call it.
-    pub fn of_task(path: &Path, name: &str) -> Result<Self, Problem> {
-        todo!()
-    }
-    /// Rules and hooks add up; `stronger` wins on the mode and on each variable.
-    pub fn merge(&mut self, stronger: Settings) {
-        todo!()
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct HookSet {}
-
-impl HookSet {
-    /// Parses a manifest's `hooks`, where an unknown event or key is an error. Also gives warnings.
-    pub fn of_manifest(
-        hooks: &serde_json::Value,
-        name: &str,
-    ) -> Result<(Self, Vec<String>), String> {
-        todo!()
-    }
-    pub fn is_empty(&self) -> bool {
-        todo!()
-    }
-}
+use files::Files;
 
 /// All that a workspace configures, read once from its starting state.
 #[derive(Clone, Debug, Default)]
 pub struct Project {
-    /// Its `warnings` hold those of every file.
+    /// The task's settings over the workspace's. Its `warnings` hold those of every file.
     pub settings: Settings,
     /// `NANO.md`, `CLAUDE.md` or `AGENTS.md`, and rules, ready to show; empty if there are none.
     pub instructions: String,
+    scoped: Vec<Scoped>,
     pub servers: Vec<Server>,
     pub skills: Vec<Skill>,
     /// Empty if the workspace defines none; `general-purpose` is not listed.
@@ -60,29 +37,21 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn read(workspace: &cap_std::fs::Dir) -> Result<Self, Problem> {
-        todo!()
+    /// `task` holds the settings of the manifest and of the task's own `settings.json`.
+    pub fn read(workspace: &cap_std::fs::Dir, task: &Settings) -> Result<Self, Problem> {
+        let mut files = Files::new(workspace);
+        let mut settings = Settings::of_workspace(&mut files, task)?;
+        let switches = &settings.switches;
+        let (instructions, scoped) = instructions::read(&mut files, &switches.instructions_off)?;
+        let servers = servers::read(&mut files, &switches.servers_off)?;
+        let skills = skills::read(&mut files, switches)?;
+        let agents = agents::read(&mut files, &skills)?;
+        settings.warnings.extend(files.into_warnings());
+        Ok(Self { settings, instructions, scoped, servers, skills, agents })
     }
-}
 
-#[derive(Clone, Debug)]
-pub struct Server {}
-
-#[derive(Clone, Debug)]
-pub struct Skill {}
-
-/// A subagent from `.claude/agents/`.
-#[derive(Clone, Debug)]
-pub struct AgentType {
-    pub name: String,
-    pub description: String,
-    /// Its system prompt, with the skills that it preloads.
-    pub prompt: String,
-    pub max_turns: Option<u32>,
-}
-
-impl AgentType {
-    pub fn may_use(&self, tool: &str) -> bool {
-        todo!()
+    /// The rules whose `paths` cover this path of the workspace, to show once it is read or changed.
+    pub fn instructions_for(&self, path: &str) -> Vec<&Scoped> {
+        self.scoped.iter().filter(|rule| rule.covers(path)).collect()
     }
 }

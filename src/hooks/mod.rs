@@ -1,14 +1,26 @@
 //! Command hooks, run in the sandbox.
 
+mod input;
+mod reply;
+mod transcript;
+
+use std::fs::File;
+
+use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::HookSet;
+use crate::config::{Handler, HookEvent, HookSet};
 use crate::message::ToolOutput;
 use crate::policy::{Call, Mode};
 use crate::record::{Failure, Journal};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Command, Output, Program, Sandbox, WORKSPACE};
+use crate::text;
 use crate::workspace::{Guard, Workspace};
+
+const MOST_AT_ONCE: usize = 16;
+/// What a hook may print, beyond the input that it may hand back.
+const OUTPUT_LIMIT: usize = 1 << 20;
 
 /// Warnings go straight to the journal.
 pub struct Hooks<'a> {
@@ -82,10 +94,102 @@ impl Hooks<'_> {
         occasion: Occasion<'_>,
         caller: Caller<'_>,
     ) -> Result<Response, Failure> {
-        todo!()
+        let mut response = Response::default();
+        let handlers = self.handlers_for(&occasion, caller);
+        if handlers.is_empty() {
+            return Ok(response);
+        }
+        if let Err(failure) = self.restore_scripts() {
+            // What is there now may be the agent's, so it does not run, and no guarded call does.
+            let why = format!("hooks cannot run, since .claude/ cannot be put back: {failure}");
+            self.journal.warn(&why);
+            response.block = matches!(occasion, Occasion::PreToolUse { .. }).then_some(why);
+            return Ok(response);
+        }
+        let stdin = input::for_hooks(self, &occasion, caller)?.to_string() + "\n";
+        let runs = handlers.iter().map(|&(number, it)| self.run(number, it, &stdin, caller));
+        // In the order of the files, not of finishing, so that a replay decides alike.
+        let outputs: Vec<_> = stream::iter(runs).buffered(MOST_AT_ONCE).collect().await;
+        for ((_, handler), output) in handlers.iter().zip(outputs) {
+            reply::add(&mut response, handler, &output?, self.journal);
+        }
+        Ok(response)
     }
+
     /// The file of `export` lines that SessionStart hooks may write and Bash calls load, if any.
     pub fn env_file(&self) -> Option<String> {
-        todo!()
+        // Each hook has a file of its own, since they run side by side and may write with `>`.
+        let mut loader = String::new();
+        for (number, _) in self.set.on(HookEvent::SessionStart) {
+            let path = format!("{}/{}", self.sandbox.tmp().1, env_file_name(number));
+            let path = shlex::try_quote(&path).ok()?;
+            loader += &format!("if [ -f {path} ]; then . {path}; fi\n");
+        }
+        if loader.is_empty() {
+            return None;
+        }
+        let published = self.sandbox.publish("hook-env.sh", loader.as_bytes());
+        published.map_err(|why| self.journal.warn(format!("CLAUDE_ENV_FILE is lost: {why}"))).ok()
     }
+
+    fn handlers_for(&self, occasion: &Occasion<'_>, caller: Caller<'_>) -> Vec<(usize, &Handler)> {
+        let (event, subject) = occasion.event_and_subject(caller);
+        let mut chosen: Vec<(usize, &Handler)> = Vec::new();
+        for (number, handler) in self.set.on(event) {
+            if handler.applies(subject, occasion.call())
+                && !chosen.iter().any(|(_, earlier)| handler.repeats(earlier))
+            {
+                chosen.push((number, handler));
+            }
+        }
+        chosen
+    }
+
+    fn restore_scripts(&self) -> Result<(), Failure> {
+        let Some(guard) = self.guard else { return Ok(()) };
+        let restored = guard.put_back(self.workspace)?;
+        if !restored.is_empty() {
+            let paths = text::one_line(&restored.join(", "), 200);
+            self.journal.warn(format!("put back before a hook ran: {paths}"));
+        }
+        Ok(())
+    }
+
+    async fn run(
+        &self,
+        number: usize,
+        handler: &Handler,
+        stdin: &str,
+        caller: Caller<'_>,
+    ) -> Result<Output, Failure> {
+        let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", WORKSPACE);
+        let exec = handler
+            .args
+            .as_ref()
+            .map(|args| (expand(&handler.command), args.iter().map(expand).collect::<Vec<_>>()));
+        let program = match &exec {
+            Some((program, args)) => Program::Exec(program, args),
+            None => Program::Shell(&handler.command),
+        };
+        let mut env = vec![("CLAUDE_PROJECT_DIR".to_owned(), WORKSPACE.to_owned())];
+        if handler.event == HookEvent::SessionStart {
+            let ((on_host, inside), name) = (self.sandbox.tmp(), env_file_name(number));
+            // This follows no link that the agent left there, and a hook's `>>` makes it anyway.
+            let _ = File::create_new(on_host.join(&name));
+            env.push(("CLAUDE_ENV_FILE".to_owned(), format!("{inside}/{name}")));
+        }
+        let command = Command {
+            env,
+            stdin: Some(stdin.as_bytes()),
+            split_stderr: true,
+            keep: OUTPUT_LIMIT + 4 * stdin.len(),
+            cancel: Some(caller.cancel),
+            ..Command::new(program, handler.timeout)
+        };
+        self.sandbox.run(command).await
+    }
+}
+
+fn env_file_name(handler: usize) -> String {
+    format!("hook-env-{handler}.sh")
 }

@@ -1,18 +1,55 @@
-//! MCP servers and their tools.
+//! MCP servers and their tools. Only `connection` knows `rmcp`.
+
+mod connection;
+mod names;
+mod plan;
+mod result;
+mod schema;
+mod stderr;
 
 use std::collections::BTreeMap;
 
+use futures_util::future::{join_all, try_join_all};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Server;
 use crate::message::{ToolOutput, ToolSpec};
-use crate::record::{Failure, Journal};
+use crate::record::{Failure, FailureKind, Journal};
 use crate::sandbox::Sandbox;
+use crate::text;
+use connection::Connection;
+use plan::Plan;
 
-pub struct Servers {}
+const LONGEST_DESCRIPTION: usize = 2048;
+
+#[derive(Default)]
+pub struct Servers {
+    connections: Vec<Connection>,
+    tools: Vec<Tool>,
+    result_limit: usize,
+}
+
+struct Tool {
+    spec: ToolSpec,
+    connection: usize,
+    /// What its server calls it.
+    own_name: String,
+}
 
 impl Servers {
+    /// All that can be found wrong without starting anything. Gives the warnings.
+    pub fn check(
+        servers: &[Server],
+        env: &BTreeMap<String, String>,
+        network: bool,
+    ) -> Result<Vec<String>, Failure> {
+        if servers.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(Plan::new(servers, env, network)?.warnings)
+    }
+
     /// `env` is all that `${VAR}` can see. Costs nothing when there is no server.
     pub async fn start(
         servers: &[Server],
@@ -21,15 +58,81 @@ impl Servers {
         network: bool,
         journal: &Journal<'_>,
     ) -> Result<Self, Failure> {
-        todo!()
+        if servers.is_empty() {
+            return Ok(Self::default());
+        }
+        let plan = Plan::new(servers, env, network)?;
+        plan.warnings.iter().for_each(|warning| journal.warn(warning));
+        let opening = plan.servers.iter().map(|server| Connection::open(server, &plan, sandbox));
+        let (connections, listings): (Vec<_>, Vec<_>) =
+            try_join_all(opening).await?.into_iter().unzip();
+
+        let mut tools = Vec::new();
+        for (connection, listing) in listings.into_iter().enumerate() {
+            let server = &servers[connection].name;
+            for tool in listing {
+                let own_name = tool.name;
+                match schema::for_models(tool.input_schema) {
+                    Ok(input_schema) => {
+                        let end = tool.description.floor_char_boundary(LONGEST_DESCRIPTION);
+                        let description = tool.description[..end].to_owned();
+                        let spec = ToolSpec { name: String::new(), description, input_schema };
+                        tools.push(Tool { spec, connection, own_name });
+                    }
+                    Err(why) => journal
+                        .warn(format!("{} is not offered: {why}", describe(server, &own_name))),
+                }
+            }
+        }
+        let pairs: Vec<_> =
+            tools.iter().map(|it| (&*servers[it.connection].name, &*it.own_name)).collect();
+        let names = names::distinct(&pairs);
+        for (tool, name) in tools.iter_mut().zip(names) {
+            let server = &servers[tool.connection].name;
+            if name != format!("mcp__{server}__{}", tool.own_name) {
+                let tool = describe(server, &tool.own_name);
+                journal.warn(format!("{tool} is offered as {name}; rules and hooks see that name"));
+            }
+            tool.spec.name = name;
+        }
+        Ok(Self { connections, tools, result_limit: plan.result_limit })
     }
+
     pub fn specs(&self) -> Vec<ToolSpec> {
-        todo!()
+        self.tools.iter().map(|tool| tool.spec.clone()).collect()
     }
+
     pub async fn call(&self, tool: &str, input: &Value, cancel: &CancellationToken) -> ToolOutput {
-        todo!()
+        let Some(tool) = self.tools.iter().find(|known| known.spec.name == tool) else {
+            return ToolOutput::error(format!("There is no tool {tool}."));
+        };
+        let call = self.connections[tool.connection].call(&tool.own_name, input);
+        let mut output = match cancel.run_until_cancelled(call).await {
+            Some(Ok(result)) => result::for_model(result),
+            Some(Err(why)) => ToolOutput::error(why),
+            None => ToolOutput::error("The call was cut short: the run is ending."),
+        };
+        if output.text.len() > self.result_limit {
+            output.text = text::clip(&output.text, self.result_limit).into_owned();
+            output.response = result::as_blocks(&output.text);
+        }
+        output
     }
+
+    /// Closes each server's input and gives it a moment to exit. The sandbox ends those that stay.
     pub async fn stop(self) {
-        todo!()
+        join_all(self.connections.into_iter().map(Connection::close)).await;
     }
+}
+
+fn describe(server: &str, tool: &str) -> String {
+    format!("the tool `{}` of {}", text::one_line(tool, 100), label(server))
+}
+
+fn label(server: &str) -> String {
+    format!("MCP server `{}`", text::one_line(server, 100))
+}
+
+fn failure(server: &str, what: impl std::fmt::Display) -> Failure {
+    Failure::new(FailureKind::Mcp, format!("{} {what}", label(server)))
 }

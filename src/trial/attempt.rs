@@ -77,9 +77,8 @@ impl Attempt<'_> {
         let baseline = start.workspace.copy_to(&site.workspace)?;
         site.fresh_home(start.home.as_ref())?;
         let workspace = open_workspace(&site.workspace)?;
-        let project = read_project(&workspace)?;
-        let mut settings = project.settings.clone();
-        settings.merge(task.settings.clone());
+        let project = read_project(&workspace, &task.settings)?;
+        let settings = project.settings.clone();
         settings.warnings.iter().for_each(|warning| self.journal.warn(warning));
 
         let read_only = read_only(&settings, &protection);

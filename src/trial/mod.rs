@@ -10,7 +10,7 @@ pub use recorder::{Findings, Recorder, Slot};
 pub use start::Prepared;
 
 use self::attempt::{Actor, Attempt};
-use crate::config::Project;
+use crate::config::{Project, Settings};
 use crate::record::{Failure, FailureKind, Observer, TrialResult};
 use crate::sandbox::Scratch;
 use crate::task::Location;
@@ -71,14 +71,14 @@ pub fn validate(_context: &Context, prepared: &Prepared) -> Result<Vec<String>, 
     let folder = scratch.path().join("workspace");
     prepared.template()?.copy_to(&folder)?;
     crate::oracle::protection(&prepared.task)?;
-    let project = read_project(&open_workspace(&folder)?)?;
-    Ok([prepared.task.settings.warnings.clone(), project.settings.warnings].concat())
+    let project = read_project(&open_workspace(&folder)?, &prepared.task.settings)?;
+    Ok(project.settings.warnings)
 }
 
 pub fn open_workspace(folder: &std::path::Path) -> Result<Workspace, Failure> {
     Workspace::open(folder).map_err(|error| Failure::io("open", folder, &error))
 }
 
-pub fn read_project(workspace: &Workspace) -> Result<Project, Failure> {
-    Project::read(workspace.dir()).map_err(|problem| Failure::new(FailureKind::Task, problem))
+pub fn read_project(workspace: &Workspace, task: &Settings) -> Result<Project, Failure> {
+    Project::read(workspace.dir(), task).map_err(|problem| Failure::new(FailureKind::Task, problem))
 }

@@ -1,0 +1,211 @@
+//! `NANO.md`, `CLAUDE.md`, `AGENTS.md` and `.claude/rules/`, with their `@path` imports.
+
+use std::collections::HashSet;
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use super::files::{Files, LeadsOut};
+use super::front_matter;
+use super::notes::{Notes, Origin};
+use crate::problem::Problem;
+use crate::sandbox::WORKSPACE;
+use crate::text;
+
+const MOST_HOPS: usize = 4;
+
+/// A rule that applies only to some paths.
+#[derive(Clone, Debug)]
+pub struct Scoped {
+    pub name: String,
+    /// Ready to show.
+    pub text: String,
+    paths: GlobSet,
+}
+
+impl Scoped {
+    pub(super) fn covers(&self, path: &str) -> bool {
+        self.paths.is_match(path)
+    }
+}
+
+pub(super) fn glob(pattern: &str) -> Result<Glob, String> {
+    GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| {
+        format!("`{}` is no glob: {}; it is ignored", text::one_line(pattern, 80), error.kind())
+    })
+}
+
+/// What is shown at the start, and the rules that wait for a path.
+pub(super) fn read(
+    files: &mut Files<'_>,
+    excluded: &[Glob],
+) -> Result<(String, Vec<Scoped>), Problem> {
+    let excluded = GlobSet::new(excluded)
+        .map_err(|error| Problem::new("claudeMdExcludes", error.kind().to_string()))?;
+    let mut reader = Reader { files, excluded, seen: HashSet::new() };
+    let mut text = reader.plain(&["NANO.md"])?.unwrap_or_default();
+    text += &match reader.plain(&["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"])? {
+        Some(text) => text,
+        None => reader.plain(&["AGENTS.md", ".claude/AGENTS.md"])?.unwrap_or_default(),
+    };
+    let mut scoped = Vec::new();
+    for name in reader.files.markdown_below(".claude/rules")? {
+        match reader.rule(&name)? {
+            (rule, Some(paths)) => {
+                scoped.push(Scoped { name, text: rule.trim_end().into(), paths })
+            }
+            (rule, None) => text += &rule,
+        }
+    }
+    text.truncate(text.trim_end().len());
+    Ok((text, scoped))
+}
+
+struct Reader<'a, 'w> {
+    files: &'a mut Files<'w>,
+    excluded: GlobSet,
+    /// Real paths: each file is shown once, which also ends a cycle of imports.
+    seen: HashSet<String>,
+}
+
+impl Reader<'_, '_> {
+    /// `None` if there is none of these files.
+    fn plain(&mut self, names: &[&str]) -> Result<Option<String>, Problem> {
+        let mut all: Option<String> = None;
+        for name in names {
+            if let Some(content) = self.open(name)? {
+                *all.get_or_insert_default() += &self.section(name, &content, 0)?;
+            }
+        }
+        Ok(all)
+    }
+
+    fn rule(&mut self, name: &str) -> Result<(String, Option<GlobSet>), Problem> {
+        let Some(content) = self.open(name)? else { return Ok(Default::default()) };
+        let mut notes = Notes::new(name, Origin::Workspace);
+        let (fields, body) = front_matter::split(&content, &mut notes)?;
+        let mut globs = Vec::new();
+        for field in fields {
+            match field.key {
+                "paths" => {
+                    for pattern in field.words() {
+                        match path_globs(&pattern) {
+                            Ok(both) => globs.extend(both),
+                            Err(why) => notes.warn(field.line, why),
+                        }
+                    }
+                }
+                "name" | "description" => {}
+                key => notes.unknown_key(field.line, key, &["paths"])?,
+            }
+        }
+        let paths =
+            GlobSet::new(&globs).map_err(|it| notes.problem(None, it.kind().to_string()))?;
+        self.files.add_notes(notes);
+        if globs.is_empty() {
+            return Ok((self.section(name, body, 0)?, None));
+        }
+        // What this rule imports may never be shown, so another must be free to import it too.
+        let seen = std::mem::take(&mut self.seen);
+        let text = self.section(name, body, 0)?;
+        self.seen = seen;
+        let paths = (!text.is_empty()).then_some(paths);
+        Ok((text, paths))
+    }
+
+    fn open(&mut self, name: &str) -> Result<Option<String>, Problem> {
+        if self.excluded.is_match(name) || self.excluded.is_match(format!("{WORKSPACE}/{name}")) {
+            return Ok(None);
+        }
+        self.files.read_markdown(name)
+    }
+
+    /// A file under its name, followed by what it imports.
+    fn section(&mut self, name: &str, content: &str, hops: usize) -> Result<String, Problem> {
+        let real = self.files.real_path(name).ok().flatten().unwrap_or_else(|| name.to_owned());
+        let (shown, imports) = scan(content);
+        if !self.seen.insert(real.clone()) || shown.trim().is_empty() {
+            return Ok(String::new());
+        }
+        let mut text = format!("Contents of {name}:\n\n{}\n\n", shown.trim_matches('\n'));
+        let (folder, _) = real.rsplit_once('/').unwrap_or((".", ""));
+        for import in imports {
+            let why_not = match self.locate(folder, import) {
+                Ok(Some(path)) if self.seen.contains(&path) => continue,
+                Ok(Some(_)) if hops == MOST_HOPS => format!("is over {MOST_HOPS} imports away"),
+                Ok(Some(path)) => match self.open(&path) {
+                    Ok(content) => {
+                        text += &self.section(&path, &content.unwrap_or_default(), hops + 1)?;
+                        continue;
+                    }
+                    Err(problem) if path.ends_with(".md") => return Err(problem),
+                    Err(problem) => {
+                        self.seen.insert(path);
+                        problem.message
+                    }
+                },
+                // Most words that start with @ name a person or a package.
+                Ok(None) if !import.ends_with(".md") => continue,
+                Ok(None) => "does not exist".to_owned(),
+                Err(LeadsOut) => "is outside the workspace".to_owned(),
+            };
+            let import = text::one_line(import, 120);
+            self.files.warn(name, &format!("@{import} is not imported: it {why_not}"));
+        }
+        Ok(text)
+    }
+
+    fn locate(&self, folder: &str, import: &str) -> Result<Option<String>, LeadsOut> {
+        match import.strip_prefix(WORKSPACE).and_then(|rest| rest.strip_prefix('/')) {
+            Some(inside) => self.files.real_path(inside),
+            // `@/components` is an alias of JavaScript bundlers, and no file.
+            None if import.starts_with('/') && !import.contains('.') => Ok(None),
+            None if import.starts_with('/') || import.starts_with("~/") => Err(LeadsOut),
+            None => self.files.real_path(&format!("{folder}/{import}")),
+        }
+    }
+}
+
+/// As in gitignore: a name with no slash matches at any depth, and a folder covers what it holds.
+fn path_globs(pattern: &str) -> Result<[Glob; 2], String> {
+    let pattern = pattern.trim_end_matches('/');
+    let anywhere = if pattern.contains('/') { "" } else { "**/" };
+    let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
+    Ok([glob(&format!("{anywhere}{pattern}"))?, glob(&format!("{anywhere}{pattern}/**"))?])
+}
+
+/// The text less its block comments, and the `@path` words that stand outside code.
+fn scan(content: &str) -> (String, Vec<&str>) {
+    let (mut shown, mut imports) = (String::with_capacity(content.len()), Vec::new());
+    let last_comment_end = content.rfind("-->").unwrap_or(0);
+    let (mut fence, mut in_comment, mut offset) = (None::<&str>, false, 0);
+    for mut line in content.split_inclusive('\n') {
+        let is_closed_later = offset < last_comment_end;
+        offset += line.len();
+        let start = line.trim_start();
+        if let Some(opening) = fence {
+            fence = fence.filter(|_| !start.starts_with(opening));
+        } else if in_comment || start.starts_with("<!--") && is_closed_later {
+            let after = line.split_once("-->").map(|(_, after)| after);
+            in_comment = after.is_none();
+            line = after.filter(|after| !after.trim().is_empty()).unwrap_or_default();
+        } else {
+            fence = opening_fence(start);
+        }
+        if fence.is_none() {
+            let words = line.split('`').step_by(2).flat_map(str::split_whitespace);
+            let paths =
+                words.filter_map(|word| word.trim_start_matches(['(', '*']).strip_prefix('@'));
+            let paths = paths.filter_map(|path| path.split('#').next());
+            let paths = paths.map(|path| path.trim_end_matches(|c| ".,;:!?)*".contains(c)));
+            imports.extend(paths.filter(|path| !path.is_empty()));
+        }
+        shown.push_str(line);
+    }
+    (shown, imports)
+}
+
+fn opening_fence(line: &str) -> Option<&str> {
+    let mark = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
+    let rest = line.trim_start_matches(mark);
+    Some(&line[..line.len() - rest.len()]).filter(|run| run.len() >= 3 && !rest.contains('`'))
+}

@@ -1,0 +1,111 @@
+//! What a hook reads on stdin.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{Caller, Hooks, Occasion, transcript};
+use crate::config::HookEvent;
+use crate::policy::Call;
+use crate::record::Failure;
+use crate::sandbox::WORKSPACE;
+
+impl<'a> Occasion<'a> {
+    /// The subject is what a matcher tests.
+    pub(super) fn event_and_subject(&self, caller: Caller<'a>) -> (HookEvent, &'a str) {
+        let agent_type = caller.subagent.map(|(_, name)| name);
+        match *self {
+            Self::SessionStart { source } => (HookEvent::SessionStart, source),
+            Self::UserPromptSubmit { .. } => (HookEvent::UserPromptSubmit, ""),
+            Self::PreToolUse { call, .. } => (HookEvent::PreToolUse, call.tool),
+            Self::AfterTool { call, output, .. } if output.is_error => {
+                (HookEvent::PostToolUseFailure, call.tool)
+            }
+            Self::AfterTool { call, .. } => (HookEvent::PostToolUse, call.tool),
+            Self::Stop { .. } => {
+                agent_type.map_or((HookEvent::Stop, ""), |name| (HookEvent::SubagentStop, name))
+            }
+            Self::SubagentStart => (HookEvent::SubagentStart, agent_type.unwrap_or_default()),
+            Self::PreCompact { manual: true } => (HookEvent::PreCompact, "manual"),
+            Self::PreCompact { manual: false } => (HookEvent::PreCompact, "auto"),
+            Self::SessionEnd => (HookEvent::SessionEnd, "other"),
+        }
+    }
+
+    pub(super) fn call(&self) -> Option<&Call<'a>> {
+        match self {
+            Self::PreToolUse { call, .. } | Self::AfterTool { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn for_hooks(
+    hooks: &Hooks<'_>,
+    occasion: &Occasion<'_>,
+    caller: Caller<'_>,
+) -> Result<Value, Failure> {
+    let (event, subject) = occasion.event_and_subject(caller);
+    let so_far = hooks.journal.result();
+    let main = transcript::lines(Some(&so_far.prompt), &so_far.transcript, hooks.session_id);
+    let mut input = json!({
+        "session_id": hooks.session_id,
+        "transcript_path": hooks.sandbox.publish("transcript.jsonl", main.as_bytes())?,
+        "cwd": occasion.call().map_or_else(|| WORKSPACE.to_owned(), |call| call.place.cwd()),
+        "permission_mode": caller.mode,
+        "hook_event_name": event.to_string(),
+    });
+    if let Some((id, name)) = caller.subagent {
+        (input["agent_id"], input["agent_type"]) = (id.into(), name.into());
+    }
+    if let Occasion::PreToolUse { id, call } | Occasion::AfterTool { id, call, .. } = occasion {
+        input["tool_name"] = call.tool.into();
+        input["tool_input"] = with_absolute_path(call);
+        input["tool_use_id"] = (*id).into();
+    }
+    match *occasion {
+        Occasion::SessionStart { source } => {
+            (input["source"], input["model"]) = (source.into(), so_far.model.id.into());
+        }
+        Occasion::UserPromptSubmit { prompt } => input["prompt"] = prompt.into(),
+        Occasion::AfterTool { output, duration_ms, .. } => {
+            if output.is_error {
+                input["error"] = output.text.as_str().into();
+                input["is_interrupt"] = caller.cancel.is_cancelled().into();
+            } else if output.response.is_null() {
+                input["tool_response"] = output.text.as_str().into();
+            } else {
+                input["tool_response"] = output.response.clone();
+            }
+            input["duration_ms"] = duration_ms.into();
+        }
+        Occasion::Stop { active, last_message } => {
+            input["stop_hook_active"] = active.into();
+            input["last_assistant_message"] = last_message.into();
+        }
+        Occasion::PreCompact { .. } => {
+            (input["trigger"], input["custom_instructions"]) = (subject.into(), Value::Null);
+        }
+        Occasion::SessionEnd => input["reason"] = subject.into(),
+        Occasion::PreToolUse { .. } | Occasion::SubagentStart => {}
+    }
+    Ok(input)
+}
+
+/// Guards compare paths as text, so `./a` and `b/../a` must reach them as `/workspace/a`.
+fn with_absolute_path(call: &Call<'_>) -> Value {
+    let mut input = call.input.clone();
+    if matches!(call.tool, "Read" | "Write" | "Edit")
+        && let Some(Value::String(path)) = input.get_mut("file_path")
+    {
+        let mut absolute = PathBuf::new();
+        for part in Path::new(&call.place.cwd()).join(&*path).components() {
+            match part {
+                Component::ParentDir => _ = absolute.pop(),
+                part => absolute.push(part),
+            }
+        }
+        *path = absolute.to_string_lossy().into_owned();
+    }
+    input
+}

@@ -1,0 +1,236 @@
+//! What one hook's exit status and output mean.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::Response;
+use crate::config::{Handler, HookEvent};
+use crate::record::Journal;
+use crate::sandbox::{Ending, Output};
+use crate::text;
+
+const LONGEST_TEXT: usize = 10_000;
+const LONGEST_TOOL_OUTPUT: usize = 100_000;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply {
+    #[serde(rename = "continue")]
+    go_on: Option<bool>,
+    stop_reason: Option<String>,
+    system_message: Option<String>,
+    decision: Option<Decision>,
+    reason: Option<String>,
+    hook_specific_output: Option<Specific>,
+    /// Has an effect only inside `hookSpecificOutput`; here it earns a warning.
+    permission_decision: Option<Value>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Decision {
+    Approve,
+    Block,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Specific {
+    hook_event_name: String,
+    permission_decision: Option<Permission>,
+    permission_decision_reason: Option<String>,
+    updated_input: Option<Map<String, Value>>,
+    #[serde(alias = "updatedMCPToolOutput")]
+    updated_tool_output: Option<Value>,
+    additional_context: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Permission {
+    Allow,
+    Deny,
+    Ask,
+    Defer,
+}
+
+/// Adds what this hook said to what the hooks before it said.
+pub(super) fn add(response: &mut Response, handler: &Handler, output: &Output, journal: &Journal) {
+    let mut hook = Hook { response, handler, journal };
+    let status = match output.ending {
+        Ending::Exited(status) => status,
+        Ending::TimedOut => {
+            let timeout = humantime::format_duration(handler.timeout);
+            return hook.fail(&format!("timed out after {timeout}"));
+        }
+        Ending::OverLimit => return hook.fail("went over the memory or process limit"),
+        // A guard that was cut short has not let the call through.
+        Ending::Cancelled if handler.event == HookEvent::PreToolUse => {
+            return hook.block(Some("The run is ending."));
+        }
+        Ending::Cancelled => return,
+    };
+    let (stdout, stderr) = (output.stdout.text(), output.stderr.text());
+    let (stdout, stderr) = (stdout.trim_start_matches('\u{feff}').trim(), stderr.trim());
+    match (status, parse(stdout, handler.event)) {
+        (2, reply) => {
+            let reply = reply.and_then(Result::ok).unwrap_or_default();
+            let specific = reply.hook_specific_output.as_ref();
+            let stated = specific.and_then(|it| it.permission_decision_reason.as_deref());
+            let stderr = Some(stderr).filter(|it| !it.is_empty());
+            hook.block(stderr.or(stated).or(reply.reason.as_deref()));
+            hook.apply_common(&reply);
+        }
+        (_, Some(Ok(reply))) => hook.apply(reply),
+        (_, Some(Err(why))) => hook.fail(&format!("printed JSON that is not understood: {why}")),
+        (0, None) => {
+            if matches!(handler.event, HookEvent::SessionStart | HookEvent::UserPromptSubmit) {
+                hook.add_context(stdout);
+            }
+        }
+        (_, None) if stderr.is_empty() => hook.fail(&format!("exited with status {status}")),
+        (_, None) => {
+            hook.fail(&format!("exited with status {status}: {}", text::tail(stderr, 300)));
+        }
+    }
+}
+
+/// `None` if the text is not meant as JSON.
+fn parse(stdout: &str, event: HookEvent) -> Option<Result<Reply, String>> {
+    if !stdout.starts_with('{') || !stdout.ends_with('}') {
+        return None;
+    }
+    let reply = serde_json::from_str::<Reply>(stdout).map_err(|error| error.to_string());
+    Some(reply.and_then(|reply| match &reply.hook_specific_output {
+        Some(specific) if specific.hook_event_name != event.to_string() => {
+            Err(format!("`hookEventName` must be {event}"))
+        }
+        _ => Ok(reply),
+    }))
+}
+
+struct Hook<'a, 'j> {
+    response: &'a mut Response,
+    handler: &'a Handler,
+    journal: &'a Journal<'j>,
+}
+
+impl Hook<'_, '_> {
+    fn name(&self) -> String {
+        let Handler { event, command, source, .. } = self.handler;
+        // Masked before it is cut, or part of a secret could be left.
+        let command = self.journal.secrets().masked(command);
+        format!("{event} hook `{}` in {source}", text::one_line(&command, 60))
+    }
+
+    fn warn(&self, what: &str) {
+        let what = self.journal.secrets().masked(what);
+        self.journal.warn(format!("{} {}", self.name(), text::one_line(&what, 500)));
+    }
+
+    fn fail(&mut self, how: &str) {
+        self.warn(how);
+        if self.handler.blocks_on_failure {
+            self.block(Some(&format!("It {how}")));
+        }
+    }
+
+    fn block(&mut self, reason: Option<&str>) {
+        use HookEvent::{PreCompact, SessionEnd, SessionStart, SubagentStart};
+        let reason = text::clip(reason.unwrap_or("It gave no reason."), LONGEST_TEXT);
+        if self.handler.advisory
+            || matches!(self.handler.event, SessionStart | SubagentStart | PreCompact | SessionEnd)
+        {
+            return self.warn(&format!("cannot block, and said: {reason}"));
+        }
+        let told = format!("{}: {reason}", self.name());
+        self.response.block = Some(match self.response.block.take() {
+            Some(earlier) => format!("{earlier}\n{told}"),
+            None => told,
+        });
+    }
+
+    fn add_context(&mut self, context: &str) {
+        if !context.trim().is_empty() {
+            self.response.context.push(text::clip(context, LONGEST_TEXT).into_owned());
+        }
+    }
+
+    /// The fields that count on every event and at every exit status.
+    fn apply_common(&mut self, reply: &Reply) {
+        if let Some(message) = reply.system_message.as_ref().filter(|it| !it.is_empty()) {
+            self.warn(&format!("says: {message}"));
+        }
+        if reply.go_on == Some(false) && !self.handler.advisory && self.response.halt.is_none() {
+            let reason = reply.stop_reason.as_deref().unwrap_or("it gave no reason");
+            let reason = text::clip(reason, LONGEST_TEXT);
+            self.response.halt = Some(format!("{}: {reason}", self.name()));
+        }
+    }
+
+    fn apply(&mut self, reply: Reply) {
+        self.apply_common(&reply);
+        if reply.permission_decision.is_some() {
+            self.warn("put `permissionDecision` outside `hookSpecificOutput`, where it is ignored");
+        }
+        let specific = reply.hook_specific_output.unwrap_or_default();
+        let event = self.handler.event;
+        if let Some(context) = specific.additional_context.as_ref().filter(|it| !it.is_empty()) {
+            match event {
+                HookEvent::Stop | HookEvent::SubagentStop => self.block(Some(context)),
+                _ => self.add_context(context),
+            }
+        }
+        if reply.decision == Some(Decision::Block) {
+            self.block(reply.reason.as_deref());
+        }
+        match event {
+            _ if self.handler.advisory => {}
+            HookEvent::PreToolUse => {
+                self.response.allow |= reply.decision == Some(Decision::Approve);
+                self.apply_to_call(specific);
+            }
+            HookEvent::PostToolUse => {
+                if let Some(output) = specific.updated_tool_output {
+                    let output = text::clip(&as_text(&output), LONGEST_TOOL_OUTPUT).into_owned();
+                    self.response.updated_output = Some(output);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn apply_to_call(&mut self, specific: Specific) {
+        match specific.permission_decision {
+            Some(Permission::Allow) => self.response.allow = true,
+            Some(Permission::Deny) => self.block(specific.permission_decision_reason.as_deref()),
+            // The reason for asking is meant for a person, and the model would read it.
+            Some(Permission::Ask | Permission::Defer) => {
+                self.response.ask = Some(format!("{} asks for approval", self.name()));
+            }
+            None => {}
+        }
+        if let Some(input) = specific.updated_input.map(Value::Object) {
+            if self.response.updated_input.as_ref().is_some_and(|earlier| *earlier != input) {
+                self.warn("rewrote a call that an earlier hook had rewritten; the later one wins");
+            }
+            self.response.updated_input = Some(input);
+        }
+    }
+}
+
+/// What the model reads of a `tool_response` that a hook has changed.
+fn as_text(response: &Value) -> String {
+    let texts: Vec<&str> = match response {
+        Value::String(text) => vec![text],
+        Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),
+        _ => ["/stdout", "/stderr", "/file/content"]
+            .iter()
+            .filter_map(|path| response.pointer(path)?.as_str())
+            .collect(),
+    };
+    if texts.is_empty() {
+        return response.to_string();
+    }
+    texts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,233 @@
+//! One server, through `rmcp`: start-up, calls and closing, each within a time limit.
+
+use std::collections::{HashMap, HashSet};
+use std::error::Error;
+use std::time::Duration;
+
+use humantime::format_duration;
+use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::{Url, redirect};
+use rmcp::model::{
+    CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation, ProtocolVersion,
+};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
+};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceError};
+use serde_json::{Map, Value};
+use tokio::time::timeout;
+
+use super::plan::{Endpoint, LEAVE_IT_OUT, Plan, Planned};
+use super::stderr::Stderr;
+use super::{failure, label};
+use crate::record::Failure;
+use crate::sandbox::{Command, Program, Sandbox};
+use crate::text;
+
+const LONGEST_MESSAGE: usize = 8 << 20;
+const MOST_PAGES: usize = 32;
+const MOST_TOOLS: usize = 512;
+const MOST_REDIRECTS: usize = 5;
+const CLOSING_TIME: Duration = Duration::from_millis(500);
+
+type Client = RunningService<RoleClient, ClientConfig>;
+
+pub(super) struct Connection {
+    name: String,
+    client: Client,
+    stderr: Option<Stderr>,
+    call_timeout: Duration,
+}
+
+pub(super) struct Listed {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Map<String, Value>,
+}
+
+impl Connection {
+    pub async fn open(
+        server: &Planned,
+        plan: &Plan,
+        sandbox: &Sandbox,
+    ) -> Result<(Self, Vec<Listed>), Failure> {
+        let mut starter = Starter { server, sandbox, stderr: None };
+        let why = match timeout(plan.start_timeout, starter.start()).await {
+            Ok(Ok((client, tools))) => {
+                let (name, call_timeout) = (server.name.clone(), server.call_timeout);
+                return Ok((Self { name, client, stderr: starter.stderr, call_timeout }, tools));
+            }
+            Ok(Err(Trouble::Sandbox(failure))) => return Err(failure),
+            Ok(Err(Trouble::Server(why) | Trouble::Refused(why))) => {
+                format!("did not start: {why}. Mend it, or {LEAVE_IT_OUT}")
+            }
+            Err(_) => format!(
+                "did not start within {}; MCP_TIMEOUT in `env` sets this, in milliseconds",
+                format_duration(plan.start_timeout)
+            ),
+        };
+        Err(failure(&server.name, why + &last_words(starter.stderr.as_ref()).await))
+    }
+
+    /// The result as the protocol has it. `Err` is for the model.
+    pub async fn call(&self, tool: &str, input: &Value) -> Result<Value, String> {
+        let arguments = input.as_object().cloned().unwrap_or_default();
+        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let server = label(&self.name);
+        match timeout(self.call_timeout, self.client.call_tool(request)).await {
+            Ok(Ok(result)) => serde_json::to_value(result).map_err(|error| error.to_string()),
+            Ok(Err(ServiceError::McpError(error))) => {
+                Err(format!("{server} answered with error {}: {}", error.code.0, error.message))
+            }
+            Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)))
+                if self.stderr.is_some() =>
+            {
+                let last_words = last_words(self.stderr.as_ref()).await;
+                Err(format!("{server} has exited, and is not restarted.{last_words}"))
+            }
+            Ok(Err(error)) => Err(format!("{server} failed: {}", explain(&error))),
+            Err(_) => {
+                Err(format!("{server} gave no answer in {}.", format_duration(self.call_timeout)))
+            }
+        }
+    }
+
+    pub async fn close(mut self) {
+        let _ = self.client.close_with_timeout(CLOSING_TIME).await;
+        if let Some(stderr) = &self.stderr {
+            stderr.closed().await;
+        }
+    }
+}
+
+async fn last_words(stderr: Option<&Stderr>) -> String {
+    let Some(stderr) = stderr else { return String::new() };
+    stderr.closed().await;
+    stderr.last_words()
+}
+
+enum Trouble {
+    Sandbox(Failure),
+    /// It answered the handshake with an error.
+    Refused(String),
+    Server(String),
+}
+
+/// Keeps the server's stderr past a start-up that times out.
+struct Starter<'a> {
+    server: &'a Planned,
+    sandbox: &'a Sandbox,
+    stderr: Option<Stderr>,
+}
+
+impl Starter<'_> {
+    async fn start(&mut self) -> Result<(Client, Vec<Listed>), Trouble> {
+        // Nearly every server knows `initialize`, while an old one may meet the newer probe with
+        // silence. So the newer way comes second.
+        let client = match self.connect(ClientLifecycleMode::Initialize).await {
+            Err(refused @ Trouble::Refused(_)) => {
+                let preferred_versions = vec![ProtocolVersion::LATEST];
+                let newer = self.connect(ClientLifecycleMode::Discover { preferred_versions });
+                newer.await.map_err(|_| refused)?
+            }
+            client => client?,
+        };
+        let tools = list_tools(&client).await.map_err(Trouble::Server)?;
+        Ok((client, tools))
+    }
+
+    async fn connect(&mut self, lifecycle: ClientLifecycleMode) -> Result<Client, Trouble> {
+        let nano = Implementation::new("nano", env!("CARGO_PKG_VERSION"));
+        let config = ClientConfig::new(ClientCapabilities::default(), nano)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let connected = match &self.server.endpoint {
+            Endpoint::Stdio { command, args, env } => {
+                let found = command.contains('/')
+                    || env.iter().any(|(name, _)| name == "PATH")
+                    || self.sandbox.has_program(command).await.map_err(Trouble::Sandbox)?;
+                if !found {
+                    let program = text::one_line(command, 100);
+                    return Err(Trouble::Server(format!("there is no `{program}` on the PATH")));
+                }
+                let program = Program::Exec(command, args);
+                let command = Command { env: env.clone(), ..Command::new(program, Duration::ZERO) };
+                let service = self.sandbox.spawn(command).await.map_err(Trouble::Sandbox)?;
+                self.stderr = Some(Stderr::drain(service.stderr));
+                let transport = AsyncRwTransport::new_client(service.stdout, service.stdin)
+                    .with_max_line_length(LONGEST_MESSAGE);
+                serve_client_with_lifecycle(config, transport, lifecycle).await
+            }
+            Endpoint::Http { url, headers } => {
+                let transport = http(url, headers).map_err(Trouble::Server)?;
+                serve_client_with_lifecycle(config, transport, lifecycle).await
+            }
+        };
+        connected.map_err(|error| match error {
+            ClientInitializeError::JsonRpcError(error) => {
+                Trouble::Refused(format!("it answered: {}", text::clip(&error.message, 500)))
+            }
+            ClientInitializeError::ConnectionClosed(_)
+            | ClientInitializeError::TransportError { .. }
+                if self.stderr.is_some() =>
+            {
+                Trouble::Server("it exited before it answered".into())
+            }
+            ClientInitializeError::TransportError { error, .. } => {
+                Trouble::Server(explain(&*error.error))
+            }
+            error => Trouble::Server(explain(&error)),
+        })
+    }
+}
+
+fn http(
+    url: &Url,
+    headers: &HashMap<HeaderName, HeaderValue>,
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    // Headers may hold a key, which a redirect must not carry to another host.
+    let origin = url.origin();
+    let redirects = redirect::Policy::custom(move |attempt| {
+        let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
+        let stays = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
+        if keeps_body && stays { attempt.follow() } else { attempt.stop() }
+    });
+    let client = reqwest::Client::builder().redirect(redirects).build();
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+        .custom_headers(headers.clone())
+        .max_sse_event_size(LONGEST_MESSAGE)
+        .max_json_response_size(LONGEST_MESSAGE);
+    Ok(StreamableHttpClientTransport::with_client(client.map_err(|it| explain(&it))?, config))
+}
+
+async fn list_tools(client: &Client) -> Result<Vec<Listed>, String> {
+    let mut tools = match client.list_all_tools_with_max_pages(MOST_PAGES).await {
+        Ok(listing) => listing.items,
+        // A server of prompts or resources alone.
+        Err(ServiceError::McpError(_))
+            if client.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) =>
+        {
+            Vec::new()
+        }
+        Err(error) => return Err(format!("it did not list its tools: {}", explain(&error))),
+    };
+    if tools.len() > MOST_TOOLS {
+        return Err(format!("it lists {} tools, and the limit is {MOST_TOOLS}", tools.len()));
+    }
+    let mut seen = HashSet::new();
+    tools.retain(|tool| seen.insert(tool.name.clone()));
+    let listed = |tool: rmcp::model::Tool| Listed {
+        name: tool.name.into_owned(),
+        description: tool.description.unwrap_or_default().into_owned(),
+        input_schema: std::sync::Arc::unwrap_or_clone(tool.input_schema),
+    };
+    Ok(tools.into_iter().map(listed).collect())
+}
+
+/// The innermost cause, which is the one that says what happened.
+fn explain(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    text::clip(&causes.last().unwrap_or(error).to_string(), 1000).into_owned()
+}

@@ -1,0 +1,155 @@
+//! Servers with their `${VAR}`s expanded and their limits settled, before anything starts.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+
+use super::{failure, label};
+use crate::config::{Server, Transport};
+use crate::record::{Failure, FailureKind};
+use crate::sandbox::WORKSPACE;
+use crate::text;
+
+const BYTES_A_TOKEN: usize = 4;
+/// A day in milliseconds, and more tokens than any model reads.
+const LARGEST_SETTING: u32 = 86_400_000;
+/// No system starts a program with a longer argument.
+const LONGEST_VALUE: usize = 128 << 10;
+
+pub(super) const LEAVE_IT_OUT: &str =
+    "list it in `disabledMcpjsonServers` in the task's settings.json";
+
+pub(super) struct Plan {
+    pub servers: Vec<Planned>,
+    pub start_timeout: Duration,
+    /// In bytes.
+    pub result_limit: usize,
+    pub warnings: Vec<String>,
+}
+
+pub(super) struct Planned {
+    pub name: String,
+    pub endpoint: Endpoint,
+    pub call_timeout: Duration,
+}
+
+pub(super) enum Endpoint {
+    Stdio { command: String, args: Vec<String>, env: Vec<(String, String)> },
+    Http { url: Url, headers: HashMap<HeaderName, HeaderValue> },
+}
+
+impl Plan {
+    pub fn new(
+        servers: &[Server],
+        env: &BTreeMap<String, String>,
+        network: bool,
+    ) -> Result<Self, Failure> {
+        let millis =
+            |name, default| setting(env, name, default).map(|it| Duration::from_millis(it.into()));
+        let call_timeout = millis("MCP_TOOL_TIMEOUT", 120_000)?;
+        let mut plan = Self {
+            servers: Vec::new(),
+            start_timeout: millis("MCP_TIMEOUT", 30_000)?,
+            result_limit: setting(env, "MAX_MCP_OUTPUT_TOKENS", 25_000)? as usize * BYTES_A_TOKEN,
+            warnings: Vec::new(),
+        };
+        for Server { name, transport, timeout } in servers {
+            let mut expander = Expander { env, unset: BTreeSet::new() };
+            let endpoint = expander.endpoint(transport, network);
+            let unset = Vec::from_iter(expander.unset).join(", ");
+            let advice = (!unset.is_empty()).then(|| {
+                let unset = text::one_line(&unset, 200);
+                format!("uses variables that neither `env` nor --pass-env sets: {unset}")
+            });
+            let endpoint = endpoint.map_err(|why| match &advice {
+                Some(advice) => failure(name, format!("{why}. It {advice}")),
+                None => failure(name, why),
+            })?;
+            plan.warnings.extend(advice.map(|advice| format!("{} {advice}", label(name))));
+            let call_timeout = timeout.unwrap_or(call_timeout);
+            plan.servers.push(Planned { name: name.clone(), endpoint, call_timeout });
+        }
+        Ok(plan)
+    }
+}
+
+fn setting(env: &BTreeMap<String, String>, name: &str, default: u32) -> Result<u32, Failure> {
+    let Some(text) = env.get(name).map(|it| it.trim()).filter(|it| !it.is_empty()) else {
+        return Ok(default);
+    };
+    match text.parse::<u64>() {
+        Ok(number @ 1..) => Ok(number.min(LARGEST_SETTING.into()) as u32),
+        _ => {
+            let unit = if name.ends_with("TIMEOUT") { "milliseconds" } else { "tokens" };
+            let message = format!("{name} in `env` must be a whole number of {unit}, above 0");
+            Err(Failure::new(FailureKind::Task, message))
+        }
+    }
+}
+
+struct Expander<'a> {
+    env: &'a BTreeMap<String, String>,
+    unset: BTreeSet<String>,
+}
+
+impl Expander<'_> {
+    fn endpoint(&mut self, transport: &Transport, network: bool) -> Result<Endpoint, String> {
+        match transport {
+            Transport::Stdio { command, args, env } => {
+                let mut expanded = vec![("CLAUDE_PROJECT_DIR".to_owned(), WORKSPACE.to_owned())];
+                for (name, value) in env {
+                    expanded.push((name.clone(), self.expand(value)?));
+                }
+                let args = args.iter().map(|arg| self.expand(arg)).collect::<Result<_, _>>()?;
+                Ok(Endpoint::Stdio { command: self.expand(command)?, args, env: expanded })
+            }
+            Transport::Http { .. } if !network => Err(format!(
+                "is reached over HTTP, and the task has no network; set `network: true`, or \
+                 {LEAVE_IT_OUT}"
+            )),
+            // No value is quoted in these messages: it may be a key.
+            Transport::Http { url, headers } => {
+                let url = Url::parse(&self.expand(url)?).ok();
+                let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+                let url = url.ok_or("needs a `url` that starts with http:// or https://")?;
+                let mut parsed = HashMap::new();
+                for (name, value) in headers {
+                    let invalid =
+                        || format!("has an invalid header `{}`", text::one_line(name, 80));
+                    let value = self.expand(value)?.trim().parse().map_err(|_| invalid())?;
+                    parsed.insert(name.parse().map_err(|_| invalid())?, value);
+                }
+                Ok(Endpoint::Http { url, headers: parsed })
+            }
+        }
+    }
+
+    /// `${VAR}` and `${VAR:-default}`. One that is unset and has no default stays as it is.
+    fn expand(&mut self, mut text: &str) -> Result<String, String> {
+        let mut expanded = String::new();
+        while let Some((before, rest)) = text.split_once("${")
+            && let Some((inner, after)) = rest.split_once('}')
+        {
+            let (name, default) = match inner.split_once(":-") {
+                Some((name, default)) => (name, Some(default)),
+                None => (inner, None),
+            };
+            let value = self.env.get(name).map(String::as_str);
+            expanded += before;
+            match value.filter(|it| !it.is_empty()).or(default).or(value) {
+                Some(value) => expanded += value,
+                None => {
+                    expanded += &format!("${{{inner}}}");
+                    self.unset.insert(name.to_owned());
+                }
+            }
+            if expanded.len() > LONGEST_VALUE {
+                return Err(format!("has a value of over {}", text::size(LONGEST_VALUE as u64)));
+            }
+            text = after;
+        }
+        Ok(expanded + text)
+    }
+}

@@ -1,0 +1,37 @@
+//! A `tools/call` result as the text that the model reads.
+
+use serde_json::{Value, json};
+
+use crate::message::ToolOutput;
+
+pub(super) fn for_model(result: Value) -> ToolOutput {
+    let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut parts: Vec<_> = blocks.iter().map(block_as_text).collect();
+    let structured = &result["structuredContent"];
+    if !structured.is_null() && !blocks.iter().any(|block| block["type"] == "text") {
+        parts.push(structured.to_string());
+    }
+    let mut text = parts.join("\n");
+    if text.is_empty() {
+        text = "(no output)".into();
+    }
+    ToolOutput { response: as_blocks(&text), text, is_error: result["isError"] == true }
+}
+
+/// The shape of an MCP tool's `tool_response`.
+pub(super) fn as_blocks(text: &str) -> Value {
+    json!([{"type": "text", "text": text}])
+}
+
+fn block_as_text(block: &Value) -> String {
+    let field = |path| block.pointer(path).and_then(Value::as_str);
+    match (field("/text").or(field("/resource/text")), field("/uri").or(field("/resource/uri"))) {
+        (Some(text), None) => text.to_owned(),
+        (Some(text), Some(uri)) => format!("[resource {uri}]\n{text}"),
+        (None, Some(uri)) => format!("[resource {uri}]"),
+        (None, None) => {
+            let kind = field("/mimeType").or(field("/type")).unwrap_or("content");
+            format!("[{kind} left out: only text is passed on]")
+        }
+    }
+}
