@@ -86,6 +86,7 @@ impl Agent<'_> {
                 self.emit(Event::Retry { attempt, wait_ms: millis(wait), cause: cause.to_owned() });
             }
             Progress::Waiting(wait) => meter.excuse(wait),
+            Progress::Warning(message) => self.stage.journal().warn(message),
         };
         let reply = tokio::select! {
             biased;
@@ -95,6 +96,7 @@ impl Agent<'_> {
         match reply {
             Ok(reply) => Ok(Some(reply)),
             Err(ModelError::Overflow) => Ok(None),
+            Err(ModelError::Stopped(reason)) => Err(reason.into()),
             Err(ModelError::Failed(failure)) => Err(failure.into()),
         }
     }
@@ -110,6 +112,9 @@ impl Agent<'_> {
         let mut going = Ok(());
         for call in &reply.turn.calls {
             going = going.and_then(|()| meter.check_clock());
+            if let Some(recorded_limit) = self.model.stop_before(&call.id) {
+                going = going.and(Err(recorded_limit.into()));
+            }
             let record = if reply.finish != Finish::Complete {
                 super::call::skipped(call, "the reply was cut short")
             } else if going.is_err() {

@@ -1,50 +1,29 @@
-//! Providers, retries, prices and cassettes.
+//! Where an agent's turns come from: a live model in one of three protocols, or a cassette.
 
-use std::path::Path;
+mod cassette;
+mod catalog;
+mod client;
+mod endpoint;
+mod fault;
+mod http;
+mod options;
+mod protocol;
+mod receive;
+mod replay;
+mod retry;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn, cassette_schema};
+pub use client::Client;
+pub use endpoint::{keys, nothing_configured, variables};
+pub use http::http_client;
+pub use options::{Options, Provider, parse_wait};
+pub use replay::{Position, Replay};
+
 use crate::message::{AssistantTurn, Message, ToolSpec};
-use crate::problem::Problem;
-use crate::record::{Failure, Finish, ModelInfo, Outcome, TrialResult, Usage};
-
-/// The flags that choose a model.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[group(id = "model-options")]
-pub struct Options {}
-
-/// A live model. One a run, shared by all trials, so that a 429 slows them together.
-pub struct Client {}
-
-impl Client {
-    /// Reads keys and URLs from the vendors' variables. With no key and no URL of the user's own,
-    /// `Err` names both ways on: a key, or `--replay`. Connects to nothing, and is cheap.
-    pub fn new(options: &Options) -> Result<Arc<Self>, Failure> {
-        todo!()
-    }
-    pub fn info(&self) -> ModelInfo {
-        todo!()
-    }
-    /// All that changes how the model answers, with no secret in it: for `--resume`.
-    pub fn identity(&self) -> String {
-        todo!()
-    }
-}
-
-/// True when no model is named and none of the vendors' variables is set, not even empty.
-pub fn nothing_configured(options: &Options) -> bool {
-    todo!()
-}
-
-/// The values of every vendor's key variables, for masking.
-pub fn keys() -> Vec<String> {
-    todo!()
-}
-
-/// Each vendor's key and URL variables, and whether it is set.
-pub fn variables() -> Vec<(&'static str, bool)> {
-    todo!()
-}
+use crate::record::{Failure, Finish, ModelInfo, Outcome, StopReason, Usage};
 
 /// Where one agent's turns come from.
 pub enum Model {
@@ -52,43 +31,81 @@ pub enum Model {
     Replay(Replay),
 }
 
-/// A place in a cassette.
-pub struct Replay {}
-
 impl Model {
     pub fn replay(cassette: Arc<Cassette>) -> Self {
-        todo!()
+        Self::Replay(Replay::new(cassette))
     }
+
     pub fn info(&self) -> ModelInfo {
-        todo!()
+        match self {
+            Self::Live(client) => client.info(),
+            Self::Replay(replay) => replay.info(),
+        }
     }
+
     /// Retries inside. Dropping the future abandons the request.
     pub async fn reply(
         &self,
         request: Request<'_>,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, ModelError> {
-        todo!()
+        match self {
+            Self::Live(client) => client.reply(request, progress).await,
+            Self::Replay(replay) if request.summary => replay.summary(),
+            Self::Replay(replay) => {
+                replay.next_turn().inspect(|reply| progress(Progress::Text(&reply.turn.text)))
+            }
+        }
     }
+
     /// The model for the subagent that this call of the last reply starts.
     pub fn for_subagent(&self, call_id: &str) -> Model {
-        todo!()
+        match self {
+            Self::Live(client) => Self::Live(Arc::clone(client)),
+            Self::Replay(replay) => Self::Replay(replay.for_subagent(call_id)),
+        }
     }
+
     /// How a cassette says that this call of the last reply ended, if it says so and `outcome` differs.
     pub fn drift(&self, call_id: &str, outcome: Outcome) -> Option<Outcome> {
-        todo!()
+        match self {
+            Self::Live(_) => None,
+            Self::Replay(replay) => replay.drift(call_id, outcome),
+        }
     }
+
+    /// The limit that stopped a recorded trial before it got to this call of the last reply.
+    pub fn stop_before(&self, call_id: &str) -> Option<StopReason> {
+        match self {
+            Self::Live(_) => None,
+            Self::Replay(replay) => replay.stop_before(call_id),
+        }
+    }
+
     /// Whether to compact before the next turn, given the history's size. A replay compacts where
     /// its recording did.
     pub fn wants_compaction(&self, tokens: u64) -> bool {
-        todo!()
+        match self {
+            // The last fifth is room for the next results, and for the summary itself.
+            Self::Live(client) => client.context_window().is_some_and(|all| tokens > all / 5 * 4),
+            Self::Replay(replay) => replay.wants_compaction(),
+        }
     }
+
     /// Always true of a replay, which is free.
     pub fn has_price(&self) -> bool {
-        todo!()
+        match self {
+            Self::Live(client) => client.has_price(),
+            Self::Replay(_) => true,
+        }
     }
+
+    /// As stated, as listed, or as the server named it in an overflow error.
     pub fn context_window(&self) -> Option<u64> {
-        todo!()
+        match self {
+            Self::Live(client) => client.context_window(),
+            Self::Replay(_) => None,
+        }
     }
 }
 
@@ -111,8 +128,9 @@ pub enum Progress<'a> {
         wait: Duration,
         cause: &'a str,
     },
-    /// About to wait for a retry or for the other workers' 429: time that no limit counts.
+    /// Time that no limit counts: what a failed attempt lost, and the wait that is about to begin.
     Waiting(Duration),
+    Warning(&'a str),
 }
 
 pub struct Reply {
@@ -127,38 +145,12 @@ pub struct Reply {
 pub enum ModelError {
     /// The request does not fit the context window.
     Overflow,
+    /// The trial that a cassette recorded reached this limit here.
+    Stopped(StopReason),
     Failed(Failure),
 }
 
-/// Digests of what a model was shown at the start.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fingerprint {}
-
-impl Fingerprint {
-    pub fn new(prompt: &str, instructions: &str, tools: &[ToolSpec]) -> Self {
-        todo!()
-    }
-}
-
-pub struct Cassette {}
-
-impl Cassette {
-    pub fn load(path: &Path) -> Result<Self, Problem> {
-        todo!()
-    }
-    /// What a trial's model said. It is `recorded` if the model was live or `replayed` was recorded.
-    pub fn of_trial(
-        result: &TrialResult,
-        shown: Option<Fingerprint>,
-        replayed: Option<&Cassette>,
-    ) -> Self {
-        todo!()
-    }
-    pub fn render(&self) -> std::io::Result<String> {
-        todo!()
-    }
-    /// A warning if the prompt, instructions or tools have changed since the recording.
-    pub fn staleness(&self, shown: &Fingerprint) -> Option<String> {
-        todo!()
-    }
+/// A rough count for text of this size, where no tokenizer has given a true one.
+pub fn estimate_tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
 }

@@ -1,0 +1,207 @@
+//! `cassette.yaml`: what a model said, in a form that a person can review, edit or write.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use crate::message::ToolSpec;
+use crate::problem::Problem;
+use crate::record::{CallRecord, Finish, ModelSource, Outcome, StopReason, TrialResult, Turn};
+use crate::{text, yaml};
+
+const SIZE_LIMIT: u64 = 64 << 20;
+
+/// The turns of a model, to be replayed with no key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a cassette: a map with the key `turns`")]
+pub struct Cassette {
+    /// The version of this format.
+    #[serde(default)]
+    #[schemars(with = "u32", range(min = 1, max = 1))]
+    version: Version,
+    #[serde(default)]
+    source: Source,
+    /// The model that was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) model: Option<String>,
+    /// The day of the recording.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    date: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<Fingerprint>,
+    pub turns: Vec<ScriptedTurn>,
+    /// What stopped the trial after the last turn, if the model did not end it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) stop: Option<StopReason>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(number: u32) -> Result<Self, String> {
+        match number {
+            1 => Ok(Self),
+            _ => Err(format!("this nano reads cassettes of version 1, not {number}; upgrade nano")),
+        }
+    }
+}
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        1
+    }
+}
+
+/// Who wrote the turns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    /// The task's author.
+    #[default]
+    Scripted,
+    /// A live model.
+    Recorded,
+}
+
+/// One reply. With no calls, it ends the agent's work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a turn: a map with `text`, `calls` or both")]
+pub struct ScriptedTurn {
+    /// The history was compacted to this summary just before the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ScriptedCall>,
+    #[serde(skip_serializing_if = "is_complete")]
+    pub finish: Finish,
+}
+
+fn is_complete(finish: &Finish) -> bool {
+    *finish == Finish::Complete
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a call: a map with `tool` and `input`")]
+pub struct ScriptedCall {
+    pub tool: String,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub input: Map<String, Value>,
+    /// In place of `input`: arguments that were no JSON object, as sent. Such a call never runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub malformed: Option<String>,
+    /// How the call ended. A replay that differs lists it in `drift`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// The turns of the subagent that this call starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<ScriptedTurn>,
+}
+
+impl From<&Turn> for ScriptedTurn {
+    fn from(turn: &Turn) -> Self {
+        Self {
+            summary: turn.compaction.as_ref().map(|compaction| compaction.summary.clone()),
+            text: turn.text.clone(),
+            calls: turn.calls.iter().map(ScriptedCall::from).collect(),
+            finish: turn.finish,
+        }
+    }
+}
+
+impl From<&CallRecord> for ScriptedCall {
+    fn from(call: &CallRecord) -> Self {
+        Self {
+            tool: call.tool.clone(),
+            input: call.input.as_object().cloned().unwrap_or_default(),
+            malformed: call.malformed.clone(),
+            outcome: Some(call.outcome),
+            turns: call.subagent.iter().map(ScriptedTurn::from).collect(),
+        }
+    }
+}
+
+impl Cassette {
+    pub fn load(path: &Path) -> Result<Self, Problem> {
+        yaml::parse(&text::read_file(path, SIZE_LIMIT)?, path)
+    }
+
+    /// What a trial's model said. It is `recorded` if the model was live or `replayed` was recorded.
+    pub fn of_trial(
+        result: &TrialResult,
+        shown: Option<Fingerprint>,
+        replayed: Option<&Cassette>,
+    ) -> Self {
+        let (source, model, date, fingerprint) = match replayed {
+            Some(old) => (old.source, old.model.clone(), old.date.clone(), old.fingerprint.clone()),
+            None if result.model.source == ModelSource::Live => {
+                let day = result.started_at.split_once('T').map(|(day, _)| day.to_owned());
+                (Source::Recorded, Some(result.model.id.clone()), day, shown)
+            }
+            None => (Source::Scripted, None, None, None),
+        };
+        let turns = result.transcript.iter().map(ScriptedTurn::from).collect();
+        let stop = Some(result.stop_reason).filter(|stop| *stop != StopReason::EndTurn);
+        Self { version: Version, source, model, date, fingerprint, turns, stop }
+    }
+
+    pub fn render(&self) -> std::io::Result<String> {
+        yaml::render(self)
+    }
+
+    /// A warning if the prompt, instructions or tools have changed since the recording.
+    pub fn staleness(&self, shown: &Fingerprint) -> Option<String> {
+        let recorded = self.fingerprint.as_ref()?;
+        let changed: Vec<_> = [
+            ("prompt", recorded.prompt != shown.prompt),
+            ("instructions", recorded.instructions != shown.instructions),
+            ("tools", recorded.tools != shown.tools),
+        ]
+        .into_iter()
+        .filter_map(|(part, differs)| differs.then_some(part))
+        .collect();
+        (!changed.is_empty()).then(|| {
+            format!(
+                "the {} changed since the cassette was recorded, and a replay cannot show how a \
+                 model takes that; record it again with --record",
+                changed.join(" and the ")
+            )
+        })
+    }
+}
+
+pub fn cassette_schema() -> schemars::Schema {
+    schemars::schema_for!(Cassette)
+}
+
+/// Digests of what a model was shown at the start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fingerprint {
+    prompt: String,
+    instructions: String,
+    tools: String,
+}
+
+impl Fingerprint {
+    pub fn new(prompt: &str, instructions: &str, tools: &[ToolSpec]) -> Self {
+        // A checkout with other line endings holds the same task.
+        let digest = |text: &str| {
+            let hash = Sha256::digest(text.replace("\r\n", "\n"));
+            hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+        };
+        Self {
+            prompt: digest(prompt),
+            instructions: digest(instructions),
+            tools: digest(&serde_json::to_string(tools).unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! What went wrong with one attempt, in terms of what to do about it.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::text;
+
+const OVERFLOW_CODES: [&str; 3] =
+    ["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
+const OVERFLOW_PHRASES: [&str; 7] = [
+    "prompt is too long",
+    "input is too long",
+    "input tokens exceed the configured limit",
+    "maximum context length",
+    "exceeds the context window",
+    "exceeds the available context size",
+    "exceed context limit",
+];
+/// Each directly precedes the size of the window in some server's overflow message.
+const BEFORE_WINDOW: [&str; 4] = ["tokens > ", "context length is ", "limit of ", "context size ("];
+const QUOTA_CODES: [&str; 5] = [
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "billing_not_active",
+    "billing_error",
+    "organization_usage_limit_exceeded",
+];
+const QUOTA_PHRASES: [&str; 2] = ["credit balance is too low", "specified api usage limits"];
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub kind: Kind,
+    /// As the server or the network put it: not yet masked, or cut to size.
+    pub cause: String,
+    /// The wait that the server asked for.
+    pub retry_after: Option<Duration>,
+    /// The server's own word on whether a retry can help.
+    pub should_retry: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    RateLimited,
+    Overloaded,
+    /// A server error, or a reply that did not arrive whole.
+    Broken,
+    Unreachable,
+    Overflow {
+        window: Option<u64>,
+    },
+    Key,
+    Quota,
+    /// No such model, or no such path.
+    NotFound,
+    /// The model takes tools only through the Responses API.
+    NeedsResponses,
+    Redirected,
+    Certificate,
+    /// The server will not take this request.
+    Rejected,
+}
+
+impl Fault {
+    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+        Self { kind, cause: cause.into(), retry_after: None, should_retry: None }
+    }
+
+    pub fn broken(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Broken, cause)
+    }
+
+    pub fn of_network(error: &reqwest::Error) -> Self {
+        // reqwest's own text holds the URL, which may hold credentials; its sources do not.
+        let innermost = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let cause = innermost.map_or_else(|| "the request failed".into(), ToString::to_string);
+        if cause.contains("certificate") {
+            Self::new(Kind::Certificate, cause)
+        } else if error.is_connect() && error.is_timeout() {
+            Self::new(Kind::Unreachable, "cannot connect: timed out")
+        } else if error.is_connect() {
+            Self::new(Kind::Unreachable, format!("cannot connect: {cause}"))
+        } else {
+            Self::broken(format!("the connection broke: {cause}"))
+        }
+    }
+
+    /// An answer with any status but success.
+    pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+        let report = match serde_json::from_slice(body) {
+            Ok(body) => Report::of(&body),
+            Err(_) => Report { message: gist(body), ..Report::default() },
+        };
+        let mut cause = report.describe(&format!("HTTP {status}"));
+        if let Some(id) = header("request-id").or(header("x-request-id")) {
+            cause.push_str(&format!(" (request {id})"));
+        }
+        let target = header("location").and_then(|url| reqwest::Url::parse(url).ok());
+        if let Some(target) = target {
+            cause = format!("HTTP {status}, a redirect to {}", super::endpoint::public(&target));
+        }
+        let milliseconds = header("retry-after-ms").and_then(|text| number_of(text, 0.001));
+        let retry_after = milliseconds.or_else(|| {
+            let text = header("retry-after")?;
+            let date =
+                || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+            number_of(text, 1.0).or_else(date)
+        });
+        let should_retry = header("x-should-retry").and_then(|text| text.parse().ok());
+        Self { kind: report.kind(Some(status)), cause, retry_after, should_retry }
+    }
+
+    /// The error that a body or an event holds, although the status was 200.
+    pub fn within(event: &Value) -> Option<Self> {
+        let error = &event["error"];
+        let reported = error.as_object().is_some_and(|fields| !fields.is_empty())
+            || error.as_str().is_some_and(|message| !message.is_empty())
+            || event["type"] == "error"
+            || event["object"] == "error";
+        reported.then(|| {
+            let report = Report::of(event);
+            Self::new(report.kind(report.status), report.describe("an error inside the reply"))
+        })
+    }
+}
+
+fn number_of(text: &str, seconds_each: f64) -> Option<Duration> {
+    let amount = text.trim().parse::<f64>().ok().filter(|amount| *amount > 0.0)?;
+    Some(Duration::from_secs_f64((amount * seconds_each).min(1e9)))
+}
+
+/// What a body that is no JSON has to say: an HTML page's title, or else its text.
+pub fn gist(body: &[u8]) -> String {
+    let page = String::from_utf8_lossy(body);
+    let title = page.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
+    title.map_or(&*page, |(title, _)| title).trim().to_owned()
+}
+
+/// An error body, in whichever of the servers' shapes.
+#[derive(Default)]
+struct Report {
+    message: String,
+    /// Its type and codes, the most specific first.
+    codes: Vec<String>,
+    /// A numeric code, which some servers give in place of an HTTP status.
+    status: Option<u16>,
+}
+
+impl Report {
+    fn of(body: &Value) -> Self {
+        // Gemini wraps its error in a list.
+        let body = body.get(0).unwrap_or(body);
+        let error = if body["error"].is_object() { &body["error"] } else { body };
+        let message = [&error["message"], &body["error"], &body["detail"], body]
+            .into_iter()
+            .find_map(Value::as_str);
+        let codes: Vec<_> = [&error["details"]["error_code"], &error["code"], &error["type"]]
+            .into_iter()
+            .filter_map(Value::as_str)
+            .filter(|code| !code.is_empty() && *code != "error")
+            .map(str::to_owned)
+            .collect();
+        let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        Self {
+            message: message.map_or_else(|| body.to_string(), str::to_owned),
+            codes,
+            status: status.filter(|status| (400..600).contains(status)),
+        }
+    }
+
+    fn describe(&self, what: &str) -> String {
+        let code = self.codes.first().map(|code| format!(" ({})", text::one_line(code, 200)));
+        let colon = if self.message.is_empty() { "" } else { ": " };
+        format!("{what}{}{colon}{}", code.unwrap_or_default(), self.message)
+    }
+
+    fn kind(&self, status: Option<u16>) -> Kind {
+        let message = self.message.to_lowercase();
+        let has = |codes: &[&str]| self.codes.iter().any(|code| codes.contains(&code.as_str()));
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        let spent = self.codes.iter().any(|code| code.contains("spend_limit"));
+        if spent || has(&QUOTA_CODES) || says(&QUOTA_PHRASES) {
+            return Kind::Quota;
+        }
+        if status == Some(413)
+            || (status != Some(429) && (has(&OVERFLOW_CODES) || says(&OVERFLOW_PHRASES)))
+        {
+            return Kind::Overflow { window: window_in(&message) };
+        }
+        if says(&["function tools with reasoning_effort are not supported"]) {
+            return Kind::NeedsResponses;
+        }
+        if has(&["model_not_found"]) || says(&["is not a valid model"]) {
+            return Kind::NotFound;
+        }
+        match status.or_else(|| self.codes.iter().find_map(|code| usual_status(code))) {
+            Some(300..=399) => Kind::Redirected,
+            Some(401 | 403) => Kind::Key,
+            Some(402) => Kind::Quota,
+            Some(404 | 405) => Kind::NotFound,
+            Some(429) => Kind::RateLimited,
+            Some(502..=504 | 529) => Kind::Overloaded,
+            Some(408 | 409 | 500..) | None => Kind::Broken,
+            Some(_) => Kind::Rejected,
+        }
+    }
+}
+
+/// The status that an error has when it does not come inside a stream.
+fn usual_status(code: &str) -> Option<u16> {
+    Some(match code {
+        "invalid_request_error" | "invalid_prompt" => 400,
+        "authentication_error" | "invalid_api_key" => 401,
+        "permission_error" => 403,
+        "not_found_error" => 404,
+        "rate_limit_error" | "rate_limit_exceeded" | "slow_down" => 429,
+        "overloaded_error" | "server_is_overloaded" => 529,
+        _ => return None,
+    })
+}
+
+fn window_in(message: &str) -> Option<u64> {
+    BEFORE_WINDOW.iter().find_map(|words| {
+        let (_, rest) = message.split_once(words)?;
+        rest.split(' ').next()?.replace(',', "").parse().ok().filter(|window| *window > 0)
+    })
+}

@@ -1,0 +1,185 @@
+//! The flags that choose a model, and how they are read.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::catalog::Price;
+
+const DEFAULT_MODEL: &str = "claude-haiku-5-5";
+const SMALLEST_THINKING_BUDGET: u64 = 1024;
+
+/// The flags that choose a model.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "model-options")]
+pub struct Options {
+    /// The model; providers are anthropic, openai and openai-chat [default: claude-haiku-5-5]
+    #[arg(long, env = "NANO_MODEL", value_name = "[PROVIDER/]ID", help_heading = "Model")]
+    model: Option<String>,
+
+    /// The API's URL, in place of ANTHROPIC_BASE_URL or OPENAI_BASE_URL; it needs no key
+    #[arg(long, value_name = "URL", help_heading = "Model")]
+    pub(super) api_base: Option<String>,
+
+    /// How hard the model should work [default: the model's own]
+    #[arg(long, value_name = "LEVEL", help_heading = "Model")]
+    pub(super) effort: Option<Effort>,
+
+    /// adaptive, between-tools, off, or a budget in tokens [default: the model's own]
+    #[arg(long, value_name = "MODE", help_heading = "Model")]
+    pub(super) thinking: Option<Thinking>,
+
+    /// Dollars a million tokens; cached reads default to 0.1 x IN, cache writes to 1.25 x IN
+    #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]", help_heading = "Model")]
+    pub(super) price: Option<Price>,
+
+    /// The model's window, such as 32768 or 200k; the history is compacted at four fifths of it
+    #[arg(long, value_name = "TOKENS", value_parser = parse_tokens, help_heading = "Model")]
+    pub(super) context_window: Option<u64>,
+
+    /// The longest reply, thinking included
+    #[arg(long, value_name = "TOKENS", value_parser = parse_tokens, help_heading = "Model")]
+    pub(super) max_output_tokens: Option<u64>,
+
+    /// How long to keep retrying one request; 0 for no retries [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = parse_wait, help_heading = "Model")]
+    pub(super) retry_time: Option<Duration>,
+
+    /// Retry a request after this long without a byte from the server [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = parse_idle, help_heading = "Model")]
+    pub(super) idle_timeout: Option<Duration>,
+
+    /// Send no cache_control, which some gateways to Anthropic's models refuse
+    #[arg(long, help_heading = "Model")]
+    pub(super) no_prompt_cache: bool,
+}
+
+impl Options {
+    /// An empty name is none: CI systems set variables that have no value.
+    pub(super) fn named_model(&self) -> Option<&str> {
+        self.model.as_deref().map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    pub(super) fn model(&self) -> (Provider, &str) {
+        let name = self.named_model().unwrap_or(DEFAULT_MODEL);
+        let stated = name.split_once('/').and_then(|(prefix, id)| {
+            let provider = Provider::ALL.into_iter().find(|known| known.name() == prefix)?;
+            Some((provider, id))
+        });
+        stated.unwrap_or((Provider::implied_by(name), name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    /// The Messages API.
+    Anthropic,
+    /// The Responses API.
+    OpenAi,
+    /// Chat Completions.
+    OpenAiChat,
+}
+
+impl Provider {
+    pub const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::OpenAiChat];
+
+    pub(super) fn implied_by(id: &str) -> Self {
+        if id.starts_with("gpt-") { Self::OpenAi } else { Self::Anthropic }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::OpenAi => "openai",
+            Self::OpenAiChat => "openai-chat",
+        }
+    }
+
+    /// What follows the base URL. Anthropic's has no `/v1`, and OpenAI's has.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Anthropic => "/v1/messages",
+            Self::OpenAi => "/responses",
+            Self::OpenAiChat => "/chat/completions",
+        }
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// Serialises as Anthropic's `thinking`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Thinking {
+    Adaptive,
+    BetweenTools,
+    Disabled,
+    Enabled { budget_tokens: u64 },
+}
+
+impl FromStr for Thinking {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match (text, parse_tokens(text)) {
+            ("adaptive", _) => Ok(Self::Adaptive),
+            ("between-tools" | "between_tools", _) => Ok(Self::BetweenTools),
+            ("off" | "disabled", _) => Ok(Self::Disabled),
+            (_, Ok(budget_tokens @ SMALLEST_THINKING_BUDGET..)) => {
+                Ok(Self::Enabled { budget_tokens })
+            }
+            _ => Err(format!(
+                "write adaptive, between-tools, off, or a budget of at least \
+                 {SMALLEST_THINKING_BUDGET} tokens"
+            )),
+        }
+    }
+}
+
+fn parse_tokens(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase().replace('_', "");
+    let (digits, unit) = match (text.strip_suffix('k'), text.strip_suffix('m')) {
+        (Some(digits), _) => (digits, 1_000),
+        (_, Some(digits)) => (digits, 1_000_000),
+        _ => (text.as_str(), 1),
+    };
+    match digits.parse::<u32>() {
+        Ok(number @ 1..) => Ok(u64::from(number) * unit),
+        _ => Err("write a number of tokens above zero, such as 8192 or 200k".into()),
+    }
+}
+
+/// `0`, `90`, `250ms` or `1m 30s`, up to a day.
+pub fn parse_wait(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .filter(|time| *time <= Duration::from_hours(24))
+        .ok_or_else(|| "write a time of at most a day, such as 90, 250ms or 5m".into())
+}
+
+fn parse_idle(text: &str) -> Result<Duration, String> {
+    match parse_wait(text)? {
+        Duration::ZERO => Err("no server answers in no time; write a time above zero".into()),
+        time => Ok(time),
+    }
+}

@@ -1,0 +1,314 @@
+//! Anthropic's Messages API.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::calls::identifier;
+use super::{
+    Assembler, Calls, MOST_PARTS, NOTHING, Reception, Settings, Stage, append, is_blank, keep,
+    native, no_error_in, or_nothing, take, text_of,
+};
+use crate::message::{AssistantTurn, Message, ToolResult, ToolSpec};
+use crate::model::Request;
+use crate::model::fault::Fault;
+use crate::model::options::{Options, Provider, Thinking};
+use crate::record::Finish;
+
+/// This API needs a cap on every reply. Each listed model allows at least the higher default.
+pub fn max_tokens(options: &Options, listed: bool) -> Result<u64, String> {
+    let budget = match options.thinking {
+        Some(Thinking::Enabled { budget_tokens }) => budget_tokens,
+        _ => 0,
+    };
+    match options.max_output_tokens {
+        Some(cap) if cap <= budget => {
+            Err("thinking counts as output; make --max-output-tokens larger than --thinking".into())
+        }
+        Some(cap) => Ok(cap),
+        None => {
+            let usual = if listed { 64_000 } else { 32_000 };
+            // Some servers refuse a cap that does not fit in the window beside the prompt.
+            let room = options.context_window.map_or(usual, |window| (window / 5).clamp(1, usual));
+            Ok(if budget < room { room } else { budget + room.min(8192) })
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Body<'a> {
+    model: &'a str,
+    max_tokens: Option<u64>,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Thinking>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<Value>,
+    /// Marks the end of the history, with no marker that moves through the messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Cache>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tools: &'a [ToolSpec],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<[Block<'a>; 1]>,
+    messages: Vec<Entry<'a>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Cache {
+    Ephemeral,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", content = "content", rename_all = "snake_case")]
+enum Entry<'a> {
+    User(Vec<Block<'a>>),
+    Assistant(Vec<Block<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Cache>,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: Cow<'a, str>,
+        input: &'a Value,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: &'a str,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
+    #[serde(untagged)]
+    Native(&'a Value),
+}
+
+impl<'a> Block<'a> {
+    fn text(text: &'a str) -> Self {
+        Self::Text { text: or_nothing(text), cache_control: None }
+    }
+
+    fn result(result: &'a ToolResult) -> Self {
+        let (tool_use_id, content) = (identifier(&result.call_id), or_nothing(&result.text));
+        Self::ToolResult { tool_use_id, content, is_error: result.is_error }
+    }
+}
+
+impl<'a> Body<'a> {
+    /// A request for a summary is like any other: a `tool_choice` would void the history's cache.
+    pub fn new(settings: &'a Settings, request: Request<'a>) -> Self {
+        let cache_control = settings.cache.then_some(Cache::Ephemeral);
+        // A marker of its own lets trials share the tools and the system prompt.
+        let system = [Block::Text { text: request.system, cache_control }];
+        Self {
+            model: &settings.model,
+            max_tokens: settings.max_output,
+            stream: true,
+            thinking: settings.thinking,
+            output_config: settings.effort.map(|effort| json!({"effort": effort})),
+            cache_control,
+            tools: request.tools,
+            system: (!is_blank(request.system)).then_some(system),
+            messages: entries(request.messages),
+        }
+    }
+}
+
+fn entries(messages: &[Message]) -> Vec<Entry<'_>> {
+    let mut entries = Vec::with_capacity(messages.len());
+    for message in messages {
+        let blocks = match message {
+            Message::Assistant(turn) => {
+                entries.push(Entry::Assistant(said(turn)));
+                continue;
+            }
+            Message::User { text } => vec![Block::text(text)],
+            Message::Results { results } if results.is_empty() => continue,
+            Message::Results { results } => results.iter().map(Block::result).collect(),
+        };
+        match entries.last_mut() {
+            Some(Entry::User(earlier)) => earlier.extend(blocks),
+            _ => entries.push(Entry::User(blocks)),
+        }
+    }
+    entries
+}
+
+fn said(turn: &AssistantTurn) -> Vec<Block<'_>> {
+    if let Some(Value::Array(blocks)) = native(turn, Provider::Anthropic) {
+        return blocks.iter().map(Block::Native).collect();
+    }
+    let text = (!is_blank(&turn.text) || turn.calls.is_empty()).then(|| Block::text(&turn.text));
+    let calls = turn.calls.iter().map(|call| Block::ToolUse {
+        id: identifier(&call.id),
+        name: identifier(&call.name),
+        input: &call.input,
+    });
+    text.into_iter().chain(calls).collect()
+}
+
+#[derive(Default)]
+pub struct Incoming {
+    blocks: BTreeMap<u64, Part>,
+    stop_reason: Value,
+    /// Why the model refused, where the API says.
+    explanation: String,
+}
+
+struct Part {
+    block: Map<String, Value>,
+    partial_json: String,
+}
+
+impl Incoming {
+    fn start_block(&mut self, index: Option<u64>, block: Value, reception: &mut Reception<'_>) {
+        reception.show(&block["text"]);
+        match (index, block) {
+            (Some(index), Value::Object(block))
+                if block.get("type").is_some_and(Value::is_string)
+                    && self.blocks.len() < MOST_PARTS
+                    && !self.blocks.contains_key(&index) =>
+            {
+                self.blocks.insert(index, Part { block, partial_json: String::new() });
+            }
+            _ => reception.garbled = true,
+        }
+    }
+
+    /// `None` if the event is not as the API writes it.
+    fn add_delta(&mut self, event: &Value, reception: &Reception<'_>) -> Option<()> {
+        let Part { block, partial_json } = self.blocks.get_mut(&event["index"].as_u64()?)?;
+        let delta = &event["delta"];
+        let mut extend = |field: &str| {
+            append(block.entry(field).or_insert(Value::Null), delta[field].as_str()?);
+            Some(())
+        };
+        match delta["type"].as_str()? {
+            "text_delta" => extend("text").inspect(|()| reception.show(&delta["text"]))?,
+            "thinking_delta" => extend("thinking")?,
+            "signature_delta" => drop(block.insert("signature".into(), delta["signature"].clone())),
+            "input_json_delta" => partial_json.push_str(delta["partial_json"].as_str()?),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn note_stop(&mut self, holder: &Value) -> Result<(), Fault> {
+        if !holder["stop_reason"].is_null() {
+            self.stop_reason = holder["stop_reason"].clone();
+            self.explanation = text_of(&holder["stop_details"]["explanation"]).to_owned();
+        }
+        if self.stop_reason == "server_timeout" {
+            return Err(Fault::broken("the server ran out of time for the reply"));
+        }
+        Ok(())
+    }
+}
+
+/// Counts are cumulative, and one that is absent keeps its value.
+fn note_usage(reported: &Value, reception: &mut Reception<'_>) {
+    let usage = reception.usage.get_or_insert_default();
+    for (field, count) in [
+        ("input_tokens", &mut usage.input_tokens),
+        ("cache_read_input_tokens", &mut usage.cache_read_tokens),
+        ("cache_creation_input_tokens", &mut usage.cache_write_tokens),
+        ("output_tokens", &mut usage.output_tokens),
+    ] {
+        *count = reported[field].as_u64().unwrap_or(*count);
+    }
+}
+
+impl Assembler for Incoming {
+    fn event(&mut self, mut event: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        note_usage(event.get("usage").unwrap_or(&event["message"]["usage"]), reception);
+        no_error_in(&event)?;
+        match text_of(&event["type"]) {
+            "content_block_start" => {
+                let block = take(&mut event, "content_block");
+                self.start_block(event["index"].as_u64(), block, reception);
+            }
+            "content_block_delta" => {
+                reception.garbled |= self.add_delta(&event, reception).is_none()
+            }
+            "message_delta" => self.note_stop(&event["delta"])?,
+            "message_stop" => reception.stage = Stage::Closed,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, mut reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        note_usage(&reply["usage"], reception);
+        no_error_in(&reply)?;
+        match take(&mut reply, "content") {
+            Value::Array(blocks) => {
+                for (index, block) in (0..).zip(blocks) {
+                    self.start_block(Some(index), block, reception);
+                }
+            }
+            _ => reception.garbled = true,
+        }
+        self.note_stop(&reply)
+    }
+
+    fn finish(self: Box<Self>, mut calls: Calls<'_>) -> (AssistantTurn, Finish) {
+        let (mut text, mut blocks) = (String::new(), Vec::new());
+        for Part { block, partial_json } in self.blocks.into_values() {
+            let mut block = Value::Object(block);
+            match text_of(&block["type"]) {
+                "text" if is_blank(text_of(&block["text"])) => continue,
+                "text" => {
+                    text.push_str(if text.is_empty() { "" } else { "\n\n" });
+                    text.push_str(text_of(&block["text"]));
+                }
+                // Thinking that was cut short has no signature, and would be refused.
+                "thinking" if is_blank(text_of(&block["signature"])) => continue,
+                "tool_use" => {
+                    let arguments = if partial_json.is_empty() {
+                        take(&mut block, "input")
+                    } else {
+                        partial_json.into()
+                    };
+                    let id = text_of(&block["id"]);
+                    let id = if identifier(id) == id { id } else { "" };
+                    let call = calls.add(id, text_of(&block["name"]), arguments);
+                    block["id"] = call.id.as_str().into();
+                    block["name"] = identifier(&call.name).into();
+                    block["input"] = call.input.clone();
+                }
+                _ => {
+                    if let Ok(input) = serde_json::from_str(&partial_json) {
+                        block["input"] = input;
+                    }
+                }
+            }
+            blocks.push(block);
+        }
+        if blocks.last().is_none_or(|last| text_of(&last["type"]).ends_with("thinking")) {
+            blocks.push(json!({"type": "text", "text": NOTHING}));
+        }
+        let finish = match self.stop_reason.as_str() {
+            None | Some("end_turn" | "tool_use" | "stop_sequence") => Finish::Complete,
+            Some("max_tokens") => Finish::MaxTokens,
+            Some("model_context_window_exceeded") => Finish::ContextFull,
+            Some("refusal") => Finish::Refusal,
+            Some("pause_turn" | "compaction") => Finish::Paused,
+            // `schema_enforcement_failed`, or a reason newer than this code.
+            Some(_) => Finish::Discarded,
+        };
+        if text.is_empty() {
+            text = self.explanation;
+        }
+        let native = keep(blocks.into(), Provider::Anthropic);
+        (AssistantTurn { text, calls: calls.into_vec(), native }, finish)
+    }
+}

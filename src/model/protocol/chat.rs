@@ -1,0 +1,337 @@
+//! Chat Completions, as OpenAI defines it and as the many compatible servers really speak it.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use super::calls::identifier;
+use super::{
+    Assembler, Calls, MOST_PARTS, Reception, Settings, Stage, append, flagged, is_blank, keep,
+    native, no_error_in, or_nothing, take, text_of,
+};
+use crate::message::{AssistantTurn, Message};
+use crate::model::Request;
+use crate::model::fault::Fault;
+use crate::model::options::{Effort, Provider};
+use crate::record::Finish;
+
+const USAGE_FIELDS: [&str; 3] = ["prompt_tokens", "prompt_tokens_details", "completion_tokens"];
+
+type Fields = Map<String, Value>;
+
+#[derive(Serialize)]
+pub struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    stream_options: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", content = "function", rename_all = "snake_case")]
+enum Tool<'a> {
+    Function { name: &'a str, description: &'a str, parameters: &'a Value },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Entry<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Cow<'a, str>,
+    },
+    Assistant {
+        content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<SentCall<'a>>,
+        #[serde(flatten)]
+        echo: Option<&'a Fields>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: Cow<'a, str>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct SentCall<'a> {
+    id: &'a str,
+    function: SentFunction<'a>,
+    #[serde(flatten)]
+    echo: Option<&'a Fields>,
+}
+
+#[derive(Serialize)]
+struct SentFunction<'a> {
+    name: Cow<'a, str>,
+    arguments: String,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(settings: &'a Settings, request: Request<'a>) -> Self {
+        let tools = request.tools.iter().map(|tool| Tool::Function {
+            name: &tool.name,
+            description: &tool.description,
+            parameters: &tool.input_schema,
+        });
+        // OpenAI's models refuse the old name of the cap, and other servers may know no other.
+        let openai = matches!(settings.model.as_bytes(), [b'g', b'p', b't', b'-', digit, ..] | [b'o', digit, ..] if digit.is_ascii_digit());
+        Self {
+            model: &settings.model,
+            stream: true,
+            stream_options: json!({"include_usage": true}),
+            max_tokens: settings.max_output.filter(|_| !openai),
+            max_completion_tokens: settings.max_output.filter(|_| openai),
+            reasoning_effort: settings.effort,
+            tool_choice: (request.summary && !request.tools.is_empty()).then_some("none"),
+            tools: tools.collect(),
+            messages: entries(request),
+        }
+    }
+}
+
+fn entries(request: Request<'_>) -> Vec<Entry<'_>> {
+    let mut entries = Vec::with_capacity(request.messages.len() + 1);
+    if !is_blank(request.system) {
+        entries.push(Entry::System { content: request.system });
+    }
+    for message in request.messages {
+        match (message, entries.last_mut()) {
+            // Many chat templates insist that roles alternate.
+            (Message::User { text }, Some(Entry::User { content })) => {
+                content.to_mut().extend(["\n\n", text]);
+            }
+            (Message::User { text }, _) => {
+                entries.push(Entry::User { content: or_nothing(text).into() })
+            }
+            (Message::Assistant(turn), _) => entries.push(said(turn)),
+            (Message::Results { results }, _) => entries.extend(results.iter().map(|result| {
+                Entry::Tool { tool_call_id: &result.call_id, content: flagged(result) }
+            })),
+        }
+    }
+    entries
+}
+
+fn said(turn: &AssistantTurn) -> Entry<'_> {
+    let echo = native(turn, Provider::OpenAiChat).unwrap_or(&Value::Null);
+    let calls = turn.calls.iter().enumerate().map(|(index, call)| SentCall {
+        id: &call.id,
+        function: SentFunction { name: identifier(&call.name), arguments: call.input.to_string() },
+        echo: echo["calls"][index].as_object(),
+    });
+    Entry::Assistant {
+        content: (!is_blank(&turn.text) || turn.calls.is_empty()).then(|| or_nothing(&turn.text)),
+        tool_calls: calls.collect(),
+        echo: echo["message"].as_object(),
+    }
+}
+
+#[derive(Default)]
+pub struct Incoming {
+    text: String,
+    calls: Vec<PartialCall>,
+    /// Reasoning that the server wants to see again.
+    echo: Fields,
+    refused: bool,
+    finish: Finish,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: Value,
+    echo: Fields,
+}
+
+impl PartialCall {
+    /// Whether a delta goes on with this call. Servers leave out or repeat indices, ids and names.
+    fn continues_with(&self, id: &str, name: &str, arguments: &Value) -> bool {
+        if name.is_empty() || self.name.is_empty() {
+            return true;
+        }
+        if name != self.name || (!id.is_empty() && id != self.id) {
+            return false;
+        }
+        let opens = arguments.is_object() || text_of(arguments).trim_start().starts_with('{');
+        let closed = || match &self.arguments {
+            Value::String(text) => {
+                text.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
+            }
+            other => other.is_object(),
+        };
+        !(opens && closed())
+    }
+}
+
+impl Incoming {
+    /// A streamed `delta`, or the `message` of a plain reply. `None` if it makes no sense.
+    fn add(&mut self, delta: Value, reception: &Reception<'_>) -> Option<()> {
+        let Value::Object(fields) = delta else { return delta.is_null().then_some(()) };
+        for (field, value) in fields {
+            match (field.as_str(), value) {
+                (_, Value::Null) => {}
+                ("content" | "refusal", piece @ Value::String(_)) => {
+                    self.refused |= field == "refusal" && piece != "";
+                    self.add_text(&piece, reception);
+                }
+                ("content", Value::Array(parts)) => {
+                    parts.iter().for_each(|part| self.add_text(&part["text"], reception))
+                }
+                ("tool_calls", Value::Array(calls)) => {
+                    calls.into_iter().try_for_each(|call| self.add_call(call))?
+                }
+                ("function_call", function) => self.add_call(json!({"function": function}))?,
+                ("content" | "tool_calls", _) => return None,
+                ("reasoning_content" | "reasoning", Value::String(piece)) => {
+                    append(self.echo.entry(field).or_insert(Value::Null), &piece);
+                }
+                ("reasoning_details", Value::Array(details)) => {
+                    let all = self.echo.entry(field).or_insert(json!([])).as_array_mut()?;
+                    details.into_iter().for_each(|detail| add_detail(all, detail));
+                }
+                ("extra_content", extra) => drop(self.echo.insert(field, extra)),
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    fn add_text(&mut self, piece: &Value, reception: &Reception<'_>) {
+        reception.show(piece);
+        self.text.push_str(text_of(piece));
+    }
+
+    fn add_call(&mut self, mut delta: Value) -> Option<()> {
+        let [index, id, mut function, _] =
+            ["index", "id", "function", "type"].map(|field| take(&mut delta, field));
+        let Value::Object(others) = delta else { return None };
+        let arguments = take(&mut function, "arguments");
+        let (index, id, name) = (index.as_u64(), text_of(&id), text_of(&function["name"]));
+        let at_index = |call: &PartialCall| index.is_none() || call.index == index;
+        let by_id =
+            self.calls.iter().rposition(|call| at_index(call) && !id.is_empty() && call.id == id);
+        let open = by_id.or_else(|| self.calls.iter().rposition(at_index));
+        let call = match open.filter(|&at| self.calls[at].continues_with(id, name, &arguments)) {
+            Some(at) => &mut self.calls[at],
+            None if self.calls.len() >= MOST_PARTS => return None,
+            None => self.calls.push_mut(PartialCall { index, ..PartialCall::default() }),
+        };
+        for (known, sent) in [(&mut call.id, id), (&mut call.name, name)] {
+            if known.is_empty() {
+                known.push_str(sent);
+            }
+        }
+        match arguments {
+            Value::Null => {}
+            Value::String(piece) if piece.is_empty() => {}
+            Value::String(piece) => append(&mut call.arguments, &piece),
+            whole => call.arguments = whole,
+        }
+        call.echo.extend(others.into_iter().filter(|(_, value)| !value.is_null()));
+        Some(())
+    }
+
+    fn note_finish(&mut self, choice: &Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        no_error_in(choice)?;
+        self.finish = match text_of(&choice["finish_reason"]) {
+            "" => return Ok(()),
+            "length" | "max_tokens" => Finish::MaxTokens,
+            "model_length" | "model_context_window_exceeded" => Finish::ContextFull,
+            "content_filter" | "refusal" => Finish::Refusal,
+            reason @ ("error" | "abort" | "insufficient_system_resource") => {
+                return Err(Fault::broken(format!("the server ended the reply with `{reason}`")));
+            }
+            // The calls decide what happens next: some servers say `stop` after them.
+            _ => self.finish,
+        };
+        reception.stage = Stage::Whole;
+        Ok(())
+    }
+}
+
+/// OpenRouter streams each of its `reasoning_details` in pieces, and wants them back whole.
+fn add_detail(details: &mut Vec<Value>, detail: Value) {
+    let continued = details.last_mut().filter(|last| {
+        last["type"] == detail["type"]
+            && last["index"] == detail["index"]
+            && detail["data"].is_null()
+    });
+    match (continued, detail) {
+        (Some(Value::Object(last)), Value::Object(fields)) => {
+            for (field, value) in fields {
+                if matches!(field.as_str(), "text" | "summary") {
+                    append(last.entry(field).or_insert(Value::Null), text_of(&value));
+                } else if !value.is_null() && value != "" {
+                    last.insert(field, value);
+                }
+            }
+        }
+        (_, detail) => details.push(detail),
+    }
+}
+
+fn first_choice(chunk: &mut Value, reception: &mut Reception<'_>) -> Result<Value, Fault> {
+    reception.note_inclusive_usage(&chunk["usage"], USAGE_FIELDS);
+    no_error_in(chunk)?;
+    Ok(chunk.pointer_mut("/choices/0").map(Value::take).unwrap_or_default())
+}
+
+impl Assembler for Incoming {
+    fn event(&mut self, mut chunk: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        let mut choice = first_choice(&mut chunk, reception)?;
+        reception.garbled |= self.add(take(&mut choice, "delta"), reception).is_none();
+        self.note_finish(&choice, reception)
+    }
+
+    /// Not every server gives a finish reason.
+    fn done(&mut self, reception: &mut Reception<'_>) {
+        if !self.text.is_empty() || !self.calls.is_empty() {
+            reception.stage = Stage::Closed;
+        }
+    }
+
+    fn whole(&mut self, mut reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        let mut choice = first_choice(&mut reply, reception)?;
+        let mut message = take(&mut choice, "message");
+        // Here each entry is a whole call, whatever its index says.
+        let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
+        for (index, call) in
+            calls.into_iter().flatten().filter_map(Value::as_object_mut).enumerate()
+        {
+            call.insert("index".into(), index.into());
+        }
+        reception.garbled |= message.is_null() || self.add(message, reception).is_none();
+        self.note_finish(&choice, reception)
+    }
+
+    fn finish(self: Box<Self>, mut calls: Calls<'_>) -> (AssistantTurn, Finish) {
+        let mut echoes = Vec::new();
+        for call in self.calls {
+            calls.add(&call.id, &call.name, call.arguments);
+            echoes.push(call.echo);
+        }
+        let wanted = !self.echo.is_empty() || echoes.iter().any(|echo| !echo.is_empty());
+        let native = keep(json!({"message": self.echo, "calls": echoes}), Provider::OpenAiChat)
+            .filter(|_| wanted);
+        let finish = if self.refused { Finish::Refusal } else { self.finish };
+        (AssistantTurn { text: self.text, calls: calls.into_vec(), native }, finish)
+    }
+}

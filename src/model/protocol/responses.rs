@@ -1,0 +1,237 @@
+//! OpenAI's Responses API, used without state: nothing is stored, and every item is sent back.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::calls::identifier;
+use super::{
+    Assembler, Calls, MOST_PARTS, NOTHING, Reception, Settings, Stage, flagged, is_blank, keep,
+    native, no_error_in, or_nothing, take, text_of,
+};
+use crate::message::{AssistantTurn, Message};
+use crate::model::Request;
+use crate::model::fault::Fault;
+use crate::model::options::Provider;
+use crate::record::Finish;
+
+const USAGE_FIELDS: [&str; 3] = ["input_tokens", "input_tokens_details", "output_tokens"];
+
+#[derive(Serialize)]
+pub struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    include: [&'static str; 1],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    instructions: &'a str,
+    input: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+    /// A strict tool may have no optional field.
+    strict: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: &'static str,
+        content: &'a str,
+    },
+    FunctionCall {
+        call_id: &'a str,
+        name: Cow<'a, str>,
+        arguments: String,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: Cow<'a, str>,
+    },
+    #[serde(untagged)]
+    Native(&'a Value),
+}
+
+impl<'a> Body<'a> {
+    pub fn new(settings: &'a Settings, request: Request<'a>) -> Self {
+        let tools = request.tools.iter().map(|tool| Tool {
+            name: &tool.name,
+            description: &tool.description,
+            parameters: &tool.input_schema,
+            strict: false,
+        });
+        Self {
+            model: &settings.model,
+            stream: true,
+            store: false,
+            include: ["reasoning.encrypted_content"],
+            max_output_tokens: settings.max_output,
+            reasoning: settings.effort.map(|effort| json!({"effort": effort})),
+            tool_choice: (request.summary && !request.tools.is_empty()).then_some("none"),
+            tools: tools.collect(),
+            instructions: request.system,
+            input: request.messages.iter().flat_map(items).collect(),
+        }
+    }
+}
+
+fn items(message: &Message) -> Vec<Item<'_>> {
+    match message {
+        Message::User { text } => vec![Item::Message { role: "user", content: or_nothing(text) }],
+        Message::Results { results } => results
+            .iter()
+            .map(|result| Item::FunctionCallOutput {
+                call_id: &result.call_id,
+                output: flagged(result),
+            })
+            .collect(),
+        Message::Assistant(turn) => {
+            if let Some(Value::Array(items)) = native(turn, Provider::OpenAi) {
+                return items.iter().map(Item::Native).collect();
+            }
+            let text = (!is_blank(&turn.text) || turn.calls.is_empty())
+                .then(|| Item::Message { role: "assistant", content: or_nothing(&turn.text) });
+            let calls = turn.calls.iter().map(|call| Item::FunctionCall {
+                call_id: &call.id,
+                name: identifier(&call.name),
+                arguments: call.input.to_string(),
+            });
+            text.into_iter().chain(calls).collect()
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Incoming {
+    items: Vec<Value>,
+    finish: Finish,
+}
+
+impl Incoming {
+    fn conclude(
+        &mut self,
+        mut response: Value,
+        reception: &mut Reception<'_>,
+    ) -> Result<(), Fault> {
+        reception.note_inclusive_usage(&response["usage"], USAGE_FIELDS);
+        no_error_in(&response)?;
+        match take(&mut response, "output") {
+            // An item that was cut short has no `done` event, and is only here.
+            Value::Array(output) if output.len() > self.items.len() => self.items = output,
+            Value::Array(_) => {}
+            _ => reception.garbled |= self.items.is_empty(),
+        }
+        reception.garbled |= self.items.len() > MOST_PARTS
+            || self.items.iter().any(|item| !item["type"].is_string());
+        reception.stage = Stage::Closed;
+        let reason = text_of(&response["incomplete_details"]["reason"]);
+        self.finish = match (text_of(&response["status"]), reason) {
+            ("completed" | "", _) => Finish::Complete,
+            ("incomplete", "max_output_tokens") => Finish::MaxTokens,
+            ("incomplete", "content_filter") => Finish::Refusal,
+            ("incomplete", _) => Finish::Discarded,
+            (status, _) => return Err(Fault::broken(format!("the reply's status is `{status}`"))),
+        };
+        Ok(())
+    }
+}
+
+impl Assembler for Incoming {
+    fn event(&mut self, mut event: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        no_error_in(&event)?;
+        let kind = take(&mut event, "type");
+        match text_of(&kind).strip_prefix("response.") {
+            Some("output_text.delta") => reception.show(&event["delta"]),
+            Some("output_item.done") if self.items.len() <= MOST_PARTS => {
+                self.items.push(take(&mut event, "item"));
+            }
+            Some(status @ ("completed" | "incomplete" | "failed")) => {
+                let mut response = take(&mut event, "response");
+                if let Value::Object(fields) = &mut response {
+                    fields.entry("status").or_insert(status.into());
+                }
+                self.conclude(response, reception)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
+        self.conclude(reply, reception)?;
+        let messages = self.items.iter().filter(|item| item["type"] == "message");
+        messages.for_each(|message| reception.show(&words(message).into()));
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, mut calls: Calls<'_>) -> (AssistantTurn, Finish) {
+        let (mut text, mut items, mut finish) = (String::new(), Vec::new(), self.finish);
+        for mut item in self.items {
+            match text_of(&item["type"]) {
+                "message" => {
+                    if parts(&item).any(|part| part["type"] == "refusal") {
+                        finish = Finish::Refusal;
+                    }
+                    let words = words(&item);
+                    if is_blank(&words) {
+                        continue;
+                    }
+                    text.push_str(if text.is_empty() { "" } else { "\n\n" });
+                    text.push_str(&words);
+                }
+                "function_call" => {
+                    if item["status"] == "incomplete" && finish == Finish::Complete {
+                        finish = Finish::MaxTokens;
+                    }
+                    let arguments = item["arguments"].clone();
+                    let call =
+                        calls.add(text_of(&item["call_id"]), text_of(&item["name"]), arguments);
+                    item["call_id"] = call.id.as_str().into();
+                    item["name"] = identifier(&call.name).into();
+                    if call.malformed.is_some() || is_blank(text_of(&item["arguments"])) {
+                        item["arguments"] = call.input.to_string().into();
+                    }
+                }
+                // With nothing stored, an id alone refers to nothing.
+                "reasoning"
+                    if item["encrypted_content"].is_null() && parts(&item).next().is_none() =>
+                {
+                    continue;
+                }
+                _ => {}
+            }
+            items.push(item);
+        }
+        // Reasoning is refused without the item that it led to.
+        while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
+        if items.is_empty() {
+            items.push(json!({"type": "message", "role": "assistant", "content": NOTHING}));
+        }
+        let native = keep(items.into(), Provider::OpenAi);
+        (AssistantTurn { text, calls: calls.into_vec(), native }, finish)
+    }
+}
+
+fn parts(item: &Value) -> impl Iterator<Item = &Value> {
+    item["content"].as_array().into_iter().flatten()
+}
+
+fn words(message: &Value) -> String {
+    let pieces = parts(message).flat_map(|part| [&part["text"], &part["refusal"]]);
+    pieces.chain([&message["content"]]).map(text_of).collect()
+}

@@ -1,0 +1,167 @@
+//! One HTTP exchange, bounded in silence and in size, fed to a protocol's assembler.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use sse_stream::SseByteStream;
+use tokio::time::timeout;
+
+use super::fault::{Fault, gist};
+use super::protocol::{Assembler, Reception, Stage};
+use crate::text;
+
+/// Twice what the longest replies take when each token is an event of its own.
+const REPLY_LIMIT: usize = 64 << 20;
+const ERROR_LIMIT: usize = 64 << 10;
+/// How long to wait for the end of a body whose last event has come, to use its connection again.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// Sends a request, and reads its reply whether that is streamed or plain JSON.
+pub async fn exchange(
+    request: reqwest::RequestBuilder,
+    idle: Duration,
+    assembler: &mut dyn Assembler,
+    reception: &mut Reception<'_>,
+) -> Result<(), Fault> {
+    let response = within(idle, request.send()).await?;
+    let mut body = Body { response, idle, size: 0 };
+    let mut start = Vec::new();
+    let status = body.response.status();
+    if !status.is_success() {
+        // The status says enough, should the body break off.
+        let _ = body.read_until(&mut start, |bytes| bytes.len() >= ERROR_LIMIT).await;
+        return Err(Fault::of_response(status.as_u16(), body.response.headers(), &start));
+    }
+    // Servers mislabel their replies, so the first character decides and not the content type.
+    body.read_until(&mut start, |bytes| bytes.len() > 3 && !unpadded(bytes).is_empty()).await?;
+    match unpadded(&start).first() {
+        None => Err(Fault::broken("the reply is empty")),
+        Some(b':' | b'd' | b'e' | b'i' | b'r') => {
+            read_events(start, body, assembler, reception).await
+        }
+        Some(b'{') => {
+            body.read_until(&mut start, |_| false).await?;
+            let reply = serde_json::from_slice(unpadded(&start))
+                .map_err(|error| Fault::broken(format!("the reply is not valid JSON: {error}")))?;
+            assembler.whole(reply, reception)
+        }
+        Some(_) => {
+            let _ = body.read_until(&mut start, |bytes| bytes.len() >= ERROR_LIMIT).await;
+            Err(Fault::broken(format!("the reply is not a model's: {}", gist(&start))))
+        }
+    }
+}
+
+fn unpadded(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
+}
+
+async fn read_events(
+    start: Vec<u8>,
+    mut body: Body,
+    assembler: &mut dyn Assembler,
+    reception: &mut Reception<'_>,
+) -> Result<(), Fault> {
+    let mut interruption = None;
+    {
+        let rest = stream::unfold((&mut body, &mut interruption), |(body, interruption)| async {
+            let chunk = body.chunk().await.unwrap_or_else(|fault| {
+                *interruption = Some(fault);
+                None
+            });
+            Some((chunk?, (body, interruption)))
+        });
+        // Some servers leave out the blank line after their last event.
+        let chunks = stream::iter([Bytes::copy_from_slice(unpadded(&start))])
+            .chain(rest)
+            .chain(stream::iter([Bytes::from_static(b"\n\n")]));
+        let mut events = pin!(SseByteStream::new(chunks.map(Ok::<_, std::convert::Infallible>)));
+        while reception.stage != Stage::Closed
+            && let Some(Ok(event)) = events.next().await
+        {
+            match event.data.as_deref().map(str::trim) {
+                None | Some("") => {}
+                Some("[DONE]") => {
+                    assembler.done(reception);
+                    break;
+                }
+                Some(data) => match serde_json::from_str(data) {
+                    Ok(Value::Object(mut fields)) => {
+                        if let Some(name) = event.event {
+                            fields.entry("type").or_insert(name.into());
+                        }
+                        assembler.event(fields.into(), reception)?;
+                    }
+                    _ if event.event.as_deref() == Some("error") => {
+                        return Err(Fault::broken(format!("an error inside the reply: {data}")));
+                    }
+                    _ if event.event.as_deref() == Some("ping") => {}
+                    // Read on, for the usage. What is cut off after the last delta loses nothing.
+                    _ => reception.garbled |= reception.stage == Stage::Open,
+                },
+            }
+        }
+    }
+    match (reception.stage, interruption) {
+        (Stage::Open, Some(fault)) => Err(fault),
+        (Stage::Open, None) => Err(Fault::broken("the stream ended before the reply did")),
+        (_, Some(_)) => Ok(()),
+        (_, None) => {
+            let _ =
+                timeout(LINGER, body.read_until(&mut Vec::new(), |rest| !rest.is_empty())).await;
+            Ok(())
+        }
+    }
+}
+
+struct Body {
+    response: reqwest::Response,
+    idle: Duration,
+    size: usize,
+}
+
+impl Body {
+    async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+        let chunk = within(self.idle, self.response.chunk()).await?;
+        self.size += chunk.as_ref().map_or(0, Bytes::len);
+        if self.size > REPLY_LIMIT {
+            let cause = format!("the reply is larger than {}", text::size(REPLY_LIMIT as u64));
+            return Err(Fault { should_retry: Some(false), ..Fault::broken(cause) });
+        }
+        Ok(chunk)
+    }
+
+    /// Appends to `bytes` until they are `enough`, or the body ends.
+    async fn read_until(
+        &mut self,
+        bytes: &mut Vec<u8>,
+        enough: impl Fn(&[u8]) -> bool,
+    ) -> Result<(), Fault> {
+        while !enough(bytes)
+            && let Some(chunk) = self.chunk().await?
+        {
+            // Padding that keeps a connection alive is dropped as it comes.
+            if bytes.trim_ascii_start().is_empty() {
+                bytes.clear();
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(())
+    }
+}
+
+async fn within<T>(
+    idle: Duration,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, Fault> {
+    match timeout(idle, step).await {
+        Ok(outcome) => outcome.map_err(|error| Fault::of_network(&error)),
+        Err(_) => Err(Fault::broken(format!(
+            "the server sent nothing for {} (--idle-timeout)",
+            humantime::format_duration(idle)
+        ))),
+    }
+}
