@@ -1,6 +1,21 @@
 //! Pure decisions: may this call run?
 
+mod decide;
+mod files;
+mod line;
+mod path;
+mod programs;
+mod rule;
+mod rules;
+mod shell;
+mod suggest;
+mod wildcard;
+
 use serde::{Deserialize, Serialize};
+
+pub use self::line::{redirected_inputs, simple_commands};
+pub(crate) use self::path::{absolute, below, glob, normalize};
+pub use self::rules::Rules;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum,
@@ -23,24 +38,13 @@ pub enum Effect {
     Deny,
 }
 
-/// Rules from any number of sources; they add up.
-#[derive(Clone, Debug, Default)]
-pub struct Rules {}
-
-impl Rules {
-    /// `source` is what a denial names, such as `task.yaml`. `Err` says why the text is no rule;
-    /// `Ok(Some(_))` is a warning about a rule that loads but may not do what was meant.
-    pub fn add(
-        &mut self,
-        effect: Effect,
-        text: &str,
-        source: &str,
-    ) -> Result<Option<String>, String> {
-        todo!()
-    }
-    pub fn extend(&mut self, other: &Rules) {
-        todo!()
-    }
+/// What a call does with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Access {
+    /// Learns its name or size, not what it holds.
+    Look,
+    Read,
+    Edit,
 }
 
 #[derive(Clone, Debug)]
@@ -52,23 +56,36 @@ pub struct Policy {
 impl Policy {
     /// False when a deny rule with no specifier takes the whole tool away.
     pub fn offers(&self, tool: &str) -> bool {
-        todo!()
+        !self.rules.with(Effect::Deny).any(|rule| rule.covers_all_of(tool))
     }
-    pub fn decide(&self, call: &Call<'_>) -> Decision {
-        todo!()
+
+    /// Whether searches and listings must leave out this absolute, normalized path.
+    pub fn hides(&self, path: &str) -> bool {
+        let guards = |effect| self.rules.guarding(effect, Access::Read, path).is_some();
+        guards(Effect::Deny) || guards(Effect::Ask)
     }
 }
 
 /// One rule on its own, for a hook's `if`.
 #[derive(Clone, Debug)]
-pub struct Condition {}
+pub struct Condition(Rules);
 
 impl Condition {
     pub fn parse(text: &str) -> Result<Self, String> {
-        todo!()
+        let mut rules = Rules::default();
+        rules.add(Effect::Ask, text, "")?;
+        Ok(Self(rules))
     }
+
+    /// Matches as an ask rule would. A hook may be a guard, so it gets a line that does not parse.
     pub fn matches(&self, call: &Call<'_>) -> bool {
-        todo!()
+        let subject = decide::Subject::of(call);
+        let is_about_tool = self.0.with(Effect::Ask).any(|rule| rule.is_about(call.tool));
+        match &subject {
+            decide::Subject::Line(_) if !is_about_tool => false,
+            decide::Subject::Line(line) if line.unreadable.is_some() => true,
+            _ => subject.guard(&self.0, Effect::Ask, call).is_some(),
+        }
     }
 }
 
@@ -86,14 +103,22 @@ pub struct Call<'a> {
 pub trait Place {
     /// The shell's working folder, as an absolute path under `/workspace`.
     fn cwd(&self) -> String;
-    /// An absolute path with its symlinks followed, as far as it exists.
+    /// An absolute path, normalized, with its symlinks followed as far as it exists.
     fn resolve(&self, path: &str) -> String;
+    /// The names in a folder of the workspace; none for any other path.
+    fn names(&self, folder: &str) -> Vec<String>;
 }
 
 /// The text names the rule and its file, or the part that nothing allows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     Allow,
+    /// Only a person can let it run.
     Ask(String),
     Deny(String),
+}
+
+/// Whether `word` is in a list of words set apart by spaces.
+fn lists(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
 }

@@ -1,0 +1,70 @@
+//! Splits arguments as getopt does, knowing only the options that are listed.
+
+use crate::policy::lists;
+use crate::policy::shell::Word;
+
+/// The harmless options of a program. Any other, or an abbreviation, makes a command unknown.
+pub struct Options {
+    /// Letters that take no value. Digits count too.
+    pub flags: &'static str,
+    /// Letters that take a value.
+    pub valued: &'static str,
+    /// Long options. One that ends in `=` must have a value.
+    pub long: &'static str,
+}
+
+#[derive(Default)]
+pub struct Arguments<'a> {
+    given: Vec<(&'a str, &'a str)>,
+    pub operands: Vec<&'a Word>,
+    pub has_unknown: bool,
+}
+
+impl Options {
+    pub fn split<'a>(&self, words: &'a [Word]) -> Arguments<'a> {
+        let mut found = Arguments::default();
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            let mut next_value = || words.next().map_or("", |word| word.text.as_str());
+            if word.text == "--" {
+                found.operands.extend(words);
+                break;
+            } else if let Some(option) = word.text.strip_prefix("--") {
+                let name = option.split('=').next().unwrap_or(option);
+                let needs_value = lists(self.long, &format!("{name}="));
+                found.has_unknown |= !needs_value && !lists(self.long, name);
+                let value = match option.split_once('=') {
+                    Some((_, value)) => value,
+                    None if needs_value => next_value(),
+                    None => "",
+                };
+                found.given.push((name, value));
+            } else if let Some(letters) = word.text.strip_prefix('-').filter(|it| !it.is_empty()) {
+                for (at, letter) in letters.char_indices() {
+                    let (name, rest) = letters[at..].split_at(letter.len_utf8());
+                    if self.valued.contains(letter) {
+                        found.given.push((name, if rest.is_empty() { next_value() } else { rest }));
+                        break;
+                    }
+                    found.has_unknown |= !self.flags.contains(letter) && !letter.is_ascii_digit();
+                    found.given.push((name, rest));
+                }
+            } else {
+                found.operands.push(word);
+            }
+        }
+        found
+    }
+}
+
+impl<'a> Arguments<'a> {
+    /// The values of the options with one of these names. For a flag: the rest of its word.
+    pub fn values(&self, names: &str) -> Vec<&'a str> {
+        let named = self.given.iter().filter(|(name, _)| lists(names, name));
+        named.map(|(_, value)| *value).collect()
+    }
+
+    pub fn has(&self, names: &str) -> bool {
+        !self.values(names).is_empty()
+    }
+}

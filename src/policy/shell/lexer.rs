@@ -1,0 +1,330 @@
+//! Splits a line into words and operators, and keeps it within what the grammar parses quickly.
+
+use std::cell::Cell;
+use std::mem;
+
+use super::syntax::{Lexeme, Tokens};
+use super::{Flow, Step, Unreadable, Word};
+
+const MAX_DEPTH: usize = 16;
+const MAX_TOKENS: usize = 20_000;
+/// The grammar parses the last arm of a `case` twice, so nesting them doubles the time.
+const MAX_CASES: usize = 6;
+
+/// Longest first.
+const OPERATORS: [&str; 23] = [
+    "<<<", "<<-", "&>>", ";;&", "&&", "||", "|&", ";;", ";&", "<<", ">>", "<&", ">&", "<>", ">|",
+    "&>", "&", "|", ";", "<", ">", "(", ")",
+];
+
+/// What a line and all that is nested in it have used.
+#[derive(Default)]
+pub struct Budget {
+    depth: Cell<usize>,
+    tokens: Cell<usize>,
+}
+
+pub struct Lexer<'a> {
+    pub rest: &'a str,
+    pub budget: &'a Budget,
+}
+
+/// A list of commands that is being read.
+#[derive(Default)]
+struct List {
+    tokens: Tokens,
+    /// What closes each construct that is open.
+    open: Vec<&'static str>,
+    position: Position,
+    cases: usize,
+    heredocs: Vec<Heredoc>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Position {
+    /// Reserved words count only here.
+    #[default]
+    Command,
+    /// After `for`, `case` or `function`.
+    Name,
+    Argument,
+}
+
+struct Heredoc {
+    delimiter: Word,
+    strips_tabs: bool,
+    slot: usize,
+}
+
+impl<'a> Lexer<'a> {
+    pub fn new(text: &'a str, budget: &'a Budget) -> Self {
+        Self { rest: text, budget }
+    }
+
+    /// The next character, past any line continuation.
+    pub fn peek(&mut self) -> Option<char> {
+        self.rest = self.rest.trim_start_matches("\\\n");
+        self.rest.chars().next()
+    }
+
+    /// The very next character.
+    pub fn bump(&mut self) -> Option<char> {
+        let next = self.rest.chars().next()?;
+        self.rest = &self.rest[next.len_utf8()..];
+        Some(next)
+    }
+
+    pub fn eat(&mut self, text: &str) -> bool {
+        let start = self.rest;
+        let found = text.chars().all(|c| self.peek() == Some(c) && self.bump().is_some());
+        if !found {
+            self.rest = start;
+        }
+        found
+    }
+
+    pub fn sees(&self, text: &str) -> bool {
+        Self::new(self.rest, self.budget).eat(text)
+    }
+
+    pub fn since(&self, start: &'a str) -> &'a str {
+        &start[..start.len() - self.rest.len()]
+    }
+
+    pub fn nested<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, Unreadable>,
+    ) -> Result<T, Unreadable> {
+        self.spend_token()?;
+        self.descend()?;
+        let result = read(self)?;
+        self.ascend();
+        Ok(result)
+    }
+
+    fn descend(&self) -> Result<(), Unreadable> {
+        self.budget.depth.update(|depth| depth + 1);
+        if self.budget.depth.get() > MAX_DEPTH { Err("it nests deeper than 16") } else { Ok(()) }
+    }
+
+    fn ascend(&self) {
+        self.budget.depth.update(|depth| depth - 1);
+    }
+
+    fn spend_token(&self) -> Result<(), Unreadable> {
+        self.budget.tokens.update(|tokens| tokens + 1);
+        if self.budget.tokens.get() > MAX_TOKENS { Err("it has over 20000 words") } else { Ok(()) }
+    }
+
+    pub fn skip_blanks(&mut self) {
+        while matches!(self.peek(), Some(' ' | '\t')) {
+            self.bump();
+        }
+    }
+
+    /// All of the text, as a shell's own input.
+    pub fn script(&mut self) -> Result<Vec<Step>, Unreadable> {
+        let flow = if self.budget.depth.get() == 0 { Flow::Gates } else { Flow::MayRun };
+        self.list(false)?.into_steps(flow)
+    }
+
+    /// What follows `$(`, with the closing parenthesis.
+    pub fn substitution(&mut self) -> Result<Vec<Step>, Unreadable> {
+        self.nested(|lexer| lexer.list(true)?.into_steps(Flow::MayRun))
+    }
+
+    fn list(&mut self, in_parentheses: bool) -> Result<Tokens, Unreadable> {
+        let mut list = List::default();
+        loop {
+            self.spend_token()?;
+            self.skip_blanks();
+            match self.peek() {
+                None if in_parentheses => return Err("a parenthesis is not closed"),
+                None => break,
+                Some(')') if in_parentheses && list.open.is_empty() => {
+                    self.bump();
+                    break;
+                }
+                Some('#') => self.rest = self.rest.trim_start_matches(|c| c != '\n'),
+                Some('\n') => {
+                    self.bump();
+                    for heredoc in mem::take(&mut list.heredocs) {
+                        let steps = self.heredoc(&heredoc, in_parentheses)?;
+                        list.tokens.set_steps(heredoc.slot, steps);
+                    }
+                    list.tokens.operator("\n");
+                    list.position = Position::Command;
+                }
+                Some(_) => self.token(&mut list)?,
+            }
+        }
+        if list.heredocs.is_empty() { Ok(list.tokens) } else { Err("a here-document has no body") }
+    }
+
+    fn token(&mut self, list: &mut List) -> Result<(), Unreadable> {
+        if list.position != Position::Argument && self.sees("((") {
+            list.tokens.word(self.arithmetic_command()?);
+            list.position = list.position.after_word();
+        } else if let Some(operator) = self.operator() {
+            self.take_operator(operator, list)?;
+        } else {
+            let mut lexeme = self.word()?;
+            let raw = lexeme.word.raw.as_str();
+            if !list.heredocs.is_empty() && !lexeme.steps.is_empty() && raw.contains('\n') {
+                return Err("a substitution runs into a here-document");
+            }
+            if matches!(self.peek(), Some('<' | '>')) {
+                if raw.bytes().all(|byte| byte.is_ascii_digit()) {
+                    return Ok(());
+                }
+                if raw.starts_with('{') && raw.ends_with('}') {
+                    lexeme.steps.push(Step::Opaque(format!("{raw}>")));
+                }
+            }
+            self.take_word(lexeme, list)?;
+        }
+        Ok(())
+    }
+
+    fn operator(&mut self) -> Option<&'static str> {
+        if self.sees("<(") || self.sees(">(") {
+            return None;
+        }
+        OPERATORS.into_iter().find(|operator| self.eat(operator))
+    }
+
+    fn take_operator(&mut self, operator: &'static str, list: &mut List) -> Result<(), Unreadable> {
+        let redirects = operator.contains(['<', '>']);
+        list.position = if redirects { Position::Argument } else { Position::Command };
+        match operator {
+            "(" => self.open(")", list)?,
+            ")" => self.close(")", list),
+            "<<" | "<<-" => {
+                self.skip_blanks();
+                let delimiter = self.word()?.word;
+                if !delimiter.is_literal() || delimiter.raw.contains(['$', '\n']) {
+                    return Err("a here-document's delimiter is not a plain word");
+                }
+                // To the grammar it is a here-string, whose steps are filled in from the body.
+                list.tokens.operator("<<<");
+                let slot = list.tokens.word(Lexeme::default());
+                list.heredocs.push(Heredoc { delimiter, strips_tabs: operator == "<<-", slot });
+                return Ok(());
+            }
+            _ => {}
+        }
+        list.tokens.operator(operator);
+        Ok(())
+    }
+
+    fn take_word(&mut self, lexeme: Lexeme, list: &mut List) -> Result<(), Unreadable> {
+        let raw = lexeme.word.raw.as_str();
+        let reserved = if list.position == Position::Command { raw } else { "" };
+        match reserved {
+            "{" => self.open("}", list)?,
+            "if" => self.open("fi", list)?,
+            "for" | "while" | "until" => self.open("done", list)?,
+            "case" if list.cases == MAX_CASES => return Err("it has over 6 case statements"),
+            "case" => {
+                list.cases += 1;
+                self.open("esac", list)?;
+            }
+            "}" | "fi" | "done" | "esac" => self.close(reserved, list),
+            "then" | "elif" | "else" | "do" | "!" | "time" | "function" => {}
+            "-p" if list.tokens.ends_with("time") => {}
+            "in" => {}
+            "coproc" | "select" => return Err("it uses coproc or select"),
+            "[[" if !list.heredocs.is_empty() => return Err("a test runs into a here-document"),
+            _ => {
+                let is_test = reserved == "[[";
+                list.tokens.word(lexeme);
+                list.position = list.position.after_word();
+                return if is_test { self.test(&mut list.tokens) } else { Ok(()) };
+            }
+        }
+        list.position = match reserved {
+            "for" | "case" | "function" => Position::Name,
+            "in" => Position::Argument,
+            _ => Position::Command,
+        };
+        list.tokens.reserved(reserved);
+        Ok(())
+    }
+
+    fn open(&self, closer: &'static str, list: &mut List) -> Result<(), Unreadable> {
+        list.open.push(closer);
+        self.descend()
+    }
+
+    fn close(&self, closer: &str, list: &mut List) {
+        if list.open.pop_if(|expected| *expected == closer).is_some() {
+            self.ascend();
+        }
+    }
+
+    /// What follows `[[`, as the arguments of a simple command.
+    fn test(&mut self, tokens: &mut Tokens) -> Result<(), Unreadable> {
+        let mut parentheses = 0;
+        loop {
+            self.spend_token()?;
+            self.skip_blanks();
+            if self.eat("\n") {
+                continue;
+            }
+            let lexeme = match self.operator() {
+                Some(operator @ ("&&" | "||" | "|" | "<" | ">" | "(" | ")")) => {
+                    parentheses += i32::from(operator == "(") - i32::from(operator == ")");
+                    Lexeme { word: Word::literal(operator), steps: Vec::new() }
+                }
+                None if self.peek() != Some('#') => self.word()?,
+                _ => return Err("a [[ test is malformed"),
+            };
+            let ends = lexeme.word.raw == "]]";
+            tokens.word(lexeme);
+            if ends {
+                return if parentheses == 0 { Ok(()) } else { Err("a [[ test is malformed") };
+            }
+        }
+    }
+
+    /// Reads a body with its delimiter, and gives the steps of its substitutions.
+    fn heredoc(&mut self, doc: &Heredoc, in_parentheses: bool) -> Result<Vec<Step>, Unreadable> {
+        const UNCLEAR: Unreadable = "shells differ on where its here-document ends";
+        let expands = doc.delimiter.raw == doc.delimiter.text;
+        let delimiter = doc.delimiter.text.as_str();
+        let start = self.rest;
+        let mut joined: Option<String> = None;
+        while !self.rest.is_empty() {
+            let body = self.since(start);
+            let (mut line, rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
+            self.rest = rest;
+            if doc.strips_tabs {
+                line = line.trim_start_matches('\t');
+            }
+            if line == delimiter {
+                return match (joined, expands) {
+                    (Some(_), _) => Err(UNCLEAR),
+                    (None, true) => Self::new(body, self.budget).heredoc_body(),
+                    (None, false) => Ok(Vec::new()),
+                };
+            }
+            if expands && (line.len() - line.trim_end_matches('\\').len()) % 2 == 1 {
+                joined.get_or_insert_default().push_str(&line[..line.len() - 1]);
+                continue;
+            }
+            let whole = joined.take().unwrap_or_default() + line;
+            let after = whole.strip_prefix(delimiter);
+            if after.is_some_and(|after| after.is_empty() || in_parentheses && after.contains(')'))
+            {
+                return Err(UNCLEAR);
+            }
+        }
+        Err("a here-document is not closed")
+    }
+}
+
+impl Position {
+    fn after_word(self) -> Self {
+        if self == Self::Name { Self::Command } else { Self::Argument }
+    }
+}

@@ -1,0 +1,216 @@
+//! Hands tokens to the grammar, and walks its tree for the steps.
+
+use std::mem;
+
+use brush_parser::ast::{self, CompoundCommand, IoFileRedirectKind, IoRedirect};
+use brush_parser::{ParserOptions, SourceSpan, Token};
+
+use super::{Command, Flow, Step, Unreadable, Word, split_name, unquoted};
+
+const BAD_SYNTAX: Unreadable = "it is not valid shell syntax";
+
+/// A word, and what expanding it would do.
+#[derive(Default)]
+pub struct Lexeme {
+    pub word: Word,
+    pub steps: Vec<Step>,
+}
+
+/// The grammar sees each word as its number, `w7`, or `w=7` for an assignment.
+#[derive(Default)]
+pub struct Tokens {
+    tokens: Vec<Token>,
+    lexemes: Vec<Lexeme>,
+    steps: Vec<Step>,
+}
+
+impl Tokens {
+    pub fn operator(&mut self, operator: &str) {
+        // The grammar would take `( (` for arithmetic.
+        if operator == "(" && self.ends_with("(") {
+            self.operator("\n");
+        }
+        self.tokens.push(Token::Operator(operator.to_owned(), SourceSpan::default()));
+    }
+
+    pub fn reserved(&mut self, word: &str) {
+        self.tokens.push(Token::Word(word.to_owned(), SourceSpan::default()));
+    }
+
+    /// Gives the word's number.
+    pub fn word(&mut self, lexeme: Lexeme) -> usize {
+        let number = self.lexemes.len();
+        let mark = if lexeme.word.assigns().is_some() { "=" } else { "" };
+        self.reserved(&format!("w{mark}{number}"));
+        self.lexemes.push(lexeme);
+        number
+    }
+
+    pub fn set_steps(&mut self, number: usize, steps: Vec<Step>) {
+        self.lexemes[number].steps = steps;
+    }
+
+    pub fn ends_with(&self, token: &str) -> bool {
+        self.tokens.last().is_some_and(|last| last.to_str() == token)
+    }
+
+    pub fn into_steps(mut self, flow: Flow) -> Result<Vec<Step>, Unreadable> {
+        let program = brush_parser::parse_tokens(&self.tokens, &ParserOptions::default())
+            .map_err(|_| BAD_SYNTAX)?;
+        let flow = if program.complete_commands.len() == 1 { flow } else { Flow::MayRun };
+        program.complete_commands.iter().try_for_each(|list| self.list(list, flow))?;
+        Ok(self.steps)
+    }
+
+    /// Takes the steps of a word's expansions, and gives the word.
+    fn expand(&mut self, token: &str, flow: Flow) -> Result<Word, Unreadable> {
+        let Ok(number) = token.trim_start_matches(['w', '=']).parse::<usize>() else {
+            return if token.contains('(') { Err(BAD_SYNTAX) } else { Ok(Word::literal(token)) };
+        };
+        let Lexeme { word, mut steps } = mem::take(self.lexemes.get_mut(number).ok_or(BAD_SYNTAX)?);
+        for step in &mut steps {
+            if let (Step::Command(command), Flow::Repeats) = (step, flow) {
+                command.flow = flow;
+            }
+        }
+        self.steps.extend(steps);
+        Ok(word)
+    }
+
+    fn list(&mut self, list: &ast::CompoundList, flow: Flow) -> Result<(), Unreadable> {
+        for ast::CompoundListItem(chain, _) in &list.0 {
+            let only_ands = chain.additional.iter().all(|next| matches!(next, ast::AndOr::And(_)));
+            for (_, pipeline) in chain.iter() {
+                let gates =
+                    list.0.len() == 1 && only_ands && pipeline.seq.len() == 1 && !pipeline.bang;
+                let flow = if gates { flow } else { flow.nested() };
+                let stages = pipeline.seq.iter().map(|command| self.command(command, flow));
+                let stages = stages.collect::<Result<Vec<_>, _>>()?;
+                if stages.len() > 1 {
+                    self.steps.push(Step::Pipeline(stages.join(" | ")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the text of a simple command.
+    fn command(&mut self, command: &ast::Command, flow: Flow) -> Result<String, Unreadable> {
+        let (body, redirects, flow) = match command {
+            ast::Command::Simple(simple) => return self.simple(simple, flow),
+            ast::Command::Compound(body, redirects) => (body, redirects, flow.nested()),
+            ast::Command::Function(function) => {
+                let name = self.expand(&function.fname.value, flow)?;
+                self.steps.push(Step::Opaque(format!("{}()", name.raw)));
+                (&function.body.0, &function.body.1, Flow::Repeats)
+            }
+            ast::Command::ExtendedTest(..) => return Err(BAD_SYNTAX),
+        };
+        for redirect in redirects.iter().flat_map(|list| &list.0) {
+            self.redirect(redirect, flow)?;
+        }
+        self.compound(body, flow)?;
+        Ok("(...)".to_owned())
+    }
+
+    fn compound(&mut self, command: &CompoundCommand, flow: Flow) -> Result<(), Unreadable> {
+        match command {
+            CompoundCommand::BraceGroup(group) => self.list(&group.list, flow),
+            CompoundCommand::Subshell(subshell) => self.list(&subshell.list, flow),
+            CompoundCommand::ForClause(clause) => {
+                let name = self.expand(&clause.variable_name, flow)?;
+                for value in clause.values.iter().flatten() {
+                    self.expand(&value.value, flow)?;
+                }
+                let assignments = vec![Word::unknown(&format!("{}=...", name.raw))];
+                self.steps.push(Step::Command(Command { assignments, ..Command::default() }));
+                self.list(&clause.body.list, Flow::Repeats)
+            }
+            CompoundCommand::CaseClause(clause) => {
+                self.expand(&clause.value.value, flow)?;
+                clause.cases.iter().try_for_each(|arm| {
+                    for pattern in &arm.patterns {
+                        self.expand(&pattern.value, flow)?;
+                    }
+                    arm.cmd.iter().try_for_each(|list| self.list(list, flow))
+                })
+            }
+            CompoundCommand::IfClause(clause) => {
+                let elses = clause.elses.iter().flatten();
+                let elses = elses.flat_map(|other| other.condition.iter().chain([&other.body]));
+                let mut lists = [&clause.condition, &clause.then].into_iter().chain(elses);
+                lists.try_for_each(|list| self.list(list, flow))
+            }
+            CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
+                self.list(&clause.0, Flow::Repeats)?;
+                self.list(&clause.1.list, Flow::Repeats)
+            }
+            // The lexer lets none of these reach the grammar.
+            CompoundCommand::Arithmetic(_)
+            | CompoundCommand::ArithmeticForClause(_)
+            | CompoundCommand::Coprocess(_) => Err(BAD_SYNTAX),
+        }
+    }
+
+    fn simple(&mut self, simple: &ast::SimpleCommand, flow: Flow) -> Result<String, Unreadable> {
+        use ast::CommandPrefixOrSuffixItem as Item;
+        let name = simple.word_or_name.clone().map(Item::Word);
+        let prefix = simple.prefix.iter().flat_map(|prefix| &prefix.0);
+        let suffix = simple.suffix.iter().flat_map(|suffix| &suffix.0);
+        let mut command = Command { flow, ..Command::default() };
+        for item in prefix.chain(&name).chain(suffix) {
+            match item {
+                Item::IoRedirect(redirect) => self.redirect(redirect, flow)?,
+                Item::AssignmentWord(_, word) if command.words.is_empty() => {
+                    let word = self.expand(&word.value, flow)?;
+                    if split_name(&word.raw).1.starts_with('[') {
+                        self.steps.push(Step::Opaque(word.raw.clone()));
+                    }
+                    command.assignments.push(word);
+                }
+                Item::Word(word) | Item::AssignmentWord(_, word) => {
+                    command.words.push(self.expand(&word.value, flow)?);
+                }
+                Item::ProcessSubstitution(..) => return Err(BAD_SYNTAX),
+            }
+        }
+        let text = unquoted(&command.words);
+        self.steps.push(Step::Command(command));
+        Ok(text)
+    }
+
+    fn redirect(&mut self, redirect: &IoRedirect, flow: Flow) -> Result<(), Unreadable> {
+        use ast::IoFileRedirectTarget as Target;
+        let (kind, target) = match redirect {
+            IoRedirect::File(_, _, Target::Fd(_)) => return Ok(()),
+            IoRedirect::File(_, kind, Target::Filename(word) | Target::Duplicate(word)) => {
+                (kind, word)
+            }
+            IoRedirect::OutputAndError(word, _) => (&IoFileRedirectKind::Write, word),
+            IoRedirect::HereString(_, word) => return self.expand(&word.value, flow).map(drop),
+            IoRedirect::File(_, _, Target::ProcessSubstitution(..))
+            | IoRedirect::HereDocument(..) => return Err(BAD_SYNTAX),
+        };
+        let target = self.expand(&target.value, flow)?;
+        let descriptor = target.text.strip_suffix('-').unwrap_or(&target.text);
+        match kind {
+            IoFileRedirectKind::DuplicateInput | IoFileRedirectKind::DuplicateOutput
+                if descriptor.bytes().all(|byte| byte.is_ascii_digit()) => {}
+            // Bash expands the word after `>&` a second time.
+            IoFileRedirectKind::DuplicateOutput if target.text.contains(['$', '`', '(']) => {
+                self.steps.push(Step::Opaque(format!(">&{}", target.raw)));
+            }
+            IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput => {
+                self.steps.push(Step::Reads(target));
+            }
+            _ => self.steps.push(Step::Writes(target)),
+        }
+        Ok(())
+    }
+}
+
+impl Flow {
+    fn nested(self) -> Self {
+        if self == Self::Gates { Self::MayRun } else { self }
+    }
+}

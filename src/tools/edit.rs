@@ -1,0 +1,173 @@
+//! Write and Edit: a file's new content is worked out first, and then stored whole.
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind, Read};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Outcome;
+use super::files::{Files, Target};
+use super::input::Input;
+use super::splice::{Mismatch, splice};
+use crate::message::ToolOutput;
+use crate::text::{count, size};
+
+const MAX_EDITED_BYTES: usize = 64 << 20;
+
+pub struct Change {
+    path: String,
+    kind: Kind,
+}
+
+enum Kind {
+    Write { content: String },
+    Edit { old: String, new: String, all: bool },
+}
+
+struct Plan {
+    target: Target,
+    replaces: Option<Metadata>,
+    content: Vec<u8>,
+    report: String,
+}
+
+impl Change {
+    pub fn parse_write(input: Input<'_>) -> Result<Self, String> {
+        let path = input.path("file_path")?;
+        Ok(Self { path, kind: Kind::Write { content: input.text("content")? } })
+    }
+
+    pub fn parse_edit(input: Input<'_>) -> Result<Self, String> {
+        let path = input.path("file_path")?;
+        let (old, new) = (input.text("old_string")?, input.text("new_string")?);
+        if old == new {
+            return Err("`old_string` and `new_string` are the same".to_owned());
+        }
+        let all = input.flag("replace_all")?.unwrap_or(false);
+        Ok(Self { path, kind: Kind::Edit { old, new, all } })
+    }
+
+    pub fn run(&self, files: &Files<'_>) -> Outcome {
+        let Plan { target, replaces, content, report } = self.plan(files)?;
+        files
+            .write(target.relative(), &content, replaces.as_ref())
+            .map_err(|error| target.fault(&error))?;
+        let response = match &self.kind {
+            Kind::Write { content } => json!({
+                "type": if replaces.is_some() { "update" } else { "create" },
+                "filePath": target.absolute, "content": content,
+            }),
+            Kind::Edit { old, new, all } => json!({
+                "filePath": target.absolute, "oldString": old, "newString": new, "replaceAll": all,
+            }),
+        };
+        Ok(ToolOutput::ok(report).with_response(response))
+    }
+
+    pub fn diff(&self, files: &Files<'_>) -> Option<String> {
+        let plan = self.plan(files).ok()?;
+        let (name, before) = match plan.replaces {
+            Some(_) => (self.path.as_str(), load(files, &plan.target).ok()?),
+            None => ("/dev/null", Vec::new()),
+        };
+        let (before, after) =
+            (String::from_utf8_lossy(&before), String::from_utf8_lossy(&plan.content));
+        let diff = similar::TextDiff::configure()
+            .timeout(Duration::from_secs(1))
+            .diff_lines(&before, &after);
+        Some(diff.unified_diff().header(name, &self.path).to_string())
+    }
+
+    fn plan(&self, files: &Files<'_>) -> Result<Plan, String> {
+        let target = files.locate_writable(&self.path)?;
+        let replaces = match files.open(target.relative()) {
+            Ok((_, metadata)) => Some(metadata),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(target.fault(&error)),
+        };
+        let whole = |content: &str| {
+            let verb = if replaces.is_some() { "Replaced" } else { "Created" };
+            let lines = count(content.lines().count(), "line");
+            (content.as_bytes().to_vec(), format!("{verb} {} ({lines}).", self.path))
+        };
+        let (content, report) = match &self.kind {
+            Kind::Write { content } => whole(content),
+            Kind::Edit { old, new, .. } if old.is_empty() => match &replaces {
+                Some(metadata) if metadata.len() > 0 => {
+                    return Err(format!("old_string is empty, but {} is not.", self.path));
+                }
+                _ => whole(new),
+            },
+            Kind::Edit { old, new, all } => {
+                let before = load(files, &target).map_err(|error| target.fault(&error))?;
+                let spliced = splice(&before, old, new, *all, MAX_EDITED_BYTES)
+                    .map_err(|mismatch| self.explain(&mismatch, &before, old))?;
+                let (places, line) = (spliced.replacements, spliced.first_line);
+                let report = match places {
+                    1 => format!("Edited {} at line {line}.", self.path),
+                    _ => format!("Edited {} in {places} places, from line {line} on.", self.path),
+                };
+                (spliced.bytes, report)
+            }
+        };
+        Ok(Plan { target, replaces, content, report })
+    }
+
+    fn explain(&self, mismatch: &Mismatch, file: &[u8], old: &str) -> String {
+        let path = &self.path;
+        match mismatch {
+            Mismatch::Nowhere => {
+                format!("old_string was not found in {path}. {}", why_not_found(file, old))
+            }
+            Mismatch::Several { count, lines } => {
+                let more = if *count > lines.len() { ", ..." } else { "" };
+                let lines = lines.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+                format!(
+                    "old_string matches {count} times in {path} (lines {lines}{more}). \
+                     Include more of the text around it, or set replace_all."
+                )
+            }
+            Mismatch::TooLarge => format!("{path} would be {}.", too_large()),
+        }
+    }
+}
+
+fn load(files: &Files<'_>, target: &Target) -> io::Result<Vec<u8>> {
+    let (file, metadata) = files.open(target.relative())?;
+    let mut bytes = Vec::new();
+    if metadata.len() <= MAX_EDITED_BYTES as u64 {
+        file.take(MAX_EDITED_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    }
+    match metadata.len().max(bytes.len() as u64) > MAX_EDITED_BYTES as u64 {
+        true => Err(io::Error::other(too_large())),
+        false => Ok(bytes),
+    }
+}
+
+fn too_large() -> String {
+    format!("larger than the {} that Edit takes", size(MAX_EDITED_BYTES as u64))
+}
+
+fn why_not_found(file: &[u8], old: &str) -> String {
+    let is_numbered = |line: &str| {
+        line.split_once('\t').is_some_and(|(number, _)| number.trim().parse::<u64>().is_ok())
+    };
+    if old.lines().all(is_numbered) {
+        return "Leave out the line numbers that Read adds.".to_owned();
+    }
+    if old.contains('\u{fffd}') {
+        return "Choose text without \u{fffd}, which stands for bytes that are not UTF-8."
+            .to_owned();
+    }
+    let solid = |bytes: &[u8]| -> Vec<u8> {
+        bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect()
+    };
+    let Some(offset) = memchr::memmem::find(&solid(file), &solid(old.as_bytes())) else {
+        return "Read the file and copy the text exactly.".to_owned();
+    };
+    let mut solid_bytes = file.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
+    let start = solid_bytes.nth(offset).map_or(0, |(at, _)| at);
+    let line = memchr::memchr_iter(b'\n', &file[..start]).count() + 1;
+    format!("The text at line {line} differs from it only in white space.")
+}
