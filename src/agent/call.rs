@@ -1,5 +1,6 @@
 //! The one path of a call: validate, PreToolUse hooks, policy, run, PostToolUse hooks.
 
+use std::path::Path;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -7,11 +8,13 @@ use serde_json::{Value, json};
 use super::Agent;
 use super::approver::{Answer, Question};
 use super::meter::{Meter, Stop};
+use super::prompt;
 use super::subagent::{self, Delegation};
 use crate::hooks::{Occasion, Response};
 use crate::message::{ToolCall, ToolOutput};
-use crate::policy::{Call, Decision};
+use crate::policy::{Call, Decision, Place};
 use crate::record::{CallRecord, Event, Outcome, millis};
+use crate::sandbox::WORKSPACE;
 use crate::skills::{Invocation, Piece};
 use crate::text;
 use crate::tools::Builtin;
@@ -70,7 +73,7 @@ impl<'a> Agent<'a> {
             id: &record.id,
             call: self.as_call(&record.tool, &record.input),
         };
-        let mut before = self.stage.hooks().fire(occasion, self.caller(meter)).await?;
+        let mut before = self.stage.fire(occasion, self.caller(meter)).await?;
         meter.check_clock()?;
         if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
             deny(record, format!("blocked by a hook: {reason}"));
@@ -96,6 +99,9 @@ impl<'a> Agent<'a> {
             (Outcome::Error, "The run was stopped during this call.".to_owned());
         let started = Instant::now();
         let output = self.perform(action, record, meter).await?;
+        if record.outcome == Outcome::Denied {
+            return Ok(());
+        }
         record.outcome = if output.is_error { Outcome::Error } else { Outcome::Ok };
         record.observation.clone_from(&output.text);
         let put_back = self.stage.put_back()?;
@@ -108,12 +114,15 @@ impl<'a> Agent<'a> {
             output: &output,
             duration_ms,
         };
-        let mut after = self.stage.hooks().fire(occasion, self.caller(meter)).await?;
+        let mut after = self.stage.fire(occasion, self.caller(meter)).await?;
         if let Some(text) = after.updated_output.take() {
             record.observation = text;
         }
         for remark in before.context.iter().chain(&after.block).chain(&after.context) {
             record.observation.push_str(&format!("\n\nFrom a hook: {remark}"));
+        }
+        if !output.is_error {
+            record.observation.push_str(&self.rules_for(&tool, &input));
         }
         if !put_back.is_empty() {
             record
@@ -121,6 +130,21 @@ impl<'a> Agent<'a> {
                 .push_str(&format!("\n\nRead-only, and so put back: {}", put_back.join(", ")));
         }
         self.heed(&after)
+    }
+
+    /// The project's rules for a file that the agent has just read or changed, each shown once.
+    fn rules_for(&self, tool: &str, input: &Value) -> String {
+        let ("Read" | "Write" | "Edit", Some(path)) = (tool, input["file_path"].as_str()) else {
+            return String::new();
+        };
+        let path = Path::new(WORKSPACE).join(path);
+        let path = self.toolbox.resolve(&path.to_string_lossy());
+        let relative = path.strip_prefix(WORKSPACE).unwrap_or(&path).trim_start_matches('/');
+        let rules = self.stage.project().instructions_for(relative).into_iter();
+        let unseen = rules.filter(|rule| self.shown_rules.borrow_mut().insert(&rule.name));
+        unseen
+            .map(|rule| format!("\n\n{}", prompt::tagged(prompt::INSTRUCTIONS, &rule.text)))
+            .collect()
     }
 
     /// On failure the record says why.
@@ -207,7 +231,7 @@ impl<'a> Agent<'a> {
     async fn perform(
         &self,
         action: Action<'a>,
-        record: &CallRecord,
+        record: &mut CallRecord,
         meter: &Meter<'_>,
     ) -> Result<ToolOutput, Stop> {
         match action {
@@ -219,7 +243,7 @@ impl<'a> Agent<'a> {
                 .servers()
                 .call(&record.tool, record.final_input(), meter.cancel())
                 .await),
-            Action::Skill(invocation) => self.load_skill(invocation, &record.id, meter).await,
+            Action::Skill(invocation) => self.load_skill(invocation, record, meter).await,
             Action::Delegate(delegation) => self.delegate(delegation, &record.id, meter).await,
         }
     }
@@ -228,7 +252,7 @@ impl<'a> Agent<'a> {
     async fn load_skill(
         &self,
         skill: Invocation,
-        id: &str,
+        record: &mut CallRecord,
         meter: &Meter<'_>,
     ) -> Result<ToolOutput, Stop> {
         self.stage.grant(&skill.grants);
@@ -243,13 +267,16 @@ impl<'a> Agent<'a> {
             };
             let input = json!({"command": command});
             let call = ToolCall {
-                id: format!("{id}_{index}"),
+                id: format!("{}_{index}", record.id),
                 name: "Bash".to_owned(),
                 input,
                 malformed: None,
             };
             let (ran, going) = Box::pin(self.call(&call, meter)).await;
             going?;
+            if let Some(reason) = &ran.reason {
+                deny(record, format!("the skill needs `{command}`: {reason}"));
+            }
             if ran.outcome != Outcome::Ok {
                 let why = format!("The skill needs `{command}`, which failed. {}", ran.observation);
                 return Ok(ToolOutput::error(why));

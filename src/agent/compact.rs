@@ -91,6 +91,7 @@ impl Agent<'_> {
         let going =
             if self.role.is_none() { self.start_session("compact", meter).await } else { Ok(()) };
         self.history.clear();
+        self.shown_rules.get_mut().clear();
         self.say(text.trim_start().to_owned());
         going
     }

@@ -19,6 +19,9 @@ pub use meter::{Meter, Stop};
 pub use prompt::Briefing;
 pub use stage::{Setting, Stage};
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use self::subagent::Role;
 use self::turn::Repeats;
 use crate::hooks::{Caller, Occasion, Response};
@@ -45,6 +48,8 @@ pub struct Agent<'a> {
     prompt: String,
     /// What hooks want the model to know, which goes with the next message.
     context: Vec<String>,
+    /// The rules with `paths` that this history has been shown.
+    shown_rules: RefCell<HashSet<&'a str>>,
     /// Set while the SessionStart hooks have yet to run.
     session_source: Option<&'static str>,
 }
@@ -62,6 +67,7 @@ impl<'a> Agent<'a> {
             history: History::default(),
             prompt: String::new(),
             context: Vec::new(),
+            shown_rules: RefCell::default(),
             session_source: None,
             stage,
             model,
@@ -172,7 +178,7 @@ impl<'a> Agent<'a> {
 
     /// Runs an occasion's hooks, and stops if one says so or time ran out meanwhile.
     async fn fire(&self, occasion: Occasion<'_>, meter: &Meter<'_>) -> Result<Response, Stop> {
-        let response = self.stage.hooks().fire(occasion, self.caller(meter)).await?;
+        let response = self.stage.fire(occasion, self.caller(meter)).await?;
         meter.check_clock()?;
         self.heed(&response)?;
         Ok(response)

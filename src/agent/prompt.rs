@@ -12,6 +12,8 @@ const WAY_OF_WORKING: &str = "Use relative paths. Read the code before you chang
     and check your work by running it if you can. If a call is denied, find another way. When you \
     are done, reply with a short summary and call no tool.";
 
+pub(super) const INSTRUCTIONS: &str = "project-instructions";
+
 /// What the system prompt says about this piece of work.
 #[derive(Clone, Default)]
 pub struct Briefing<'a> {
@@ -77,10 +79,14 @@ pub(super) fn tools(
 pub(super) fn user_message(instructions: &str, context: &[String], text: &str) -> String {
     let mut message = String::new();
     let notes = context.iter().map(|note| ("context", note.as_str()));
-    for (tag, body) in [("project-instructions", instructions)].into_iter().chain(notes) {
+    for (tag, body) in [(INSTRUCTIONS, instructions)].into_iter().chain(notes) {
         if !body.trim().is_empty() {
-            message.push_str(&format!("<{tag}>\n{}\n</{tag}>\n\n", body.trim()));
+            message += &(tagged(tag, body) + "\n\n");
         }
     }
     message + text
+}
+
+pub(super) fn tagged(tag: &str, body: &str) -> String {
+    format!("<{tag}>\n{}\n</{tag}>", body.trim())
 }

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::approver::Approver;
 use super::prompt::Briefing;
 use super::subagent;
-use crate::config::{Project, Settings};
-use crate::hooks::{Caller, Hooks, Occasion};
+use crate::config::Project;
+use crate::hooks::{Caller, Hooks, Occasion, Response};
 use crate::mcp::Servers;
 use crate::policy::{Mode, Policy, Rules};
 use crate::record::{Failure, Journal};
@@ -28,8 +28,6 @@ pub struct Setting<'a> {
     pub journal: &'a Journal<'a>,
     pub approver: &'a dyn Approver,
     pub project: &'a Project,
-    /// The project's settings under the task's or the command line's.
-    pub settings: &'a Settings,
     pub mode: Mode,
     /// The variables that the sandbox was given.
     pub env: &'a BTreeMap<String, String>,
@@ -44,7 +42,8 @@ pub struct Setting<'a> {
 pub struct Stage<'a> {
     setting: Setting<'a>,
     servers: Servers,
-    guard: Option<Guard>,
+    /// A mount keeps only what exists read-only, so this is of use in every tier.
+    guard: RefCell<Option<Rc<Guard>>>,
     /// Every tool that exists, whether or not policy lets it be offered.
     tool_names: HashSet<String>,
     lasting_policy: RefCell<Rc<Policy>>,
@@ -55,19 +54,16 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     /// Starts the MCP servers.
     pub async fn open(setting: Setting<'a>) -> Result<Self, Failure> {
-        let Setting { workspace, sandbox, project, read_only, .. } = setting;
-        // A mount keeps only what exists read-only, so the guard is of use in every tier.
-        let guard =
-            (!read_only.is_empty()).then(|| Guard::new(workspace, read_only)).transpose()?;
+        let Setting { sandbox, project, .. } = setting;
         let network = setting.briefing.network;
         let servers =
             Servers::start(&project.servers, sandbox, setting.env, network, setting.journal)
                 .await?;
-        let policy = Rc::new(Policy { mode: setting.mode, rules: setting.settings.rules.clone() });
+        let policy = Rc::new(Policy { mode: setting.mode, rules: project.settings.rules.clone() });
         let mut stage = Self {
             setting,
             servers,
-            guard,
+            guard: RefCell::default(),
             tool_names: HashSet::new(),
             lasting_policy: RefCell::new(Rc::clone(&policy)),
             policy: RefCell::new(policy),
@@ -75,19 +71,29 @@ impl<'a> Stage<'a> {
         let specs = [stage.toolbox().specs(), stage.servers.specs()].concat();
         stage.tool_names =
             specs.into_iter().chain(skills::spec(&project.skills)).map(|spec| spec.name).collect();
+        stage.renew_guard()?;
         Ok(stage)
     }
 
     /// Runs the SessionEnd hooks and stops the MCP servers. Gives the guard, for a last look once
     /// every process is gone.
-    pub async fn close(self) -> Option<Guard> {
+    pub async fn close(self) -> Option<Rc<Guard>> {
         let cancel = CancellationToken::new();
         let caller = Caller { mode: self.policy().mode, subagent: None, cancel: &cancel };
-        if let Err(failure) = self.hooks().fire(Occasion::SessionEnd, caller).await {
+        if let Err(failure) = self.fire(Occasion::SessionEnd, caller).await {
             self.journal().warn(format!("the SessionEnd hooks did not run: {failure}"));
         }
         self.servers.stop().await;
-        self.guard
+        self.guard.into_inner()
+    }
+
+    /// Takes the read-only paths as they are now, since a person may have changed them meanwhile.
+    pub fn renew_guard(&self) -> Result<(), Failure> {
+        let Setting { workspace, read_only, .. } = self.setting;
+        if !read_only.is_empty() {
+            self.guard.replace(Some(Rc::new(Guard::new(workspace, read_only)?)));
+        }
+        Ok(())
     }
 
     pub fn policy(&self) -> Rc<Policy> {
@@ -115,7 +121,7 @@ impl<'a> Stage<'a> {
 
     /// Undoes changes to the read-only paths that the sandbox could not stop, and names them.
     pub(super) fn put_back(&self) -> Result<Vec<String>, Failure> {
-        let Some(guard) = &self.guard else { return Ok(Vec::new()) };
+        let Some(guard) = &*self.guard.borrow() else { return Ok(Vec::new()) };
         let paths = guard.put_back(self.setting.workspace)?;
         for path in &paths {
             self.journal()
@@ -124,21 +130,23 @@ impl<'a> Stage<'a> {
         Ok(paths)
     }
 
-    pub(super) fn hooks(&self) -> Hooks<'_> {
-        let Setting { settings, sandbox, workspace, journal, session_id, .. } = self.setting;
-        Hooks {
-            set: &settings.hooks,
-            sandbox,
-            workspace,
-            guard: self.guard.as_ref(),
-            journal,
-            session_id,
-        }
+    pub(super) async fn fire(
+        &self,
+        occasion: Occasion<'_>,
+        caller: Caller<'_>,
+    ) -> Result<Response, Failure> {
+        let guard = self.guard.borrow().clone();
+        self.hooks(guard.as_deref()).fire(occasion, caller).await
+    }
+
+    fn hooks<'b>(&'b self, guard: Option<&'b Guard>) -> Hooks<'b> {
+        let Setting { project, sandbox, workspace, journal, session_id, .. } = self.setting;
+        Hooks { set: &project.settings.hooks, sandbox, workspace, guard, journal, session_id }
     }
 
     pub(super) fn toolbox(&self) -> Toolbox<'a> {
         let Setting { workspace, sandbox, test, command_timeout, read_only, .. } = self.setting;
-        let env_file = self.hooks().env_file();
+        let env_file = self.hooks(None).env_file();
         Toolbox::new(tools::Context {
             workspace,
             sandbox,

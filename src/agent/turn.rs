@@ -8,7 +8,7 @@ use super::Agent;
 use super::meter::{Meter, Stop};
 use crate::message::{Message, ToolResult};
 use crate::model::{ModelError, Progress, Reply, Request};
-use crate::record::{CallRecord, Drift, Event, Finish, StopReason, millis};
+use crate::record::{CallRecord, Drift, Event, Finish, Outcome, StopReason, millis};
 
 /// So many equal calls with equal results, running, mean that the agent is stuck.
 const STALLED_AFTER: u32 = 8;
@@ -51,10 +51,8 @@ impl Agent<'_> {
                 usage: *usage,
                 duration_ms,
             });
-            if *finish != Finish::Discarded {
-                self.history.push(Message::Assistant(turn.clone()));
-                self.history.measure(usage.total_tokens());
-            }
+            self.history.push(Message::Assistant(turn.clone()));
+            self.history.measure(usage.total_tokens());
             return Ok(reply);
         }
     }
@@ -128,11 +126,11 @@ impl Agent<'_> {
             results.push(ToolResult {
                 call_id: call.id.clone(),
                 text: self.stage.journal().secrets().masked(record.observation.as_str()),
-                is_error: record.outcome != crate::record::Outcome::Ok,
+                is_error: record.outcome != Outcome::Ok,
             });
             self.emit(Event::CallFinished(record));
         }
-        if !results.is_empty() && reply.finish != Finish::Discarded {
+        if !results.is_empty() {
             self.history.push(Message::Results { results });
         }
         going

@@ -110,6 +110,11 @@ impl<'a> Journal<'a> {
         self.state.borrow().result.turns
     }
 
+    /// The turns so far of the innermost subagent that is running.
+    pub fn subagent_turns(&self) -> Vec<Turn> {
+        self.state.borrow().subagents.last().cloned().unwrap_or_default()
+    }
+
     /// The result so far.
     pub fn result(&self) -> TrialResult {
         self.state.borrow().result.clone()

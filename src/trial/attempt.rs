@@ -78,10 +78,10 @@ impl Attempt<'_> {
         site.fresh_home(start.home.as_ref())?;
         let workspace = open_workspace(&site.workspace)?;
         let project = read_project(&workspace, &task.settings)?;
-        let settings = project.settings.clone();
+        let settings = &project.settings;
         settings.warnings.iter().for_each(|warning| self.journal.warn(warning));
 
-        let read_only = read_only(&settings, &protection);
+        let read_only = read_only(settings, &protection);
         let env = context.env(&settings.env, Phase::Agent);
         let sandbox = site.sandbox(env.clone(), self.has_network(), &read_only).await?;
         check_requirements(task, &sandbox).await?;
@@ -103,7 +103,6 @@ impl Attempt<'_> {
                     journal: self.journal,
                     approver: &Nobody,
                     project: &project,
-                    settings: &settings,
                     mode: self.mode(),
                     env: &env,
                     briefing,
@@ -139,7 +138,8 @@ impl Attempt<'_> {
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let (context, task) = (self.context, self.task());
-        let stage = Stage::open(setting).await?;
+        let opening = context.interrupt.run_until_cancelled(Stage::open(setting));
+        let stage = opening.await.ok_or_else(Failure::interrupted)??;
         let mut agent = Agent::new(&stage, model);
         let shown = agent.fingerprint(&task.prompt);
         if let Some(warning) =

@@ -11,6 +11,7 @@ pub use start::Prepared;
 
 use self::attempt::{Actor, Attempt};
 use crate::config::{Project, Settings};
+use crate::mcp::Servers;
 use crate::record::{Failure, FailureKind, Observer, TrialResult};
 use crate::sandbox::Scratch;
 use crate::task::Location;
@@ -66,13 +67,15 @@ pub fn fail(
 }
 
 /// Loads the configuration in the task's workspace, and runs nothing. Gives its warnings.
-pub fn validate(_context: &Context, prepared: &Prepared) -> Result<Vec<String>, Failure> {
+pub fn validate(context: &Context, prepared: &Prepared) -> Result<Vec<String>, Failure> {
     let scratch = Scratch::new()?;
     let folder = scratch.path().join("workspace");
     prepared.template()?.copy_to(&folder)?;
     crate::oracle::protection(&prepared.task)?;
     let project = read_project(&open_workspace(&folder)?, &prepared.task.settings)?;
-    Ok(project.settings.warnings)
+    let env = context.env(&project.settings.env, Phase::Agent);
+    let of_servers = Servers::check(&project.servers, &env, prepared.task.network)?;
+    Ok([project.settings.warnings, of_servers].concat())
 }
 
 pub fn open_workspace(folder: &std::path::Path) -> Result<Workspace, Failure> {
