@@ -52,6 +52,12 @@ fn deny(record: &mut CallRecord, reason: String) {
     record.reason = Some(reason);
 }
 
+fn add_remarks<'a>(record: &mut CallRecord, remarks: impl IntoIterator<Item = &'a String>) {
+    for remark in remarks {
+        record.observation += &format!("\n\n{}", prompt::tagged("hook", remark));
+    }
+}
+
 impl<'a> Agent<'a> {
     /// There is a record even when the loop must stop.
     pub(super) async fn call(
@@ -76,7 +82,8 @@ impl<'a> Agent<'a> {
         let mut before = self.stage.fire(occasion, self.caller(meter)).await?;
         meter.check_clock()?;
         if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
-            deny(record, format!("blocked by a hook: {reason}"));
+            deny(record, reason.clone());
+            add_remarks(record, &before.context);
             return self.heed(&before);
         }
         if let Some(input) = before.updated_input.take() {
@@ -89,6 +96,7 @@ impl<'a> Agent<'a> {
             self.permit(&record.tool, record.final_input(), &action, &before, meter)
         {
             deny(record, reason);
+            add_remarks(record, &before.context);
             return Ok(());
         }
 
@@ -104,7 +112,7 @@ impl<'a> Agent<'a> {
         }
         record.outcome = if output.is_error { Outcome::Error } else { Outcome::Ok };
         record.observation.clone_from(&output.text);
-        let put_back = self.stage.put_back()?;
+        let put_back = self.stage.put_back();
         meter.check_clock()?;
 
         let duration_ms = millis(started.elapsed());
@@ -118,9 +126,7 @@ impl<'a> Agent<'a> {
         if let Some(text) = after.updated_output.take() {
             record.observation = text;
         }
-        for remark in before.context.iter().chain(&after.block).chain(&after.context) {
-            record.observation.push_str(&format!("\n\nFrom a hook: {remark}"));
-        }
+        add_remarks(record, before.context.iter().chain(&after.block).chain(&after.context));
         if !output.is_error {
             record.observation.push_str(&self.rules_for(&tool, &input));
         }
@@ -207,7 +213,7 @@ impl<'a> Agent<'a> {
         let reason = match (self.stage.policy().decide(&call), &hooks.ask) {
             (Decision::Deny(reason), _) => return Err(reason),
             (Decision::Ask(reason), _) => reason,
-            (Decision::Allow, Some(reason)) => format!("a hook asks for approval: {reason}"),
+            (Decision::Allow, Some(reason)) => reason.clone(),
             (Decision::Allow, None) => return Ok(()),
         };
         let diff = || match action {

@@ -17,7 +17,7 @@ pub use compact::SUMMARY_REQUEST;
 pub use history::{Entry, History, estimate_tokens};
 pub use meter::{Meter, Stop};
 pub use prompt::Briefing;
-pub use stage::{Setting, Stage};
+pub use stage::{Setting, Stage, put_back};
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -137,7 +137,7 @@ impl<'a> Agent<'a> {
         };
         let response = self.fire(occasion, meter).await?;
         if let Some(reason) = response.block {
-            self.stage.journal().warn(format!("a hook rejected the prompt: {reason}"));
+            self.stage.journal().warn(format!("the prompt was rejected by {reason}"));
             return Err(StopReason::Hook.into());
         }
         self.context.extend(response.context);
@@ -186,7 +186,7 @@ impl<'a> Agent<'a> {
 
     fn heed(&self, response: &Response) -> Result<(), Stop> {
         let Some(reason) = &response.halt else { return Ok(()) };
-        self.stage.journal().warn(format!("a hook ended the run: {reason}"));
+        self.stage.journal().warn(format!("the run was ended by {reason}"));
         Err(StopReason::Hook.into())
     }
 

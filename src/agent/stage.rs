@@ -120,14 +120,12 @@ impl<'a> Stage<'a> {
     }
 
     /// Undoes changes to the read-only paths that the sandbox could not stop, and names them.
-    pub(super) fn put_back(&self) -> Result<Vec<String>, Failure> {
-        let Some(guard) = &*self.guard.borrow() else { return Ok(Vec::new()) };
-        let paths = guard.put_back(self.setting.workspace)?;
-        for path in &paths {
-            self.journal()
-                .warn(format!("{path} is read-only; a command changed it, and it was put back"));
-        }
-        Ok(paths)
+    pub(super) fn put_back(&self) -> Vec<String> {
+        let Setting { workspace, journal, .. } = self.setting;
+        self.guard
+            .borrow()
+            .as_ref()
+            .map_or_else(Vec::new, |guard| put_back(guard, workspace, journal))
     }
 
     pub(super) async fn fire(
@@ -188,4 +186,16 @@ impl<'a> Stage<'a> {
     pub(super) fn journal(&self) -> &'a Journal<'a> {
         self.setting.journal
     }
+}
+
+/// Says what the guard put back. Its failure is the agent's doing, and so no ERROR.
+pub fn put_back(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> Vec<String> {
+    let paths = guard.put_back(workspace).unwrap_or_else(|failure| {
+        journal.warn(format!("a read-only path was changed and cannot be put back: {failure}"));
+        Vec::new()
+    });
+    for path in &paths {
+        journal.warn(format!("{path} is read-only; a command changed it, and it was put back"));
+    }
+    paths
 }
