@@ -1,10 +1,144 @@
 //! `nano doctor`.
 
-use super::exit::Outcome;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use serde::Serialize;
+
+use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
+use super::exit::{Exit, Outcome};
+use crate::sandbox::{self, Check, Choice, Finding, Host, Refusal};
+use crate::{model, text};
+
+/// Check this host: the sandbox tier, each of its guarantees, and the keys
+///
+/// Exits with 0 if tasks can run here, and with 2 if there is no sandbox or a guarantee is broken.
+/// No model is called, and no key is shown.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  nano doctor
+  nano doctor --sandbox landlock --json")]
+pub struct Args {
+    /// The tier to check
+    #[arg(long, value_enum, default_value_t, value_name = "TIER")]
+    sandbox: Choice,
+    /// Let commands read this path too
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// Print the findings as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    ok: bool,
+    version: &'static str,
+    kernel: String,
+    tier: Option<String>,
+    landlock_abi: Option<i32>,
+    refusals: Vec<Refusal>,
+    gaps: Vec<String>,
+    checks: Vec<Check>,
+    readable: Vec<PathBuf>,
+    /// Whether each is set.
+    variables: BTreeMap<&'static str, bool>,
+    advice: Vec<String>,
+}
 
 pub fn main(args: Args) -> Outcome {
-    todo!()
+    let mut report = Report {
+        version: env!("CARGO_PKG_VERSION"),
+        kernel: rustix::system::uname().release().to_string_lossy().into(),
+        variables: model::variables().into_iter().collect(),
+        ..Report::default()
+    };
+    match Host::survey(args.sandbox, &args.allow_read)? {
+        Ok(host) => report.examine(&host)?,
+        Err(refusals) => {
+            report.refusals = refusals;
+            report.advise("There is no sandbox. Apply a fix above; `--sandbox none` runs tasks unconfined, so a PASS can be forged.");
+        }
+    }
+    if !report.variables.values().any(|set| *set) {
+        report.advise("No key is set. Set one to use a model, or run with `--replay`.");
+    }
+    if args.json {
+        Stream::Out.line(serde_json::to_string(&report)?);
+    } else {
+        report.print();
+    }
+    Ok(if report.ok { Exit::Success } else { Exit::Error })
+}
+
+impl Report {
+    fn examine(&mut self, host: &Host) -> Outcome<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        self.checks = runtime.block_on(sandbox::try_guarantees(host))?;
+        let info = host.info();
+        (self.tier, self.gaps) = (Some(info.tier), info.gaps);
+        self.landlock_abi = Some(host.landlock_abi());
+        self.refusals = host.refusals().to_vec();
+        self.readable = if host.confines() { host.readable() } else { vec!["/".into()] };
+        self.ok = self.checks.iter().all(|check| check.outcome != Finding::Broken);
+        if !self.ok {
+            self.advise("A guarantee is broken. If a program cannot be run, TMPDIR may be mounted noexec, or `sysctl kernel.yama.ptrace_scope` may be above 1. Otherwise trust no verdict from this tier here.");
+        }
+        for name in host.withheld_variables() {
+            self.advise(format!(
+                "{name} holds a password, so setup does not get it. To pass it, masked: `--pass-env setup:{name}`."
+            ));
+        }
+        Ok(())
+    }
+
+    fn advise(&mut self, advice: impl Into<String>) {
+        self.advice.push(advice.into());
+    }
+
+    fn print(&self) {
+        let out = Stream::Out;
+        let section = |title: &str, lines: Vec<String>| {
+            if !lines.is_empty() {
+                out.line(format_args!("\n{}\n  {}", out.paint(BOLD, title), lines.join("\n  ")));
+            }
+        };
+        let row = |style, label: &str, line: &str| {
+            format!("{} {}", out.paint(style, format_args!("{label:7}")), text::harmless(line))
+        };
+        let landlock = self.landlock_abi.filter(|abi| *abi > 0);
+        let landlock = landlock.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
+        out.line(format_args!("nano {} on Linux {}{landlock}", self.version, self.kernel));
+
+        let refusals = self.refusals.iter().flat_map(|Refusal { tier, reason, fix }| {
+            [
+                row(CAUTION, "no", &format!("{tier}: {reason}")),
+                row(DIM, "", &format!("to fix it: {fix}")),
+            ]
+        });
+        section(
+            "Sandbox",
+            refusals.chain(self.tier.iter().map(|tier| row(GOOD, "using", tier))).collect(),
+        );
+        let checks = self.checks.iter().map(|Check { guarantee, outcome, detail }| match outcome {
+            Finding::Holds => row(GOOD, "ok", guarantee),
+            Finding::Gap => row(CAUTION, "gap", guarantee),
+            Finding::Untried => row(DIM, "untried", guarantee),
+            Finding::Broken => {
+                row(BAD, "BROKEN", &format!("{guarantee}: {}", text::one_line(detail, 200)))
+            }
+        });
+        section("Guarantees, each tried just now", checks.collect());
+        section("Left open by this tier", self.gaps.clone());
+        let readable =
+            self.readable.iter().map(|path| text::harmless(&path.to_string_lossy()).into());
+        section("Readable by commands (add to it with --allow-read)", readable.collect());
+        let variables = self
+            .variables
+            .iter()
+            .map(|(name, set)| if *set { row(GOOD, "set", name) } else { row(DIM, "unset", name) });
+        section("Keys and URLs", variables.collect());
+        section("What to do", self.advice.clone());
+    }
 }

@@ -2,6 +2,8 @@
 
 mod project;
 mod server;
+mod tiers;
 
 pub use project::*;
 pub use server::*;
+pub use tiers::*;

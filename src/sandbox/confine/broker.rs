@@ -1,0 +1,174 @@
+//! The supervisor's unconfined thread, which answers the calls that Landlock cannot judge.
+//!
+//! A call goes on to the kernel only if it was judged by its registers alone. One with a pointer is
+//! made here instead, since its caller could change the memory after the check.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+use rustix::process::{self, Pid};
+
+use super::{landlock, metadata};
+use crate::sandbox::checked;
+use crate::sandbox::family::{self, Family};
+use crate::sandbox::protocol::Plan;
+
+pub(super) struct Broker {
+    pub thread: Pid,
+    listener: mpsc::Sender<OwnedFd>,
+}
+
+impl Broker {
+    pub fn start(plan: &Plan) -> io::Result<Self> {
+        let writable = [&plan.workspace, &plan.home, &plan.tmp].map(PathBuf::clone);
+        if !plan.network && plan.landlock_abi >= landlock::OLDEST {
+            loopback_socket(libc::AF_INET, 0)?;
+        }
+        let (listener, heard) = mpsc::channel();
+        let (announce, announced) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || {
+            let _ = announce.send(rustix::thread::gettid());
+            if let Ok(listener) = heard.recv() {
+                Desk { listener, writable }.serve();
+            }
+        })?;
+        Ok(Self { thread: announced.recv().map_err(io::Error::other)?, listener })
+    }
+
+    pub fn listen(self, listener: OwnedFd) {
+        let _ = self.listener.send(listener);
+    }
+}
+
+enum Answer {
+    Done,
+    /// Let the kernel make the call.
+    Proceed,
+    Descriptor {
+        socket: OwnedFd,
+        close_on_exec: bool,
+    },
+}
+
+struct Desk {
+    listener: OwnedFd,
+    writable: [PathBuf; 3],
+}
+
+impl Desk {
+    fn serve(&self) {
+        loop {
+            // SAFETY: all zeroes is a valid notification, and what the kernel asks for.
+            let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+            match self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) {
+                Ok(()) => self.reply(call.id, self.judge(&call)),
+                // The caller died first.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn judge(&self, call: &libc::seccomp_notif) -> io::Result<Answer> {
+        let [first, second, ..] = call.data.args.map(|argument| argument as i32);
+        let caller = Pid::from_raw(call.pid as i32).ok_or(Errno::SRCH)?;
+        match libc::c_long::from(call.data.nr) {
+            libc::SYS_socket => Ok(Answer::Descriptor {
+                socket: loopback_socket(first, second)?,
+                close_on_exec: second & libc::SOCK_CLOEXEC != 0,
+            }),
+            libc::SYS_kill if caller == process::getpid() => Ok(Answer::Proceed),
+            libc::SYS_kill if first < 0 => signal_many(caller, first, second),
+            libc::SYS_setpriority | libc::SYS_ioprio_set => only_in_sandbox(second),
+            number if metadata::CALLS.contains(&number) => {
+                let change = metadata::Change::read(caller, number, call.data.args)?;
+                // What was read is the caller's only if it is still waiting.
+                self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })?;
+                change.make_within(&self.writable).map(|()| Answer::Done)
+            }
+            _ => only_in_sandbox(first),
+        }
+    }
+
+    fn reply(&self, id: u64, answer: io::Result<Answer>) {
+        let mut response = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+        let outcome = match answer {
+            Ok(Answer::Done) => Ok(()),
+            Ok(Answer::Proceed) => {
+                response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+                Ok(())
+            }
+            Ok(Answer::Descriptor { socket, close_on_exec }) => {
+                let mut gift = libc::seccomp_notif_addfd {
+                    id,
+                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+                    srcfd: socket.as_raw_fd() as u32,
+                    newfd: 0,
+                    newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+                };
+                match self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut gift) {
+                    Ok(()) => return,
+                    failed => failed,
+                }
+            }
+            Err(error) => Err(error),
+        };
+        response.error =
+            outcome.map_or_else(|error| -error.raw_os_error().unwrap_or(libc::EPERM), |()| 0);
+        let _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
+    }
+
+    fn control<T>(&self, request: libc::Ioctl, value: &mut T) -> io::Result<()> {
+        let value = std::ptr::from_mut(value);
+        // SAFETY: each request above is given a live value of the type that it is defined with.
+        checked(unsafe { libc::ioctl(self.listener.as_raw_fd(), request, value) }).map(drop)
+    }
+}
+
+/// A TCP socket tied to `lo`. Untying it takes a capability.
+fn loopback_socket(family: i32, kind: i32) -> io::Result<OwnedFd> {
+    let mut flags = SocketFlags::CLOEXEC;
+    flags.set(SocketFlags::NONBLOCK, kind & libc::SOCK_NONBLOCK != 0);
+    let family = AddressFamily::from_raw(family as _);
+    let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
+    let set = |level, name, value: &[u8]| {
+        let (fd, length) = (socket.as_raw_fd(), value.len() as libc::socklen_t);
+        // SAFETY: the length is that of the value.
+        checked(unsafe { libc::setsockopt(fd, level, name, value.as_ptr().cast(), length) })
+    };
+    set(libc::SOL_SOCKET, libc::SO_BINDTODEVICE, b"lo")?;
+    // A connection to another host can only time out; this makes it seconds, not minutes.
+    set(libc::IPPROTO_TCP, libc::TCP_SYNCNT, &1i32.to_ne_bytes())?;
+    Ok(socket)
+}
+
+fn only_in_sandbox(target: i32) -> io::Result<Answer> {
+    match Pid::from_raw(target.max(0)).and_then(family::is_descendant) {
+        Some(true) => Ok(Answer::Proceed),
+        Some(false) => Err(Errno::PERM.into()),
+        None => Err(Errno::SRCH.into()),
+    }
+}
+
+/// `kill` of a group, or of -1, which here means the sandbox's other commands.
+fn signal_many(caller: Pid, target: i32, signal: i32) -> io::Result<Answer> {
+    let (mut family, nobody) = (Family::default(), HashSet::new());
+    let mut members = family.members(&nobody);
+    if target != -1 {
+        let group = target.checked_neg().and_then(Pid::from_raw);
+        let is_ours = members.any(|member| member.group == group);
+        return if is_ours { Ok(Answer::Proceed) } else { Err(Errno::SRCH.into()) };
+    }
+    for member in members {
+        if !Path::new(&format!("/proc/{}/task/{caller}", member.pid)).exists() {
+            // SAFETY: no memory is involved.
+            unsafe { libc::kill(member.pid.as_raw_pid(), signal) };
+        }
+    }
+    Ok(Answer::Done)
+}

@@ -1,0 +1,135 @@
+//! How a supervisor shuts itself in. Its commands inherit all of it.
+
+mod broker;
+mod filter;
+pub(super) mod landlock;
+mod metadata;
+pub(super) mod mounts;
+mod namespaces;
+mod seccomp;
+
+use std::fmt::Display;
+use std::fs;
+use std::path::Path;
+
+use rustix::fs::Mode;
+use rustix::io::Errno;
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+use self::broker::Broker;
+pub(super) use self::namespaces::remember_ids;
+use super::WORKSPACE;
+use super::protocol::{Plan, Tier};
+
+const OPEN_FILES: u64 = 8192;
+const LARGEST_FILE: u64 = 16 << 30;
+/// Processes and threads. Linux does not hold root to it; the watchdog does.
+const TASKS: u64 = 8192;
+
+/// Names the step that failed, for whoever must make the host allow it.
+pub(super) trait Step<T> {
+    fn step(self, what: impl Display) -> Result<T, String>;
+}
+
+impl<T, E: Display> Step<T> for Result<T, E> {
+    fn step(self, what: impl Display) -> Result<T, String> {
+        self.map_err(|error| format!("cannot {what}: {error}"))
+    }
+}
+
+/// Whether the sandbox has a folder of its own at this path, so that the host's cannot be shown.
+pub(super) fn is_reserved(path: &Path) -> bool {
+    path == mounts::TMP || path.starts_with("/proc") || path.starts_with("/dev")
+}
+
+/// How far this process's signals carry.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    Sandbox,
+    Host,
+}
+
+impl Reach {
+    /// Signals every other process of the sandbox in one step, if that can be done.
+    pub fn signal_all(self, signal: Signal) -> bool {
+        if self == Self::Sandbox {
+            // SAFETY: no memory is involved, and the kernel keeps the signal in the sandbox.
+            unsafe { libc::kill(-1, signal.as_raw()) };
+        }
+        self == Self::Sandbox
+    }
+}
+
+/// What can be done while the runner is still writing the plan.
+pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
+    process::setsid().step("start a session")?;
+    process::set_child_subreaper(Some(Pid::INIT)).step("adopt orphans")?;
+    process::umask(Mode::WGRP | Mode::WOTH);
+    let _ = thread::set_name(c"nano-sandbox");
+    // When the host runs out of memory, a command should die before the runner does.
+    let _ = fs::write("/proc/self/oom_score_adj", "500");
+    lower(Resource::Core, 0);
+    lower(Resource::Fsize, LARGEST_FILE);
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    let current = maximum.map(|maximum| maximum.min(OPEN_FILES));
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    if tier == Tier::Namespaces {
+        lower(Resource::Nproc, TASKS);
+        namespaces::enter(network)?;
+    }
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("close its own memory")
+}
+
+/// Leaves the process in the workspace.
+pub(super) fn apply(tier: Tier, plan: &Plan) -> Result<Reach, String> {
+    match tier {
+        Tier::Namespaces => {
+            mounts::build(plan)?;
+            enter(WORKSPACE.as_ref())?;
+            drop_privileges()?;
+            landlock::back_up_mounts(plan.landlock_abi)?;
+            seccomp::restrict_namespaces().step("install a seccomp filter")?;
+            Ok(Reach::Sandbox)
+        }
+        Tier::Landlock => {
+            enter(&plan.workspace)?;
+            drop_privileges()?;
+            // Landlock and seccomp bind one thread and its children, so the broker stays free.
+            let broker = Broker::start(plan).step("start the broker")?;
+            landlock::restrict(plan)?;
+            // Asked of the kernel, since a mistake here would signal all the user's processes.
+            let keeper = process::getppid().map(process::test_kill_process);
+            let scoped = plan.landlock_abi >= landlock::SCOPES && keeper == Some(Err(Errno::PERM));
+            let listener = seccomp::restrict_landlock(plan, broker.thread);
+            broker.listen(listener.step("install a seccomp filter with a listener")?);
+            Ok(if scoped { Reach::Sandbox } else { Reach::Host })
+        }
+        Tier::None => enter(&plan.workspace).map(|()| Reach::Host),
+    }
+}
+
+/// The agent may have left the oracle a workspace that nobody can enter.
+fn enter(workspace: &Path) -> Result<(), String> {
+    process::chdir(workspace)
+        .or_else(|_| {
+            rustix::fs::chmod(workspace, Mode::RWXU).and_then(|()| process::chdir(workspace))
+        })
+        .step("enter the workspace")
+}
+
+fn lower(resource: Resource, limit: u64) {
+    let limit = Some(process::getrlimit(resource).current.map_or(limit, |now| now.min(limit)));
+    let _ = process::setrlimit(resource, Rlimit { current: limit, maximum: limit });
+}
+
+/// With no new privileges, not even root gets a capability back from `exec`.
+fn drop_privileges() -> Result<(), String> {
+    let none = CapabilitySet::empty();
+    thread::set_no_new_privs(true).step("give up new privileges")?;
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )
+    .step("drop capabilities")
+}

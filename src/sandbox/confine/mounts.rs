@@ -1,0 +1,245 @@
+//! The file system of the `namespaces` tier: an empty root, with what commands may see put into it.
+
+use std::ffi::CString;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use rustix::fs::{CWD, FileType};
+use rustix::mount::{
+    self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
+use rustix::process;
+
+use super::Step;
+use super::namespaces::AGENT_ID;
+use crate::sandbox::protocol::Plan;
+use crate::sandbox::view::{Mark, View};
+use crate::sandbox::{WORKSPACE, checked};
+
+pub(in crate::sandbox) const HOME: &str = "/home/agent";
+pub(in crate::sandbox) const TMP: &str = "/tmp";
+pub(in crate::sandbox) const PUBLISHED: &str = "/run/nano";
+
+pub(super) const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const LINKS: [(&str, &str); 6] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/var/tmp", TMP),
+];
+
+/// Builds the new root and moves the process into it.
+pub(super) fn build(plan: &Plan) -> Result<(), String> {
+    mount::mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)
+        .step("make mounts private")?;
+    let writable = |path: &Path| copy_of(path).step(format_args!("bind {}", path.display()));
+    let (workspace, home, tmp) =
+        (writable(&plan.workspace)?, writable(&plan.home)?, writable(&plan.tmp)?);
+    // Any folder will do to build on. From here on, relative paths are in the new root.
+    new_tmpfs(&plan.tmp, "mode=755").step("mount a tmpfs")?;
+    process::chdir(&plan.tmp).step("enter the new root")?;
+
+    let mut root = Root { to_seal: vec![".".into()] };
+    put(&tmp, TMP.as_ref()).step("mount /tmp")?;
+    put(&home, HOME.as_ref()).step("mount HOME")?;
+    root.show(&plan.view)?;
+    bind_read_only(&plan.published, PUBLISHED.as_ref()).step("mount published files")?;
+    put(&workspace, WORKSPACE.as_ref()).step("mount the workspace")?;
+    if plan.in_place && !plan.workspace.starts_with(WORKSPACE) {
+        let _ = link(&plan.workspace, WORKSPACE.as_ref());
+    }
+    add_devices(plan.memory).step("fill /dev")?;
+    add_accounts().step("write /etc/passwd")?;
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    fs::create_dir("proc").step("make /proc")?;
+    mount::mount("proc", "proc", "proc", flags, None).step("mount /proc")?;
+    root.seal().step("make the root read-only")?;
+
+    process::pivot_root(".", ".").step("change the root")?;
+    mount::unmount(".", UnmountFlags::DETACH).step("detach the host's root")?;
+    // Only now, so that a symlink in the workspace leads where it does for commands.
+    plan.read_only.iter().try_for_each(|path| {
+        freeze(&Path::new(WORKSPACE).join(path)).step(format_args!("protect {}", path.display()))
+    })
+}
+
+struct Root {
+    /// The tmpfs mounts that stay writable only until all mount points are made.
+    to_seal: Vec<PathBuf>,
+}
+
+impl Root {
+    fn show(&mut self, view: &View) -> Result<(), String> {
+        for (path, mark) in &view.marks {
+            match mark {
+                _ if [WORKSPACE, HOME, PUBLISHED].iter().any(|own| path.starts_with(own)) => Ok(()),
+                Mark::Readable => show_readable(path),
+                Mark::Secret | Mark::Hidden => self.mask(path),
+            }
+            .step(format_args!("mount {}", path.display()))?;
+        }
+        for (path, target) in &view.links {
+            // One that would stand where the sandbox has its own folder is done without.
+            if !path.starts_with(WORKSPACE) && !path.starts_with(HOME) {
+                let _ = link(path, target);
+            }
+        }
+        Ok(())
+    }
+
+    fn mask(&mut self, path: &Path) -> io::Result<()> {
+        let place = inside(path);
+        if place.is_dir() {
+            self.to_seal.push(place.into());
+            new_tmpfs(place, "mode=755")
+        } else if place.exists() {
+            bind_read_only("/dev/null".as_ref(), path)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn seal(self) -> io::Result<()> {
+        let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+        Ok(self.to_seal.iter().try_for_each(|path| mount::mount_remount(path, flags, ""))?)
+    }
+}
+
+fn show_readable(path: &Path) -> io::Result<()> {
+    if ![HOME, PUBLISHED].iter().any(|own| Path::new(own).starts_with(path)) {
+        return bind_read_only(path, path);
+    }
+    // `/home` and `/run` also hold a folder of the sandbox's own.
+    for entry in fs::read_dir(path)? {
+        let path = entry?.path();
+        match fs::read_link(&path) {
+            _ if path == *HOME || path == *PUBLISHED => {}
+            Ok(target) => link(&path, &target)?,
+            Err(_) => bind_read_only(&path, &path)?,
+        }
+    }
+    Ok(())
+}
+
+fn add_devices(memory: u64) -> io::Result<()> {
+    fs::create_dir_all("dev/shm")?;
+    fs::create_dir("dev/pts")?;
+    // A device is writable on a read-only mount; its mode and times are not.
+    for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
+        bind_read_only(device, device)?;
+    }
+    for (path, target) in LINKS {
+        let _ = link(path.as_ref(), target.as_ref());
+    }
+    new_tmpfs("dev/shm".as_ref(), &format!("mode=1777,size={}", memory.clamp(1, 1 << 50)))?;
+    let options = c"newinstance,ptmxmode=0666,mode=0620";
+    Ok(mount::mount(
+        "devpts",
+        "dev/pts",
+        "devpts",
+        MountFlags::NOSUID | MountFlags::NOEXEC,
+        options,
+    )?)
+}
+
+fn add_accounts() -> io::Result<()> {
+    let users = format!(
+        "root:x:0:0:root:/root:/bin/sh\nagent:x:{AGENT_ID}:{AGENT_ID}:agent:{HOME}:/bin/sh\n\
+         nobody:x:65534:65534:nobody:/:/bin/false\n"
+    );
+    let groups = format!("root:x:0:\nagent:x:{AGENT_ID}:\nnogroup:x:65534:\n");
+    for (name, content) in [("passwd", users), ("group", groups)] {
+        let (draft, place) = (Path::new("run").join(name), Path::new("etc").join(name));
+        if place.symlink_metadata().is_ok() {
+            fs::write(&draft, content)?;
+            attach(&read_only(copy_of(&draft)?)?, &place)?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes a path in the workspace read-only. A mount point cannot be renamed or removed, so each
+/// folder and symlink on the way becomes one.
+fn freeze(path: &Path) -> io::Result<()> {
+    let mut names = vec![path.to_owned()];
+    names.extend(path.canonicalize().ok().filter(|real| real != path));
+    for name in names {
+        let below_workspace = |step: &&Path| step.starts_with(WORKSPACE) && *step != WORKSPACE;
+        let steps: Vec<_> = name.ancestors().take_while(below_workspace).collect();
+        for step in steps.into_iter().rev().filter(|step| step.symlink_metadata().is_ok()) {
+            let tree = copy_of(step)?;
+            attach(&if step == name { read_only(tree)? } else { tree }, step)?;
+        }
+    }
+    Ok(())
+}
+
+fn inside(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+fn make_parent(place: &Path) -> io::Result<()> {
+    place.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+fn link(path: &Path, target: &Path) -> io::Result<()> {
+    make_parent(inside(path))?;
+    symlink(target, inside(path))
+}
+
+fn bind_read_only(source: &Path, path: &Path) -> io::Result<()> {
+    put(&read_only(copy_of(source)?)?, path)
+}
+
+/// Attaches a tree at this path of the new root, on a mount point of its own kind.
+fn put(tree: &OwnedFd, path: &Path) -> io::Result<()> {
+    let place = inside(path);
+    if FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir() {
+        fs::create_dir_all(place)?;
+    } else if !place.exists() {
+        make_parent(place)?;
+        fs::File::create_new(place)?;
+    }
+    attach(tree, place)
+}
+
+fn copy_of(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+    Ok(mount::open_tree(CWD, path, flags)?)
+}
+
+fn attach(tree: impl AsFd, place: &Path) -> io::Result<()> {
+    Ok(mount::move_mount(tree, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+fn read_only(tree: OwnedFd) -> io::Result<OwnedFd> {
+    let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
+    let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (fd, flags) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    // SAFETY: the path is a C string, and the size is that of the value pointed to.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            fd,
+            c"".as_ptr(),
+            flags,
+            &change,
+            size_of_val(&change),
+        )
+    })?;
+    Ok(tree)
+}
+
+fn new_tmpfs(place: &Path, options: &str) -> io::Result<()> {
+    let (flags, options) = (MountFlags::NOSUID | MountFlags::NODEV, CString::new(options)?);
+    Ok(mount::mount("tmpfs", place, "tmpfs", flags, options.as_c_str())?)
+}

@@ -1,0 +1,193 @@
+//! Choosing the tier, by trying it, and saying what it leaves open.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::confine::{self, landlock};
+use super::environment::NetworkSettings;
+use super::handle::{self, Spec};
+use super::protocol::Tier;
+use super::toolchains::Toolchains;
+use super::view::Mark;
+use super::{Scratch, scratch};
+use crate::record::{Failure, FailureKind, SandboxInfo, wire_name};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Choice {
+    /// The strongest tier that works here; never `none`
+    #[default]
+    Auto,
+    /// Private mounts, processes and network; needs user namespaces
+    Namespaces,
+    /// Landlock and seccomp; needs Linux 6.2
+    Landlock,
+    /// No confinement: a PASS can be forged
+    None,
+}
+
+/// Why a tier does not work here.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Refusal {
+    pub tier: String,
+    pub reason: String,
+    pub fix: &'static str,
+}
+
+/// What this machine offers: the tier, and the folders that commands may read. One a run.
+pub struct Host {
+    pub(super) tier: Tier,
+    pub(super) landlock_abi: i32,
+    pub(super) toolchains: Toolchains,
+    pub(super) network: NetworkSettings,
+    refusals: Vec<Refusal>,
+}
+
+impl Host {
+    /// `allow_read` is `--allow-read`. Blocks for a few milliseconds.
+    pub fn detect(choice: Choice, allow_read: &[PathBuf]) -> Result<Self, Failure> {
+        Self::survey(choice, allow_read)?.map_err(|refusals| {
+            let mut message = "this host offers no sandbox that fits".to_owned();
+            for Refusal { tier, reason, fix } in refusals {
+                message += &format!("\n  {tier}: {reason}\n    to fix it: {fix}");
+            }
+            message += "\n  `--sandbox none` runs tasks unconfined, so a PASS can be forged";
+            Failure { fatal: true, ..Failure::new(FailureKind::Sandbox, message) }
+        })
+    }
+
+    /// As [`Self::detect`], but with no tier it gives each one's refusal.
+    pub fn survey(
+        choice: Choice,
+        allow_read: &[PathBuf],
+    ) -> Result<Result<Self, Vec<Refusal>>, Failure> {
+        // Made first, so that the keeper starts while the toolchains are found.
+        let scratch = Scratch::new()?;
+        let mut host = Self {
+            tier: Tier::None,
+            landlock_abi: landlock::abi(),
+            toolchains: Toolchains::find(),
+            network: NetworkSettings::of_host(),
+            refusals: Vec::new(),
+        };
+        allow_read.iter().try_for_each(|path| host.allow_read(path))?;
+        let tiers = match choice {
+            Choice::Auto => &[Tier::Namespaces, Tier::Landlock][..],
+            Choice::Namespaces => &[Tier::Namespaces],
+            Choice::Landlock => &[Tier::Landlock],
+            Choice::None => return Ok(Ok(host)),
+        };
+        for &tier in tiers {
+            host.tier = tier;
+            // Ubuntu lets a namespace be made and denies its use, so only the whole set-up tells.
+            let Err(reason) = handle::rehearse(&host, &Spec::bare(&scratch)) else {
+                return Ok(Ok(host));
+            };
+            host.refusals.push(Refusal { tier: wire_name(tier), reason, fix: fix(tier) });
+        }
+        Ok(Err(host.refusals))
+    }
+
+    fn allow_read(&mut self, path: &Path) -> Result<(), Failure> {
+        let refuse = |why: &dyn std::fmt::Display| {
+            Failure::new(FailureKind::Sandbox, format!("--allow-read {}: {why}", path.display()))
+        };
+        let real = path.canonicalize().map_err(|error| refuse(&error))?;
+        if real.parent().is_none() || real == *scratch::PARENT || confine::is_reserved(&real) {
+            return Err(refuse(&"the sandbox has its own folder there; name a narrower one"));
+        }
+        let view = &mut self.toolchains.view;
+        view.allow(path).ok_or_else(|| refuse(&"the path is not UTF-8; rename it"))?;
+        // Asked for by name, even the home folder is readable.
+        view.marks.insert(real, Mark::Readable);
+        Ok(())
+    }
+
+    pub fn info(&self) -> SandboxInfo {
+        let gaps = gaps(self.tier, self.landlock_abi);
+        SandboxInfo { tier: wire_name(self.tier), gaps: gaps.map(String::from).collect() }
+    }
+
+    /// False with `--sandbox none`.
+    pub fn confines(&self) -> bool {
+        self.tier != Tier::None
+    }
+
+    /// Whether every sandbox has its workspace and HOME at the same paths, so that one setup serves all.
+    pub fn has_stable_paths(&self) -> bool {
+        self.tier == Tier::Namespaces
+    }
+
+    /// The stronger tiers that were tried first.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
+    /// 0 without Landlock.
+    pub fn landlock_abi(&self) -> i32 {
+        self.landlock_abi
+    }
+
+    /// The host's folders that commands can read.
+    pub fn readable(&self) -> Vec<PathBuf> {
+        let marks = self.toolchains.view.clone().simplified().marks.into_iter();
+        marks.filter(|(_, mark)| *mark == Mark::Readable).map(|(path, _)| path).collect()
+    }
+
+    /// The proxy and mirror variables that commands do not get, because they hold a password.
+    pub fn withheld_variables(&self) -> &[String] {
+        &self.network.withheld
+    }
+}
+
+impl<'a> Spec<'a> {
+    /// The scratch folder as workspace and HOME, and nothing else.
+    pub(super) fn bare(scratch: &'a Scratch) -> Self {
+        Self {
+            scratch,
+            workspace: scratch.path(),
+            home: scratch.path(),
+            env: BTreeMap::new(),
+            network: false,
+            memory: 1 << 30,
+            hidden: &[],
+            read_only: &[],
+            unix_sockets: false,
+        }
+    }
+}
+
+fn fix(tier: Tier) -> &'static str {
+    let restricted = std::fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+    match tier {
+        Tier::Namespaces if restricted.is_ok_and(|setting| setting.starts_with(b"1")) => {
+            "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+        }
+        Tier::Namespaces => {
+            "allow user namespaces, on Linux 5.12 or later: `sysctl user.max_user_namespaces` \
+             must be above 0, and Docker needs `--security-opt` with seccomp, apparmor and \
+             systempaths each `=unconfined`"
+        }
+        _ => {
+            "use Linux 6.2 or later with `landlock` in its `lsm=` list, and Docker 23 or later; \
+             gVisor has no Landlock"
+        }
+    }
+}
+
+fn gaps(tier: Tier, abi: i32) -> impl Iterator<Item = &'static str> {
+    let (namespaces, landlock) = (tier == Tier::Namespaces, tier == Tier::Landlock);
+    let (unscoped, open_sockets) = (abi < landlock::SCOPES, abi < landlock::SOCKET_FILES);
+    [
+        (tier == Tier::None, "nothing is confined: commands can do all that the user can"),
+        (landlock, "loopback is shared with the host and other trials"),
+        (landlock, "names, sizes and times of hidden files can be probed"),
+        (landlock, "command lines of other processes are visible"),
+        (landlock, "/dev/shm and the user's terminals are shared with the host"),
+        (landlock && unscoped, "a determined command can signal the user's other processes"),
+        (landlock && open_sockets, "a task that turns unix sockets on can reach the host's"),
+        (namespaces && open_sockets, "unix sockets in readable host folders can be reached"),
+        (namespaces && unscoped, "with the network on, abstract unix sockets can be reached"),
+    ]
+    .into_iter()
+    .filter_map(|(applies, gap)| applies.then_some(gap))
+}

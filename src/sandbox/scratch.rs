@@ -1,0 +1,109 @@
+//! Temporary folders that are gone afterwards, however nano ends.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use super::keeper::{self, Order};
+use super::{paths, remove};
+use crate::record::{Failure, FailureKind};
+
+/// With more folders than this waiting, a trial deletes its own, so that the disk cannot fill.
+const BACKLOG: usize = 4;
+
+/// Where every scratch folder is made. Its path goes into shell lines, so it must be plain.
+pub(super) static PARENT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let resolved = |path: PathBuf| path.canonicalize().unwrap_or(path);
+    Some(resolved(std::env::temp_dir()))
+        .filter(|path| path.is_absolute() && path.to_str().is_some_and(paths::is_plain))
+        .unwrap_or_else(|| resolved("/tmp".into()))
+});
+
+static DELETER: Mutex<Option<(SyncSender<PathBuf>, JoinHandle<()>)>> = Mutex::new(None);
+
+/// A private folder on the host for one trial. Dropping it deletes it, off the critical path and
+/// whatever modes are in it; so does the death of nano.
+pub struct Scratch {
+    /// Empty once kept.
+    path: PathBuf,
+    sandboxes: AtomicU32,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self, Failure> {
+        let name: String = std::iter::repeat_with(fastrand::lowercase).take(12).collect();
+        let path = PARENT.join(format!("nano-{name}"));
+        // The keeper hears of it first, so there is no moment at which it could be left behind.
+        tell_keeper(&Order::Watch(path.clone()));
+        if let Err(error) = DirBuilder::new().mode(0o700).create(&path) {
+            tell_keeper(&Order::Forget(path));
+            let parent = PARENT.display();
+            let message = format!(
+                "cannot make a folder in {parent}: {error}; point TMPDIR at a writable one"
+            );
+            return Err(Failure::new(FailureKind::Io, message));
+        }
+        Ok(Self { path, sandboxes: AtomicU32::new(0) })
+    }
+
+    /// Empty at first. Callers put `workspace`, `home` and the like below it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Leaves the folder in place for good.
+    pub fn keep(mut self) -> PathBuf {
+        tell_keeper(&Order::Forget(self.path.clone()));
+        std::mem::take(&mut self.path)
+    }
+
+    /// Tells apart the folders of the sandboxes that share this one.
+    pub(super) fn next_number(&self) -> u32 {
+        self.sandboxes.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let path = std::mem::take(&mut self.path);
+        if !path.as_os_str().is_empty() && !delete_later(path.clone()) {
+            delete(path);
+        }
+    }
+}
+
+fn delete_later(path: PathBuf) -> bool {
+    let mut deleter = DELETER.lock().unwrap_or_else(PoisonError::into_inner);
+    if deleter.is_none() {
+        let (queue, paths) = mpsc::sync_channel(BACKLOG);
+        let thread = thread::Builder::new().spawn(|| paths.into_iter().for_each(delete));
+        *deleter = thread.ok().map(|thread| (queue, thread));
+    }
+    deleter.as_ref().is_some_and(|(queue, _)| queue.try_send(path).is_ok())
+}
+
+/// What a dying process still writes to is left to the keeper, which tries when all are dead.
+fn delete(path: PathBuf) {
+    if remove::tree(&path).is_ok() {
+        tell_keeper(&Order::Forget(path));
+    }
+}
+
+/// A keeper that cannot be reached is reported when a sandbox is asked of it.
+fn tell_keeper(order: &Order) {
+    let _ = keeper::channel().and_then(|keeper| keeper.send(order));
+}
+
+/// Waits until every [`Scratch`] and every process is gone. Called once, before nano exits.
+pub fn finish_deleting() {
+    let deleter = DELETER.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if let Some((queue, thread)) = deleter {
+        drop(queue);
+        let _ = thread.join();
+    }
+    keeper::dismiss();
+}

@@ -1,0 +1,189 @@
+//! Starting a command: in a session of its own, with three descriptors and default signals.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::Path;
+
+use rustix::fs::Access;
+use rustix::process::{self, Pid, Resource, Rlimit};
+
+use crate::sandbox::protocol::{Invocation, Launch};
+use crate::sandbox::signals;
+
+/// Linux takes at most 128 KiB in one argument.
+const LONGEST_ARGUMENT: usize = 120 * 1024;
+/// The supervisor reads the stopped shell's folder, and lets it go on.
+const STOP_AT_EXIT: &str = "trap '{ command kill -s STOP $$; } 2>/dev/null' EXIT; ";
+
+/// Marks every process of one command. It is kept in the limit on file locks, which Linux has not
+/// enforced since 2.4, and which outlasts `fork`, `exec`, `setsid`, `env -i` and a parent's death.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Tag(u64);
+
+impl Tag {
+    pub fn of(pid: Pid) -> Self {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: no new limit is given, and the old one goes to a live value of the right type.
+        unsafe {
+            libc::prlimit(pid.as_raw_pid(), libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit)
+        };
+        Self(limit.rlim_cur)
+    }
+
+    /// Puts the tag on this process, for its next child to inherit.
+    fn wear(self) {
+        let maximum = process::getrlimit(Resource::Locks).maximum;
+        let _ = process::setrlimit(Resource::Locks, Rlimit { current: Some(self.0), maximum });
+    }
+}
+
+/// What a shell would have said and returned.
+pub(super) struct SpawnError {
+    pub status: i32,
+    pub text: String,
+}
+
+impl From<io::Error> for SpawnError {
+    fn from(error: io::Error) -> Self {
+        Self { status: 126, text: format!("the command cannot be started: {error}\n") }
+    }
+}
+
+pub(super) struct Spawner {
+    env: BTreeMap<String, String>,
+    shell: String,
+    last_tag: Tag,
+}
+
+impl Spawner {
+    pub fn new(mut env: BTreeMap<String, String>) -> Self {
+        // A task's own PATH does not choose the shell, or a file in the workspace could be it.
+        let folders = "/bin:/usr/bin:/usr/local/bin:/run/current-system/sw/bin";
+        let shell = find("bash", folders, ".").unwrap_or_else(|| "/bin/sh".into());
+        env.entry("SHELL".into()).or_insert_with(|| shell.clone());
+        Self { env, shell, last_tag: Tag(0) }
+    }
+
+    pub fn has_program(&self, name: &str) -> bool {
+        find(name, self.env.get("PATH").map_or("", String::as_str), ".").is_some()
+    }
+
+    pub fn spawn(
+        &mut self,
+        launch: &Launch,
+        streams: [BorrowedFd; 3],
+    ) -> Result<(Pid, Tag), SpawnError> {
+        let mut env: BTreeMap<_, _> = self.env.iter().collect();
+        env.extend(launch.env.iter().map(|(name, value)| (name, value)));
+        // The supervisor's own folder is the workspace, which thus serves whatever its mode.
+        let cwd = launch.cwd.as_deref().filter(|cwd| Path::new(cwd).join(".").is_dir());
+        let (program, mut words) = match &launch.program {
+            Invocation::Shell { line, track_cwd } => {
+                (self.shell.clone(), self.shell_words(line, *track_cwd))
+            }
+            Invocation::Exec(words) => {
+                let name = words.first().map_or("", String::as_str);
+                let path = env.get(&"PATH".to_owned()).map_or("", |path| path.as_str());
+                let missing =
+                    || SpawnError { status: 127, text: format!("{name}: command not found\n") };
+                (find(name, path, cwd.unwrap_or(".")).ok_or_else(missing)?, words.clone())
+            }
+        };
+        let env: Vec<_> = env.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
+        self.last_tag.0 += 1;
+        self.last_tag.wear();
+        let pid = match posix_spawn(&program, &words, &env, cwd, streams) {
+            // A script with no `#!` line.
+            Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
+                words.splice(..1, [self.shell.clone(), program]);
+                posix_spawn(&self.shell, &words, &env, cwd, streams)
+            }
+            outcome => outcome,
+        }?;
+        Ok((pid, self.last_tag))
+    }
+
+    fn shell_words(&self, mut line: &str, track_cwd: bool) -> Vec<String> {
+        let name = self.shell.rsplit('/').next().unwrap_or("sh");
+        if !track_cwd && line.len() <= LONGEST_ARGUMENT {
+            return [name, "-c", "--", line].map(String::from).into();
+        }
+        let mut pieces = Vec::new();
+        while !line.is_empty() {
+            let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST_ARGUMENT));
+            pieces.push(piece);
+            line = rest;
+        }
+        // With `eval` the line is parsed by itself, so its errors and line numbers are its own.
+        let joined: String = (1..=pieces.len()).map(|number| format!("${{{number}}}")).collect();
+        let trap = if track_cwd { STOP_AT_EXIT } else { "" };
+        let script = format!("{trap}_line={joined}; set --; eval \" $_line\"");
+        [name, "-c", &script, name].into_iter().chain(pieces).map(String::from).collect()
+    }
+}
+
+/// Gives a path that holds from `cwd`.
+fn find(name: &str, path: &str, cwd: &str) -> Option<String> {
+    let runs = |candidate: &String| {
+        let file = Path::new(cwd).join(candidate);
+        // Landlock does not answer `access`, only `open`.
+        file.is_file()
+            && rustix::fs::access(&file, Access::EXEC_OK).is_ok()
+            && File::open(file).is_ok()
+    };
+    if name.contains('/') {
+        return Some(name.to_owned()).filter(runs);
+    }
+    let folders = path.split(':').map(|folder| if folder.is_empty() { "." } else { folder });
+    folders.map(|folder| format!("{folder}/{name}")).find(runs)
+}
+
+/// `std` can start a session or unblock signals only by a full fork, which is slower.
+fn posix_spawn(
+    program: &str,
+    words: &[String],
+    env: &[String],
+    cwd: Option<&str>,
+    streams: [BorrowedFd; 3],
+) -> io::Result<Pid> {
+    let c_string =
+        |text: &str| CString::new(text).map_err(|_| io::Error::other("it holds a NUL byte"));
+    let c_strings =
+        |texts: &[String]| texts.iter().map(|text| c_string(text)).collect::<io::Result<Vec<_>>>();
+    let pointers = |texts: &[CString]| -> Vec<_> {
+        texts.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
+    };
+    let (program, cwd) = (c_string(program)?, cwd.map(c_string).transpose()?);
+    let (words, env) = (c_strings(words)?, c_strings(env)?);
+    let (argv, envp) = (pointers(&words), pointers(&env));
+    let flags = libc::POSIX_SPAWN_SETSID as libc::c_short
+        | (libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF) as libc::c_short;
+
+    let (mut actions, mut attributes, mut pid) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
+    let (actions, attributes) = (actions.as_mut_ptr(), attributes.as_mut_ptr());
+    // SAFETY: both objects are initialised before use and destroyed after it; the strings and the
+    // null-ended arrays outlive the call.
+    let error = unsafe {
+        libc::posix_spawn_file_actions_init(actions);
+        libc::posix_spawnattr_init(attributes);
+        for (number, stream) in (0..).zip(streams) {
+            libc::posix_spawn_file_actions_adddup2(actions, stream.as_raw_fd(), number);
+        }
+        if let Some(cwd) = &cwd {
+            libc::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr());
+        }
+        libc::posix_spawnattr_setsigmask(attributes, &signals::no_signals());
+        libc::posix_spawnattr_setsigdefault(attributes, &signals::all_signals());
+        libc::posix_spawnattr_setflags(attributes, flags);
+        let (argv, envp) = (argv.as_ptr(), envp.as_ptr());
+        let error = libc::posix_spawn(&mut pid, program.as_ptr(), actions, attributes, argv, envp);
+        libc::posix_spawn_file_actions_destroy(actions);
+        libc::posix_spawnattr_destroy(attributes);
+        error
+    };
+    Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| io::Error::from_raw_os_error(error))
+}
