@@ -1,11 +1,43 @@
 //! Copying a task's files, and finding and undoing changes in a tree that may be hostile.
+//!
+//! A [`Source`] is listed once into a [`Template`], whose own files serve as the originals. Each
+//! copy gives a [`Baseline`], which settles the tree after the agent and lays hidden files over it.
+
+mod apply;
+mod binary;
+mod copy;
+mod diff;
+mod folder;
+mod git;
+mod guard;
+mod layer;
+mod listing;
+mod patterns;
+mod protection;
+mod search;
+mod settle;
+mod source;
+mod template;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use crate::record::Failure;
+pub use copy::Baseline;
+pub use guard::Guard;
+pub use layer::Layer;
+pub use patterns::Patterns;
+pub use protection::{Protection, Rules};
+pub use settle::Settled;
+pub use source::{MANIFEST_NAMES, Origin, Source};
+pub use template::Template;
+
+use crate::record::{Failure, FailureKind};
+use folder::{Access, Folder};
+
+const TEXT_LIMIT: u64 = 1 << 20;
+const ALL_TEXTS_LIMIT: u64 = 32 << 20;
 
 /// A handle on the folder that the agent works in.
 pub struct Workspace {
@@ -20,142 +52,57 @@ impl Workspace {
             path: path.to_owned(),
         })
     }
+
     pub fn dir(&self) -> &cap_std::fs::Dir {
         &self.dir
     }
+
     /// On the host.
     pub fn path(&self) -> &Path {
         &self.path
     }
-    /// Lays `hidden/` or a solution over the tree. Gives the paths that it wrote or removed.
-    pub fn lay(&self, layer: &Layer) -> Result<Vec<String>, Failure> {
-        todo!()
-    }
-    /// The text of these files (`None` if missing), and the names of those binary or over 1 MiB.
+
+    /// The text of these files (`None` if missing), and the names of those that are binary, over
+    /// 1 MiB, past 32 MiB in all, or not plain files.
     pub fn texts(&self, paths: &[String]) -> (BTreeMap<String, Option<String>>, Vec<String>) {
-        todo!()
+        let (mut texts, mut omitted) = (BTreeMap::new(), Vec::new());
+        let mut room = ALL_TEXTS_LIMIT;
+        for path in paths {
+            match self.read(Path::new(path), TEXT_LIMIT.min(room)).map(String::from_utf8) {
+                Ok(Ok(text)) if !text.contains('\0') => {
+                    room -= text.len() as u64;
+                    texts.insert(path.clone(), Some(text));
+                }
+                // A name that was not UTF-8 cannot be looked up again.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.contains('\u{fffd}') => {
+                    texts.insert(path.clone(), None);
+                }
+                _ => omitted.push(path.clone()),
+            }
+        }
+        (texts, omitted)
+    }
+
+    /// A plain file of at most `limit` bytes, reached through no symlink.
+    pub fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        let (folder, name) = self.root(Access::AsPermitted)?.find_parent(path)?;
+        folder::read_whole(folder.open_file(name)?, limit)
+    }
+
+    fn root(&self, access: Access) -> io::Result<Folder> {
+        Folder::reopen(self.dir.as_fd(), access)
     }
 }
 
-/// A list in gitignore syntax.
-#[derive(Clone, Debug, Default)]
-pub struct Patterns {}
-
-impl Patterns {
-    pub fn new(lines: &[String]) -> Result<Self, String> {
-        todo!()
-    }
-    pub fn lines(&self) -> &[String] {
-        todo!()
+/// A failure of the host, for `map_err`.
+fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Failure + 'a {
+    move |error| {
+        let path = if path.as_os_str().is_empty() { Path::new("the workspace") } else { path };
+        Failure::new(FailureKind::Io, format!("cannot {verb} {}: {error}", path.display()))
     }
 }
 
-/// What a workspace is made from. Paths are absolute, resolved, and already held to the project root.
-#[derive(Clone, Debug)]
-pub struct Source {
-    pub origin: Origin,
-    pub project_root: PathBuf,
-    /// Relative to the project root.
-    pub overlay: Vec<PathBuf>,
-    pub exclude: Patterns,
-    pub include: Patterns,
-    /// nano's output and the like: never copied.
-    pub leave_out: Vec<PathBuf>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Origin {
-    /// The task's own folder, less the reserved names.
-    TaskFolder(PathBuf),
-    Folder(PathBuf),
-    Commit {
-        repository: PathBuf,
-        rev: String,
-    },
-}
-
-/// The names that make a folder a task.
-pub const MANIFEST_NAMES: [&str; 2] = ["task.yaml", "task.yml"];
-
-/// Files to lay over a workspace.
-#[derive(Clone, Debug)]
-pub enum Layer {
-    Folder(PathBuf),
-    Patch(PathBuf),
-}
-
-/// A starting state, listed once and copied for each trial. Its files must stay as they are.
-pub struct Template {}
-
-impl Template {
-    /// `spare` is an empty folder for what has to be made, such as a commit's files.
-    pub fn list(source: &Source, spare: &Path) -> Result<Arc<Self>, Failure> {
-        todo!()
-    }
-    /// Everything in a folder, as setup left it: a workspace or a HOME. The tree may be hostile.
-    pub fn of_folder(path: &Path) -> Result<Arc<Self>, Failure> {
-        todo!()
-    }
-    /// Creates `dest`, and remembers how each file arrived.
-    pub fn copy_to(self: &Arc<Self>, dest: &Path) -> Result<Baseline, Failure> {
-        todo!()
-    }
-}
-
-impl Source {
-    /// A digest of what a workspace would hold: a commit's id, a folder's names, modes and content.
-    pub fn digest(&self) -> Result<String, Failure> {
-        todo!()
-    }
-}
-
-/// Which paths are put back before the oracle.
-#[derive(Clone, Debug)]
-pub struct Protection {}
-
-impl Protection {
-    pub fn covers(&self, path: &str) -> bool {
-        todo!()
-    }
-}
-
-pub struct Baseline {}
-
-impl Baseline {
-    /// A few short names for the system prompt: what in this workspace will be put back.
-    pub fn protected_names(&self, protection: &Protection) -> Vec<String> {
-        todo!()
-    }
-    /// Puts protected paths back, then takes the diff. No process of the trial may be alive.
-    pub fn settle(
-        &self,
-        workspace: &Workspace,
-        protection: &Protection,
-    ) -> Result<Settled, Failure> {
-        todo!()
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Settled {
-    pub tampered: Vec<String>,
-    pub tampered_patch: Vec<u8>,
-    /// What stays changed, less ignored build output.
-    pub changed: Vec<String>,
-    pub patch: Vec<u8>,
-    pub warnings: Vec<String>,
-}
-
-/// Holds a few small paths of a live workspace as they were, where the sandbox cannot.
-pub struct Guard {}
-
-impl Guard {
-    /// A path that is missing now is kept missing.
-    pub fn new(workspace: &Workspace, paths: &[PathBuf]) -> Result<Self, Failure> {
-        todo!()
-    }
-    /// Cheap when nothing changed. Gives the paths that it put back.
-    pub fn put_back(&self, workspace: &Workspace) -> Result<Vec<String>, Failure> {
-        todo!()
-    }
+/// A path as records name it.
+fn label(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
 }

@@ -1,0 +1,175 @@
+//! Working out, in memory, what a patch makes of the files that it names.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use diffy::binary::BinaryPatch;
+use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchKind, PatchSet};
+
+use super::folder::{self, Facts, Kind};
+use super::{binary, listing};
+use crate::problem::Problem;
+use crate::text;
+
+/// On a patch, and on all the files that it gives together.
+pub const LIMIT: u64 = 256 << 20;
+
+/// A file's bytes, or a symlink's target.
+#[derive(Clone)]
+pub struct Version {
+    pub is_link: bool,
+    pub mode: u32,
+    pub content: Vec<u8>,
+}
+
+impl Version {
+    pub fn new(facts: &Facts, content: Vec<u8>) -> Self {
+        Self { is_link: facts.kind == Kind::Link, mode: facts.mode, content }
+    }
+}
+
+/// Each path that the patch touches; `None` where it deletes.
+pub type Patched = BTreeMap<PathBuf, Option<Version>>;
+
+/// Looks a path up in the tree that a patch was made for. A folder is `None`.
+pub type Base<'a> = &'a dyn Fn(&Path) -> io::Result<Option<Version>>;
+
+pub fn apply(file: &Path, base: Base<'_>) -> Result<Patched, Problem> {
+    let problem = |message: String| Problem::new(file, message);
+    let patch = File::open(file).and_then(|file| folder::read_whole(file, LIMIT));
+    let patch = tidy(patch.map_err(|error| problem(format!("cannot be read: {error}")))?);
+    if patch.starts_with(b"\xff\xfe") || patch.starts_with(b"\xfe\xff") {
+        return Err(problem("is saved as UTF-16; write it with `git diff --output=FILE`".into()));
+    }
+    let mut tree = Tree { base, patched: Patched::new(), room: LIMIT };
+    if patch.trim_ascii().is_empty() {
+        return Ok(tree.patched);
+    }
+    let is_git = lines(&patch).any(|line| line.starts_with(b"diff --git "));
+    let format = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
+    for change in PatchSet::parse_bytes(&patch, format) {
+        let change = change.map_err(|error| {
+            problem(format!("is not a patch as `git diff --binary` writes it: {error}"))
+        })?;
+        tree.change(&change).map_err(problem)?;
+    }
+    Ok(tree.patched)
+}
+
+/// Undoes what editors and checkouts do to a patch. CRLF in the header means that the whole
+/// patch was converted; elsewhere it belongs to the files.
+fn tidy(mut patch: Vec<u8>) -> Vec<u8> {
+    if patch.starts_with("\u{feff}".as_bytes()) {
+        patch.drain(..3);
+    }
+    let is_header = |line: &&[u8]| line.starts_with(b"diff ") || line.starts_with(b"--- ");
+    if lines(&patch).find(is_header).is_some_and(|line| line.ends_with(b"\r\n")) {
+        patch = with_endings(&patch, b"\n");
+    }
+    if !patch.ends_with(b"\n") {
+        patch.push(b'\n');
+    }
+    patch
+}
+
+struct Tree<'a> {
+    base: Base<'a>,
+    patched: Patched,
+    room: u64,
+}
+
+impl Tree<'_> {
+    fn change(&mut self, change: &FilePatch<'_, [u8]>) -> Result<(), String> {
+        if [change.old_mode(), change.new_mode()].contains(&Some(&FileMode::Gitlink)) {
+            return Ok(());
+        }
+        // Renames and copies name their paths with no `a/` and `b/`, and always start from the base.
+        let (path, old) = match change.operation() {
+            FileOperation::Create(path) => (inside(unprefixed(path))?, None),
+            FileOperation::Delete(path) | FileOperation::Modify { modified: path, .. } => {
+                let path = inside(unprefixed(path))?;
+                let old = self.patched.get(&path).cloned().flatten();
+                let old = old.map_or_else(|| self.original(&path), Ok)?;
+                (path, Some(old))
+            }
+            FileOperation::Copy { from, to } => (inside(to)?, Some(self.original(&inside(from)?)?)),
+            FileOperation::Rename { from, to } => {
+                let from = inside(from)?;
+                let old = self.original(&from)?;
+                self.patched.entry(from).or_insert(None);
+                (inside(to)?, Some(old))
+            }
+        };
+        let mut version = old.unwrap_or(Version { is_link: false, mode: 0o644, content: Vec::new() });
+        if change.operation().is_delete() && change.patch().is_binary() {
+            version.content.clear();
+        } else {
+            version.content = patched(&version.content, change.patch(), self.room)
+                .map_err(|why| format!("does not fit {}: {why}", path.display()))?;
+        }
+        self.room = (self.room.checked_sub(version.content.len() as u64))
+            .ok_or_else(|| format!("gives more than {} of files", text::size(LIMIT)))?;
+        if let Some(mode) = change.new_mode() {
+            version.is_link = *mode == FileMode::Symlink;
+            version.mode = if *mode == FileMode::Executable { 0o755 } else { 0o644 };
+        }
+        self.patched.insert(path, (!change.operation().is_delete()).then_some(version));
+        Ok(())
+    }
+
+    fn original(&self, path: &Path) -> Result<Version, String> {
+        let name = path.display();
+        (self.base)(path).map_err(|error| format!("needs {name}: {error}"))?.ok_or_else(|| {
+            format!("changes {name}, which the workspace lacks; make the patch from the starting state")
+        })
+    }
+}
+
+fn patched(old: &[u8], change: &PatchKind<'_, [u8]>, limit: u64) -> Result<Vec<u8>, String> {
+    match change {
+        PatchKind::Text(hunks) => diffy::apply_bytes(old, hunks)
+            .or_else(|error| {
+                // A checkout with CRLF endings, and a patch without them.
+                let new = diffy::apply_bytes(&with_endings(old, b"\n"), hunks).map_err(|_| error)?;
+                Ok(with_endings(&new, b"\r\n"))
+            })
+            .map_err(|error: diffy::ApplyError| format!("{error}; make the patch from the starting state")),
+        PatchKind::Binary(BinaryPatch::Full { forward, .. }) => binary::apply(forward, old, limit)
+            .ok_or_else(|| "the binary data is damaged, too large or for another version".into()),
+        PatchKind::Binary(BinaryPatch::Marker) => {
+            Err("it only says that the file differs; make it with `git diff --binary`".into())
+        }
+    }
+}
+
+fn unprefixed(path: &[u8]) -> &[u8] {
+    memchr::memchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
+}
+
+fn inside(path: &[u8]) -> Result<PathBuf, String> {
+    let stated = Path::new(OsStr::from_bytes(path));
+    let plain: PathBuf = stated.components().filter(|part| *part != Component::CurDir).collect();
+    let is_plain = |part| matches!(part, Component::Normal(name) if name != ".git");
+    if plain.file_name().is_none() || !plain.components().all(is_plain) || listing::is_too_deep(&plain) {
+        return Err(format!("names {}, which is not a path in the workspace", stated.display()));
+    }
+    Ok(plain)
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n')
+}
+
+fn with_endings(text: &[u8], ending: &[u8]) -> Vec<u8> {
+    let mut converted = Vec::with_capacity(text.len());
+    for line in lines(text) {
+        let bare = line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n"));
+        converted.extend_from_slice(bare.unwrap_or(line));
+        converted.extend_from_slice(bare.map_or(&[], |_| ending));
+    }
+    converted
+}

@@ -1,0 +1,176 @@
+//! Laying hidden tests or a solution over a workspace.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use super::apply::{self, Base, Patched, Version};
+use super::copy::{self, Baseline};
+use super::folder::{self, Access, Folder, Kind};
+use super::listing::Listing;
+use super::template::{self, Entry, Template};
+use super::{Workspace, cannot, label};
+use crate::record::{Failure, FailureKind};
+
+/// Files to lay over a workspace.
+#[derive(Clone, Debug)]
+pub enum Layer {
+    Folder(PathBuf),
+    Patch(PathBuf),
+}
+
+/// A layer that has been read, and found to fit.
+enum Ready {
+    Entries(Vec<Entry>),
+    Patched(Patched),
+}
+
+impl Layer {
+    /// A digest of its names and content.
+    pub fn digest(&self) -> Result<String, Failure> {
+        match self {
+            Self::Folder(path) => {
+                template::digest("", &Listing::of_everything(path, Access::AsPermitted)?)
+            }
+            Self::Patch(path) => {
+                use sha2::Digest;
+                let file = std::fs::File::open(path);
+                let patch = file.and_then(|file| folder::read_whole(file, apply::LIMIT));
+                Ok(super::binary::hex(&sha2::Sha256::digest(patch.map_err(cannot("read", path))?)))
+            }
+        }
+    }
+
+    fn read(&self, base: Base<'_>) -> Result<Ready, Failure> {
+        match self {
+            Self::Folder(path) => {
+                Listing::of_everything(path, Access::AsPermitted).map(Ready::Entries)
+            }
+            Self::Patch(path) => apply::apply(path, base)
+                .map(Ready::Patched)
+                .map_err(|problem| Failure::new(FailureKind::Task, problem)),
+        }
+    }
+}
+
+impl Workspace {
+    /// Lays a solution over the tree as it is. Gives the paths that it wrote or removed.
+    pub fn lay(&self, layer: &Layer) -> Result<Vec<String>, Failure> {
+        let ready = layer.read(&|path| match self.version(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        })?;
+        ready.write(self)?;
+        Ok(ready.paths().filter(|(_, is_folder)| !is_folder).map(|(path, _)| label(path)).collect())
+    }
+
+    fn version(&self, path: &Path) -> io::Result<Version> {
+        let (folder, name) = self.root(Access::Forced)?.find_parent(path)?;
+        let facts = folder.facts(name)?.ok_or(io::ErrorKind::NotFound)?;
+        let content = match facts.kind {
+            Kind::Link => folder.read_link(name)?.into_vec(),
+            _ => folder::read_whole(folder.open_file(name)?, apply::LIMIT)?,
+        };
+        Ok(Version::new(&facts, content))
+    }
+
+    /// The first entry on the way to `path` that the start did not have and the layer replaces.
+    fn clash(&self, path: &Path, is_folder: bool, start: &Template) -> io::Result<Option<PathBuf>> {
+        let (mut folder, mut reached) = (self.root(Access::Forced)?, PathBuf::new());
+        for name in path {
+            reached.push(name);
+            let Some(kind) = folder.kind(name)? else { break };
+            if kind != Kind::Folder || (reached == path && !is_folder) {
+                let was_there = start.find(&reached).is_some_and(|entry| entry.facts.kind == kind);
+                return Ok((!was_there).then_some(reached));
+            }
+            folder = folder.enter(name)?;
+        }
+        Ok(None)
+    }
+}
+
+impl Baseline {
+    /// Fails if the layer cannot be read or does not fit the starting state. Writes nothing.
+    pub fn admits(&self, layer: &Layer) -> Result<(), Failure> {
+        self.read(layer).map(drop)
+    }
+
+    /// Lays hidden files over a settled tree. A patch applies to the starting content, whatever
+    /// the agent did to it. Gives the paths where something that the agent made had to give way.
+    pub fn lay(&self, workspace: &Workspace, layer: &Layer) -> Result<Vec<String>, Failure> {
+        let ready = self.read(layer)?;
+        let mut clashes = BTreeSet::new();
+        for (path, is_folder) in ready.paths() {
+            let clash = workspace.clash(path, is_folder, &self.template);
+            clashes.extend(clash.map_err(cannot("inspect", path))?.as_deref().map(label));
+        }
+        ready.write(workspace)?;
+        Ok(clashes.into_iter().collect())
+    }
+
+    fn read(&self, layer: &Layer) -> Result<Ready, Failure> {
+        layer.read(&|path| {
+            let entry = self.template.find(path).filter(|entry| !entry.is_folder());
+            entry.map(|entry| Ok(Version::new(&entry.facts, entry.content(apply::LIMIT)?))).transpose()
+        })
+    }
+}
+
+impl Ready {
+    /// Each path, and whether it is a folder.
+    fn paths(&self) -> Box<dyn Iterator<Item = (&Path, bool)> + '_> {
+        match self {
+            Self::Entries(all) => Box::new(all.iter().map(|entry| (&*entry.path, entry.is_folder()))),
+            Self::Patched(all) => Box::new(all.keys().map(|path| (&**path, false))),
+        }
+    }
+
+    fn write(&self, workspace: &Workspace) -> Result<(), Failure> {
+        let at = |path: &Path, write: &dyn Fn(&Folder, &OsStr) -> io::Result<()>| {
+            (workspace.root(Access::Forced))
+                .and_then(|root| root.make_parent(path))
+                .and_then(|(folder, name)| write(&folder, name))
+                .map_err(cannot("write", path))
+        };
+        match self {
+            Self::Entries(entries) => entries.iter().try_for_each(|entry| {
+                at(&entry.path, &|folder, name| match entry.facts.kind {
+                    Kind::Folder => folder.ensure(name).map(drop),
+                    _ => copy::copy_over(entry, folder, name, folder::now()),
+                })
+            }),
+            Self::Patched(patched) => {
+                for (path, _) in patched.iter().filter(|(_, version)| version.is_none()) {
+                    delete(workspace, path).map_err(cannot("remove", path))?;
+                }
+                for (path, version) in patched {
+                    let Some(Version { is_link, mode, content }) = version else { continue };
+                    at(path, &|folder, name| match is_link {
+                        true => folder.create_link(name, OsStr::from_bytes(content)),
+                        false => folder.write(name, *mode, content),
+                    })?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+/// As in git, folders that become empty go too.
+fn delete(workspace: &Workspace, path: &Path) -> io::Result<()> {
+    for level in path.ancestors().take_while(|level| level.file_name().is_some()) {
+        let (folder, name) = match workspace.root(Access::Forced)?.find_parent(level) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => break,
+            found => found?,
+        };
+        if level == path {
+            folder.remove(name)?;
+        } else if !folder.remove_if_empty(name)? {
+            break;
+        }
+    }
+    Ok(())
+}
