@@ -1,31 +1,28 @@
 //! The verdict, and what must be protected for it to mean something.
 
+mod command;
+mod junit;
+mod must_pass;
+mod output;
+mod preflight;
+
+use std::cell::RefCell;
+
 use tokio_util::sync::CancellationToken;
 
-use crate::record::{Failure, OracleRecord};
-use crate::sandbox::Sandbox;
-use crate::task::{Oracle, Task};
-use crate::workspace::{Protection, Workspace};
+pub use command::{named_files, protection, suspicious_changes};
+pub use preflight::preflight;
 
-/// The defaults, what the oracle command calls for, and the task's `protect` and `writable`.
-pub fn protection(task: &Task) -> Result<Protection, Failure> {
-    todo!()
-}
+use crate::record::{Failure, FailureKind, OracleRecord};
+use crate::sandbox::{Command, Ending, Program, Sandbox};
+use crate::task::Oracle;
+use crate::text;
+use crate::workspace::Workspace;
+use junit::Report;
+use output::Watcher;
 
-/// The workspace paths that the oracle command names.
-pub fn named_files(oracle: &Oracle) -> Vec<String> {
-    todo!()
-}
-
-/// Warnings about changed files that the oracle command names and `writable` does not list.
-pub fn suspicious_changes(task: &Task, changed: &[String]) -> Vec<String> {
-    todo!()
-}
-
-/// Fails if a program that the oracle calls by name is missing on the host.
-pub async fn preflight(oracle: &Oracle, sandbox: &Sandbox) -> Result<(), Failure> {
-    todo!()
-}
+const LOG_LIMIT: usize = 1 << 20;
+const TAIL_LIMIT: usize = 4000;
 
 pub struct Ruling {
     pub outcome: Outcome,
@@ -51,5 +48,75 @@ pub async fn judge(
     transcript: &[u8],
     interrupt: &CancellationToken,
 ) -> Result<Ruling, Failure> {
-    todo!()
+    if let Some(pattern) = &oracle.junit {
+        junit::clear(workspace, pattern)?;
+    }
+    let watcher = oracle.output.as_ref().map(|regex| RefCell::new(Watcher::new(regex)));
+    let tap = |chunk: &[u8]| watcher.iter().for_each(|watcher| watcher.borrow_mut().feed(chunk));
+    let command = Command {
+        env: vec![("NANO_TRANSCRIPT".to_owned(), sandbox.publish("transcript.json", transcript)?)],
+        keep: LOG_LIMIT,
+        cancel: Some(interrupt),
+        tap: Some(&tap),
+        ..Command::new(Program::Shell(&oracle.run), oracle.timeout)
+    };
+    let output = sandbox.run(command).await?;
+    let log = output.stdout.text();
+    let is_matched = watcher.is_none_or(|watcher| watcher.into_inner().finish(&log));
+    let report = oracle.junit.as_ref().map(|pattern| junit::read(workspace, pattern));
+    Ok(Ruling {
+        outcome: rule(oracle, output.ending, is_matched, report.as_ref()),
+        exit: if let Ending::Exited(status) = output.ending { Some(status) } else { None },
+        record: OracleRecord {
+            timed_out: output.ending == Ending::TimedOut,
+            output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),
+            tests: report.and_then(Result::ok).map(Report::into_records).unwrap_or_default(),
+        },
+        log,
+    })
+}
+
+fn rule(
+    oracle: &Oracle,
+    ending: Ending,
+    is_matched: bool,
+    report: Option<&Result<Report, String>>,
+) -> Outcome {
+    let objection = match ending {
+        Ending::Cancelled => return Outcome::Error(Failure::interrupted()),
+        Ending::Exited(status) if oracle.error_exit.contains(&status) => {
+            let message = format!(
+                "the oracle exited {status}, which `error_exit` lists as its own fault; see oracle.log"
+            );
+            return Outcome::Error(Failure::new(FailureKind::Oracle, message));
+        }
+        Ending::TimedOut => {
+            Some(format!("the oracle timed out after {}", humantime::format_duration(oracle.timeout)))
+        }
+        Ending::OverLimit => Some("the oracle went over the memory or process limit".to_owned()),
+        Ending::Exited(0) => unmet_condition(oracle, is_matched, report)
+            .map(|unmet| format!("the oracle exited 0, but {unmet}")),
+        Ending::Exited(status) => {
+            let failures = report.and_then(|report| report.as_ref().ok()?.failures());
+            let detail = failures.map(|failures| format!(": {failures}")).unwrap_or_default();
+            Some(format!("the oracle exited {status}{detail}"))
+        }
+    };
+    objection.map_or(Outcome::Pass, |reason| Outcome::Fail(text::one_line(&reason, 400)))
+}
+
+fn unmet_condition(
+    oracle: &Oracle,
+    is_matched: bool,
+    report: Option<&Result<Report, String>>,
+) -> Option<String> {
+    if let Some(regex) = oracle.output.as_ref().filter(|_| !is_matched) {
+        return Some(format!("its output does not match `{regex}`"));
+    }
+    match report? {
+        Err(unreadable) => Some(unreadable.clone()),
+        Ok(report) => (report.failures())
+            .or_else(|| must_pass::unmet(&oracle.must_pass, &report.tests))
+            .or_else(|| report.is_idle().then(|| "no test ran".to_owned())),
+    }
 }

@@ -153,7 +153,7 @@ impl<'a> Listing<'a> {
                 }
                 names.retain(|name| !MANIFEST_NAMES.iter().chain(&RESERVED_NAMES).any(|n| name == n));
             }
-            if !is_root && holds(&names, records::RUN) && holds(&names, "run.lock") {
+            if !is_root && holds(&names, records::RUN) && holds(&names, records::LOCK) {
                 return Ok(false);
             }
             if holds(&names, IGNORE_FILE) {
