@@ -27,8 +27,11 @@ const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "en
 
 /// The defaults, what the oracle command calls for, and the task's `protect` and `writable`.
 pub fn protection(task: &Task) -> Protection {
-    let mut rules =
-        Rules { protect: task.protect.clone(), writable: task.writable.clone(), ..Rules::default() };
+    let mut rules = Rules {
+        protect: task.protect.clone(),
+        writable: task.writable.clone(),
+        ..Rules::default()
+    };
     for call in calls(&task.oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {
@@ -39,7 +42,9 @@ pub fn protection(task: &Task) -> Protection {
                 "cargo" => rules.decoys.extend(call.resolve("build.rs")),
                 "pytest" | "unittest" | "doctest" => {
                     let forms = PYTHON_RUNNERS.map(|name| [name.to_owned(), format!("{name}.py")]);
-                    rules.decoys.extend(forms.iter().flatten().filter_map(|name| call.resolve(name)));
+                    rules
+                        .decoys
+                        .extend(forms.iter().flatten().filter_map(|name| call.resolve(name)));
                 }
                 _ => {}
             }
@@ -58,7 +63,9 @@ fn project_files(program: &str) -> &'static [&'static str] {
         "nox" => &["noxfile.py"],
         "go" => &["go.mod"],
         "mvn" | "mvnw" => &["pom.xml", "mvnw"],
-        "gradle" | "gradlew" => &["build.gradle*", "settings.gradle*", "gradlew", "gradle-wrapper.*"],
+        "gradle" | "gradlew" => {
+            &["build.gradle*", "settings.gradle*", "gradlew", "gradle-wrapper.*"]
+        }
         "just" => &["justfile", "Justfile", ".justfile"],
         "rake" => &["Rakefile", "rakefile"],
         "deno" => &["deno.json", "deno.jsonc"],

@@ -215,7 +215,9 @@ impl Parser<'_> {
 
     fn suites(&self) -> &str {
         let mut around = self.open.iter().rev();
-        around.find_map(|open| if let Open::Suite(path) = open { Some(&**path) } else { None }).unwrap_or("")
+        around
+            .find_map(|open| if let Open::Suite(path) = open { Some(&**path) } else { None })
+            .unwrap_or("")
     }
 }
 

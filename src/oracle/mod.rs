@@ -90,9 +90,10 @@ fn rule(
             );
             return Outcome::Error(Failure::new(FailureKind::Oracle, message));
         }
-        Ending::TimedOut => {
-            Some(format!("the oracle timed out after {}", humantime::format_duration(oracle.timeout)))
-        }
+        Ending::TimedOut => Some(format!(
+            "the oracle timed out after {}",
+            humantime::format_duration(oracle.timeout)
+        )),
         Ending::OverLimit => Some("the oracle went over the memory or process limit".to_owned()),
         Ending::Exited(0) => unmet_condition(oracle, is_matched, report)
             .map(|unmet| format!("the oracle exited 0, but {unmet}")),

@@ -19,7 +19,8 @@ pub fn unmet(wanted: &[String], tests: &[Test]) -> Option<String> {
         return None;
     }
     let keys: Vec<_> = wanted.iter().map(|name| key(&from_unittest(name))).collect();
-    let mut found: HashMap<&str, Option<TestStatus>> = keys.iter().map(|key| (&**key, None)).collect();
+    let mut found: HashMap<&str, Option<TestStatus>> =
+        keys.iter().map(|key| (&**key, None)).collect();
     for test in tests {
         for_each_key(test, |key| {
             if let Some(status @ (None | Some(TestStatus::Passed))) = found.get_mut(key) {
@@ -67,7 +68,9 @@ fn for_each_key(test: &Test, mut visit: impl FnMut(&str)) {
     // Where the name holds its own path, its last parts name the test too.
     let head = test.name.split('[').next().unwrap_or_default();
     let joints: &[&str] = if test.class == test.name { &[" "] } else { &["::", " > ", " › "] };
-    for (at, joint) in joints.iter().flat_map(|joint| head.rmatch_indices(joint).take(MOST_QUALIFIERS)) {
+    for (at, joint) in
+        joints.iter().flat_map(|joint| head.rmatch_indices(joint).take(MOST_QUALIFIERS))
+    {
         visit(&key(&test.name[at + joint.len()..]));
     }
 }
@@ -77,7 +80,8 @@ fn key(name: &str) -> String {
     let (head, parameters) = name.split_at(name.find('[').unwrap_or(name.len()));
     let head = head.replace(".py::", "::");
     let is_joint = |c: char| c.is_whitespace() || "./:#›".contains(c);
-    let words = head.trim_end_matches("()").split(is_joint).filter(|word| !["", ">"].contains(word));
+    let words =
+        head.trim_end_matches("()").split(is_joint).filter(|word| !["", ">"].contains(word));
     words.collect::<Vec<_>>().join(" ") + parameters
 }
 
@@ -85,7 +89,9 @@ fn key(name: &str) -> String {
 fn from_unittest(name: &str) -> String {
     let parts = name.strip_suffix(')').and_then(|name| name.split_once(" ("));
     match parts {
-        Some((test, class)) if test.starts_with("test") && class.contains('.') && !test.contains(' ') => {
+        Some((test, class))
+            if test.starts_with("test") && class.contains('.') && !test.contains(' ') =>
+        {
             format!("{}.{test}", class.strip_suffix(&format!(".{test}")).unwrap_or(class))
         }
         _ => name.to_owned(),

@@ -44,7 +44,9 @@ fn sure_programs(line: &str) -> Vec<String> {
         "-v" | "-V" => at > 0 && words[at - 1] == "command",
         word => UNCERTAIN_WORDS.contains(&word),
     };
-    let gives_up = |rest: &str| ["exit 1", "exit $?", "false"].iter().any(|end| rest.trim_start().starts_with(end));
+    let gives_up = |rest: &str| {
+        ["exit 1", "exit $?", "false"].iter().any(|end| rest.trim_start().starts_with(end))
+    };
     let has_fallback = !line.split("||").skip(1).all(gives_up);
     let defines_function = line.split('(').skip(1).any(|rest| rest.trim_start().starts_with(')'));
     if words.iter().enumerate().any(is_uncertain) || has_fallback || defines_function {

@@ -13,7 +13,7 @@ use crate::oracle::{self, Outcome};
 use crate::policy::Mode;
 use crate::record::{Event, Failure, FailureKind, Journal, StopReason};
 use crate::task::Task;
-use crate::workspace::{Baseline, Protection, Workspace};
+use crate::workspace::{Protection, Settled, Workspace};
 
 /// Who works on the workspace. `M` is where the agent's turns come from.
 pub(super) enum Actor<'a, M> {
@@ -70,11 +70,12 @@ impl Attempt<'_> {
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let (context, task) = (self.context, self.task());
-        let protection = oracle::protection(task)?;
+        let protection = oracle::protection(task);
         let set_up = self.prepared.start(site, self.journal).await;
         findings.setup_log = set_up.log;
         let start = set_up.start?;
         let baseline = start.workspace.copy_to(&site.workspace)?;
+        let hidden = task.hidden.as_ref().map(|layer| baseline.hide(layer)).transpose()?;
         site.fresh_home(start.home.as_ref())?;
         let workspace = open_workspace(&site.workspace)?;
         let project = read_project(&workspace, &task.settings)?;
@@ -116,12 +117,13 @@ impl Attempt<'_> {
         };
         // An ERROR keeps its diff too, so the first failure waits until that is taken.
         let stopped = sandbox.stop().await;
-        let settled = self.settle(&baseline, &workspace, &protection, findings);
+        let settled = (baseline.settle(&workspace, &protection, hidden.as_ref()))
+            .map(|settled| self.note(settled, &workspace, findings));
         acted.and(stopped).and(settled)?;
 
         context.check_interrupt()?;
-        if let Some(hidden) = &task.hidden {
-            workspace.lay(hidden)?;
+        if let Some(hidden) = &hidden {
+            hidden.lay(&workspace)?;
         }
         site.fresh_home(start.home.as_ref())?;
         let sandbox = site
@@ -160,20 +162,12 @@ impl Attempt<'_> {
         stop.failure.map_or(Ok(()), Err)
     }
 
-    fn settle(
-        &self,
-        baseline: &Baseline,
-        workspace: &Workspace,
-        protection: &Protection,
-        findings: &mut Findings,
-    ) -> Result<(), Failure> {
-        let settled = baseline.settle(workspace, protection)?;
+    fn note(&self, settled: Settled, workspace: &Workspace, findings: &mut Findings) {
         let suspicions = oracle::suspicious_changes(self.task(), &settled.changed);
         settled.warnings.iter().chain(&suspicions).for_each(|warning| self.journal.warn(warning));
         (findings.files, findings.files_omitted) =
             workspace.texts(self.task().report.as_ref().unwrap_or(&settled.changed));
         findings.settled = Some(settled);
-        Ok(())
     }
 
     /// A FAIL without the network that the task asked for may not be the agent's.

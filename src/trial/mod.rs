@@ -71,7 +71,6 @@ pub fn validate(context: &Context, prepared: &Prepared) -> Result<Vec<String>, F
     let scratch = Scratch::new()?;
     let folder = scratch.path().join("workspace");
     prepared.template()?.copy_to(&folder)?;
-    crate::oracle::protection(&prepared.task)?;
     let project = read_project(&open_workspace(&folder)?, &prepared.task.settings)?;
     let env = context.env(&project.settings.env, Phase::Agent);
     let of_servers = Servers::check(&project.servers, &env, prepared.task.network)?;

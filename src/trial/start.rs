@@ -126,7 +126,7 @@ impl Prepared {
         let how = match output.ending {
             Ending::Exited(0) => {
                 sandbox.stop().await?;
-                return site.set_aside();
+                return site.set_aside(&*self.template()?);
             }
             Ending::Cancelled => return Err(Failure::interrupted()),
             Ending::Exited(status) => format!("exited {status}"),
@@ -207,13 +207,13 @@ impl<'a> Site<'a> {
     }
 
     /// Moves the workspace and HOME out of every sandbox's reach, to be copied from.
-    fn set_aside(&self) -> Result<Start, Failure> {
+    fn set_aside(&self, before: &Template) -> Result<Start, Failure> {
         let store = Scratch::new()?;
         let (workspace, home) = (store.path().join("workspace"), store.path().join("home"));
         rename(&self.workspace, &workspace)?;
         rename(&self.home, &home)?;
         Ok(Start {
-            workspace: Template::of_folder(&workspace)?,
+            workspace: before.after_setup(&workspace)?,
             home: Some(Template::of_folder(&home)?),
             _store: Some(Arc::new(store)),
         })

@@ -104,7 +104,8 @@ impl Tree<'_> {
                 (inside(to)?, Some(old))
             }
         };
-        let mut version = old.unwrap_or(Version { is_link: false, mode: 0o644, content: Vec::new() });
+        let mut version =
+            old.unwrap_or(Version { is_link: false, mode: 0o644, content: Vec::new() });
         if change.operation().is_delete() && change.patch().is_binary() {
             version.content.clear();
         } else {
@@ -124,7 +125,9 @@ impl Tree<'_> {
     fn original(&self, path: &Path) -> Result<Version, String> {
         let name = path.display();
         (self.base)(path).map_err(|error| format!("needs {name}: {error}"))?.ok_or_else(|| {
-            format!("changes {name}, which the workspace lacks; make the patch from the starting state")
+            format!(
+                "changes {name}, which the workspace lacks; make the patch from the starting state"
+            )
         })
     }
 }
@@ -134,10 +137,13 @@ fn patched(old: &[u8], change: &PatchKind<'_, [u8]>, limit: u64) -> Result<Vec<u
         PatchKind::Text(hunks) => diffy::apply_bytes(old, hunks)
             .or_else(|error| {
                 // A checkout with CRLF endings, and a patch without them.
-                let new = diffy::apply_bytes(&with_endings(old, b"\n"), hunks).map_err(|_| error)?;
+                let new =
+                    diffy::apply_bytes(&with_endings(old, b"\n"), hunks).map_err(|_| error)?;
                 Ok(with_endings(&new, b"\r\n"))
             })
-            .map_err(|error: diffy::ApplyError| format!("{error}; make the patch from the starting state")),
+            .map_err(|error: diffy::ApplyError| {
+                format!("{error}; make the patch from the starting state")
+            }),
         PatchKind::Binary(BinaryPatch::Full { forward, .. }) => binary::apply(forward, old, limit)
             .ok_or_else(|| "the binary data is damaged, too large or for another version".into()),
         PatchKind::Binary(BinaryPatch::Marker) => {
@@ -154,7 +160,10 @@ fn inside(path: &[u8]) -> Result<PathBuf, String> {
     let stated = Path::new(OsStr::from_bytes(path));
     let plain: PathBuf = stated.components().filter(|part| *part != Component::CurDir).collect();
     let is_plain = |part| matches!(part, Component::Normal(name) if name != ".git");
-    if plain.file_name().is_none() || !plain.components().all(is_plain) || listing::is_too_deep(&plain) {
+    if plain.file_name().is_none()
+        || !plain.components().all(is_plain)
+        || listing::is_too_deep(&plain)
+    {
         return Err(format!("names {}, which is not a path in the workspace", stated.display()));
     }
     Ok(plain)

@@ -56,7 +56,8 @@ impl Template {
         let root = Folder::open(dest, Access::Forced).map_err(&uncreated)?;
         let folders = || self.entries.iter().filter(|entry| entry.is_folder());
         for folder in folders() {
-            sys::mkdirat(&root, &folder.path, Mode::RWXU).map_err(|errno| uncreated(errno.into()))?;
+            sys::mkdirat(&root, &folder.path, Mode::RWXU)
+                .map_err(|errno| uncreated(errno.into()))?;
         }
         let arrived = copy_on_two_threads(&self.entries, &root)?;
         // Last, and from the inside out: a folder may be read-only.

@@ -196,7 +196,8 @@ fn compare(old: &[&[u8]], new: &[&[u8]], deadline: Instant) -> Vec<DiffOp> {
     };
     // Each step is placed anew, since the positions that come with an insertion or a deletion
     // are reliable only on the side that it changes.
-    let lengths = middle.iter().map(|step| (step.tag(), step.old_range().len(), step.new_range().len()));
+    let lengths =
+        middle.iter().map(|step| (step.tag(), step.old_range().len(), step.new_range().len()));
     let equal = |len| [(DiffTag::Equal, len, len)];
     let (mut steps, mut old_index, mut new_index) = (Vec::new(), 0, 0);
     for (tag, old_len, new_len) in equal(head).into_iter().chain(lengths).chain(equal(tail)) {

@@ -23,8 +23,7 @@ const FRESH_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = 
     [user]\n\tname = nano\n\temail = nano@localhost\n";
 
 /// The date is fixed so that the same files always give the same commit id.
-const FRESH_COMMIT: &str =
-    "commit refs/heads/main\ncommitter nano <nano@localhost> 946684800 +0000\ndata 15\nInitial commit\n";
+const FRESH_COMMIT: &str = "commit refs/heads/main\ncommitter nano <nano@localhost> 946684800 +0000\ndata 15\nInitial commit\n";
 
 pub struct Repository {
     root: PathBuf,
@@ -49,7 +48,9 @@ impl Repository {
         let bare = || is_bare.then(|| Self { root: root.to_owned(), git_dir: root.to_owned() });
         Self::at(root).or_else(bare).ok_or_else(|| {
             let root = root.display();
-            refusal(format!("{root} is not the root of a git repository; name the folder with .git"))
+            refusal(format!(
+                "{root} is not the root of a git repository; name the folder with .git"
+            ))
         })
     }
 

@@ -19,9 +19,15 @@ pub struct Guard {
 enum Held {
     /// Missing, or a special file, which is neither copied nor made.
     Absent,
-    File { mode: u32, content: Vec<u8> },
+    File {
+        mode: u32,
+        content: Vec<u8>,
+    },
     Link(OsString),
-    Folder { mode: u32, children: BTreeMap<OsString, Held> },
+    Folder {
+        mode: u32,
+        children: BTreeMap<OsString, Held>,
+    },
 }
 
 impl Guard {
@@ -89,7 +95,12 @@ impl Held {
         })
     }
 
-    fn mend_path(&self, workspace: &Workspace, path: &Path, mended: &mut Vec<String>) -> io::Result<()> {
+    fn mend_path(
+        &self,
+        workspace: &Workspace,
+        path: &Path,
+        mended: &mut Vec<String>,
+    ) -> io::Result<()> {
         let (mut folder, mut reached) = (workspace.root(Access::Forced)?, PathBuf::new());
         for name in path {
             reached.push(name);
@@ -98,7 +109,9 @@ impl Held {
             }
             folder = match (folder.kind(name)?, self) {
                 // A symlink could supply the path from elsewhere.
-                (Some(Kind::Link), Self::Absent) => return self.mend(&folder, name, &reached, mended),
+                (Some(Kind::Link), Self::Absent) => {
+                    return self.mend(&folder, name, &reached, mended);
+                }
                 (None | Some(Kind::File | Kind::Special), Self::Absent) => return Ok(()),
                 _ => folder.ensure(name)?,
             };
@@ -106,14 +119,22 @@ impl Held {
         path.file_name().map_or(Ok(()), |name| self.mend(&folder, name, path, mended))
     }
 
-    fn mend(&self, folder: &Folder, name: &OsStr, path: &Path, mended: &mut Vec<String>) -> io::Result<()> {
+    fn mend(
+        &self,
+        folder: &Folder,
+        name: &OsStr,
+        path: &Path,
+        mended: &mut Vec<String>,
+    ) -> io::Result<()> {
         let now = folder.facts(name)?;
         let is = |kind| now.is_some_and(|now| now.kind == kind);
         let has_mode = |mode: &u32| now.is_some_and(|now| now.mode == *mode);
         match self {
             Self::Absent if now.is_none() || is(Kind::Special) => return Ok(()),
             Self::Absent => folder.remove(name)?,
-            Self::Link(target) if is(Kind::Link) && folder.read_link(name)? == *target => return Ok(()),
+            Self::Link(target) if is(Kind::Link) && folder.read_link(name)? == *target => {
+                return Ok(());
+            }
             Self::Link(target) => folder.create_link(name, target)?,
             Self::File { mode, content } => {
                 let read = || folder::read_whole(folder.open_file(name)?, content.len() as u64);

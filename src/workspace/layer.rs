@@ -1,6 +1,6 @@
 //! Laying hidden tests or a solution over a workspace.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -10,7 +10,7 @@ use super::apply::{self, Base, Patched, Version};
 use super::copy::{self, Baseline};
 use super::folder::{self, Access, Folder, Kind};
 use super::listing::Listing;
-use super::template::{self, Entry, Template};
+use super::template::{self, Entry};
 use super::{Workspace, cannot, label};
 use crate::record::{Failure, FailureKind};
 
@@ -75,47 +75,42 @@ impl Workspace {
         };
         Ok(Version::new(&facts, content))
     }
+}
 
-    /// The first entry on the way to `path` that the start did not have and the layer replaces.
-    fn clash(&self, path: &Path, is_folder: bool, start: &Template) -> io::Result<Option<PathBuf>> {
-        let (mut folder, mut reached) = (self.root(Access::Forced)?, PathBuf::new());
-        for name in path {
-            reached.push(name);
-            let Some(kind) = folder.kind(name)? else { break };
-            if kind != Kind::Folder || (reached == path && !is_folder) {
-                let was_there = start.find(&reached).is_some_and(|entry| entry.facts.kind == kind);
-                return Ok((!was_there).then_some(reached));
-            }
-            folder = folder.enter(name)?;
-        }
-        Ok(None)
-    }
+/// What only the oracle gets, ready to be laid over the workspace.
+pub struct Hidden {
+    ready: Ready,
+    /// Its paths and the folders above them, each with whether it is a folder.
+    claims: HashMap<PathBuf, bool>,
 }
 
 impl Baseline {
-    /// Fails if the layer cannot be read or does not fit the starting state. Writes nothing.
-    pub fn admits(&self, layer: &Layer) -> Result<(), Failure> {
-        self.read(layer).map(drop)
-    }
-
-    /// Lays hidden files over a settled tree. A patch applies to the starting content, whatever
-    /// the agent did to it. Gives the paths where something that the agent made had to give way.
-    pub fn lay(&self, workspace: &Workspace, layer: &Layer) -> Result<Vec<String>, Failure> {
-        let ready = self.read(layer)?;
-        let mut clashes = BTreeSet::new();
-        for (path, is_folder) in ready.paths() {
-            let clash = workspace.clash(path, is_folder, &self.template);
-            clashes.extend(clash.map_err(cannot("inspect", path))?.as_deref().map(label));
-        }
-        ready.write(workspace)?;
-        Ok(clashes.into_iter().collect())
-    }
-
-    fn read(&self, layer: &Layer) -> Result<Ready, Failure> {
-        layer.read(&|path| {
+    /// Reads hidden files. A patch is applied to the starting content, so nothing that the agent
+    /// does can make it fail.
+    pub fn hide(&self, layer: &Layer) -> Result<Hidden, Failure> {
+        let ready = layer.read(&|path| {
             let entry = self.template.find(path).filter(|entry| !entry.is_folder());
-            entry.map(|entry| Ok(Version::new(&entry.facts, entry.content(apply::LIMIT)?))).transpose()
-        })
+            entry
+                .map(|entry| Ok(Version::new(&entry.facts, entry.content(apply::LIMIT)?)))
+                .transpose()
+        })?;
+        let mut claims = HashMap::new();
+        for (path, is_folder) in ready.paths() {
+            claims.insert(path.to_owned(), is_folder);
+            claims.extend(path.ancestors().skip(1).map(|above| (above.to_owned(), true)));
+        }
+        Ok(Hidden { ready, claims })
+    }
+}
+
+impl Hidden {
+    pub fn lay(&self, workspace: &Workspace) -> Result<(), Failure> {
+        self.ready.write(workspace)
+    }
+
+    /// Whether an entry at this path would have to give way.
+    pub(super) fn displaces(&self, path: &Path, is_folder: bool) -> bool {
+        self.claims.get(path).is_some_and(|&needs_folder| !(needs_folder && is_folder))
     }
 }
 
@@ -123,7 +118,9 @@ impl Ready {
     /// Each path, and whether it is a folder.
     fn paths(&self) -> Box<dyn Iterator<Item = (&Path, bool)> + '_> {
         match self {
-            Self::Entries(all) => Box::new(all.iter().map(|entry| (&*entry.path, entry.is_folder()))),
+            Self::Entries(all) => {
+                Box::new(all.iter().map(|entry| (&*entry.path, entry.is_folder())))
+            }
             Self::Patched(all) => Box::new(all.keys().map(|path| (&**path, false))),
         }
     }

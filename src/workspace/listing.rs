@@ -151,7 +151,9 @@ impl<'a> Listing<'a> {
                 if !is_root {
                     return Ok(false);
                 }
-                names.retain(|name| !MANIFEST_NAMES.iter().chain(&RESERVED_NAMES).any(|n| name == n));
+                names.retain(|name| {
+                    !MANIFEST_NAMES.iter().chain(&RESERVED_NAMES).any(|n| name == n)
+                });
             }
             if !is_root && holds(&names, records::RUN) && holds(&names, records::LOCK) {
                 return Ok(false);
@@ -264,6 +266,8 @@ fn is_task(folder: &Folder, names: &[OsString]) -> bool {
     MANIFEST_NAMES.iter().filter(|manifest| holds(names, manifest)).any(|manifest| {
         let content = folder.open_file(manifest.as_ref());
         RESERVED_NAMES.iter().any(|name| holds(names, name))
-            || content.and_then(|file| folder::read_whole(file, 1 << 20)).map_or(true, mentions_a_key)
+            || content
+                .and_then(|file| folder::read_whole(file, 1 << 20))
+                .map_or(true, mentions_a_key)
     })
 }

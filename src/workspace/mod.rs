@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 
 pub use copy::Baseline;
 pub use guard::Guard;
-pub use layer::Layer;
+pub use layer::{Hidden, Layer};
 pub use patterns::Patterns;
 pub use protection::{Protection, Rules};
 pub use settle::Settled;
@@ -74,7 +74,9 @@ impl Workspace {
                     texts.insert(path.clone(), Some(text));
                 }
                 // A name that was not UTF-8 cannot be looked up again.
-                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.contains('\u{fffd}') => {
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound && !path.contains('\u{fffd}') =>
+                {
                     texts.insert(path.clone(), None);
                 }
                 _ => omitted.push(path.clone()),

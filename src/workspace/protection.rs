@@ -12,7 +12,15 @@ use super::patterns::Patterns;
 // A name may start or end with `*`, and ends with `/` if it must be a folder.
 
 const TESTS: &[&str] = &[
-    "test/", "tests/", "__tests__/", "spec/", "test.*", "test_*", "*_test.*", "*.test.*", "*.spec.*",
+    "test/",
+    "tests/",
+    "__tests__/",
+    "spec/",
+    "test.*",
+    "test_*",
+    "*_test.*",
+    "*.test.*",
+    "*.spec.*",
 ];
 
 /// What steers a test runner or the agent. A symlink can stand in for a folder, so none ends in `/`.
@@ -190,7 +198,9 @@ impl Baseline {
                 let entry = &self.template.entries[index];
                 let is_beside = |name: &str| self.template.has(&entry.path.with_file_name(name));
                 let standing = protection.step(above, &entry.path, entry.is_folder(), &is_beside);
-                if entry.path.ends_with(".git") || (standing.hold == Hold::Cache && folder.is_some()) {
+                if entry.path.ends_with(".git")
+                    || (standing.hold == Hold::Cache && folder.is_some())
+                {
                     continue;
                 } else if standing.hold == Hold::Free {
                     queue.extend(entry.is_folder().then_some((Some(index), standing)));

@@ -40,7 +40,8 @@ struct Search<'a> {
 impl Search<'_> {
     fn walk(&mut self, folder: &Folder, path: &Path, depth: usize) -> io::Result<()> {
         // Up to the first `**` or `{`, each level of the pattern stands for one level of the tree.
-        let is_open = self.names.iter().take(depth + 1).any(|name| *name == "**" || name.contains('{'));
+        let is_open =
+            self.names.iter().take(depth + 1).any(|name| *name == "**" || name.contains('{'));
         let literal = self.names.get(depth).filter(|name| !name.contains(['*', '?', '[', '\\']));
         let names = match literal {
             Some(&(".." | "")) => Vec::new(),

@@ -10,6 +10,7 @@ use rustix::fs::Timespec;
 use super::copy::{self, Baseline, Stamp};
 use super::diff::{self, Diff, Side};
 use super::folder::{self, Access, Facts, Folder, Kind};
+use super::layer::Hidden;
 use super::protection::{Hold, Protection, Standing};
 use super::template::Entry;
 use super::{Workspace, cannot, label, listing};
@@ -27,15 +28,18 @@ pub struct Settled {
 }
 
 impl Baseline {
-    /// Puts protected paths back, then takes the diff. No process of the trial may be alive.
+    /// Puts back what is protected or in the way of `hidden`, and takes the diff of the rest.
+    /// No process of the trial may be alive.
     pub fn settle(
         &self,
         workspace: &Workspace,
         protection: &Protection,
+        hidden: Option<&Hidden>,
     ) -> Result<Settled, Failure> {
         let mut walk = Walk {
             start: self,
             protection,
+            hidden,
             began: folder::now(),
             kept: Diff::default(),
             undone: Diff::default(),
@@ -84,7 +88,7 @@ struct Scope {
     standing: Standing,
     /// By the ignore files of the start.
     ignored: bool,
-    /// New here, and in the way of something protected.
+    /// In the way of something protected or hidden.
     evicted: bool,
 }
 
@@ -99,6 +103,7 @@ struct Place<'a> {
 struct Walk<'a> {
     start: &'a Baseline,
     protection: &'a Protection,
+    hidden: Option<&'a Hidden>,
     began: Timespec,
     kept: Diff,
     undone: Diff,
@@ -162,7 +167,8 @@ impl<'a> Walk<'a> {
             return Ok(());
         }
         // Even a free folder gets its owner's rights back, or it would hide the tests below it.
-        let due = if hold == Hold::Free { mode | (entry.facts.mode & 0o700) } else { entry.facts.mode };
+        let due =
+            if hold == Hold::Free { mode | (entry.facts.mode & 0o700) } else { entry.facts.mode };
         let inner = at.folder.enter(at.name).map_err(&failed)?;
         self.compare_folder(&inner, at.path, self.start.template.children(Some(index)), scope)?;
         if Facts::of(&inner).map_err(&failed)?.mode != due {
@@ -322,11 +328,13 @@ impl<'a> Walk<'a> {
         is_beside_now: &dyn Fn(&str) -> bool,
     ) -> Scope {
         let template = &self.start.template;
-        let is_beside = |name: &str| template.has(&path.with_file_name(name)) || is_beside_now(name);
+        let is_beside =
+            |name: &str| template.has(&path.with_file_name(name)) || is_beside_now(name);
         Scope {
             standing: self.protection.step(above.standing, path, is_folder, &is_beside),
             ignored: above.ignored || template.ignores().ignores(path, is_folder),
-            evicted: above.evicted,
+            evicted: above.evicted
+                || self.hidden.is_some_and(|hidden| hidden.displaces(path, is_folder)),
         }
     }
 }
@@ -336,7 +344,8 @@ fn is_output(entry: &Entry, scope: Scope) -> bool {
 }
 
 fn hold_on(entry: &Entry, scope: Scope) -> Hold {
-    scope.standing.hold(is_output(entry, scope))
+    let least = if scope.evicted { Hold::Strict } else { Hold::Free };
+    scope.standing.hold(is_output(entry, scope)).max(least)
 }
 
 fn original(entry: &Entry) -> io::Result<Option<Side>> {
