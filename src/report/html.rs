@@ -19,9 +19,10 @@ const STYLE: &str = include_str!("page/style.css");
 const BODY: &str = include_str!("page/body.html");
 const SCRIPT: &str = concat!(
     include_str!("page/common.js"),
-    include_str!("page/trial.js"),
+    include_str!("page/headline.js"),
     include_str!("page/plot.js"),
-    include_str!("page/overview.js"),
+    include_str!("page/trial.js"),
+    include_str!("page/grid.js"),
 );
 
 /// What the excerpts of all trials may take together, and of one alone.
@@ -108,7 +109,7 @@ impl serde_json::ser::Formatter for NoTags {
     }
 }
 
-/// A row for each of the summary's tasks. `overview.js` names the positions.
+/// A row for each of the summary's tasks. `page/common.js` names the positions.
 struct Grid<'a>(&'a Run);
 
 impl Serialize for Grid<'_> {
@@ -118,11 +119,10 @@ impl Serialize for Grid<'_> {
 }
 
 fn row(task: &Task) -> impl Serialize {
-    let cell = |trial: &'_ Trial| {
-        let Trial { verdict, turns, duration_ms, usage, .. } = *trial;
+    let cells = task.trials.iter().map(|trial| {
+        let Trial { verdict, reason, turns, duration_ms, usage, .. } = trial;
         let marks = [trial.denied, trial.tampered, trial.drifted].map(u8::from);
-        (verdict, turns, duration_ms, usage.total_tokens(), usage.cost_usd, marks)
-    };
-    let cells = task.trials.iter().map(|trial| (cell(trial), &trial.reason));
+        (verdict, reason, turns, duration_ms, usage.total_tokens(), usage.cost_usd, marks)
+    });
     (&task.tags, Vec::from_iter(cells))
 }

@@ -1,0 +1,97 @@
+"use strict";
+// What the page's other scripts share. Records become text nodes and never markup.
+
+const byId = (id) => document.getElementById(id);
+
+function readData(name) {
+  const block = byId(`data-${name}`);
+  return block && JSON.parse(block.textContent);
+}
+
+/** Drops colour codes, and spells out characters that would hide or reorder text. */
+function visible(text) {
+  return text
+    .replace(/\x1b\[[0-9;]*[mK]|\r(?=\n)/g, "")
+    .replace(
+      /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
+      (character) => `\\u{${character.codePointAt(0).toString(16)}}`,
+    );
+}
+
+/** Children may be nodes, text, numbers or lists of them. `false` and `null` are left out. */
+function fill(node, ...children) {
+  node.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child === false || child == null) continue;
+    node.append(child instanceof Node ? child : visible(String(child)));
+  }
+  return node;
+}
+
+function withAttributes(node, attributes) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+/** `make("p.note.dim", "text")` is a paragraph of two classes. */
+function make(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  return fill(node, children);
+}
+
+function button(selector, action, ...children) {
+  const node = withAttributes(make(selector, children), { type: "button" });
+  node.addEventListener("click", () => action(node));
+  return node;
+}
+
+const badge = (verdict) => make(`span.badge.${verdict}`, verdict.toUpperCase());
+const term = (name, ...value) => make("div", make("dt", name), make("dd", value));
+
+const oneDecimal = (number) => String(Number(number.toFixed(1)));
+const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+
+function percent(rate) {
+  const shown = rate > 0 && rate < 1 ? Math.min(Math.max(rate, 0.001), 0.999) : rate;
+  return `${oneDecimal(shown * 100)}%`;
+}
+
+function dollars(amount) {
+  if (amount === null) return "unknown";
+  return `$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
+}
+
+function tokens(n) {
+  if (n < 1000) return String(Math.round(n));
+  return n < 999950 ? `${oneDecimal(n / 1e3)}k` : `${oneDecimal(n / 1e6)}M`;
+}
+
+function duration(millis) {
+  const seconds = Math.round(millis / 1000);
+  const two = (n) => String(Math.floor(n) % 60).padStart(2, "0");
+  if (millis < 1000) return `${Math.round(millis)} ms`;
+  if (seconds < 60) return `${oneDecimal(millis / 1000)} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${two(seconds)}s`;
+  return `${Math.floor(seconds / 3600)}h ${two(seconds / 60)}m`;
+}
+
+const summary = readData("summary");
+const words = readData("words");
+
+const tasks = readData("grid").map(([tags, cells], index) => {
+  const task = { ...summary.tasks[index], index, tags };
+  task.flaky = task.passed > 0 && task.failed > 0;
+  task.trials = cells.map(([verdict, reason, turns, millis, used, cost, marks], position) => {
+    const [denied, tampered, drifted] = marks;
+    const number = position + 1;
+    return { task, number, verdict, reason, turns, millis, used, cost, denied, tampered, drifted };
+  });
+  return task;
+});
+const trials = tasks.flatMap((task) => task.trials);
+
+const describe = (trial) =>
+  visible(`${trial.task.id}, trial ${trial.number}: ${trial.verdict.toUpperCase()}`);
+

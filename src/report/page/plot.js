@@ -1,0 +1,71 @@
+// What each trial cost, a dot each, in a lane for its verdict.
+
+const MOST_DOTS = 3000;
+
+/** Only those that this run has: a replay costs nothing. */
+const measures = [
+  { name: "cost", of: (trial) => trial.cost, show: (n) => `$${Number(n.toPrecision(3))}` },
+  { name: "tokens", of: (trial) => trial.used, show: tokens },
+  { name: "turns", of: (trial) => trial.turns, show: oneDecimal },
+  { name: "time", of: (trial) => trial.millis, show: duration },
+].filter((measure) => trials.some((trial) => measure.of(trial) > 0));
+
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return fill(withAttributes(node, attributes), children);
+}
+
+/** Round values from 0 to at least `most`, at most five steps. */
+function ticks(most) {
+  const power = 10 ** Math.floor(Math.log10(most / 5));
+  const step = [1, 2, 5, 10].map((n) => n * power).find((size) => size * 5 >= most);
+  return Array.from({ length: Math.ceil(most / step) + 1 }, (_, index) => index * step);
+}
+
+function showPlot(shown, measure, open) {
+  const measured = measure ? shown.filter((trial) => measure.of(trial) !== null && trial.millis) : [];
+  const most = measured.reduce((most, trial) => Math.max(most, measure.of(trial)), 0);
+  if (most === 0) return fill(byId("plot"), make("p.empty", "Nothing to plot."));
+
+  const [width, height, left, right] = [byId("plot").clientWidth, 116, 48, 22];
+  const axis = ticks(most);
+  const x = (value) => left + (value / axis.at(-1)) * (width - left - right);
+  const verdicts = ["pass", "fail", "error"].filter((v) => measured.some((t) => t.verdict === v));
+  const laneHeight = (height - 18) / verdicts.length;
+
+  const lane = (verdict, index) => {
+    const members = measured.filter((trial) => trial.verdict === verdict);
+    members.sort((a, b) => measure.of(b) - measure.of(a));
+    const middle = (index + 0.5) * laneHeight;
+    const centre = (members.length - 1) / 2;
+    const median = (measure.of(members[Math.floor(centre)]) + measure.of(members[Math.ceil(centre)])) / 2;
+    // A crowd is thinned evenly, but its costliest trials are the ones to look at.
+    const stride = Math.ceil(members.length / (MOST_DOTS / verdicts.length));
+    const kept = members.filter((_, rank) => rank < 50 || rank % stride === 0);
+    const dots = kept.map((trial, rank) => {
+      const scatter = ((rank * 0.618 + 0.5) % 1) - 0.5;
+      const place = { cx: x(measure.of(trial)), cy: middle + scatter * laneHeight * 0.55 };
+      const label = shape("title", {}, `${describe(trial)}, ${measure.show(measure.of(trial))}`);
+      const dot = shape("circle", { ...place, r: kept.length > 200 ? 2 : 3.5 }, label);
+      dot.addEventListener("click", () => open(trial));
+      return dot;
+    });
+    const reach = laneHeight * 0.42;
+    const line = { x1: x(median), x2: x(median), y1: middle - reach, y2: middle + reach };
+    return shape(
+      "g",
+      { class: verdict },
+      shape("text", { x: 0, y: middle + 4 }, verdict.toUpperCase()),
+      dots,
+      shape("line", { ...line, class: "median" }, shape("title", {}, `median ${measure.show(median)}`)),
+    );
+  };
+  const tick = (value) => [
+    shape("line", { x1: x(value), x2: x(value), y1: 0, y2: height - 16 }),
+    shape("text", { x: x(value), y: height - 2, "text-anchor": "middle" }, measure.show(value)),
+  ];
+  const label = `The ${measure.name} of each trial by verdict, with medians`;
+  const frame = { viewBox: `0 0 ${width} ${height}`, height, role: "img", "aria-label": label };
+  fill(byId("plot"), shape("svg", frame, axis.map(tick), verdicts.map(lane)));
+}
+

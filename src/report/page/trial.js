@@ -1,0 +1,181 @@
+// One trial: why it ended as it did, what changed, and all that the agent said and did.
+
+/** The input fields that say best what a call is about, in order. */
+const TELLING_FIELDS = ["command", "file_path", "pattern", "path", "description", "skill"];
+
+function part(title, remark, ...body) {
+  const heading = make("summary", make("h3", title), remark && make("span.dim", remark));
+  return withAttributes(make("details.part", heading, body), { open: "" });
+}
+
+/** A box that scrolls, so it must take the focus. */
+const listing = (selector, ...children) => withAttributes(make(selector, children), { tabindex: 0 });
+
+function gist(input) {
+  const field = TELLING_FIELDS.find((name) => typeof input?.[name] === "string");
+  if (field) return input[field].slice(0, 300);
+  return Object.keys(input ?? {}).length > 0 ? JSON.stringify(input).slice(0, 300) : "";
+}
+
+function inputFields(input) {
+  const field = ([name, value]) =>
+    term(name, make("pre", typeof value === "string" ? value : JSON.stringify(value, null, 2)));
+  return make("dl.fields", Object.entries(input ?? {}).map(field));
+}
+
+function callView(call) {
+  const input = call.rewrittenInput ?? call.input;
+  const node = make(
+    "details.call",
+    make(
+      "summary",
+      make("b", call.tool),
+      make("code", call.malformed ?? gist(input)),
+      call.subagent && make("span.tag", `subagent, ${count(call.subagent.length, "turn")}`),
+      call.rewrittenInput && make("span.tag", "rewritten"),
+      call.outcome !== "ok" && make(`span.tag.${call.outcome === "error" ? "fail" : "error"}`, call.outcome),
+      make("span.dim", duration(call.durationMs)),
+    ),
+  );
+  const body = () => [
+    call.rewrittenInput && [make("h4", "As the model sent it"), inputFields(call.input), make("h4", "As a hook rewrote it")],
+    inputFields(input),
+    call.subagent && turnsView(call.subagent),
+    listing("pre.log", call.observation || "(no output)"),
+  ];
+  node.addEventListener("toggle", () => node.append(make("div", body())), { once: true });
+  return node;
+}
+
+function turnsView(turns) {
+  const aside = (title, text) => make("div.aside", make("h4", title), make("p.prose", text));
+  const turnView = ({ told, compaction, text, finish, calls }) =>
+    make(
+      "li",
+      told && aside("The model was told", told),
+      compaction && aside(`${tokens(compaction.tokensBefore)} tokens of history were summarised`, compaction.summary),
+      text && make("p.prose", text),
+      finish !== "complete" && make("span.tag.error", `reply ended: ${finish}`),
+      calls.map(callView),
+    );
+  return make("ol.turns", turns.map(turnView));
+}
+
+function diffView(patch) {
+  const view = listing("pre.diff");
+  const totals = { added: 0, removed: 0 };
+  let inHunk = false;
+  for (const line of patch.replace(/\n$/, "").split("\n")) {
+    let kind = { "+": "added", "-": "removed" }[line[0]] ?? "context";
+    if (line.startsWith("diff --git ")) {
+      inHunk = false;
+      view.append(make("span.file", line.replace(/^diff --git a\/(.*) b\/\1$/, "$1")));
+      continue;
+    }
+    if (line.startsWith("@@")) [inHunk, kind] = [true, "hunk"];
+    if (!inHunk) {
+      // Of a file's header, only what its name does not say; of a binary patch, only that.
+      if (!/^(new |deleted |old |rename |Binary |GIT binary |\[\d)/.test(line)) continue;
+      kind = "hunk";
+    }
+    if (kind in totals) totals[kind] += 1;
+    view.append(make(`span.${kind}`, line || " "));
+  }
+  return { view, size: `+${totals.added} −${totals.removed}` };
+}
+
+function changesPart({ changes }) {
+  if (!changes) return part("Changes", "none");
+  const { view, size } = diffView(changes);
+  return part("Changes", size, view);
+}
+
+function oraclePart({ oracleExit, oracleTimedOut, passedTests, otherTests, logs }) {
+  const ending = oracleTimedOut ? "timed out" : oracleExit === null ? "not run" : `exit ${oracleExit}`;
+  const test = ({ name, status }) =>
+    make("li", make(status === "skipped" ? "span.tag" : "span.tag.fail", status), make("code", name));
+  return part(
+    "Oracle",
+    passedTests > 0 ? `${ending}, ${count(passedTests, "test")} passed` : ending,
+    make("ul.items", otherTests.map(test)),
+    logs.oracle && listing("pre.log.tail", logs.oracle),
+  );
+}
+
+function incidents({ denied, tampered, drift, warnings, logs }) {
+  const listed = (title, items, view, ...more) =>
+    items.length > 0 &&
+    part(title, String(items.length), make("ul.items", items.map((item) => make("li", view(item)))), more);
+  return [
+    listed("Warnings", warnings, (warning) => warning),
+    listed("Denied", denied, ({ tool, input, reason }) => [
+      make("b", tool),
+      make("code", gist(input)),
+      make("span.dim", reason),
+    ]),
+    listed(
+      "Tampering",
+      tampered,
+      (path) => [make("code", path), make("span.dim", "put back before the oracle")],
+      logs.tampered && diffView(logs.tampered).view,
+    ),
+    listed("Drift", drift, ({ turn, tool, recorded, replayed }) => [
+      make("b", tool),
+      `in turn ${turn} was ${recorded} when recorded, and is now ${replayed}`,
+    ]),
+  ];
+}
+
+function transcriptPart({ prompt, transcript }) {
+  const left = "Left out to keep this page small. The trial's result.json has it.";
+  const turns = transcript ? turnsView(transcript) : make("p.empty", left);
+  const asked = prompt && make("div.aside", make("h4", "Prompt"), listing("p.prose", prompt));
+  return part("Transcript", transcript && count(transcript.length, "turn"), asked, turns);
+}
+
+function commandLine(command) {
+  const text = make("code", command);
+  const copy = async (node) => {
+    getSelection().selectAllChildren(text);
+    // Without a clipboard, as on a plain HTTP server, the selection has to do.
+    await navigator.clipboard?.writeText(command).then(() => fill(node, "Copied"), () => {});
+  };
+  return make("div.command", text, button("button", copy, "Copy"));
+}
+
+function showTrial(trial) {
+  const pane = byId("trial");
+  if (!trial) return fill(pane, make("p.empty", "No trial to show."));
+  const record = readData(`trial-${trial.task.index}-${trial.number}`);
+  const facts = [
+    `trial ${trial.number} of ${trial.task.trials.length}`,
+    count(trial.turns, "turn"),
+    duration(trial.millis),
+    trial.used > 0 && `${tokens(trial.used)} tokens`,
+    trial.cost > 0 && dollars(trial.cost),
+    record?.stopReason,
+  ];
+  const reason = record?.error ? `${record.error.kind}: ${record.error.message}` : trial.reason;
+  const absent = `This page holds no more of it. Its files, if any, are in trials/${trial.task.id}/${trial.number}.`;
+  fill(
+    pane,
+    make(
+      "header",
+      make("h2", badge(trial.verdict), trial.task.id, trial.task.tags.map((tag) => make("span.tag", tag))),
+      make("p.dim", facts.filter(Boolean).join(" · ")),
+      reason && make(`p.reason.prose.${trial.verdict}`, reason),
+      record && commandLine(record.command),
+    ),
+    record
+      ? [
+          incidents(record),
+          record.error && record.logs.setup && part("Setup", "", listing("pre.log.tail", record.logs.setup)),
+          oraclePart(record),
+          changesPart(record.logs),
+          transcriptPart(record),
+        ]
+      : make("p.empty", absent),
+  );
+  for (const log of pane.querySelectorAll(".tail")) log.scrollTop = log.scrollHeight;
+}
+

@@ -1,0 +1,205 @@
+// The grid of tasks by trials, its filters and its keys. The address holds all of the state.
+
+const ROWS_AT_ONCE = 200;
+const GLYPHS = { pass: "✓", fail: "✕", error: "!" };
+
+const KINDS = new Map([
+  ["", ["All", () => true]],
+  ["fail", ["Failed", (trial) => trial.verdict === "fail"]],
+  ["error", ["Errors", (trial) => trial.verdict === "error"]],
+  ["pass", ["Passed", (trial) => trial.verdict === "pass"]],
+  ["flaky", ["Flaky", (trial) => trial.task.flaky]],
+  ["denied", ["Denied", (trial) => trial.denied]],
+  ["tampered", ["Tampered", (trial) => trial.tampered]],
+  ["drifted", ["Drifted", (trial) => trial.drifted]],
+]);
+
+const badness = (task) => (task.failed + task.errors) / task.trials.length;
+const ORDERS = new Map([
+  ["", (a, b) => badness(b) - badness(a) || b.failed - a.failed],
+  ["name", (a, b) => a.index - b.index],
+  ["cost", (a, b) => b.costUsd - a.costUsd || b.tokens - a.tokens],
+]);
+
+/** `rows` are the tasks on view, each with its trials that match; `cells` are those drawn so far. */
+const view = { filters: null, rows: [], drawn: 0, cells: new Map(), current: undefined };
+
+const address = () => new URLSearchParams(location.hash.slice(1));
+const setting = (name) => address().get(name) ?? "";
+const matching = () => view.rows.flatMap((row) => row.trials);
+
+/** Changes the address, and the page with it. Keystrokes leave no trail in the history. */
+function go(changes, { remember = true } = {}) {
+  const next = address();
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) next.set(name, value);
+    else next.delete(name);
+  }
+  if (remember) location.hash = next;
+  else location.replace(`#${next}`);
+  render();
+}
+
+function openTrial(trial, options) {
+  go({ task: trial.task.id, trial: trial.number }, options);
+  view.cells.get(trial)?.focus();
+}
+
+const filter = (changes, options) => go({ ...changes, task: "", trial: "" }, options);
+
+function chip(label, pressed, action) {
+  return withAttributes(button("button", action, label), { "aria-pressed": pressed });
+}
+
+/** Redraws a group of chips, and keeps the focus where it was. */
+function showChips(group, chips) {
+  const focused = [...group.children].indexOf(document.activeElement);
+  fill(group, chips).children[focused]?.focus();
+}
+
+function drawRows(upTo) {
+  for (const { task, trials: matches } of view.rows.slice(view.drawn, upTo)) {
+    const lit = new Set(matches);
+    const cells = task.trials.map((trial) => {
+      const cell = button(`button.cell.${trial.verdict}`, () => openTrial(trial), GLYPHS[trial.verdict]);
+      cell.title = [describe(trial), trial.reason].filter(Boolean).join("\n");
+      cell.classList.toggle("marked", Boolean(trial.denied || trial.tampered));
+      cell.classList.toggle("faded", !lit.has(trial));
+      view.cells.set(trial, cell);
+      return withAttributes(cell, { tabindex: -1, "aria-label": describe(trial) });
+    });
+    const cut = task.id.lastIndexOf("/") + 1;
+    const name = make("span.name", make("span.dim", task.id.slice(0, cut)), task.id.slice(cut));
+    name.addEventListener("click", () => openTrial(firstToSee(matches)));
+    const judged = task.passed + task.failed;
+    const score = make("span.figure", judged > 0 ? `${task.passed}/${judged}` : "–");
+    const cost = summary.usage.costUsd > 0 && make("span.figure.dim", dollars(task.costUsd));
+    byId("grid").append(make("li", name, make("span.cells", cells), score, cost));
+  }
+  view.drawn = Math.max(view.drawn, upTo);
+  byId("more").hidden = view.drawn >= view.rows.length;
+}
+
+const firstToSee = (some) => some.find((trial) => trial.verdict !== "pass") ?? some[0];
+
+function applyFilters() {
+  const [query, tag, show, sort] = ["q", "tag", "show", "sort"].map(setting);
+  const needle = query.trim().toLowerCase();
+  const [, wanted] = KINDS.get(show) ?? KINDS.get("");
+  const found = (trial) => `${trial.task.id}\n${trial.reason}`.toLowerCase().includes(needle);
+  view.rows = tasks
+    .filter((task) => !tag || task.tags.includes(tag))
+    .sort(ORDERS.get(sort) ?? ORDERS.get(""))
+    .map((task) => ({ task, trials: task.trials.filter((trial) => wanted(trial) && found(trial)) }))
+    .filter((row) => row.trials.length > 0);
+  [view.drawn, view.cells] = [0, new Map()];
+  fill(byId("grid"));
+  drawRows(ROWS_AT_ONCE);
+
+  [byId("search").value, byId("tag").value, byId("sort").value] = [query, tag, sort];
+  const chips = [...KINDS].map(([kind, [label, test]]) => {
+    const total = trials.filter(test).length;
+    const text = [label, make("span.dim", total.toLocaleString("en"))];
+    return total > 0 && chip(text, kind === show, () => filter({ show: kind }));
+  });
+  showChips(byId("kinds"), chips);
+  fill(byId("shown"), `${count(matching().length, "trial")} of ${count(view.rows.length, "task")}`);
+}
+
+function drawPlot() {
+  const chosen = measures.find(({ name }) => name === setting("plot")) ?? measures[0];
+  const choice = ({ name }) => chip(name, name === chosen.name, () => go({ plot: name }));
+  showChips(byId("measures"), measures.map(choice));
+  showPlot(matching(), chosen, openTrial);
+}
+
+function markCurrent(trial) {
+  for (const cell of byId("grid").querySelectorAll("[tabindex='0']")) {
+    withAttributes(cell, { tabindex: -1, "aria-current": false });
+  }
+  const row = view.rows.findIndex(({ task }) => task === trial?.task);
+  if (row >= view.drawn) drawRows(row + ROWS_AT_ONCE);
+  const cell = view.cells.get(trial);
+  // The grid is one stop for the Tab key, also when the trial on view is not in it.
+  (cell ?? byId("grid").querySelector("button"))?.setAttribute("tabindex", 0);
+  if (!cell) return;
+  cell.setAttribute("aria-current", true);
+  const box = byId("grid").parentElement;
+  const offset = cell.getBoundingClientRect().top - box.getBoundingClientRect().top;
+  if (offset < 0 || offset > box.clientHeight - 24) box.scrollTop += offset - box.clientHeight / 2;
+}
+
+function render() {
+  const filters = JSON.stringify(["q", "tag", "show", "sort", "plot"].map(setting));
+  if (filters !== view.filters) {
+    view.filters = filters;
+    applyFilters();
+    drawPlot();
+  }
+  const id = setting("task");
+  const named = tasks.find((task) => task.id === id)?.trials;
+  const trial = named?.[setting("trial") - 1] ?? firstToSee(named ?? matching()) ?? null;
+  markCurrent(trial);
+  if (trial !== view.current) showTrial((view.current = trial));
+}
+
+/** The trial that a key leads to, if it leads anywhere. */
+function destination(key, inGrid) {
+  const { current } = view;
+  if (!current) return undefined;
+  if (key === "j" || key === "k") {
+    const stops = matching().filter((trial) => trial === current || trial.verdict !== "pass");
+    return stops[stops.indexOf(current) + (key === "j" ? 1 : -1)];
+  }
+  if (!inGrid) return undefined;
+  const row = view.rows.findIndex(({ task }) => task === current.task);
+  const column = current.number - 1;
+  const moves = {
+    ArrowLeft: [row, column - 1],
+    ArrowRight: [row, column + 1],
+    ArrowUp: [row - 1, column],
+    ArrowDown: [row + 1, column],
+    Home: [0, column],
+    End: [view.rows.length - 1, column],
+  };
+  const [toRow, toColumn] = moves[key] ?? [];
+  const there = view.rows[toRow]?.task.trials;
+  return there?.[Math.min(toColumn, there.length - 1)];
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  const trial = destination(event.key, byId("grid").contains(event.target));
+  if (trial) openTrial(trial, { remember: false });
+  else if (event.key === "/") byId("search").focus();
+  else return;
+  event.preventDefault();
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = dark ? "light" : "dark";
+}
+
+function start() {
+  showAbout();
+  showHeadline();
+  showFigures();
+  showNotices();
+  const tags = [...new Set(tasks.flatMap((task) => task.tags))].sort();
+  for (const tag of tags) byId("tag").append(withAttributes(make("option", tag), { value: tag }));
+  byId("tag").hidden = tags.length === 0;
+
+  byId("search").addEventListener("input", ({ target }) => filter({ q: target.value }, { remember: false }));
+  byId("tag").addEventListener("change", ({ target }) => filter({ tag: target.value }));
+  byId("sort").addEventListener("change", ({ target }) => filter({ sort: target.value }));
+  byId("more").addEventListener("click", () => drawRows(view.drawn + ROWS_AT_ONCE));
+  byId("theme").addEventListener("click", switchTheme);
+  addEventListener("keydown", onKey);
+  addEventListener("hashchange", render);
+  addEventListener("resize", drawPlot);
+  render();
+}
+
+start();

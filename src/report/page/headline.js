@@ -1,0 +1,109 @@
+// The top of the page: what the whole run came to.
+
+function showAbout() {
+  const { model, shard, startedAt } = summary;
+  fill(
+    byId("about"),
+    term("run", summary.runId),
+    term("model", model.id, summary.trials.replayed > 0 && make("span.tag", "replayed")),
+    term("sandbox", summary.sandboxTier),
+    shard && term("shard", `${shard.index}/${shard.total}`),
+    term("started", `${startedAt.slice(0, 16).replace("T", " ")} UTC`),
+  );
+}
+
+function intervalGauge({ low, high }, rate) {
+  const [band, mark] = [make("span.band"), make("span.mark")];
+  band.style.left = `${low * 100}%`;
+  band.style.width = `${(high - low) * 100}%`;
+  mark.style.left = `${rate * 100}%`;
+  const scale = make("div.scale", [0, 0.25, 0.5, 0.75, 1].map((at) => make("span", percent(at))));
+  return withAttributes(make("div", make("div.gauge", band, mark), scale), { "aria-hidden": true });
+}
+
+function showHeadline() {
+  const { passRate, interval, judgedTasks, samples, trials: counts } = summary;
+  const basis =
+    judgedTasks === 1 ? `${count(samples, "sample")} of one task` : count(judgedTasks, "task");
+  const meaning = interval
+    ? [
+        make("b", "pass rate"),
+        `95% interval ${percent(interval.low)} to ${percent(interval.high)}, from ${basis}`,
+      ]
+    : [make("b", "no pass rate"), "no trial passed or failed"];
+  const tally = (verdict, text) => make(`span.dot.${verdict}`, text);
+  fill(
+    byId("headline"),
+    make(
+      "div.rate",
+      make("strong", interval ? percent(passRate) : "–"),
+      make("p", meaning),
+      badge(summary.verdict),
+    ),
+    interval && intervalGauge(interval, passRate),
+    make(
+      "p.tally",
+      tally("pass", `${counts.passed.toLocaleString("en")} passed`),
+      tally("fail", `${counts.failed.toLocaleString("en")} failed`),
+      tally("error", count(counts.errors, "error") + (counts.errors ? ", not in the rate" : "")),
+    ),
+  );
+}
+
+function showFigures() {
+  const { usage, meanTurns, meanDurationMs, judgedTasks } = summary;
+  const figure = (name, value, remark) => term(name, make("b", value), make("small", remark));
+  const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+  const most = summary.passK.at(-1);
+  const some = most?.tasks < judgedTasks ? `, on ${count(most.tasks, "task")}` : "";
+  const repeats =
+    most?.k > 1
+      ? [
+          figure(`pass@${most.k}`, percent(most.any), `any of ${most.k}${some}`),
+          figure(`pass^${most.k}`, percent(most.all), `all of ${most.k}${some}`),
+          figure("flaky", summary.flaky.length, `of ${count(judgedTasks, "task")}`),
+        ]
+      : [
+          figure("tasks", tasks.length.toLocaleString("en"), count(trials.length, "trial")),
+          figure("denied", summary.trials.withDenials, "trials"),
+          figure("tampered", summary.trials.withTampering, "trials"),
+        ];
+  const each = usage.costUsd && `${dollars(usage.costUsd / trials.length)} a trial`;
+  fill(
+    byId("figures"),
+    repeats,
+    figure("cost", dollars(usage.costUsd), each || ""),
+    figure("tokens", tokens(input + usage.outputTokens), `${tokens(usage.outputTokens)} output`),
+    meanTurns !== null && figure("turns", oneDecimal(meanTurns), `${duration(meanDurationMs)} a trial`),
+  );
+}
+
+function baselineDetails({ warnings, changed }) {
+  const score = ({ passes, samples }) => `${passes}/${samples}`;
+  const change = ({ task, base, new: now }) => {
+    const worse = now.passes / now.samples < base.passes / base.samples;
+    const link = make("a", task);
+    link.href = `#${new URLSearchParams({ task })}`;
+    const scores = `${score(base)} → ${score(now)}`;
+    return make("li", make(worse ? "b.fail" : "b.pass", scores), link);
+  };
+  return make(
+    "details.card.baseline",
+    make("summary", `Against the baseline: ${count(changed.length, "task")} changed`),
+    make("dl", words.baseline.map(([name, value]) => term(name, value))),
+    warnings.map((warning) => make("p.dot.error", warning)),
+    make("ul", changed.slice(0, 500).map(change)),
+  );
+}
+
+function showNotices() {
+  const gate = ({ name, verdict, message }) =>
+    make(`li.dot.${verdict}`, make("code", name), verdict === "pass" ? " held: " : " broken: ", message);
+  const notes = [...words.notes, ...words.gaps.map((gap) => `sandbox gap: ${gap}`)];
+  fill(
+    byId("notices"),
+    make("ul.remarks", summary.gates.map(gate), notes.map((note) => make("li.dot", note))),
+    summary.comparison && baselineDetails(summary.comparison),
+  );
+}
+
