@@ -2,4 +2,8 @@
 
 #![allow(dead_code)]
 
+mod gates;
+mod merging;
+mod reports;
+mod statistics;
 mod support;

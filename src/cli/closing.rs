@@ -1,6 +1,7 @@
 //! A run's figures and failures, as the console shows them.
 
 use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
+use crate::record::Verdict;
 use crate::report::{self, Comparison, Gate, Run, Summary, figures};
 use crate::text::{count, one_line};
 
@@ -78,7 +79,7 @@ pub fn print_comparison(comparison: &Comparison, stream: Stream) {
 }
 
 pub fn print_gate(Gate { name, verdict, message }: &Gate, stream: Stream) {
-    let held = *verdict == crate::record::Verdict::Pass;
+    let held = *verdict == Verdict::Pass;
     let word = if held { "gate held:" } else { "gate broken:" };
     let word = stream.paint(console::verdict_style(*verdict), word);
     stream.line(format_args!("{word} {name}: {message}"));

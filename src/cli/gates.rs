@@ -90,11 +90,9 @@ impl Gates {
     fn finish(&self, folder: &Path, print: impl Fn(&Run, &Summary<'_>)) -> Outcome {
         let run = Run::load(folder)?;
         let mut summary = Summary::of(&run, &self.rules);
-        let written = [report::write_all(&run, &summary), self.write_junit(&run)];
-        for error in written.into_iter().filter_map(Result::err) {
-            console::error(error);
-            summary.verdict = crate::record::Verdict::Error;
-        }
+        report::write_all(&run, &mut summary, self.junit.as_deref())
+            .iter()
+            .for_each(console::error);
         if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
             && let Err(error) = report::append_step_summary(&run, &summary, Path::new(&path))
         {
@@ -102,12 +100,5 @@ impl Gates {
         }
         print(&run, &summary);
         Ok(Exit::from(summary.verdict))
-    }
-
-    fn write_junit(&self, run: &Run) -> std::io::Result<()> {
-        let Some(path) = &self.junit else { return Ok(()) };
-        // If this fails, so does the write, with an error that names the file.
-        let _ = path.parent().map(fs::create_dir_all);
-        report::write_junit(run, path)
     }
 }

@@ -1,11 +1,12 @@
 //! `nano report`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::exit::Outcome;
 use super::gates;
+use crate::batch::RunFolder;
 use crate::problem::Problem;
+use crate::record::folder;
 use crate::report::Shards;
 
 /// Write a run's reports again, or merge its shards into one run
@@ -32,12 +33,15 @@ pub struct Args {
 pub fn main(args: Args) -> Outcome {
     let gates = args.gates.load()?;
     let shards = Shards::gather(&args.folders)?;
-    let out = match (&args.folders[..], args.out) {
+    let merged = match (&args.folders[..], &args.out) {
         ([only], None) => return gates.close_with_table(only),
-        (_, Some(out)) => out,
-        (_, None) => return Err("name a folder for the merged run with --out".into()),
+        (_, Some(out)) if out.join(folder::RUN).exists() => {
+            let message = "holds a run already; give --out a new or empty folder";
+            return Err(Problem::new(out, message).into());
+        }
+        (_, Some(out)) => RunFolder::at(out, false)?,
+        (_, None) => RunFolder::fresh(None)?,
     };
-    fs::create_dir_all(&out)?;
-    shards.merge_into(&out)?;
-    gates.close_with_table(&out)
+    shards.merge_into(&merged.path)?;
+    gates.close_with_table(&merged.path)
 }

@@ -1,7 +1,7 @@
 //! What `report.html` shows of one trial, cut to the room that there is.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub(super) struct Excerpt {
     command: String,
     /// The result, less what the page does not show or has elsewhere.
     result: Value,
-    logs: Value,
+    logs: Vec<(&'static str, Log)>,
 }
 
 impl Excerpt {
@@ -32,13 +32,14 @@ impl Excerpt {
         result.oracle.tests.retain(|test| test.status != TestStatus::Passed);
         let passed_tests = tests - result.oracle.tests.len();
         result.oracle.tests.truncate(LIST_LIMIT);
-        let logs = json!({
-            "changes": read_start(&folder.join(folder::CHANGES)),
-            "tampered": read_start(&folder.join(folder::TAMPERED)),
-            "setup": read_start(&folder.join(folder::SETUP_LOG)),
-            "oracle": read_whole(&folder.join(folder::ORACLE_LOG))
-                .unwrap_or(result.oracle.output_tail),
-        });
+        let files = [
+            ("changes", folder::CHANGES),
+            ("tampered", folder::TAMPERED),
+            ("setup", folder::SETUP_LOG),
+            ("oracle", folder::ORACLE_LOG),
+        ];
+        let logs =
+            files.into_iter().filter_map(|(key, name)| Some((key, Log::read(&folder.join(name))?)));
         let result = json!({
             "prompt": result.prompt,
             "stopReason": result.stop_reason,
@@ -53,7 +54,7 @@ impl Excerpt {
             "otherTests": result.oracle.tests,
             "transcript": result.transcript,
         });
-        Some(Self { command: setback::command(run, task, trial), result, logs })
+        Some(Self { command: setback::command(run, task, trial), result, logs: logs.collect() })
     }
 
     /// Versions with less and less of each text. The last has no transcript.
@@ -65,7 +66,11 @@ impl Excerpt {
             }
             let limit = TEXT_LIMITS[step.min(last - 1)];
             let mut version = clipped(&self.result, limit);
-            version["logs"] = clipped(&self.logs, limit * LOG_FACTOR);
+            version["logs"] = self
+                .logs
+                .iter()
+                .map(|(key, log)| (*key, log.clipped(limit * LOG_FACTOR)))
+                .collect();
             version["command"] = json!(self.command);
             version
         })
@@ -83,22 +88,33 @@ fn clipped(value: &Value, limit: usize) -> Value {
     }
 }
 
-fn read_whole(path: &Path) -> Option<String> {
-    read(path).filter(|(_, left_out)| *left_out == 0).map(|(text, _)| text)
+/// Both ends of a file of any size.
+struct Log {
+    /// If the file is larger than [`LOG_LIMIT`], its middle is missing.
+    bytes: Vec<u8>,
+    size: u64,
 }
 
-fn read_start(path: &Path) -> Option<String> {
-    read(path).map(|(start, left_out)| match left_out {
-        0 => start,
-        _ => format!("{start}\n[{left_out} more bytes left out]\n"),
-    })
-}
+impl Log {
+    /// A link in a downloaded artifact could lead anywhere, and is not followed.
+    fn read(path: &Path) -> Option<Self> {
+        let size = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?.len();
+        let file = File::open(path).ok()?;
+        let mut bytes = vec![0; size.min(LOG_LIMIT as u64) as usize];
+        let middle = bytes.len() / 2;
+        let (head, tail) = bytes.split_at_mut(middle);
+        file.read_exact_at(head, 0).ok()?;
+        file.read_exact_at(tail, size - tail.len() as u64).ok()?;
+        Some(Self { bytes, size })
+    }
 
-/// The start of a file, and the size of the rest. A link in a downloaded artifact is not followed.
-fn read(path: &Path) -> Option<(String, u64)> {
-    let size = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?.len();
-    let mut start = Vec::new();
-    // Room for the note, which must not be clipped in its turn.
-    File::open(path).ok()?.take(LOG_LIMIT as u64 - 64).read_to_end(&mut start).ok()?;
-    Some((String::from_utf8_lossy(&start).into(), size.saturating_sub(start.len() as u64)))
+    fn clipped(&self, limit: usize) -> String {
+        let Self { bytes, size } = self;
+        if *size <= limit as u64 {
+            return String::from_utf8_lossy(bytes).into();
+        }
+        let ends = [&bytes[..limit / 2], &bytes[bytes.len() - limit / 2..]];
+        let [head, tail] = ends.map(String::from_utf8_lossy);
+        format!("{head}\n[{} of {size} bytes left out]\n{tail}", size - limit as u64)
+    }
 }

@@ -18,7 +18,7 @@ const ONE_DETAIL: usize = 8 << 10;
 
 type Xml<'a> = Writer<&'a mut dyn Write>;
 
-pub fn write_junit(run: &Run, path: &Path) -> io::Result<()> {
+pub(super) fn write(run: &Run, path: &Path) -> io::Result<()> {
     let Counts { planned, failed, errors, .. } = Counts::of(run);
     let detail_limit = ONE_DETAIL.min(ALL_DETAILS / (failed + errors).max(1) as usize);
     let millis = run.trials().fold(0, |sum: u64, trial| sum.saturating_add(trial.duration_ms));

@@ -11,6 +11,7 @@ use super::comparison::{Comparison, TaskChange};
 use super::run::Run;
 use super::setback::setbacks;
 use super::summary::Summary;
+use crate::record::Verdict;
 use crate::text::{count, one_line};
 
 /// GitHub drops a step's summary that is any larger.
@@ -49,11 +50,11 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
     ];
     let gates = summary.gates.iter();
     let gates = gates.map(|gate| format!("**{}** `{}`: {}", gate.verdict, gate.name, gate.message));
-    blocks.push(list(gates.chain(summary.notes().iter().map(|note| format!("Note: {note}"))), 50));
-    let failures = setbacks(run).enumerate().map(|(index, setback)| {
-        if index >= length {
-            return String::new();
-        }
+    blocks.push(list(
+        gates.chain(summary.notes().iter().map(|note| format!("Note: {note}"))),
+        LIST_LENGTH,
+    ));
+    let failures = setbacks(run).map(|setback| {
         let (verdict, extent, command) = (setback.verdict(), setback.extent(), setback.command());
         let (task, reason) = (code(setback.task()), code(setback.reason()));
         let fence = "`".repeat(longest_backticks(&command).max(2) + 1);
@@ -62,7 +63,7 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
     blocks.push(section("What did not pass", list(failures, length)));
     let flaky = run.tasks.iter().filter(|task| task.is_flaky());
     let flaky = flaky.map(|task| {
-        let passed = task.count(crate::record::Verdict::Pass);
+        let passed = task.count(Verdict::Pass);
         format!("{} passed {passed} of {}", code(&task.id), task.trials.len())
     });
     blocks.push(section("Flaky tasks", list(flaky, length)));
@@ -75,7 +76,8 @@ fn baseline(comparison: &Comparison, length: usize) -> String {
     let changed = comparison.changed.iter();
     let changed =
         changed.map(|TaskChange { task, base, new }| format!("{} {base} to {new}", code(task)));
-    let blocks = vec![table(comparison.facts()), list(warnings, 50), list(changed, length)];
+    let blocks =
+        vec![table(comparison.facts()), list(warnings, LIST_LENGTH), list(changed, length)];
     section("Against the baseline", join(blocks))
 }
 

@@ -66,6 +66,7 @@ impl Shards {
 fn join(first: RunInfo, second: RunInfo) -> RunInfo {
     let (mut whole, part) = if first.tasks.is_empty() { (second, first) } else { (first, second) };
     whole.tasks.extend(part.tasks);
+    whole.earlier_usage += part.earlier_usage;
     whole.started_at = whole.started_at.min(part.started_at);
     for gap in part.sandbox.gaps {
         if !whole.sandbox.gaps.contains(&gap) {
@@ -77,6 +78,7 @@ fn join(first: RunInfo, second: RunInfo) -> RunInfo {
 
 fn check_complete(first: &Part, parts: &[Part]) -> Result<(), Problem> {
     let total = first.shard()?.total;
+    let busy = parts.iter().find(|part| part.repeats().is_some()).unwrap_or(first);
     let mut seen = BTreeMap::new();
     for part in parts {
         let shard = part.shard()?;
@@ -85,6 +87,9 @@ fn check_complete(first: &Part, parts: &[Part]) -> Result<(), Problem> {
             () if part.info.suite_hash != first.info.suite_hash => Some("it selected other tasks"),
             () if part.info.settings_hash != first.info.settings_hash => {
                 Some("its model or settings differ")
+            }
+            () if part.repeats().is_some() && part.repeats() != busy.repeats() => {
+                Some("its --repeat differs")
             }
             () => None,
         };
@@ -126,6 +131,11 @@ fn check_disjoint(parts: &[Part]) -> Result<(), Problem> {
 }
 
 impl Part {
+    /// `None` for an empty shard.
+    fn repeats(&self) -> Option<u32> {
+        self.info.tasks.first().map(|task| task.trials)
+    }
+
     fn shard(&self) -> Result<Shard, Problem> {
         let message = match self.info.shard {
             Some(shard) if (1..=shard.total).contains(&shard.index) => return Ok(shard),

@@ -18,30 +18,42 @@ pub mod stats;
 mod summary;
 
 use std::io;
+use std::path::Path;
 
 pub use atif::write_atif;
 pub use comparison::{Comparison, TaskChange};
 pub use gates::{Gate, Gates};
-pub use junit::write_junit;
 pub use markdown::append_step_summary;
 pub use merge::Shards;
 pub use run::Run;
 pub use setback::{Setback, setbacks};
 pub use summary::{Counts, Summary};
 
-use crate::record::folder;
+use crate::record::{Verdict, folder};
 
 pub const PAGE: &str = "report.html";
 
-/// Writes the reports into the run's folder. One that fails does not keep the others from it.
-pub fn write_all(run: &Run, summary: &Summary<'_>) -> io::Result<()> {
+/// Writes the reports into the run's folder, and JUnit to `junit` too. One that fails makes the run
+/// an ERROR in those after it, of which `summary.json` is the last.
+pub fn write_all(run: &Run, summary: &mut Summary<'_>, junit: Option<&Path>) -> Vec<io::Error> {
+    let mut errors = Vec::new();
+    let mut attempt = |write: &dyn Fn(&Summary<'_>) -> io::Result<()>| {
+        if let Err(error) = write(summary) {
+            summary.verdict = Verdict::Error;
+            errors.push(error);
+        }
+    };
     let path = |name| run.folder.join(name);
-    [
-        folder::write_json(&path("summary.json"), summary),
-        folder::write(&path("summary.md"), markdown::render(run, summary).as_bytes()),
-        write_junit(run, &path("junit.xml")),
-        folder::write_with(&path(PAGE), |file| html::write(run, summary, file)),
-    ]
-    .into_iter()
-    .collect()
+    attempt(&|_| junit::write(run, &path("junit.xml")));
+    if let Some(copy) = junit {
+        // If this fails, so does the write, with an error that names the file.
+        let _ = copy.parent().map(std::fs::create_dir_all);
+        attempt(&|_| junit::write(run, copy));
+    }
+    attempt(&|summary| folder::write_with(&path(PAGE), |file| html::write(run, summary, file)));
+    attempt(&|summary| {
+        folder::write(&path("summary.md"), markdown::render(run, summary).as_bytes())
+    });
+    attempt(&|summary| folder::write_json(&path("summary.json"), summary));
+    errors
 }

@@ -8,7 +8,7 @@ use super::stats::Score;
 use crate::problem::Problem;
 use crate::record::{
     FailureKind, ModelSource, PlannedTask, RunInfo, StopReason, TrialResult, Usage, Verdict,
-    folder, wire_name,
+    billed, folder, wire_name,
 };
 use crate::text;
 
@@ -125,6 +125,13 @@ impl Run {
         self.trials().any(|trial| trial.verdict != Verdict::Error)
     }
 
+    /// All that was billed, attempts that `--resume` replaced included.
+    pub(super) fn usage(&self) -> Usage {
+        let mut total = total_usage(self.trials());
+        total += self.info.earlier_usage;
+        total
+    }
+
     pub(super) fn has_replays(&self) -> bool {
         self.trials().any(|trial| trial.replayed)
     }
@@ -230,15 +237,16 @@ impl Trial {
 
     /// `problem` is why its `result.json` could not be used.
     fn lost(number: u32, problem: &Problem) -> Self {
+        let folder = problem.file.parent().unwrap_or(&problem.file);
         let (state, reason) = if problem.file.exists() {
             (State::NoResult, format!("{} {}", folder::RESULT, problem.message))
-        } else if problem.file.parent().is_some_and(Path::exists) {
+        } else if folder.exists() {
             (State::NoResult, "no result: nano was killed, or could not write it".to_owned())
         } else {
             (State::NeverStarted, "never started".to_owned())
         };
         let reason = text::one_line(&reason, REASON_WIDTH).into();
-        Self { number, state, reason, ..Self::default() }
+        Self { number, state, reason, usage: billed(folder), ..Self::default() }
     }
 
     /// The kind of an ERROR, or the stop reason of another verdict.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::comparison::Comparison;
 use super::figures::{dollars, duration, one_decimal, percent, tokens};
 use super::gates::{Gate, Gates};
-use super::run::{Run, State, Task, Trial, total_usage};
+use super::run::{Run, State, Task, Trial};
 use super::stats::{self, Interval, Score};
 use crate::record::{ModelInfo, SCHEMA_VERSION, Shard, Usage, Verdict};
 use crate::text::count;
@@ -45,7 +45,7 @@ pub struct Summary<'a> {
     pub error_kinds: BTreeMap<String, u32>,
     /// The PASSes and FAILs by stop reason.
     pub stop_reasons: BTreeMap<String, u32>,
-    /// Of all trials, ERRORs too.
+    /// All that was billed: ERRORs too, and attempts that `--resume` replaced.
     pub usage: Usage,
     /// The mean of a trial that passed or failed.
     pub mean_turns: Option<f64>,
@@ -119,7 +119,7 @@ impl<'a> Summary<'a> {
             flaky: run.tasks.iter().filter(|task| task.is_flaky()).map(|task| &*task.id).collect(),
             error_kinds: causes(run.trials().filter(|trial| trial.verdict == Verdict::Error)),
             stop_reasons: causes(judged()),
-            usage: total_usage(run.trials()),
+            usage: run.usage(),
             mean_turns: stats::mean(judged().map(|trial| f64::from(trial.turns))),
             mean_duration_ms: stats::mean(judged().map(|trial| trial.duration_ms as f64)),
             comparison: gates.baseline.as_ref().map(|base| Comparison::of(base, run)),

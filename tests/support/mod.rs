@@ -3,6 +3,7 @@
 mod project;
 mod server;
 mod tiers;
+mod records;
 
 pub use project::*;
 pub use server::*;
