@@ -5,6 +5,8 @@ use statrs::function::beta::checked_beta_reg;
 use super::{Score, threshold};
 
 const TAIL: f64 = 0.025;
+/// The exact bound takes quadratic time. With more tasks, a beta distribution is as good.
+const MOST_FOR_EXACT: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, schemars::JsonSchema)]
 pub struct Interval {
@@ -20,22 +22,47 @@ pub fn interval(scores: &[Score]) -> Option<Interval> {
         [only] => (0..only.samples).map(|sample| f64::from(sample < only.passes)).collect(),
         _ => scores.iter().map(|score| score.rate()).collect(),
     };
-    let failure_rates = Vec::from_iter(rates.iter().map(|rate| 1.0 - rate));
-    Some(Interval { low: lower_bound(&rates), high: 1.0 - lower_bound(&failure_rates) })
+    let high = 1.0 - lower_bound(rates.iter().map(|rate| 1.0 - rate));
+    Some(Interval { low: lower_bound(rates.into_iter()), high })
 }
 
 /// Clopper-Pearson, carried over to values between 0 and 1: add one value of 0, weight them all by
-/// a flat Dirichlet, and take a quantile of the weighted mean. That mean is taken to follow the
-/// beta distribution of its first two moments, which is exact if each value is 0 or 1.
-fn lower_bound(values: &[f64]) -> f64 {
-    let count = values.len() as f64 + 1.0;
-    let mean = values.iter().sum::<f64>() / count;
-    if mean == 0.0 {
+/// a flat Dirichlet, and take a quantile of the weighted mean.
+fn lower_bound(values: impl Iterator<Item = f64>) -> f64 {
+    let values = Vec::from_iter(values.chain([0.0]));
+    if values.iter().all(|&value| value == 0.0) {
         return 0.0;
     }
-    let squares: f64 = values.iter().chain(&[0.0]).map(|value| (value - mean).powi(2)).sum();
+    if values.len() <= MOST_FOR_EXACT + 1 {
+        return threshold(|bound| chance_below(&values, bound) >= TAIL);
+    }
+    let (a, b) = matching_beta(&values);
+    threshold(|bound| checked_beta_reg(a, b, bound).is_ok_and(|below| below >= TAIL))
+}
+
+/// The chance that the weighted mean is below `bound`: the share of a simplex on one side of a
+/// plane, by Varsi's recurrence.
+fn chance_below(values: &[f64], bound: f64) -> f64 {
+    let offsets = values.iter().map(|value| value - bound);
+    let (below, above): (Vec<f64>, Vec<f64>) = offsets.partition(|&offset| offset < 0.0);
+    let mut shares = vec![0.0; above.len()];
+    for low in below {
+        let mut previous = 1.0;
+        for (share, high) in shares.iter_mut().zip(&above) {
+            *share += (previous - *share) * (low / (low - high));
+            previous = *share;
+        }
+    }
+    shares.last().copied().unwrap_or(1.0)
+}
+
+/// The beta distribution that has the weighted mean's mean and variance. If each value is 0 or 1,
+/// it is the very distribution.
+fn matching_beta(values: &[f64]) -> (f64, f64) {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
     let variance = squares / count / (count + 1.0);
     let size = mean * (1.0 - mean) / variance - 1.0;
-    let (a, b) = (mean * size, (1.0 - mean) * size);
-    threshold(|bound| checked_beta_reg(a, b, bound).is_ok_and(|below| below >= TAIL))
+    (mean * size, (1.0 - mean) * size)
 }

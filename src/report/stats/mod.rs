@@ -55,7 +55,7 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// The point of 0 to 1 at which `reached` turns true, and stays so.
 fn threshold(reached: impl Fn(f64) -> bool) -> f64 {
     let (mut low, mut high) = (0.0, 1.0);
-    for _ in 0..40 {
+    for _ in 0..30 {
         let middle = f64::midpoint(low, high);
         if reached(middle) { high = middle } else { low = middle }
     }
