@@ -1,0 +1,73 @@
+name: nano
+description: Run coding-agent tasks in a sandbox, or merge their shards, and keep the report.
+
+inputs:
+  command:
+    description: "`run`, or `report` to merge shards."
+    default: run
+  args:
+    description: >-
+      Paths and flags, such as `tasks --replay`. Quotes group words; nothing is expanded.
+    default: tasks
+  out:
+    description: The folder for results and reports.
+    default: nano-results
+  artifact:
+    description: The name under which that folder is uploaded. Empty for no upload.
+    default: nano-results
+  binary:
+    description: The path of a built nano. By default this revision is built, and cached.
+    default: ""
+
+outputs:
+  status:
+    description: "nano's exit status: 0 passed, 1 FAIL, 2 ERROR."
+    value: ${{ steps.nano.outputs.status }}
+
+runs:
+  using: composite
+  steps:
+    - id: source
+      if: inputs.binary == ''
+      shell: bash
+      run: |
+        cd "$GITHUB_ACTION_PATH/../.."
+        digest=$(find Cargo.* src -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum)
+        echo "key=nano-${ImageOS:-linux}-$RUNNER_ARCH-${digest%% *}" >>"$GITHUB_OUTPUT"
+
+    - id: cache
+      if: inputs.binary == ''
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/nano
+        key: ${{ steps.source.outputs.key }}
+
+    - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      run: cargo install --locked --path "$GITHUB_ACTION_PATH/../.." --root "$RUNNER_TEMP/nano"
+
+    # Saved now, since a cache's own last step is skipped when a task fails.
+    - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/nano
+        key: ${{ steps.source.outputs.key }}
+
+    - id: nano
+      shell: bash
+      env:
+        INPUT_BINARY: ${{ inputs.binary || format('{0}/nano/bin/nano', runner.temp) }}
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_OUT: ${{ inputs.out }}
+      run: exec "$GITHUB_ACTION_PATH/step"
+
+    - if: always() && inputs.artifact != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ inputs.out }}
+        if-no-files-found: ignore
+        # A task's id is a path, and may start with a dot.
+        include-hidden-files: true
+        overwrite: true

@@ -1,0 +1,42 @@
+# Include this file, or copy its jobs. They need an image or a runner that has nano and your tasks'
+# toolchains; no privileged mode, and no Docker in Docker. Store ANTHROPIC_API_KEY as a masked,
+# protected variable.
+
+variables:
+  # A full path, since a bare `nano` may well be the editor.
+  NANO: /usr/local/bin/nano
+
+.nano-reports:
+  artifacts:
+    when: always
+    paths: [nano-results]
+    reports:
+      junit: nano-results/junit.xml
+
+# Free, and needs no key.
+nano-replay:
+  extends: .nano-reports
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - $NANO run tasks --replay --out nano-results
+
+nano-live:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  parallel: 4
+  script:
+    # The pass rate is judged once, over all shards. The budget is each shard's own.
+    - $NANO run tasks --repeat 3 --budget 5 --min-pass-rate 0 --shard auto --out "shards/$CI_NODE_INDEX"
+  artifacts:
+    when: always
+    paths: [shards]
+
+nano-verdict:
+  extends: .nano-reports
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+      when: always
+  needs: [nano-live]
+  script:
+    - $NANO report shards/* --min-pass-rate 0.8 --out nano-results
