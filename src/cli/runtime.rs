@@ -3,6 +3,7 @@
 use std::io;
 use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,6 +13,8 @@ use super::exit::Exit;
 
 /// Trials do their own work on their own threads, so one driver serves many.
 const TRIALS_PER_DRIVER: usize = 64;
+/// `timeout` and other wrappers signal both nano and its process group. That is one request.
+const ECHO: Duration = Duration::from_millis(200);
 
 pub fn cpus() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
@@ -57,10 +60,17 @@ impl Runtime {
                     _ = sigterm.recv() => Exit::Terminated,
                 }
             };
-            let _ = signalled.set(next().await);
+            let first = next().await;
+            let _ = signalled.set(first);
             interrupt.cancel();
-            // Sandboxes and scratch folders end with nano, however it ends.
-            std::process::exit(next().await.status().into());
+            let since = Instant::now();
+            loop {
+                let second = next().await;
+                if second != first || since.elapsed() > ECHO {
+                    // Sandboxes and scratch folders end with nano, however it ends.
+                    std::process::exit(second.status().into());
+                }
+            }
         });
         Ok(())
     }

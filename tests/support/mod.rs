@@ -2,9 +2,11 @@
 
 mod project;
 mod server;
+mod suite;
 mod tiers;
 mod records;
 
 pub use project::*;
 pub use server::*;
+pub use suite::*;
 pub use tiers::*;
