@@ -1,0 +1,92 @@
+//! A turn in OpenAI's Responses API.
+
+use serde_json::{Value, json};
+
+use super::{Answer, arguments, list, unix_time, with};
+use crate::record::Finish;
+
+pub fn whole(answer: &Answer<'_>) -> Value {
+    let turn = answer.turn;
+    let message = (!turn.text.is_empty() || turn.calls.is_empty()).then(|| {
+        json!({
+            "type": "message",
+            "id": format!("msg_{}", answer.position),
+            "role": "assistant",
+            "status": "completed",
+            "content": [{"type": "output_text", "text": turn.text, "annotations": []}],
+        })
+    });
+    let calls = answer.calls().map(|(id, call)| {
+        json!({
+            "type": "function_call",
+            "id": format!("fc_{id}"),
+            "call_id": id,
+            "name": call.tool,
+            "arguments": arguments(call),
+            "status": "completed",
+        })
+    });
+    let cut_by = match turn.finish {
+        Finish::MaxTokens | Finish::ContextFull => Some("max_output_tokens"),
+        Finish::Refusal => Some("content_filter"),
+        Finish::Complete | Finish::Paused | Finish::Discarded => None,
+    };
+    let output_tokens = answer.output_tokens();
+    json!({
+        "id": format!("resp_{}", answer.position),
+        "object": "response",
+        "created_at": unix_time(),
+        "model": answer.model,
+        "status": if cut_by.is_some() { "incomplete" } else { "completed" },
+        "incomplete_details": cut_by.map(|reason| json!({"reason": reason})),
+        "error": null,
+        "output": message.into_iter().chain(calls).collect::<Value>(),
+        "parallel_tool_calls": true,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": answer.input_tokens,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": output_tokens,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": answer.input_tokens + output_tokens,
+        },
+    })
+}
+
+pub fn events(response: Value) -> Vec<Value> {
+    let mut events = Vec::new();
+    let mut emit = |kind: &str, fields: Value| {
+        let head = json!({"type": format!("response.{kind}"), "sequence_number": events.len()});
+        events.push(with(&head, fields));
+    };
+    let begun =
+        json!({"status": "in_progress", "incomplete_details": null, "output": [], "usage": null});
+    emit("created", json!({"response": with(&response, begun)}));
+    for (index, item) in list(&response["output"]).iter().enumerate() {
+        let of_item = json!({"item_id": item["id"], "output_index": index});
+        let added = |emptied: Value| {
+            let item = with(&with(item, emptied), json!({"status": "in_progress"}));
+            json!({"output_index": index, "item": item})
+        };
+        if let [part] = list(&item["content"]) {
+            let of_part = |fields| with(&with(&of_item, json!({"content_index": 0})), fields);
+            emit("output_item.added", added(json!({"content": []})));
+            emit("content_part.added", of_part(json!({"part": with(part, json!({"text": ""}))})));
+            emit("output_text.delta", of_part(json!({"delta": part["text"], "logprobs": []})));
+            emit("output_text.done", of_part(json!({"text": part["text"], "logprobs": []})));
+            emit("content_part.done", of_part(json!({"part": part})));
+        } else {
+            let done = json!({"name": item["name"], "arguments": item["arguments"]});
+            emit("output_item.added", added(json!({"arguments": ""})));
+            emit(
+                "function_call_arguments.delta",
+                with(&of_item, json!({"delta": item["arguments"]})),
+            );
+            emit("function_call_arguments.done", with(&of_item, done));
+        }
+        emit("output_item.done", json!({"output_index": index, "item": item}));
+    }
+    emit(response["status"].as_str().unwrap_or_default(), json!({"response": response}));
+    events
+}
