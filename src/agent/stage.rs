@@ -41,7 +41,7 @@ pub struct Setting<'a> {
 
 pub struct Stage<'a> {
     setting: Setting<'a>,
-    servers: Servers,
+    servers: Servers<'a>,
     /// A mount keeps only what exists read-only, so this is of use in every tier.
     guard: RefCell<Option<Rc<Guard>>>,
     /// Every tool that exists, whether or not policy lets it be offered.
@@ -163,7 +163,7 @@ impl<'a> Stage<'a> {
         skills::invoke(&self.project().skills, input, self.setting.session_id)
     }
 
-    pub(super) fn servers(&self) -> &Servers {
+    pub(super) fn servers(&self) -> &Servers<'a> {
         &self.servers
     }
 

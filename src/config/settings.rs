@@ -212,12 +212,7 @@ impl Settings {
             let added = match &item.kind {
                 // People keep notes in these lists, since Claude Code allows no comments.
                 Kind::String(note) if note.trim_start().starts_with("//") => continue,
-                Kind::String(rule) => self.rules.add(effect, rule, &notes.file).map_err(|why| {
-                    format!(
-                        "the {key} rule `{}` is not understood: {why}",
-                        text::one_line(rule, 80)
-                    )
-                }),
+                Kind::String(rule) => self.rules.add(effect, rule, &notes.file),
                 _ => Err(item.mismatch(&format!("a rule in `{key}`"), "a string", notes).message),
             };
             match added {

@@ -135,11 +135,7 @@ impl Skill {
             match self.rules.add(effect, &rule, &notes.file) {
                 Ok(None) => {}
                 Ok(Some(warning)) => notes.warn(field.line, warning),
-                Err(why) => {
-                    let (rule, key) = (text::one_line(&rule, 80), field.key);
-                    let message = format!("`{rule}` in `{key}` is ignored: {why}");
-                    notes.warn(field.line, message);
-                }
+                Err(why) => notes.warn(field.line, format!("{why}; it is ignored")),
             }
         }
     }

@@ -82,6 +82,12 @@ pub(super) fn for_hooks(
         Occasion::Stop { active, last_message } => {
             input["stop_hook_active"] = active.into();
             input["last_assistant_message"] = last_message.into();
+            if caller.subagent.is_some() {
+                let own =
+                    transcript::lines(None, &hooks.journal.subagent_turns(), hooks.session_id);
+                input["agent_transcript_path"] =
+                    hooks.sandbox.publish("subagent.jsonl", own.as_bytes())?.into();
+            }
         }
         Occasion::PreCompact { .. } => {
             (input["trigger"], input["custom_instructions"]) = (subject.into(), Value::Null);
@@ -99,7 +105,7 @@ fn with_absolute_path(call: &Call<'_>) -> Value {
         && let Some(Value::String(path)) = input.get_mut("file_path")
     {
         let mut absolute = PathBuf::new();
-        for part in Path::new(&call.place.cwd()).join(&*path).components() {
+        for part in Path::new(WORKSPACE).join(&*path).components() {
             match part {
                 Component::ParentDir => _ = absolute.pop(),
                 part => absolute.push(part),

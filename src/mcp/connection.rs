@@ -17,6 +17,8 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
@@ -35,9 +37,11 @@ const CLOSING_TIME: Duration = Duration::from_millis(500);
 
 type Client = RunningService<RoleClient, ClientConfig>;
 
-pub(super) struct Connection {
+pub(super) struct Connection<'a> {
     name: String,
     client: Client,
+    sandbox: &'a Sandbox,
+    /// `None` over HTTP.
     stderr: Option<Stderr>,
     call_timeout: Duration,
 }
@@ -48,17 +52,18 @@ pub(super) struct Listed {
     pub input_schema: Map<String, Value>,
 }
 
-impl Connection {
+impl<'a> Connection<'a> {
     pub async fn open(
         server: &Planned,
         plan: &Plan,
-        sandbox: &Sandbox,
+        sandbox: &'a Sandbox,
     ) -> Result<(Self, Vec<Listed>), Failure> {
         let mut starter = Starter { server, sandbox, stderr: None };
         let why = match timeout(plan.start_timeout, starter.start()).await {
             Ok(Ok((client, tools))) => {
                 let (name, call_timeout) = (server.name.clone(), server.call_timeout);
-                return Ok((Self { name, client, stderr: starter.stderr, call_timeout }, tools));
+                let stderr = starter.stderr;
+                return Ok((Self { name, client, sandbox, stderr, call_timeout }, tools));
             }
             Ok(Err(Trouble::Sandbox(failure))) => return Err(failure),
             Ok(Err(Trouble::Server(why) | Trouble::Refused(why))) => {
@@ -69,23 +74,24 @@ impl Connection {
                 format_duration(plan.start_timeout)
             ),
         };
-        Err(failure(&server.name, why + &last_words(starter.stderr.as_ref()).await))
+        Err(failure(&server.name, why + &last_words(starter.stderr.as_ref(), sandbox).await))
     }
 
     /// The result as the protocol has it. `Err` is for the model.
     pub async fn call(&self, tool: &str, input: &Value) -> Result<Value, String> {
-        let arguments = input.as_object().cloned().unwrap_or_default();
+        let arguments = self.with_paths(input, Sandbox::inward)?;
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let server = label(&self.name);
         match timeout(self.call_timeout, self.client.call_tool(request)).await {
-            Ok(Ok(result)) => serde_json::to_value(result).map_err(|error| error.to_string()),
+            Ok(Ok(result)) => self.with_paths(&result, Sandbox::outward),
             Ok(Err(ServiceError::McpError(error))) => {
-                Err(format!("{server} answered with error {}: {}", error.code.0, error.message))
+                let message = self.sandbox.outward(&error.message);
+                Err(format!("{server} answered with error {}: {message}", error.code.0))
             }
             Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)))
                 if self.stderr.is_some() =>
             {
-                let last_words = last_words(self.stderr.as_ref()).await;
+                let last_words = last_words(self.stderr.as_ref(), self.sandbox).await;
                 Err(format!("{server} has exited, and is not restarted.{last_words}"))
             }
             Ok(Err(error)) => Err(format!("{server} failed: {}", explain(&error))),
@@ -95,18 +101,28 @@ impl Connection {
         }
     }
 
+    /// Translates the workspace's path for a server that runs in the sandbox.
+    fn with_paths<T: DeserializeOwned>(
+        &self,
+        value: &impl Serialize,
+        translate: fn(&Sandbox, &str) -> String,
+    ) -> Result<T, String> {
+        let mut json = serde_json::to_string(value).map_err(|error| error.to_string())?;
+        if self.stderr.is_some() {
+            json = translate(self.sandbox, &json);
+        }
+        serde_json::from_str(&json).map_err(|error| error.to_string())
+    }
+
     pub async fn close(mut self) {
         let _ = self.client.close_with_timeout(CLOSING_TIME).await;
-        if let Some(stderr) = &self.stderr {
-            stderr.closed().await;
-        }
     }
 }
 
-async fn last_words(stderr: Option<&Stderr>) -> String {
+async fn last_words(stderr: Option<&Stderr>, sandbox: &Sandbox) -> String {
     let Some(stderr) = stderr else { return String::new() };
     stderr.closed().await;
-    stderr.last_words()
+    sandbox.outward(&stderr.last_words())
 }
 
 enum Trouble {
@@ -194,7 +210,7 @@ fn http(
         let stays = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
         if keeps_body && stays { attempt.follow() } else { attempt.stop() }
     });
-    let client = reqwest::Client::builder().redirect(redirects).build();
+    let client = crate::model::http_client(url.as_str()).redirect(redirects).build();
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(headers.clone())
         .max_sse_event_size(LONGEST_MESSAGE)

@@ -24,8 +24,8 @@ use plan::Plan;
 const LONGEST_DESCRIPTION: usize = 2048;
 
 #[derive(Default)]
-pub struct Servers {
-    connections: Vec<Connection>,
+pub struct Servers<'a> {
+    connections: Vec<Connection<'a>>,
     tools: Vec<Tool>,
     result_limit: usize,
 }
@@ -37,7 +37,7 @@ struct Tool {
     own_name: String,
 }
 
-impl Servers {
+impl<'a> Servers<'a> {
     /// All that can be found wrong without starting anything. Gives the warnings.
     pub fn check(
         servers: &[Server],
@@ -53,7 +53,7 @@ impl Servers {
     /// `env` is all that `${VAR}` can see. Costs nothing when there is no server.
     pub async fn start(
         servers: &[Server],
-        sandbox: &Sandbox,
+        sandbox: &'a Sandbox,
         env: &BTreeMap<String, String>,
         network: bool,
         journal: &Journal<'_>,
@@ -119,7 +119,7 @@ impl Servers {
         output
     }
 
-    /// Closes each server's input and gives it a moment to exit. The sandbox ends those that stay.
+    /// Closes each server's input, or its session. The sandbox ends a process that stays.
     pub async fn stop(self) {
         join_all(self.connections.into_iter().map(Connection::close)).await;
     }

@@ -1,11 +1,13 @@
 //! What the tests share: a scratch project, the binary in a clean environment, a model server.
 
+mod claude;
 mod project;
 mod server;
 mod suite;
 mod tiers;
 mod records;
 
+pub use claude::*;
 pub use project::*;
 pub use server::*;
 pub use suite::*;

@@ -1,0 +1,5 @@
+#!/bin/sh
+# Usage: price.sh REGION NET_CENTS. Prints the gross price in cents.
+rate=$(sed -n "s/^$1 //p" rates.txt)
+echo $(($2 + rate))
+# Generated from src/price.sh.
