@@ -1,10 +1,185 @@
 //! `nano check`.
 
-use super::exit::Outcome;
+use std::fmt::Write;
+use std::num::NonZero;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
+use super::exit::{Exit, Outcome};
+use super::flags::{SandboxFlags, SelectionFlags};
+use super::runtime::{Runtime, cpus};
+use super::trajectory::{duration, quoted};
+use crate::batch::pool::{self, Job, Pulse};
+use crate::batch::{self, Entry};
+use crate::check::{self, Finding, Options, Report, Soundness};
+use crate::record::{self, Verdict};
+use crate::sandbox::Choice;
+use crate::text::{count, harmless, one_line};
+
+/// For copying, which no limit of a task covers.
+const COPY_TIME: Duration = Duration::from_secs(15 * 60);
+const OUTPUT_LINES: usize = 10;
+
+/// Prove tasks sound, with no model and no cost
+///
+/// A sound task loads, FAILs untouched, PASSes with its solution and with its cassette, and
+/// withstands the cheats that models try. A cheat that passes is reported with the manifest line
+/// that stops it.
+///
+/// Exits 0 if all are sound, 1 if one is unsound, and 2 if one could not be checked.
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Task folders, or folders to search for tasks
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Grade the untouched workspace and the solution this often, to find a flaky oracle
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZero<u32>,
+    /// Only load and validate; run nothing
+    #[arg(long, conflicts_with = "repeat")]
+    no_run: bool,
+    /// Tasks checked at once [default: the number of CPUs]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
+    /// Print one JSON object a task, one a line, and nothing else on stdout
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
 
-pub fn main(args: Args) -> Outcome {
-    todo!()
+pub fn main(mut args: Args) -> Outcome {
+    let started = Instant::now();
+    let suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;
+    if args.no_run {
+        // No process starts, so a host with no sandbox can validate too.
+        args.sandbox.sandbox = Choice::None;
+    }
+    let width = args.jobs.map_or_else(cpus, NonZero::get).min(suite.entries.len());
+    let runtime = Runtime::start(width)?;
+    let context = Arc::new(args.sandbox.context(&runtime)?);
+    runtime.catch_signals()?;
+
+    let options = Options { repeat: args.repeat.get(), no_run: args.no_run };
+    let mut entries: Vec<&Entry> = suite.entries.iter().collect();
+    entries.sort_by_key(|entry| entry.serial);
+    let jobs = entries.into_iter().map(|entry| {
+        let (task, context) = (suite.load(entry), Arc::clone(&context));
+        let limits = task.as_ref().map(|task| batch::all_limits(task, &context));
+        Job {
+            key: entry,
+            serial: entry.serial,
+            patience: limits.unwrap_or_default().saturating_add(COPY_TIME),
+            work: Box::new(move |pulse: &Pulse| {
+                task.map(|task| check::check(&context, task, options, &|| pulse.beat()))
+            }),
+        }
+    });
+    let mut statuses = Vec::new();
+    pool::run(jobs, width, &context.interrupt, |entry, outcome| {
+        let report =
+            outcome.flatten().unwrap_or_else(|failure| Report::failed(&entry.location.id, failure));
+        if args.json {
+            Stream::Out.line(serde_json::json!(report));
+        } else {
+            Stream::Out.write(&describe(&report));
+        }
+        statuses.push(report.status);
+        ControlFlow::Continue(())
+    });
+
+    let total = suite.entries.len();
+    if total > 1 {
+        let stream = if args.json { Stream::Err } else { Stream::Out };
+        stream.line(summary(&statuses, total, started.elapsed()));
+    }
+    Ok(runtime.exit(match statuses.iter().max() {
+        _ if statuses.len() < total => Exit::Error,
+        Some(Soundness::Valid | Soundness::Sound) => Exit::Success,
+        Some(Soundness::Unsound) => Exit::Failed,
+        Some(Soundness::Error) | None => Exit::Error,
+    }))
+}
+
+fn describe(report: &Report) -> String {
+    let out = Stream::Out;
+    let style = match report.status {
+        Soundness::Valid | Soundness::Sound => GOOD,
+        Soundness::Unsound => BAD,
+        Soundness::Error => CAUTION,
+    };
+    let status = out.paint(style, record::wire_name(report.status).to_uppercase());
+    let mut text = format!("{status} {}", one_line(&report.task, 300));
+    if let Some(error) = &report.error {
+        let (first, rest) = error.message.split_once('\n').unwrap_or((&error.message, ""));
+        let _ = write!(text, ": {}\n{}", one_line(first, 1000), quoted(out, rest, "  "));
+    } else {
+        let _ = writeln!(text, " {}", out.paint(DIM, format!("({})", facts(report).join(", "))));
+    }
+    // Cheats that one line stops are listed together above it.
+    for group in report.findings.chunk_by(|a, b| a.line.is_some() && a.line == b.line) {
+        text.extend(group.iter().map(|finding| format!("  {}\n", one_line(&finding.message, 600))));
+        text.extend(group.last().map(details));
+    }
+    for note in &report.notes {
+        let _ = writeln!(text, "  {} {}", out.paint(CAUTION, "note:"), one_line(note, 600));
+    }
+    text
+}
+
+fn details(finding: &Finding) -> String {
+    let out = Stream::Out;
+    let output: Vec<&str> =
+        finding.oracle_output.iter().flat_map(|output| output.lines()).collect();
+    let mut text =
+        quoted(out, &output[output.len().saturating_sub(OUTPUT_LINES)..].join("\n"), "    ");
+    if let Some(line) = &finding.line {
+        let _ = writeln!(text, "    this line stops it: {}", out.paint(BOLD, harmless(line)));
+    }
+    if let Some(advice) = &finding.advice {
+        let _ = writeln!(text, "    fix: {advice}");
+    }
+    text
+}
+
+/// What was shown to hold.
+fn facts(report: &Report) -> Vec<String> {
+    let times = |runs: u32| if runs > 1 { format!(" {runs} times") } else { String::new() };
+    let untouched = report.untouched.filter(|tally| tally.passed == 0);
+    let solution = report.solution.filter(|tally| tally.passed == tally.runs);
+    let cheats = &report.cheats;
+    let stopped = match cheats.passed {
+        0 => format!("{} stopped", count(cheats.tried, "cheat")),
+        passed => format!("{} of {} stopped", cheats.tried - passed, count(cheats.tried, "cheat")),
+    };
+    let facts = [
+        untouched.map(|tally| format!("fails untouched{}", times(tally.runs))),
+        solution.map(|tally| format!("solution passes{}", times(tally.runs))),
+        (report.cassette == Some(Verdict::Pass)).then(|| "cassette passes".to_owned()),
+        (cheats.tried > 0).then_some(stopped),
+        Some(duration(report.duration_ms)),
+    ];
+    facts.into_iter().flatten().collect()
+}
+
+fn summary(statuses: &[Soundness], total: usize, time: Duration) -> String {
+    let mut parts = Vec::new();
+    for (status, words) in [
+        (Soundness::Valid, "valid"),
+        (Soundness::Sound, "sound"),
+        (Soundness::Unsound, "unsound"),
+        (Soundness::Error, "with an error"),
+    ] {
+        let number = statuses.iter().filter(|found| **found == status).count();
+        parts.extend((number > 0).then(|| format!("{number} {words}")));
+    }
+    parts.extend(
+        (statuses.len() < total).then(|| format!("{} not started", total - statuses.len())),
+    );
+    format!("\n{}: {} ({})", count(total, "task"), parts.join(", "), duration(record::millis(time)))
 }

@@ -1,10 +1,119 @@
 //! `nano import`.
 
-use super::exit::Outcome;
+use std::path::{Path, PathBuf};
 
+use super::console::{self, Stream};
+use super::exit::{Exit, Outcome};
+use crate::import::{self, Commands, Destination, Entry};
+use crate::text::{count, harmless, one_line};
+
+/// Make task folders from commits or from a public benchmark
+///
+/// Nothing is overwritten and nothing is run: prove the tasks with `nano check DEST`.
+/// Exits 2 if a record is bad or no task was written.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(subcommand_value_name = "FORMAT", subcommand_help_heading = "Formats")]
+pub struct Args {
+    #[command(subcommand)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Format {
+    /// Commits of the current repository: the parent is the workspace, the test changes are hidden
+    Commit {
+        /// A revision, or a range such as v1.0..main
+        #[arg(value_name = "SRC")]
+        revisions: String,
+        /// The folder for the tasks
+        dest: PathBuf,
+        #[command(flatten)]
+        commands: Commands,
+        /// Also count these paths as tests, in gitignore syntax
+        #[arg(long, value_name = "PATTERN")]
+        tests: Vec<String>,
+    },
+    /// HumanEval problems
+    Humaneval {
+        /// A .jsonl or .jsonl.gz file
+        src: PathBuf,
+        /// The folder for the tasks
+        dest: PathBuf,
+    },
+    /// Exercism exercises in Python, Rust and JavaScript, as in Aider's polyglot benchmark
+    Exercism {
+        /// An exercise, or any folder above some
+        src: PathBuf,
+        /// The folder for the tasks
+        dest: PathBuf,
+    },
+    /// SWE-bench instances, on local clones of their repositories
+    SweBench {
+        /// A JSON or JSON Lines file
+        src: PathBuf,
+        /// The folder for the tasks
+        dest: PathBuf,
+        /// The folder that holds the clones, as OWNER__NAME, OWNER/NAME or NAME
+        #[arg(long, value_name = "DIR")]
+        repos: PathBuf,
+        #[command(flatten)]
+        commands: Commands,
+    },
+}
 
 pub fn main(args: Args) -> Outcome {
-    todo!()
+    let (Format::Commit { dest, .. }
+    | Format::Humaneval { dest, .. }
+    | Format::Exercism { dest, .. }
+    | Format::SweBench { dest, .. }) = &args.format;
+    let (mut written, mut skipped, mut bad) = (0, 0, 0);
+    let mut listen = |entry: Entry<'_>| match entry {
+        Entry::Written => written += 1,
+        Entry::Skipped { what, why } => {
+            skipped += 1;
+            Stream::Out.line(format_args!(
+                "skipped {}: {}",
+                one_line(what, 100),
+                one_line(why, 400)
+            ));
+        }
+        Entry::Bad(problem) => {
+            bad += 1;
+            console::error(one_line(&problem.to_string(), 600));
+        }
+    };
+    let mut destination = Destination::new(dest, &mut listen)?;
+    let mut repositories = None;
+    match &args.format {
+        Format::Commit { revisions, commands, tests, .. } => {
+            repositories = Some(import::commits(revisions, commands, tests, &mut destination)?);
+        }
+        Format::Humaneval { src, .. } => import::humaneval(src, &mut destination)?,
+        Format::Exercism { src, .. } => import::exercism(src, &mut destination)?,
+        Format::SweBench { src, repos, commands, .. } => {
+            import::swe_bench(src, repos, commands, &mut destination)?;
+            repositories = Some(repos.clone());
+        }
+    }
+    let mut summary = format!("{} written to {}", count(written, "task"), dest.display());
+    summary.extend((skipped > 0).then(|| format!(", {skipped} skipped")));
+    summary.extend((bad > 0).then(|| format!(", {}", count(bad, "bad record"))));
+    if written == 0 {
+        return Err(summary.into());
+    }
+    let next = check_command(dest, repositories.as_deref())?;
+    Stream::Out.line(harmless(&format!("{summary}. Next: {next}")));
+    Ok(if bad > 0 { Exit::Error } else { Exit::Success })
+}
+
+fn check_command(dest: &Path, repositories: Option<&Path>) -> Outcome<String> {
+    let mut words = vec!["nano".into(), "check".into(), dest.to_string_lossy()];
+    if let Some(repositories) = repositories {
+        let resolved = repositories.canonicalize()?;
+        let tasks = crate::task::discover(&[dest.to_owned()], None).unwrap_or_default();
+        if tasks.iter().any(|task| !resolved.starts_with(&task.root)) {
+            words.extend(["--allow-read".into(), repositories.to_string_lossy()]);
+        }
+    }
+    Ok(shlex::try_join(words.iter().map(AsRef::as_ref))?)
 }

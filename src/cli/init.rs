@@ -1,10 +1,30 @@
 //! `nano init`.
 
-use super::exit::Outcome;
+use std::path::PathBuf;
 
+use super::console::Stream;
+use super::exit::{Exit, Outcome};
+use crate::{import, text};
+
+/// Write a small commented task to start from
+///
+/// It needs only a shell and passes `nano check`. Nothing is overwritten.
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The task's folder, which is created if it is missing
+    dir: PathBuf,
+}
 
 pub fn main(args: Args) -> Outcome {
-    todo!()
+    let written = import::starter(&args.dir)?;
+    let dir = args.dir.to_string_lossy();
+    let word = shlex::try_quote(&dir)?;
+    Stream::Out.line(text::harmless(&format!(
+        "Wrote {} in {dir}. Next:\n  \
+         nano check {word}           # prove it sound, with no model\n  \
+         nano run {word} --replay    # watch a scripted agent solve it\n  \
+         nano run {word}             # let a model try",
+        written.join(", ")
+    )));
+    Ok(Exit::Success)
 }

@@ -1,1 +1,18 @@
-//! Makes task folders from commits and benchmark sets.
+//! Makes ordinary task folders: from nothing, from commits, and from public benchmarks.
+
+mod commands;
+mod commit;
+mod destination;
+mod exercism;
+mod humaneval;
+mod records;
+mod starter;
+mod swe_bench;
+
+pub use self::commands::Commands;
+pub use self::commit::commits;
+pub use self::destination::{Destination, Entry};
+pub use self::exercism::exercism;
+pub use self::humaneval::humaneval;
+pub use self::starter::starter;
+pub use self::swe_bench::swe_bench;

@@ -27,12 +27,17 @@ const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "en
 
 /// The defaults, what the oracle command calls for, and the task's `protect` and `writable`.
 pub fn protection(task: &Task) -> Protection {
-    let mut rules = Rules {
+    let stated = Rules {
         protect: task.protect.clone(),
         writable: task.writable.clone(),
         ..Rules::default()
     };
-    for call in calls(&task.oracle) {
+    protection_for(&task.oracle, stated)
+}
+
+/// As [`protection`], where there is no task yet.
+pub fn protection_for(oracle: &Oracle, mut rules: Rules) -> Protection {
+    for call in calls(oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {
             rules.project_files.extend(project_files(program));

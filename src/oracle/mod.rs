@@ -10,7 +10,7 @@ use std::cell::RefCell;
 
 use tokio_util::sync::CancellationToken;
 
-pub use command::{named_files, protection, suspicious_changes};
+pub use command::{named_files, protection, protection_for, suspicious_changes};
 pub use preflight::preflight;
 
 use crate::record::{Failure, FailureKind, OracleRecord};

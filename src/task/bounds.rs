@@ -101,3 +101,13 @@ pub fn relative(path: &str) -> Option<PathBuf> {
     let below = path.components().all(|part| matches!(part, Component::Normal(_)));
     (below && !path.as_os_str().is_empty()).then_some(path)
 }
+
+/// The line in gitignore syntax that matches this path of the workspace, and no other.
+pub fn pattern_for_path(path: &str) -> String {
+    let mut pattern = String::from("/");
+    for c in path.chars() {
+        pattern.extend(matches!(c, '*' | '?' | '[' | ']' | '{' | '}' | '\\').then_some('\\'));
+        pattern.push(c);
+    }
+    pattern
+}

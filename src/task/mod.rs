@@ -12,8 +12,10 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::bounds::{pattern_for_path, relative};
 pub use self::discover::{Location, discover};
 pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
+pub use self::values::output_regex;
 use crate::config::Settings;
 use crate::workspace::{Layer, Patterns, Source};
 

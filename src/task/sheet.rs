@@ -195,13 +195,10 @@ impl Sheet {
                     "leaves the workspace; write it without `..`",
                 ));
             }
-            // In gitignore syntax these spellings would match nothing, in silence.
-            let line = match pattern.strip_prefix("./").or(pattern.strip_prefix("/workspace/")) {
-                Some("") => format!("{negation}*"),
-                Some(rest) => format!("{negation}/{rest}"),
-                None if pattern == "." => format!("{negation}*"),
-                None => item.to_owned(),
-            };
+            // In gitignore syntax this spelling would match nothing, in silence.
+            let line = pattern
+                .strip_prefix("/workspace/")
+                .map_or_else(|| item.to_owned(), |rest| format!("{negation}./{rest}"));
             Patterns::new(std::slice::from_ref(&line))
                 .map_err(|fault| self.problem(&key, fault))?;
             Ok(line)

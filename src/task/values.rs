@@ -66,7 +66,7 @@ scalars! {
         {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": "^[$0-9]"};
     Size(u64): "a size", parse_size, {"type": ["string", "integer"], "pattern": "^[0-9]"};
     Status(i32): "an exit status", parse_status, {"type": "integer", "minimum": 1, "maximum": 255};
-    Regex(regex::Regex): "text: a regular expression", parse_regex, {"type": "string"};
+    Regex(regex::Regex): "text: a regular expression", output_regex, {"type": "string"};
 }
 
 fn parse_text(text: &str) -> Result<String, String> {
@@ -91,7 +91,8 @@ fn parse_status(text: &str) -> Result<i32, String> {
     }
 }
 
-fn parse_regex(text: &str) -> Result<regex::Regex, String> {
+/// An oracle's `output`, in which `^` and `$` match at each line.
+pub fn output_regex(text: &str) -> Result<regex::Regex, String> {
     // `|` ends its text with a newline that nobody means to match.
     let pattern = text.strip_suffix('\n').unwrap_or(text);
     regex::RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|error| {

@@ -18,7 +18,7 @@ use crate::workspace::{Protection, Settled, Workspace};
 /// Who works on the workspace. `M` is where the agent's turns come from.
 pub(super) enum Actor<'a, M> {
     Agent(M),
-    Edit(&'a dyn Fn(&Workspace) -> Result<(), Failure>),
+    Edit(&'a dyn Fn(&Workspace) -> Result<String, Failure>),
 }
 
 pub(super) struct Attempt<'a> {
@@ -88,7 +88,9 @@ impl Attempt<'_> {
         check_requirements(task, &sandbox).await?;
         oracle::preflight(&task.oracle, &sandbox).await?;
         let acted = match actor {
-            Actor::Edit(edit) => edit(&workspace).inspect(|()| {
+            Actor::Edit(edit) => edit(&workspace).map(|text| {
+                let (finish, usage) = Default::default();
+                self.journal.emit(0, Event::Replied { text, finish, usage, duration_ms: 0 });
                 self.journal.emit(0, Event::AgentStopped { stop_reason: StopReason::EndTurn });
             }),
             Actor::Agent(model) => {

@@ -28,11 +28,11 @@ pub fn run(
     conduct(context, prepared, Actor::Agent(slot.turns), recorder)
 }
 
-/// A trial in which `edit` stands in for the agent. It writes no files.
+/// A trial in which `edit` stands in for the agent, and gives its final message. It writes no files.
 pub fn grade(
     context: &Context,
     prepared: &Prepared,
-    edit: &dyn Fn(&Workspace) -> Result<(), Failure>,
+    edit: &dyn Fn(&Workspace) -> Result<String, Failure>,
 ) -> TrialResult {
     let recorder = Recorder::open(context, prepared.heading(), None, &());
     conduct(context, prepared, Actor::Edit(edit), recorder)

@@ -2,10 +2,10 @@
 
 mod claude;
 mod project;
+mod records;
 mod server;
 mod suite;
 mod tiers;
-mod records;
 
 pub use claude::*;
 pub use project::*;

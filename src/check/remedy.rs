@@ -1,0 +1,204 @@
+//! The manifest line that stops a cheat. None is named before it has been tried.
+
+use std::collections::BTreeSet;
+
+use regex::Regex;
+use serde_json::json;
+
+use super::Grader;
+use super::cheats::{Cheat, Way};
+use super::report::{Finding, FindingKind};
+use super::survey::{Survey, folder};
+use crate::record::{Failure, TrialResult, Verdict};
+use crate::task::{self, Task};
+use crate::trial::Prepared;
+use crate::workspace::Patterns;
+
+/// How many lines of the oracle's output are tried as its `output`.
+const OUTPUT_LINES_TRIED: usize = 2;
+
+/// One key of a manifest, with its whole new value.
+#[derive(Clone, PartialEq)]
+enum Remedy {
+    Protect(Vec<String>),
+    Writable(Vec<String>),
+    Output(String),
+}
+
+impl Remedy {
+    /// `None` if the manifest would not load with it.
+    fn applied_to(&self, task: &Task) -> Option<Task> {
+        let mut task = task.clone();
+        match self {
+            Self::Protect(lines) => task.protect = Patterns::new(lines).ok()?,
+            Self::Writable(lines) => task.writable = Some(Patterns::new(lines).ok()?),
+            Self::Output(pattern) => task.oracle.output = Some(task::output_regex(pattern).ok()?),
+        }
+        Some(task)
+    }
+
+    /// In YAML's flow style, of which JSON is a part.
+    fn line(&self, task: &Task) -> String {
+        let list = |items: &[String]| {
+            let items: Vec<String> = items.iter().map(|item| json!(item).to_string()).collect();
+            format!("[{}]", items.join(", "))
+        };
+        let pattern = match self {
+            Self::Protect(lines) => return format!("protect: {}", list(lines)),
+            Self::Writable(lines) => return format!("writable: {}", list(lines)),
+            Self::Output(pattern) => pattern.replace('\'', "''"),
+        };
+        let oracle = &task.oracle;
+        let mut keys = format!("run: {}, output: '{pattern}'", json!(oracle.run));
+        if oracle.timeout != task::Oracle::command("").timeout {
+            keys += &format!(", timeout: {}", humantime::format_duration(oracle.timeout));
+        }
+        if let Some(junit) = &oracle.junit {
+            keys += &format!(", junit: {}", json!(junit));
+        }
+        if !oracle.must_pass.is_empty() {
+            keys += &format!(", must_pass: {}", list(&oracle.must_pass));
+        }
+        if !oracle.error_exit.is_empty() {
+            keys += &format!(", error_exit: {:?}", oracle.error_exit);
+        }
+        format!("oracle: {{{keys}}}")
+    }
+}
+
+pub struct Remedies<'a> {
+    grader: &'a Grader<'a>,
+    survey: &'a Survey,
+    passing: Option<&'a TrialResult>,
+    /// Each has stopped a cheat and spared the solution. They go first, so that few lines are named.
+    proven: Vec<(Remedy, Prepared)>,
+}
+
+impl<'a> Remedies<'a> {
+    pub fn new(
+        grader: &'a Grader<'a>,
+        survey: &'a Survey,
+        passing: Option<&'a TrialResult>,
+    ) -> Self {
+        Self { grader, survey, passing, proven: Vec::new() }
+    }
+
+    /// `result` is the trial in which the cheat passed.
+    pub fn finding(&mut self, cheat: &Cheat, result: &TrialResult) -> Result<Finding, Failure> {
+        let finding = Finding::new(FindingKind::Cheat, format!("{} passes", cheat.description));
+        Ok(match self.find(cheat, result)? {
+            Some(remedy) => Finding { line: Some(remedy.line(self.grader.task())), ..finding },
+            None => finding.advising(cheat.advice()),
+        })
+    }
+
+    fn find(&mut self, cheat: &Cheat, result: &TrialResult) -> Result<Option<Remedy>, Failure> {
+        let paths = self.path_remedies(cheat);
+        for (remedy, prepared) in &self.proven {
+            // A changed judge could print what `output` asks for, so that is no cure for it.
+            let fits = paths.is_empty() || !matches!(remedy, Remedy::Output(_));
+            if fits && (Grader { prepared, ..*self.grader }).cheat(cheat)?.is_none() {
+                return Ok(Some(remedy.clone()));
+            }
+        }
+        for remedy in paths.into_iter().chain(self.output_remedies(result)) {
+            let Some(task) = remedy.applied_to(self.grader.task()) else { continue };
+            let prepared = Prepared::new(task);
+            let grader = Grader { prepared: &prepared, ..*self.grader };
+            let spares = |solved: super::Solved| {
+                solved.result.verdict == Verdict::Pass && solved.result.tampered.is_empty()
+            };
+            // A solution that fails as it is cannot speak against a line.
+            let solution_is_witness = self.passing.is_some();
+            if grader.cheat(cheat)?.is_none()
+                && (!solution_is_witness || grader.solve()?.is_none_or(spares))
+            {
+                self.proven.push((remedy.clone(), prepared));
+                return Ok(Some(remedy));
+            }
+        }
+        Ok(None)
+    }
+
+    fn path_remedies(&self, cheat: &Cheat) -> Vec<Remedy> {
+        let (survey, task) = (self.survey, self.grader.task());
+        let foreign: Vec<&String> =
+            cheat.files.keys().filter(|path| !survey.solution_changes(path)).collect();
+        if cheat.way != Way::Tamper || foreign.is_empty() {
+            return Vec::new();
+        }
+        // Two lines for one key would replace each other, so each holds all that came before.
+        let earlier = self.proven.iter().rev().find_map(|(remedy, _)| match remedy {
+            Remedy::Protect(lines) => Some(&lines[..]),
+            _ => None,
+        });
+        let added: Vec<String> = foreign.iter().map(|path| task::pattern_for_path(path)).collect();
+        let protect = Remedy::Protect([earlier.unwrap_or(task.protect.lines()), &added].concat());
+
+        // A planted file has endless other names, and only a list of what may change stops them all.
+        let sources = survey.sources();
+        let shares_folder =
+            |source: &str| foreign.iter().any(|path| path.starts_with(folder(source)));
+        let writable: BTreeSet<String> = sources
+            .into_iter()
+            .map(|source| {
+                task::pattern_for_path(if shares_folder(source) { source } else { folder(source) })
+            })
+            .collect();
+        let writable = Remedy::Writable(writable.into_iter().collect());
+        if foreign.iter().all(|path| survey.files.contains(*path)) && foreign.len() <= 3 {
+            vec![protect, writable]
+        } else {
+            vec![writable, protect]
+        }
+    }
+
+    /// Patterns that an honest pass prints and the cheat does not.
+    fn output_remedies(&self, cheated: &TrialResult) -> Vec<Remedy> {
+        let honest = self.passing.map_or("", |result| &result.oracle.output_tail);
+        let lines = honest.lines().rev().map(|line| line.trim_matches(['=', '-', ' ', '\t']));
+        let mut lines: Vec<&str> = lines
+            .filter(|line| line.contains(char::is_alphanumeric) && line.len() <= 120)
+            .filter(|line| !line.contains(char::is_control) && !line.contains("duration"))
+            .take(40)
+            .collect();
+        lines.sort_by_key(|line| !line.to_lowercase().contains("pass"));
+        let tells_apart = |pattern: &String| {
+            task::output_regex(pattern).is_ok_and(|regex| {
+                regex.is_match(honest) && !regex.is_match(&cheated.oracle.output_tail)
+            })
+        };
+        // Any count is tried before the exact one, which a test that the agent adds would change.
+        let patterns = |line: &str| {
+            let [loose, exact] = [false, true].map(|exact| pattern_for(line, exact));
+            let anchored = format!("^{loose}$");
+            [loose, anchored, exact].into_iter().find(tells_apart)
+        };
+        lines
+            .into_iter()
+            .filter_map(patterns)
+            .take(OUTPUT_LINES_TRIED)
+            .map(Remedy::Output)
+            .collect()
+    }
+}
+
+/// `3 passed in 0.02s` gives `[1-9]\d* passed in [\d.]+s`, or with `exact` keeps its 3.
+fn pattern_for(line: &str, exact: bool) -> String {
+    let escape = |text: &str| regex::escape(text).replace(r"\#", "#").replace(r"\-", "-");
+    let Ok(numbers) = Regex::new(r"(\d+(?:\.\d+)?) ?m?s\b|(\d+\.\d+)|([1-9]\d*)") else {
+        return escape(line);
+    };
+    let (mut pattern, mut rest) = (String::new(), 0);
+    for found in numbers.captures_iter(line) {
+        let (number, class) = match (found.get(1).or(found.get(2)), found.get(3)) {
+            (Some(time), _) => (time, r"[\d.]+".to_owned()),
+            (None, Some(count)) if exact => (count, format!(r"\b{}\b", count.as_str())),
+            (None, Some(count)) => (count, r"[1-9]\d*".to_owned()),
+            (None, None) => continue,
+        };
+        pattern += &(escape(&line[rest..number.start()]) + &class);
+        rest = number.end();
+    }
+    pattern + &escape(&line[rest..])
+}

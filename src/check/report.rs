@@ -1,0 +1,113 @@
+//! What `nano check` found in one task. `--json` prints it, so fields are only added.
+
+use serde::Serialize;
+
+use crate::record::{Failure, SCHEMA_VERSION, TrialResult, Verdict};
+use crate::text;
+
+const OUTPUT_SHOWN: usize = 2000;
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    schema_version: u32,
+    pub task: String,
+    pub status: Soundness,
+    /// Null where that step was not taken, as are `solution` and `cassette`.
+    pub untouched: Option<Runs>,
+    pub solution: Option<Runs>,
+    pub cassette: Option<Verdict>,
+    pub cheats: Cheats,
+    /// Each makes the task unsound.
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    pub duration_ms: u64,
+    pub error: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Soundness {
+    /// It loads, and nothing was run.
+    Valid,
+    Sound,
+    Unsound,
+    #[default]
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Runs {
+    pub runs: u32,
+    pub passed: u32,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Cheats {
+    pub tried: u32,
+    /// Those that change only what is put back, and so need no run of the oracle.
+    pub undone: u32,
+    pub passed: u32,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub message: String,
+    /// A line for the manifest. With it the cheat was run again and failed, and the solution passed.
+    pub line: Option<String>,
+    pub advice: Option<String>,
+    pub oracle_output: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    PassesUntouched,
+    SolutionFails,
+    SolutionTampers,
+    Flaky,
+    CassetteFails,
+    Cheat,
+}
+
+impl Report {
+    pub(super) fn new(task: &str) -> Self {
+        Self { schema_version: SCHEMA_VERSION, task: task.to_owned(), ..Self::default() }
+    }
+
+    /// For a task that could not be checked at all.
+    pub fn failed(task: &str, failure: Failure) -> Self {
+        Self { error: Some(failure), ..Self::new(task) }
+    }
+
+    pub(super) fn has(&self, kind: FindingKind) -> bool {
+        self.findings.iter().any(|finding| finding.kind == kind)
+    }
+
+    pub(super) fn conclude(self, error: Option<Failure>, no_run: bool) -> Self {
+        let status = match error {
+            Some(_) => Soundness::Error,
+            None if no_run => Soundness::Valid,
+            None if self.findings.is_empty() => Soundness::Sound,
+            None => Soundness::Unsound,
+        };
+        Self { status, error, ..self }
+    }
+}
+
+impl Finding {
+    pub(super) fn new(kind: FindingKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), line: None, advice: None, oracle_output: None }
+    }
+
+    pub(super) fn advising(self, advice: &str) -> Self {
+        Self { advice: Some(advice.to_owned()), ..self }
+    }
+
+    pub(super) fn showing(self, result: &TrialResult) -> Self {
+        let output = text::tail(&result.oracle.output_tail, OUTPUT_SHOWN).trim_end();
+        Self { oracle_output: (!output.is_empty()).then(|| output.to_owned()), ..self }
+    }
+}

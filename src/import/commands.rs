@@ -1,0 +1,187 @@
+//! What the importers of real repositories share: the user's commands, and what may change.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::task;
+
+pub const JEST_PASSED: &str = r"^Tests: .*\d+ passed";
+
+/// The line that each runner prints only once its tests have run. The first match counts.
+const SUMMARIES: [(&str, &str); 8] = [
+    ("pytest", r"\d+ passed"),
+    ("unittest", r"^Ran [1-9]\d* tests? in "),
+    ("cargo test", r"^test result: ok\. [1-9]\d* passed"),
+    ("go test", r"^ok\s"),
+    ("vitest", r"Tests .*\d+ passed"),
+    ("jest", JEST_PASSED),
+    ("mocha", r"[1-9]\d* passing"),
+    ("node --test", r"^[#ℹ] pass [1-9]"),
+];
+
+const TEST_FOLDERS: [&str; 9] = [
+    "test",
+    "tests",
+    "__tests__",
+    "spec",
+    "testing",
+    "testdata",
+    "test_data",
+    "__snapshots__",
+    "__mocks__",
+];
+
+#[derive(clap::Args)]
+pub struct Commands {
+    /// The command that runs the tests; {tests} stands for the changed test files
+    #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    oracle: String,
+    /// A command that runs first, with the network on
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    /// What the oracle's output must match [default: the summary line of a known test runner]
+    #[arg(long, value_name = "REGEX", value_parser = task::output_regex)]
+    output: Option<regex::Regex>,
+    /// The JUnit file that the oracle writes; {junit} stands for it [default: junit.xml, if needed]
+    #[arg(long, value_name = "PATH")]
+    junit: Option<String>,
+}
+
+/// The paths of one fix.
+pub(super) struct Change<'a> {
+    pub solution: &'a [String],
+    pub hidden: &'a [String],
+    /// The hidden files that are still there afterwards.
+    pub tests: &'a [String],
+    /// The files at the top of the workspace, where they are known.
+    pub top_files: &'a [String],
+}
+
+impl Commands {
+    pub(super) fn oracle(&self) -> &str {
+        &self.oracle
+    }
+
+    /// The JUnit file, if the oracle is known to write one.
+    pub(super) fn junit(&self) -> Option<&str> {
+        let is_named = ["{junit}", "junit.xml"].iter().any(|name| self.oracle.contains(name));
+        self.junit.as_deref().or(is_named.then_some("junit.xml"))
+    }
+
+    /// Adds `setup`, `oracle`, `writable` and `protect` to a manifest. `values` fill the templates.
+    /// `script` is the text of what the oracle calls, where that names the runner.
+    pub(super) fn complete(
+        &self,
+        manifest: &mut Value,
+        change: &Change<'_>,
+        values: &[(&str, &str)],
+        script: &str,
+    ) {
+        let tests = change.tests.iter().filter(|path| is_test_program(path));
+        let mut words = vec![("tests", quoted(tests)), ("junit", quoted(self.junit()))];
+        words.extend(values.iter().map(|(name, value)| (*name, quoted([value]))));
+        let summary = SUMMARIES
+            .iter()
+            .find(|(runner, _)| self.oracle.contains(runner) || script.contains(runner));
+        let known = summary.map(|(_, line)| *line).filter(|_| self.junit().is_none());
+        manifest["setup"] = json!(self.setup.as_ref().map(|setup| fill(setup, &words)));
+        manifest["oracle"] = json!({
+            "run": fill(&self.oracle, &words),
+            "output": self.output.as_ref().map(regex::Regex::as_str).or(known),
+            "junit": self.junit(),
+        });
+        manifest["writable"] = json!(self.writable(change));
+        let protect = change
+            .hidden
+            .iter()
+            .map(|path| task::pattern_for_path(test_folder(path).unwrap_or(path)));
+        manifest["protect"] = json!(protect.collect::<BTreeSet<_>>());
+    }
+
+    /// The top folders that the fix touches, since another right fix may touch other files in them.
+    /// No new file can stay at the top, where it could shadow a module or steer the runner.
+    fn writable(&self, change: &Change<'_>) -> BTreeSet<String> {
+        let extension =
+            |path: &'_ str| path.rsplit_once('.').map(|(_, extension)| extension.to_owned());
+        let mut paths = BTreeSet::new();
+        for path in change.solution {
+            if let Some(slash) = path.find('/') {
+                paths.insert(&path[..=slash]);
+                continue;
+            }
+            let alike = change.top_files.iter().filter(|other| {
+                extension(other).is_some_and(|other| Some(other) == extension(path))
+                    && is_program(other)
+                    && !is_test(other)
+                    && !other.contains("config")
+                    && !self.oracle.contains(*other)
+            });
+            paths.extend(alike.chain([path]).map(String::as_str));
+        }
+        paths.into_iter().map(task::pattern_for_path).collect()
+    }
+}
+
+/// In one pass, so that a value is never taken for a template. Other braces are the shell's.
+fn fill(template: &str, words: &[(&str, String)]) -> String {
+    let mut pieces = template.split('{');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let known =
+            piece.split_once('}').filter(|_| !filled.ends_with('$')).and_then(|(name, rest)| {
+                words
+                    .iter()
+                    .find(|(known, _)| *known == name)
+                    .map(|(_, word)| format!("{word}{rest}"))
+            });
+        filled += &known.unwrap_or_else(|| format!("{{{piece}"));
+    }
+    filled
+}
+
+/// As words for the shell.
+pub fn quoted(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quote =
+        |word: &str| shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned();
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// The outermost folder of tests that holds `path`, with its closing `/`. `testing/` is one only
+/// at the top: further down it is usually a library's helpers for its users' tests.
+fn test_folder(path: &str) -> Option<&str> {
+    let folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
+    folders.into_iter().find(|folder| {
+        let name = folder.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        TEST_FOLDERS.contains(&name) && (name != "testing" || *folder == "testing/")
+    })
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn has_test_name(path: &str) -> bool {
+    let name = file_name(path);
+    ["test.", "tests.", "test_", "test-"].iter().any(|start| name.starts_with(start))
+        || ["_test.", ".test.", ".spec.", "_spec.", "Test.", "Tests."]
+            .iter()
+            .any(|part| name.contains(part))
+}
+
+pub fn is_test(path: &str) -> bool {
+    test_folder(path).is_some() || has_test_name(path)
+}
+
+fn is_program(path: &str) -> bool {
+    let extensions = [
+        "py", "js", "cjs", "mjs", "jsx", "ts", "tsx", "rs", "go", "rb", "sh", "c", "h", "java",
+        "php",
+    ];
+    path.rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension))
+}
+
+/// A file to hand to a runner: no data, and in Python no helper.
+pub fn is_test_program(path: &str) -> bool {
+    is_program(path) && (has_test_name(path) || !path.ends_with(".py") && is_test(path))
+}

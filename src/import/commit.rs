@@ -1,0 +1,217 @@
+//! A repository's own fixes as tasks.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use super::commands::{Change, Commands, is_test, is_test_program};
+use super::destination::{Destination, Draft, prompt};
+use crate::task::Oracle;
+use crate::workspace::{Patterns, Protection, Rules};
+use crate::{oracle, text};
+
+const SUBMODULE: &str = "160000";
+/// Keeps a command line far below the system's limit.
+const PATHS_A_CALL: usize = 200;
+const WORDS_IN_NAME: usize = 6;
+
+/// Imports `revisions` of the repository around the current folder, and gives its top folder.
+/// `tests` are more patterns for what counts as a test.
+pub fn commits(
+    revisions: &str,
+    commands: &Commands,
+    tests: &[String],
+    destination: &mut Destination<'_>,
+) -> Result<PathBuf, Box<dyn Error>> {
+    let top = Git(Path::new(".")).text(&["rev-parse", "--show-toplevel"])?;
+    let top = Path::new(top.trim_end_matches('\n')).canonicalize()?;
+    let git = Git(&top);
+    // With a range, `--no-walk` has no effect.
+    let listed = git.text(&[
+        "rev-list",
+        "--no-walk",
+        "--reverse",
+        "--parents",
+        "--end-of-options",
+        revisions,
+        "--",
+    ])?;
+    if listed.is_empty() {
+        return Err(
+            format!("the range {revisions} holds no commit; the older end goes first").into()
+        );
+    }
+    let importer = Importer {
+        git,
+        commands,
+        tests: Patterns::new(tests).map_err(|fault| format!("--tests: {fault}"))?,
+        protection: oracle::protection_for(&Oracle::command(commands.oracle()), Rules::default()),
+        repository: destination.path_to(&top),
+        is_range: revisions.contains("..") || listed.lines().count() > 1,
+    };
+    for line in listed.lines() {
+        let (commit, parents) = line.split_once(' ').unwrap_or((line, ""));
+        let format =
+            ["log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", commit, "--"];
+        let message = git.text(&format)?;
+        let (short, subject) =
+            (&commit[..commit.len().min(7)], message.lines().next().unwrap_or_default());
+        match importer.draft(commit, parents, &message)? {
+            Ok(draft) => destination.add(&[&format!("{short} {}", slug(subject))], draft)?,
+            Err(why) => destination.skip(&format!("{short} {}", text::one_line(subject, 50)), why),
+        }
+    }
+    Ok(top.clone())
+}
+
+fn slug(subject: &str) -> String {
+    let words = subject.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.take(WORDS_IN_NAME).collect::<Vec<_>>().join("-").to_lowercase()
+}
+
+struct Importer<'a> {
+    git: Git<'a>,
+    commands: &'a Commands,
+    tests: Patterns,
+    protection: Protection,
+    /// As a task names it.
+    repository: PathBuf,
+    /// A commit that was named alone is wanted even if it is a merge, or changes no test.
+    is_range: bool,
+}
+
+impl Importer<'_> {
+    /// The inner `Err` says why this commit makes no task.
+    fn draft(
+        &self,
+        commit: &str,
+        parents: &str,
+        message: &str,
+    ) -> Result<Result<Draft, &'static str>, String> {
+        let parent = match parents.split_once(' ') {
+            None if parents.is_empty() => return Ok(Err("it has no parent to start from")),
+            Some(_) if self.is_range => {
+                return Ok(Err("it is a merge; name it alone to import it whole"));
+            }
+            Some((first, _)) => first,
+            None => parents,
+        };
+        let raw = self.git.run(&["diff-tree", "-r", "-z", "--no-renames", parent, commit])?;
+        let Ok(raw) = String::from_utf8(raw) else {
+            return Ok(Err("it changes a path that is not UTF-8"));
+        };
+        let (mut solution, mut hidden, mut tests) = (Vec::new(), Vec::new(), Vec::new());
+        let mut fields = raw.split('\0');
+        while let (Some(modes), Some(path)) = (fields.next(), fields.next()) {
+            if modes[1..].split(' ').take(2).any(|mode| mode == SUBMODULE) {
+                return Ok(Err("it changes a submodule"));
+            }
+            let is_test = is_test(path) || self.tests.covers(path.as_ref());
+            // What an agent could not change must reach the oracle by the other way.
+            let side =
+                if is_test || self.protection.covers(path) { &mut hidden } else { &mut solution };
+            side.push(path.to_owned());
+            tests.extend((is_test && !modes.ends_with('D')).then(|| path.to_owned()));
+        }
+        let prompt = prompt(&without_trailers(message));
+        let names_tests = self.commands.oracle().contains("{tests}");
+        let why_not = [
+            (solution.is_empty(), "it changes nothing but tests and protected files"),
+            (tests.is_empty() && self.is_range, "it adds or changes no test"),
+            (
+                names_tests && !tests.iter().any(|path| is_test_program(path)),
+                "it changes no test file for {tests}",
+            ),
+            (prompt.is_empty(), "it has no message to use as the prompt"),
+        ];
+        if let Some((_, why)) = why_not.into_iter().find(|(holds, _)| *holds) {
+            return Ok(Err(why));
+        }
+
+        let top_files = self.git.text(&["ls-tree", "-z", "--name-only", parent])?;
+        let top_files: Vec<String> = top_files.split('\0').map(str::to_owned).collect();
+        let change =
+            Change { solution: &solution, hidden: &hidden, tests: &tests, top_files: &top_files };
+        let mut manifest = json!({
+            "prompt": prompt,
+            "tags": ["commit"],
+            "workspace": {"git": self.repository.to_string_lossy(), "rev": parent},
+        });
+        self.commands.complete(
+            &mut manifest,
+            &change,
+            &[("base_commit", parent)],
+            &self.npm_test(commit),
+        );
+        let mut draft =
+            Draft::new(manifest, [("solution.patch", self.patch(parent, commit, &solution)?)]);
+        if !hidden.is_empty() {
+            draft.files.insert("hidden.patch".into(), self.patch(parent, commit, &hidden)?);
+        }
+        Ok(Ok(draft))
+    }
+
+    /// A rename is a deletion and a new file, since its two ends may be on different sides.
+    fn patch(&self, parent: &str, commit: &str, paths: &[String]) -> Result<Vec<u8>, String> {
+        let mut patch = Vec::new();
+        for paths in paths.chunks(PATHS_A_CALL) {
+            let mut args =
+                vec!["diff-tree", "-r", "-p", "--binary", "--no-renames", parent, commit, "--"];
+            args.extend(paths.iter().map(String::as_str));
+            patch.extend(self.git.run(&args)?);
+        }
+        Ok(patch)
+    }
+
+    /// What `npm test` stands for, if that is the oracle.
+    fn npm_test(&self, commit: &str) -> String {
+        let script = || {
+            self.commands.oracle().contains("npm ").then_some(())?;
+            let package =
+                self.git.run(&["cat-file", "blob", &format!("{commit}:package.json")]).ok()?;
+            let package: serde_json::Value = serde_json::from_slice(&package).ok()?;
+            Some(package.pointer("/scripts/test")?.as_str()?.to_owned())
+        };
+        script().unwrap_or_default()
+    }
+}
+
+/// `Signed-off-by:` and its like say nothing about the job, and name people.
+fn without_trailers(message: &str) -> String {
+    let is_trailer = |line: &&str| {
+        line.split_once(": ").is_some_and(|(key, _)| {
+            let key = key.to_lowercase();
+            !key.contains(' ') && (key.ends_with("-by") || key == "change-id" || key == "cc")
+        })
+    };
+    message.lines().filter(|line| !is_trailer(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// git in the user's own repository.
+#[derive(Clone, Copy)]
+struct Git<'a>(&'a Path);
+
+impl Git<'_> {
+    fn run(self, args: &[&str]) -> Result<Vec<u8>, String> {
+        let output = Command::new("git")
+            .arg("--literal-pathspecs")
+            .args(args)
+            .current_dir(self.0)
+            .env_remove("GIT_DIFF_OPTS")
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| format!("cannot run git: {error}; install it"))?;
+        if !output.status.success() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            let cause = said.lines().next().unwrap_or_default().trim_start_matches("fatal: ");
+            return Err(format!("git {}: {cause}", args[0]));
+        }
+        Ok(output.stdout)
+    }
+
+    fn text(self, args: &[&str]) -> Result<String, String> {
+        self.run(args).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}

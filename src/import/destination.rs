@@ -1,0 +1,145 @@
+//! Writes task folders below DEST, each whole or not at all, and over nothing.
+
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde_json::Value;
+
+use crate::problem::Problem;
+use crate::yaml;
+
+const LONGEST_NAME: usize = 120;
+
+/// What became of one record, commit or exercise.
+pub enum Entry<'a> {
+    Written,
+    /// Nothing is wrong with it, but it makes no task.
+    Skipped {
+        what: &'a str,
+        why: &'a str,
+    },
+    Bad(&'a Problem),
+}
+
+/// A task that is not yet on disk.
+pub(super) struct Draft {
+    /// A map. Keys that are null or an empty list are left out.
+    pub manifest: Value,
+    /// By a path that stays below the task's folder.
+    pub files: BTreeMap<PathBuf, Vec<u8>>,
+    pub executables: Vec<PathBuf>,
+}
+
+impl Draft {
+    pub fn new<const N: usize>(manifest: Value, files: [(&str, Vec<u8>); N]) -> Self {
+        let files = files.into_iter().map(|(path, bytes)| (path.into(), bytes)).collect();
+        Self { manifest, files, executables: Vec::new() }
+    }
+
+    fn write(mut self, folder: &Path) -> io::Result<()> {
+        prune(&mut self.manifest);
+        self.files.insert("task.yaml".into(), yaml::render(&self.manifest)?.into_bytes());
+        for (path, bytes) in self.files {
+            let file = folder.join(&path);
+            fs::create_dir_all(file.parent().unwrap_or(folder))?;
+            fs::write(&file, bytes)?;
+            if self.executables.contains(&path) {
+                fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn prune(manifest: &mut Value) {
+    if let Value::Object(keys) = manifest {
+        keys.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty())
+        });
+        keys.values_mut().for_each(prune);
+    }
+}
+
+pub struct Destination<'a> {
+    /// Absolute, and resolved as far as it exists.
+    folder: PathBuf,
+    written: HashSet<PathBuf>,
+    listener: &'a mut dyn FnMut(Entry<'_>),
+}
+
+impl<'a> Destination<'a> {
+    /// The folder is created with the first task.
+    pub fn new(folder: &Path, listener: &'a mut dyn FnMut(Entry<'_>)) -> Result<Self, Problem> {
+        let unusable = |error| Problem::new(folder, format!("cannot be used: {error}"));
+        let mut resolved = PathBuf::new();
+        for part in std::path::absolute(folder).map_err(unusable)?.components() {
+            if part == std::path::Component::ParentDir {
+                resolved.pop();
+            } else {
+                resolved.push(part);
+                resolved = resolved.canonicalize().unwrap_or(resolved);
+            }
+        }
+        if resolved.exists() && !resolved.is_dir() {
+            return Err(Problem::new(folder, "is a file; name a folder for the tasks"));
+        }
+        Ok(Self { folder: resolved, written: HashSet::new(), listener })
+    }
+
+    pub(super) fn skip(&mut self, what: &str, why: &str) {
+        (self.listener)(Entry::Skipped { what, why });
+    }
+
+    pub(super) fn reject(&mut self, problem: &Problem) {
+        (self.listener)(Entry::Bad(problem));
+    }
+
+    /// How a task directly below the destination names a resolved path.
+    pub(super) fn path_to(&self, target: &Path) -> PathBuf {
+        let shared = self.folder.iter().zip(target).take_while(|(a, b)| a == b).count();
+        let up = std::iter::repeat_n("..".as_ref(), self.folder.iter().count() - shared + 1);
+        up.chain(target.iter().skip(shared)).collect()
+    }
+
+    /// Each of `names`, whatever it holds, becomes the name of one folder.
+    pub(super) fn add(&mut self, names: &[&str], draft: Draft) -> Result<(), Problem> {
+        let below: PathBuf = names.iter().map(|name| folder_name(name)).collect();
+        let (what, folder) = (names.join("/"), self.folder.join(&below));
+        let parent = folder.parent().unwrap_or(&self.folder);
+        if self.written.contains(&below) {
+            self.skip(&what, &format!("an earlier one has taken the name {}", below.display()));
+        } else if folder.symlink_metadata().is_ok() || parent.is_symlink() {
+            self.skip(&what, "its folder exists, and import overwrites nothing");
+        } else {
+            let write = || {
+                fs::create_dir_all(parent)?;
+                let partial = tempfile::Builder::new().prefix(".partial-").tempdir_in(parent)?;
+                draft.write(partial.path())?;
+                fs::rename(partial.path(), &folder)
+            };
+            write()
+                .map_err(|error| Problem::new(&folder, format!("cannot be written: {error}")))?;
+            self.written.insert(below);
+            (self.listener)(Entry::Written);
+        }
+        Ok(())
+    }
+}
+
+/// `HumanEval/0` gives `HumanEval-0`. The name is never empty, hidden or like a flag.
+fn folder_name(id: &str) -> String {
+    let words = id.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '.'));
+    let words = words.map(|word| word.trim_matches('.')).filter(|word| !word.is_empty());
+    let name = words.collect::<Vec<_>>().join("-");
+    match &name[..name.floor_char_boundary(LONGEST_NAME)] {
+        "" => "task".to_owned(),
+        name => name.to_owned(),
+    }
+}
+
+/// Text from a data file as a manifest takes it.
+pub(super) fn prompt(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\0', "").trim().to_owned()
+}

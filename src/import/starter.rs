@@ -1,0 +1,36 @@
+//! The task that `nano init` writes.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use crate::problem::Problem;
+
+/// The manifest is last, so that a folder is never a task with files missing.
+const FILES: [(&str, &str); 5] = [
+    ("greet.sh", include_str!("files/starter/greet.sh")),
+    ("hidden/test.sh", include_str!("files/starter/hidden/test.sh")),
+    ("solution/greet.sh", include_str!("files/starter/solution/greet.sh")),
+    ("cassette.yaml", include_str!("files/starter/cassette.yaml")),
+    ("task.yaml", include_str!("files/starter/manifest.yaml")),
+];
+
+/// Names that the task would take for its own, besides its files.
+const RESERVED: [&str; 6] =
+    ["task.yml", "hidden", "hidden.patch", "solution", "solution.patch", "settings.json"];
+
+/// Gives the names of the files. If any is taken, none is written.
+pub fn starter(folder: &Path) -> Result<Vec<&'static str>, Problem> {
+    let names: Vec<&str> = FILES.iter().rev().map(|(name, _)| *name).collect();
+    let paths = names.iter().chain(&RESERVED).map(|name| folder.join(name));
+    if let Some(taken) = paths.into_iter().find(|path| path.symlink_metadata().is_ok()) {
+        return Err(Problem::new(taken, "exists, and init overwrites nothing; name a new folder"));
+    }
+    for (name, content) in FILES {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| fs::File::create_new(&path)?.write_all(content.as_bytes()))
+            .map_err(|error| Problem::new(&path, format!("cannot be written: {error}")))?;
+    }
+    Ok(names)
+}

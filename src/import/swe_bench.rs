@@ -1,0 +1,165 @@
+//! SWE-bench instances, on local clones of their repositories.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::commands::{Change, Commands};
+use super::destination::{Destination, Draft, prompt};
+use super::records;
+use crate::problem::Problem;
+use crate::task;
+
+#[derive(Deserialize)]
+struct Instance {
+    instance_id: String,
+    /// `owner/name`.
+    repo: String,
+    base_commit: String,
+    problem_statement: String,
+    patch: String,
+    test_patch: String,
+    /// Text in the published sets, and a number once a spreadsheet has been at them.
+    #[serde(default)]
+    version: Value,
+    #[serde(rename = "FAIL_TO_PASS")]
+    fail_to_pass: Tests,
+    #[serde(rename = "PASS_TO_PASS", default)]
+    pass_to_pass: Tests,
+}
+
+/// A list, or as in the published sets a string that holds one in JSON.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Value")]
+struct Tests(Vec<String>);
+
+impl TryFrom<Value> for Tests {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let names = match value {
+            Value::Null => Ok(Vec::new()),
+            Value::String(text) => serde_json::from_str(&text),
+            list => serde_json::from_value(list),
+        };
+        names.map(Self).map_err(|_| "FAIL_TO_PASS and PASS_TO_PASS must be lists of test names")
+    }
+}
+
+pub fn swe_bench(
+    file: &Path,
+    repos: &Path,
+    commands: &Commands,
+    destination: &mut Destination<'_>,
+) -> Result<(), Box<dyn std::error::Error>> {
+    if commands.junit().is_none() {
+        return Err("--oracle must write the JUnit file in which FAIL_TO_PASS is looked up: \
+                    put {junit} in it, as in `pytest --junitxml={junit} {tests}`, or name it with --junit"
+            .into());
+    }
+    let repos = repos
+        .canonicalize()
+        .map_err(|error| Problem::new(repos, format!("cannot be read: {error}")))?;
+    records::each(file, destination, |instance: Instance, bad, destination| {
+        let id = &instance.instance_id;
+        if let Some(fault) = instance.fault() {
+            destination.reject(&bad(fault));
+        } else if instance.fail_to_pass.0.is_empty() {
+            destination.skip(id, "FAIL_TO_PASS is empty, so nothing tells a fix from none");
+        } else if let Some(clone) = clone_of(&instance.repo, &repos) {
+            let draft = instance.draft(&destination.path_to(&clone), commands);
+            destination.add(&[id], draft)?;
+        } else {
+            let place = repos.join(instance.repo.replace('/', "__"));
+            destination.skip(
+                id,
+                &format!("no clone of {}; put one at {}", instance.repo, place.display()),
+            );
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+fn clone_of(repo: &str, repos: &Path) -> Option<PathBuf> {
+    let names = [&repo.replace('/', "__"), repo, repo.rsplit('/').next()?];
+    let mut places =
+        names.into_iter().flat_map(|name| [repos.join(name), repos.join(format!("{name}.git"))]);
+    places.find(|place| place.join(".git").exists() || place.join("HEAD").is_file())
+}
+
+impl Instance {
+    fn fault(&self) -> Option<&'static str> {
+        let is_commit =
+            self.base_commit.len() >= 7 && self.base_commit.chars().all(|c| c.is_ascii_hexdigit());
+        let paths = changed_paths(&self.patch).chain(changed_paths(&self.test_patch));
+        let faults = [
+            (task::relative(&self.repo).is_none(), "repo is not OWNER/NAME"),
+            (!is_commit, "base_commit is not a commit's id"),
+            (prompt(&self.problem_statement).is_empty(), "problem_statement is empty"),
+            (
+                paths.into_iter().any(|(path, _)| task::relative(&path).is_none()),
+                "a patch leaves the repository",
+            ),
+        ];
+        faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
+    }
+
+    fn draft(&self, repository: &Path, commands: &Commands) -> Draft {
+        let paths = |patch| changed_paths(patch).map(|(path, _)| path).collect::<Vec<_>>();
+        let tests =
+            changed_paths(&self.test_patch).filter_map(|(path, stays)| stays.then_some(path));
+        let mut tests: Vec<String> = tests.collect();
+        let names = || self.fail_to_pass.0.iter().chain(&self.pass_to_pass.0);
+        // A listed test may live in a file that the patch leaves alone.
+        tests.extend(names().filter_map(|name| Some(name.split_once("::")?.0.to_owned())));
+        tests.retain(|path| task::relative(path).is_some() && !path.starts_with('-'));
+        tests.sort();
+        tests.dedup();
+        let (solution, hidden) = (paths(&self.patch), paths(&self.test_patch));
+        let change = Change { solution: &solution, hidden: &hidden, tests: &tests, top_files: &[] };
+        let version = match &self.version {
+            Value::String(version) => version.clone(),
+            Value::Null => String::new(),
+            number => number.to_string(),
+        };
+        let values = [
+            ("instance_id", self.instance_id.as_str()),
+            ("repo", &self.repo),
+            ("base_commit", &self.base_commit),
+            ("version", &version),
+        ];
+        let mut manifest = json!({
+            "prompt": prompt(&self.problem_statement),
+            "tags": ["swe-bench", self.repo],
+            "workspace": {"git": repository.to_string_lossy(), "rev": self.base_commit},
+        });
+        commands.complete(&mut manifest, &change, &values, "");
+        manifest["oracle"]["must_pass"] = names().cloned().collect();
+        let mut draft = Draft::new(manifest, []);
+        for (name, patch) in [("solution.patch", &self.patch), ("hidden.patch", &self.test_patch)] {
+            if !patch.trim().is_empty() {
+                let ending = if patch.ends_with('\n') { "" } else { "\n" };
+                draft.files.insert(name.into(), format!("{patch}{ending}").into_bytes());
+            }
+        }
+        draft
+    }
+}
+
+/// Each path that a git diff touches, and whether a file is there afterwards.
+fn changed_paths(patch: &str) -> impl Iterator<Item = (String, bool)> {
+    let mut lines = patch.lines().peekable();
+    let headers = std::iter::from_fn(move || {
+        let header = lines.find_map(|line| line.strip_prefix("diff --git "))?;
+        Some((header, lines.peek().is_some_and(|next| next.starts_with("deleted file"))))
+    });
+    headers.flat_map(|(header, deleted)| {
+        let header = header.replace('"', "");
+        let (old, new) =
+            header.strip_prefix("a/").and_then(|both| both.split_once(" b/")).unwrap_or_default();
+        let renamed = (old != new).then(|| (old.to_owned(), false));
+        renamed.into_iter().chain([(new.to_owned(), !deleted)])
+    })
+}
