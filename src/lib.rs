@@ -7,6 +7,7 @@
 
 pub mod agent;
 pub mod batch;
+pub mod chat;
 pub mod check;
 pub mod cli;
 pub mod config;

@@ -63,16 +63,23 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
         if rest.starts_with("::") {
             safe.push('\\');
         }
-        for c in rest.chars() {
-            if steers_terminal(c) {
-                safe.extend(c.escape_default());
-            } else {
-                safe.push(c);
-            }
-        }
+        safe.push_str(&without_controls(rest));
     }
     // Runners obey these two anywhere in a line.
     Cow::Owned(safe.replace("##[", "##\\[").replace("##vso[", "##vso\\["))
+}
+
+/// As [`harmless`], for a piece of a line that is bound for a terminal and no log.
+pub fn without_controls(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers_terminal(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
 }
 
 fn steers_terminal(c: char) -> bool {

@@ -1,6 +1,6 @@
 //! Who answers when policy says "ask".
 
-use crate::policy::{Call, Rules};
+use crate::policy::Call;
 
 pub struct Question<'a> {
     pub call: Call<'a>,
@@ -8,12 +8,14 @@ pub struct Question<'a> {
     pub reason: &'a str,
     /// What a Write or an Edit would change.
     pub diff: &'a dyn Fn() -> Option<String>,
+    /// A rule that would allow such calls, if one can.
+    pub rule: &'a dyn Fn() -> Option<String>,
 }
 
 pub enum Answer {
     Yes,
-    /// Yes, and these rules allow such calls from now on.
-    Always(Rules),
+    /// Yes, and this rule allows such calls from now on.
+    Always(String),
     /// With the reason, which the model reads.
     No(String),
 }

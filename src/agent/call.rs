@@ -220,16 +220,14 @@ impl<'a> Agent<'a> {
             Action::Builtin(builtin) => self.toolbox.diff(builtin),
             _ => None,
         };
-        let question = Question { call, reason: &reason, diff: &diff };
+        let rule = || self.stage.policy().rule_to_allow(&call).filter(|_| hooks.ask.is_none());
+        let question = Question { call, reason: &reason, diff: &diff, rule: &rule };
         let asked = meter.pause();
         let answer = self.stage.approver().approve(&question);
         drop(asked);
         match answer {
             Answer::Yes => Ok(()),
-            Answer::Always(rules) => {
-                self.stage.allow_for_good(&rules);
-                Ok(())
-            }
+            Answer::Always(rule) => self.stage.allow_for_good(&rule),
             Answer::No(why) => Err(why),
         }
     }

@@ -1,6 +1,7 @@
 //! The messages of one conversation. They are only appended to, or dropped all at once.
 
 use crate::message::Message;
+use crate::model;
 
 /// A change to a history, for whoever stores it.
 #[derive(Clone, Copy)]
@@ -21,12 +22,12 @@ pub struct History<'a> {
     listener: Option<Listener<'a>>,
 }
 
-/// Good enough to tell when a window is nearly full, and needs no tokenizer.
+/// A rough count for a value, from the size of its JSON.
 pub fn estimate_tokens(value: &(impl serde::Serialize + ?Sized)) -> u64 {
-    struct Counter(u64);
+    struct Counter(usize);
     impl std::io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len() as u64;
+            self.0 += bytes.len();
             Ok(bytes.len())
         }
         fn flush(&mut self) -> std::io::Result<()> {
@@ -34,7 +35,7 @@ pub fn estimate_tokens(value: &(impl serde::Serialize + ?Sized)) -> u64 {
         }
     }
     let mut bytes = Counter(0);
-    serde_json::to_writer(&mut bytes, value).map_or(0, |()| bytes.0.div_ceil(4))
+    serde_json::to_writer(&mut bytes, value).map_or(0, |()| model::estimate_tokens(bytes.0))
 }
 
 impl<'a> History<'a> {

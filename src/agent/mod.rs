@@ -27,11 +27,17 @@ use self::turn::Repeats;
 use crate::hooks::{Caller, Occasion, Response};
 use crate::message::{Message, ToolSpec};
 use crate::model::{Fingerprint, Model};
-use crate::record::{Event, Finish, StopReason};
+use crate::record::{Event, Failure, FailureKind, Finish, StopReason};
 use crate::tools::Toolbox;
 
 /// A Stop hook that never relents must not keep the loop going.
 const MOST_STOP_BLOCKS: u32 = 8;
+
+/// How a message from Stop hooks starts.
+pub const STOP_FEEDBACK: &str = "Stop hook feedback:";
+
+/// So many replies running that cannot be used are the API's fault, not the agent's.
+const MOST_DISCARDED: u32 = 5;
 
 /// One conversation with a model: the main one, or a subagent's.
 pub struct Agent<'a> {
@@ -89,16 +95,22 @@ impl<'a> Agent<'a> {
 
     async fn work(&mut self, prompt: &str, meter: &Meter<'_>) -> Result<(), Stop> {
         self.take_prompt(prompt, meter).await?;
-        let (mut repeats, mut stop_blocks) = (Repeats::default(), 0);
+        let (mut repeats, mut stop_blocks, mut discarded) = (Repeats::default(), 0, 0);
         loop {
             self.count_own_turn()?;
             meter.start_turn()?;
             let reply = self.next_reply(meter).await?;
             self.answer_calls(&reply, &mut repeats, meter).await?;
+            discarded = if reply.finish == Finish::Discarded { discarded + 1 } else { 0 };
             match reply.finish {
                 Finish::MaxTokens => return Err(StopReason::MaxTokens.into()),
                 Finish::ContextFull => return Err(StopReason::ContextFull.into()),
                 Finish::Refusal => return Err(StopReason::Refusal.into()),
+                Finish::Discarded if discarded == MOST_DISCARDED => {
+                    let message =
+                        format!("the API gave {discarded} replies running that could not be used");
+                    return Err(Failure::new(FailureKind::Model, message).into());
+                }
                 Finish::Paused | Finish::Discarded => {}
                 Finish::Complete if !reply.turn.calls.is_empty() => {}
                 Finish::Complete => {
@@ -165,7 +177,7 @@ impl<'a> Agent<'a> {
             self.stage.journal().warn(warning);
             return Ok(None);
         }
-        Ok(Some(format!("Stop hook feedback:\n{}", wishes.join("\n"))))
+        Ok(Some(format!("{STOP_FEEDBACK}\n{}", wishes.join("\n"))))
     }
 
     /// Adds a user message. The first of a history carries the project's instructions.
@@ -226,12 +238,16 @@ impl<'a> Agent<'a> {
         &self.tools
     }
 
-    pub fn history(&mut self) -> &mut History<'a> {
-        &mut self.history
+    pub fn history(&self) -> &History<'a> {
+        &self.history
+    }
+
+    pub fn resume(&mut self, history: History<'a>) {
+        self.history = history;
     }
 
     /// Something for the model to know, which goes with the next prompt.
-    pub fn mention(&mut self, note: String) {
-        self.context.push(note);
+    pub fn mention(&mut self, note: &str) {
+        self.context.push(note.to_owned());
     }
 }

@@ -15,7 +15,7 @@ use super::subagent;
 use crate::config::Project;
 use crate::hooks::{Caller, Hooks, Occasion, Response};
 use crate::mcp::Servers;
-use crate::policy::{Mode, Policy, Rules};
+use crate::policy::{Effect, Mode, Policy, Rules};
 use crate::record::{Failure, Journal};
 use crate::sandbox::Sandbox;
 use crate::skills::{self, Invocation};
@@ -53,12 +53,16 @@ pub struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     /// Starts the MCP servers.
-    pub async fn open(setting: Setting<'a>) -> Result<Self, Failure> {
+    pub async fn open(
+        setting: Setting<'a>,
+        interrupt: &CancellationToken,
+    ) -> Result<Self, Failure> {
         let Setting { sandbox, project, .. } = setting;
         let network = setting.briefing.network;
+        let starting =
+            Servers::start(&project.servers, sandbox, setting.env, network, setting.journal);
         let servers =
-            Servers::start(&project.servers, sandbox, setting.env, network, setting.journal)
-                .await?;
+            interrupt.run_until_cancelled(starting).await.ok_or_else(Failure::interrupted)??;
         let policy = Rc::new(Policy { mode: setting.mode, rules: project.settings.rules.clone() });
         let mut stage = Self {
             setting,
@@ -106,9 +110,12 @@ impl<'a> Stage<'a> {
         }
     }
 
-    pub(super) fn allow_for_good(&self, rules: &Rules) {
-        Rc::make_mut(&mut self.lasting_policy.borrow_mut()).rules.extend(rules);
-        self.grant(rules);
+    pub(super) fn allow_for_good(&self, rule: &str) -> Result<(), String> {
+        let mut rules = Rules::default();
+        rules.add(Effect::Allow, rule, "this chat")?;
+        Rc::make_mut(&mut self.lasting_policy.borrow_mut()).rules.extend(&rules);
+        self.grant(&rules);
+        Ok(())
     }
 
     pub(super) fn grant(&self, rules: &Rules) {

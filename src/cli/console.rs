@@ -86,6 +86,7 @@ pub fn verdict_style(verdict: Verdict) -> Style {
         Verdict::Pass => GOOD,
         Verdict::Fail => BAD,
         Verdict::Error => CAUTION,
+        Verdict::Ungraded => BOLD,
     }
 }
 

@@ -21,7 +21,7 @@ pub type Outcome<T = Exit> = Result<T, Box<dyn std::error::Error>>;
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Self {
         match verdict {
-            Verdict::Pass => Self::Success,
+            Verdict::Pass | Verdict::Ungraded => Self::Success,
             Verdict::Fail => Self::Failed,
             Verdict::Error => Self::Error,
         }

@@ -1,10 +1,14 @@
 //! Arguments and printing. Each command's module has its `Args`, its help and its `main`.
 
+mod chat;
 mod check;
 mod closing;
 mod compare;
+mod completions;
 mod console;
 mod doctor;
+mod editor;
+mod exec;
 mod exit;
 mod flags;
 mod gates;
@@ -20,13 +24,23 @@ mod trajectory;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::exit::{Exit, Outcome};
 
 /// Run coding-agent tasks in a sandbox, and report a PASS or FAIL that can be believed
 #[derive(Parser)]
-#[command(name = "nano", version)]
+#[command(
+    name = "nano",
+    version,
+    after_help = "Examples:
+  nano init my-task && nano check my-task    Write a task, and prove it sound
+  nano run my-task                           Let a model try it
+  nano run tasks --replay                    Replay a folder of tasks, with no key
+
+Exit status: 0 all passed, 1 FAIL, 2 ERROR or bad usage, 130 and 143 after a signal."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -42,13 +56,16 @@ enum Command {
     Report(report::Args),
     Compare(compare::Args),
     Serve(serve::Args),
+    Exec(Box<exec::Args>),
+    Chat(Box<chat::Args>),
     Doctor(doctor::Args),
     Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
     crate::sandbox::harden_runner();
-    let mut exit = dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    let mut exit = parse().and_then(dispatch).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });
@@ -58,6 +75,18 @@ pub fn main() -> ExitCode {
     }
     crate::sandbox::finish_deleting();
     exit.into()
+}
+
+fn parse() -> Outcome<Command> {
+    let error = match Cli::try_parse() {
+        Ok(cli) => return Ok(cli.command),
+        Err(error) => error,
+    };
+    let first = std::env::args_os().nth(1).filter(|_| error.kind() == ErrorKind::InvalidSubcommand);
+    match first.as_deref().and_then(editor::advice) {
+        Some(advice) => Err(advice.into()),
+        None => error.exit(),
+    }
 }
 
 fn dispatch(command: Command) -> Outcome {
@@ -70,6 +99,9 @@ fn dispatch(command: Command) -> Outcome {
         Command::Report(args) => report::main(args),
         Command::Compare(args) => compare::main(args),
         Command::Serve(args) => serve::main(args),
+        Command::Exec(args) => exec::main(*args),
+        Command::Chat(args) => chat::main(*args),
+        Command::Completions(args) => completions::main(&args, Cli::command()),
         Command::Doctor(args) => doctor::main(args),
         Command::Schema(args) => schema::main(args),
     }

@@ -193,7 +193,11 @@ pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
         facts.push("no sandbox".to_owned());
     }
     facts.push(duration(result.duration_ms));
-    let verdict = stream.paint(console::verdict_style(result.verdict), result.verdict);
+    let word = match result.verdict {
+        Verdict::Ungraded if result.stop_reason != StopReason::EndTurn => "STOPPED".to_owned(),
+        verdict => verdict.to_string(),
+    };
+    let verdict = stream.paint(console::verdict_style(result.verdict), word);
     let trial = if result.trial > 1 { format!(" #{}", result.trial) } else { String::new() };
     let mut line =
         format!("{verdict} {}{trial} ({})", one_line(&result.task, 300), facts.join(", "));

@@ -70,6 +70,9 @@ pub enum Verdict {
     Fail,
     #[default]
     Error,
+    /// `null`: `exec` or `chat` with no oracle.
+    #[serde(untagged)]
+    Ungraded,
 }
 
 impl fmt::Display for Verdict {
@@ -78,6 +81,7 @@ impl fmt::Display for Verdict {
             Self::Pass => "PASS",
             Self::Fail => "FAIL",
             Self::Error => "ERROR",
+            Self::Ungraded => "DONE",
         })
     }
 }

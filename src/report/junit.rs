@@ -86,7 +86,7 @@ fn write_case(
     let element = match trial.verdict {
         Verdict::Pass => return case.write_empty().map(drop),
         Verdict::Fail => "failure",
-        Verdict::Error => "error",
+        Verdict::Error | Verdict::Ungraded => "error",
     };
     let evidence = run.result(task, trial.number).map(|result| evidence(&result));
     let detail = format!(

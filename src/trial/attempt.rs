@@ -51,7 +51,7 @@ impl Attempt<'_> {
 
     fn model(&self, turns: &Turns, findings: &mut Findings) -> Result<Model, Failure> {
         let (context, task) = (self.context, self.task());
-        let (model, cassette) = turns.model(task)?;
+        let (model, cassette) = turns.model(Some(task))?;
         Meter::check_price(
             &task.limits.resolve(&context.caps),
             context.budget.as_ref(),
@@ -142,8 +142,7 @@ impl Attempt<'_> {
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let (context, task) = (self.context, self.task());
-        let opening = context.interrupt.run_until_cancelled(Stage::open(setting));
-        let stage = opening.await.ok_or_else(Failure::interrupted)??;
+        let stage = Stage::open(setting, &context.interrupt).await?;
         let mut agent = Agent::new(&stage, model);
         let shown = agent.fingerprint(&task.prompt);
         if let Some(warning) =
@@ -166,10 +165,8 @@ impl Attempt<'_> {
 
     fn note(&self, settled: Settled, workspace: &Workspace, findings: &mut Findings) {
         let suspicions = oracle::suspicious_changes(self.task(), &settled.changed);
-        settled.warnings.iter().chain(&suspicions).for_each(|warning| self.journal.warn(warning));
-        (findings.files, findings.files_omitted) =
-            workspace.texts(self.task().report.as_ref().unwrap_or(&settled.changed));
-        findings.settled = Some(settled);
+        suspicions.into_iter().for_each(|warning| self.journal.warn(warning));
+        findings.take_changes(settled, workspace, self.task().report.as_deref(), self.journal);
     }
 
     /// A FAIL without the network that the task asked for may not be the agent's.

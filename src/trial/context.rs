@@ -1,7 +1,7 @@
 //! What all the trials of a run share.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -119,8 +119,8 @@ impl Turns {
     }
 
     /// The model, and the cassette behind it if there is one.
-    pub(super) fn model(&self, task: &Task) -> Result<(Model, Option<Arc<Cassette>>), Failure> {
-        let cassette = match (self, &task.cassette) {
+    pub fn model(&self, task: Option<&Task>) -> Result<(Model, Option<Arc<Cassette>>), Failure> {
+        let cassette = match (self, task.and_then(|task| task.cassette.as_ref())) {
             (Self::Live(client), _) => return Ok((Model::Live(Arc::clone(client)), None)),
             (Self::Cassette(cassette), _) => Arc::clone(cassette),
             (Self::Replay, Some(path)) => Arc::new(
@@ -128,7 +128,7 @@ impl Turns {
                     .map_err(|problem| Failure::new(FailureKind::Cassette, problem))?,
             ),
             (Self::Replay, None) => {
-                let folder = task.location.path.display();
+                let folder = task.map_or(Path::new("."), |task| &task.location.path).display();
                 let message = format!(
                     "{folder} has no cassette.yaml to replay; make one with a model and --record, or give --cassette FILE"
                 );

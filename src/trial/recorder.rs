@@ -56,6 +56,19 @@ pub struct Recorder<'a> {
 }
 
 impl Findings {
+    /// `report` names the files whose text goes into the result; by default the changed ones.
+    pub fn take_changes(
+        &mut self,
+        settled: Settled,
+        workspace: &Workspace,
+        report: Option<&[String]>,
+        journal: &Journal<'_>,
+    ) {
+        settled.warnings.iter().for_each(|warning| journal.warn(warning));
+        (self.files, self.files_omitted) = workspace.texts(report.unwrap_or(&settled.changed));
+        self.settled = Some(settled);
+    }
+
     /// Runs the oracle, which may read the result so far, and ends its sandbox.
     pub async fn judge(
         &mut self,
@@ -169,14 +182,7 @@ impl<'a> Recorder<'a> {
                     (Verdict::Fail, Some(self.journal.secrets().masked(reason)));
             }
             (None, Some(Outcome::Pass)) => result.verdict = Verdict::Pass,
-            // With no oracle, as in `exec`, all that can be said is whether the agent finished.
-            (None, None) if result.stop_reason == StopReason::EndTurn => {
-                result.verdict = Verdict::Pass
-            }
-            (None, None) => {
-                (result.verdict, result.reason) =
-                    (Verdict::Fail, Some("the agent did not finish".to_owned()))
-            }
+            (None, None) => result.verdict = Verdict::Ungraded,
         }
         let unwritten = |error: io::Error| Failure::new(FailureKind::Io, error);
         if let Some(folder) = self.folder

@@ -1,9 +1,11 @@
 //! Groups of flags that several commands share.
 
+mod in_place;
 mod limits;
 mod sandbox;
 mod selection;
 
+pub use in_place::InPlaceFlags;
 pub use limits::LimitFlags;
 pub use sandbox::SandboxFlags;
 pub use selection::SelectionFlags;

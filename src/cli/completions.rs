@@ -1,0 +1,24 @@
+//! `nano completions`.
+
+use super::console::Stream;
+use super::exit::{Exit, Outcome};
+
+/// Print a shell's completion script, for the name that this program was called by
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nano completions bash > ~/.local/share/bash-completion/completions/nano
+  nano completions zsh > ~/.zfunc/_nano
+  nano completions fish > ~/.config/fish/completions/nano.fish")]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+pub fn main(args: &Args, mut command: clap::Command) -> Outcome {
+    let called = std::env::args_os().next().unwrap_or_default();
+    let name =
+        std::path::Path::new(&called).file_name().and_then(|name| name.to_str()).unwrap_or("nano");
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut command, name, &mut script);
+    Stream::Out.write(&String::from_utf8_lossy(&script));
+    Ok(Exit::Success)
+}

@@ -1,0 +1,94 @@
+//! `nano exec`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::console::{DIM, Stream};
+use super::exit::{Exit, Outcome};
+use super::flags::InPlaceFlags;
+use super::runtime::Runtime;
+use super::trajectory::{self, Trajectory};
+use crate::agent::Nobody;
+use crate::chat::{self, Job, State};
+use crate::model::{Cassette, Client};
+use crate::record::{StopReason, Verdict};
+use crate::task::Oracle;
+use crate::text;
+use crate::trial::Turns;
+
+const PROMPT_LIMIT: u64 = 10 << 20;
+
+/// Run the agent once, in place, on the real files of a folder
+///
+/// Progress goes to stderr and the final message to stdout. With no --oracle, exit 0 means that the
+/// agent ended its turn, 1 a limit or a refusal, and 2 an error.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nano exec 'Explain how retries work here'
+  nano exec 'Fix the failing test' --accept-edits --allow 'Bash(npm test *)' --oracle 'npm test'
+  git diff | nano exec - --plan --json")]
+pub struct Args {
+    /// What to do; - reads it from stdin
+    prompt: String,
+    /// A command whose exit status gives a PASS or FAIL afterwards
+    #[arg(long, value_name = "CMD")]
+    oracle: Option<String>,
+    /// Print the result as JSON, in place of the final message
+    #[arg(long)]
+    json: bool,
+    /// Take the model's turns from this cassette
+    #[arg(long, value_name = "FILE")]
+    cassette: Option<PathBuf>,
+    #[command(flatten)]
+    in_place: InPlaceFlags,
+}
+
+pub fn main(args: Args) -> Outcome {
+    let prompt = match args.prompt.as_str() {
+        "-" => text::read(io::stdin().lock(), Path::new("standard input"), PROMPT_LIMIT)?,
+        prompt => prompt.to_owned(),
+    };
+    if prompt.trim().is_empty() {
+        return Err("the prompt is empty; say what the agent should do".into());
+    }
+    if args.oracle.as_ref().is_some_and(|oracle| oracle.trim().is_empty()) {
+        return Err("--oracle is empty, and would pass anything; give a command".into());
+    }
+    let turns = match &args.cassette {
+        Some(path) => Turns::Cassette(Arc::new(Cassette::load(path)?)),
+        None => Turns::Live(Client::new(&args.in_place.model)?),
+    };
+    let (state, progress) = (State::locate(), Trajectory::new(Stream::Err));
+    let job = Job {
+        prompt: &prompt,
+        oracle: args.oracle.as_deref().map(Oracle::command),
+        ..args.in_place.job(&turns, &state, &progress, &Nobody)?
+    };
+    let runtime = Runtime::start(1)?;
+    let mut context = args.in_place.context(&runtime)?;
+    runtime.catch_signals()?;
+
+    let mut conversation = None;
+    let result = chat::work_in_place(&mut context, &job, |session| {
+        let stop = session.send(&prompt, &runtime.interrupt);
+        conversation = session.stored_id().map(str::to_owned);
+        stop.failure.map_or(Ok(()), Err)
+    });
+    if args.json {
+        Stream::Out.line(serde_json::to_string(&result)?);
+    } else if !result.final_message.trim().is_empty() {
+        Stream::Out.line(text::harmless(result.final_message.trim_end()));
+    }
+    if let Some(id) = conversation {
+        let records = format!("  conversation {id}, records in {}", text::harmless(&result.folder));
+        Stream::Err.line(Stream::Err.paint(DIM, records));
+    }
+    Stream::Err.line(
+        trajectory::findings(Stream::Err, &result)
+            + &trajectory::verdict_line(Stream::Err, &result),
+    );
+    let cut_short =
+        result.verdict == Verdict::Ungraded && result.stop_reason != StopReason::EndTurn;
+    Ok(runtime.exit(if cut_short { Exit::Failed } else { result.verdict.into() }))
+}
