@@ -2,24 +2,30 @@
 
 #![allow(dead_code)]
 
-mod gates;
-mod merging;
-mod reports;
-mod statistics;
 mod expect;
+mod full_stack;
+mod gates;
+mod hooks;
+mod instructions;
 mod live_suites;
+mod mcp;
+mod mcp_http;
+mod merging;
 mod pool;
+mod reports;
 mod resume;
 mod run_folders;
 mod run_output;
-mod shards;
-mod suites;
-mod full_stack;
-mod hooks;
-mod instructions;
-mod mcp;
-mod mcp_http;
 mod settings;
+mod shards;
 mod skills;
+mod statistics;
 mod subagents;
+mod suites;
 mod support;
+
+mod chat;
+mod exec;
+mod limits;
+mod setup;
+mod trajectory;
