@@ -1,0 +1,220 @@
+"""Prints the figures of docs/performance.md. Every run is checked to have really fixed the file."""
+
+import argparse
+import fcntl
+import http.server
+import json
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import peers
+from measure import CLEAN, MIB, NANO, Model, Sample, medians, peak_of_all, peak_rss, run, serve
+from work import COMMANDS, FIXED, FLOOR, write_cassette, write_files, write_task
+
+TIERS = ["namespaces", "landlock"]
+CPUS = len(os.sched_getaffinity(0))
+
+
+def report(work: str, who: str, figure: str) -> None:
+    print(f"| {work} | {who} | {figure} |", flush=True)
+
+
+def report_times(work: str, times: dict[str, float]) -> None:
+    for who, seconds in times.items():
+        amount = f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
+        report(work, who, f"{amount}, {seconds / times['floor']:.2f}x the floor")
+
+
+class Bench:
+    def __init__(self, folder: Path, model: Model, with_peers: bool) -> None:
+        self.folder, self.model, self.with_peers = folder, model, with_peers
+        self.files = write_files(folder / "files")
+        self.task = write_task(folder / "task")
+        self.floor_script = folder / "floor.sh"
+        self.floor_script.write_text(FLOOR)
+
+    def nano(
+        self,
+        path: Path,
+        trials: int,
+        *flags: str,
+        model: Model | None = None,
+        prefix: Sequence[str] = (),
+    ) -> Sample:
+        argv = [*prefix, NANO, "run", str(path), "--json", *flags]
+        sample = run(argv, self.folder, (model or self.model).env)
+        results = map(json.loads, sample.stdout.splitlines())
+        mended = [r["verdict"] == "pass" and r["files"] == {"sum.sh": FIXED} for r in results]
+        assert mended == [True] * trials, sample.stdout[-2000:]
+        shutil.rmtree(self.folder / ".nano")
+        return sample
+
+    def in_each_tier(self, path: Path, trials: int) -> dict[str, Callable[[], Sample]]:
+        return {
+            f"nano, {tier}": partial(self.nano, path, trials, "--sandbox", tier) for tier in TIERS
+        }
+
+    def floor(self, source: Path, count: int = 1) -> Sample:
+        many = f'yes "$2" | head -{count} | xargs -P {CPUS} -n 1 sh "$1"'
+        argv = ["sh"] if count == 1 else ["sh", "-c", many, "sh"]
+        sample = run([*argv, self.floor_script, source], self.folder)
+        assert sample.stdout == FIXED * count, sample.stdout
+        return sample
+
+    def inspect(self, count: int, prefix: Sequence[str] = ()) -> Sample:
+        with serve(write_cassette(self.folder / "inspect.yaml", tool="bash")) as model:
+            return peers.inspect(self.files, model, count, prefix)
+
+    def suite(self, count: int) -> Path:
+        folder = self.folder / f"suite-{count}"
+        for number in range(count):
+            write_task(folder / str(number))
+        return folder
+
+    def one(self) -> None:
+        times = medians(
+            {"floor": partial(self.floor, self.files), **self.in_each_tier(self.task, 1)}, 100
+        )
+        if self.with_peers:
+            claude_code = partial(peers.claude_code, self.files, self.model)
+            times |= medians({"Claude Code": claude_code, "Inspect": partial(self.inspect, 1)}, 5)
+        report_times("One task", times)
+
+    def memory(self) -> None:
+        def peak(work: str, who: str, contender: Callable[..., Sample]) -> None:
+            with peak_rss() as (prefix, mib):
+                contender(prefix=prefix)
+                report(work, who, f"{mib():.1f} MiB")
+
+        loud = write_cassette(self.folder / "loud.yaml", ["yes | head -c 1000000000", *COMMANDS])
+        with serve(loud) as model:
+            for tier in TIERS:
+                nano = partial(self.nano, self.task, 1, "--sandbox", tier)
+                peak("Peak memory", f"nano, {tier}", nano)
+                peak("Peak memory, 1 GB printed", f"nano, {tier}", partial(nano, model=model))
+        if self.with_peers:
+            peak("Peak memory", "Claude Code", partial(peers.claude_code, self.files, self.model))
+            peak("Peak memory", "Inspect", partial(self.inspect, 1))
+
+    def request(self) -> None:
+        class Scale(http.server.BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                size = len(self.rfile.read(int(self.headers["content-length"])))
+                report("First request", "nano", f"{size} bytes")
+                self.send_error(400)
+
+            def log_message(self, format: str, *args: object) -> None:
+                pass
+
+        with http.server.HTTPServer(("127.0.0.1", 0), Scale) as server:
+            answer = threading.Thread(target=server.handle_request)
+            answer.start()
+            env = {
+                **CLEAN,
+                **self.model.env,
+                "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.server_port}",
+            }
+            subprocess.run(
+                [NANO, "run", self.task], cwd=self.folder, env=env, capture_output=True, check=False
+            )
+            answer.join()
+
+    def many(self) -> None:
+        floor = partial(self.floor, self.files, 200)
+        times = medians({"floor": floor, **self.in_each_tier(self.suite(200), 200)}, 5)
+        if self.with_peers:
+            times["Inspect"] = self.inspect(200).seconds
+        report_times("200 tasks", times)
+
+    def scale(self) -> None:
+        for name in ["tasks", "repeats"]:
+            figures = []
+            for count in [1000, 10_000]:
+                path, repeat = (self.suite(count), 1) if name == "tasks" else (self.task, count)
+                with peak_rss() as (prefix, mib):
+                    sample = self.nano(path, count, "--repeat", str(repeat), prefix=prefix)
+                    figures.append((sample.seconds, mib()))
+            (short, small), (long, large) = figures
+            time = f"{long:.1f} s against {short:.1f} s, {long / short:.1f}x"
+            memory = f"{large:.1f} MiB against {small:.1f} MiB, {large / small:.2f}x"
+            report(f"10,000 {name} against 1,000", "nano", f"{time}; {memory}")
+
+    def crowd(self) -> None:
+        few_files = ["sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh"]
+        suite = self.suite(256)
+        with serve(self.folder / "cassette.yaml", "--delay", "1s") as model:
+            for tier in TIERS:
+                crowd = partial(
+                    self.nano,
+                    suite,
+                    256,
+                    "-j",
+                    "256",
+                    "--sandbox",
+                    tier,
+                    model=model,
+                    prefix=few_files,
+                )
+                # Sampling slows it, so the time comes from a run of its own.
+                seconds = crowd().seconds
+                with peak_of_all(leave_out=model.pid) as samples:
+                    crowd()
+                report(
+                    "256 at once, 1 s a turn",
+                    f"nano, {tier}",
+                    f"{seconds:.1f} s, {max(samples):.0f} MiB in all",
+                )
+
+    def large(self) -> None:
+        task = write_task(self.folder / "large")
+        for number in range(50_000):
+            file = task / f"pkg{number // 1000}/dir{number // 50}/file{number}.txt"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"line {number}\n" * 100)
+        os.sync()
+        report_times(
+            "50,000 files",
+            medians({"floor": partial(self.floor, task), **self.in_each_tier(task, 1)}, 5),
+        )
+
+    def size(self) -> None:
+        report("Stripped binary", "nano", f"{os.path.getsize(NANO) / MIB:.1f} MiB")
+
+
+def raise_loopback() -> None:
+    set_flags, up = 0x8914, 1
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def main() -> None:
+    works = ["one", "memory", "request", "many", "scale", "crowd", "large", "size"]
+    parser = argparse.ArgumentParser(prog="ci/bench")
+    parser.add_argument("--peers", action="store_true", help="also measure Claude Code and Inspect")
+    parser.add_argument("--raise-loopback", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("work", nargs="*", help=f"some of: {', '.join(works)}")
+    args = parser.parse_args()
+    if unknown := set(args.work) - set(works):
+        parser.error(f"no such work: {', '.join(unknown)}")
+    if args.raise_loopback:
+        raise_loopback()
+    print("| Work | Who | Figure |\n|---|---|---|")
+    with (
+        tempfile.TemporaryDirectory() as name,
+        serve(write_cassette(Path(name, "cassette.yaml"))) as model,
+    ):
+        bench = Bench(Path(name), model, args.peers)
+        for work in args.work or works:
+            getattr(bench, work)()
+
+
+if __name__ == "__main__":
+    main()
