@@ -262,7 +262,8 @@ fn guarded(manifest: &str) -> Project {
 
 #[test]
 fn hooks_still_find_their_scripts_after_the_agent_moves_or_deletes_its_folder() {
-    let turns = [bash("mkdir sub; cd sub"), write("a", "x"), bash("find ../sub -delete"), write("b", "x")];
+    let turns =
+        [bash("mkdir sub; cd sub"), write("a", "x"), bash("find ../sub -delete"), write("b", "x")];
     let run = guarded("").play(&turns, &[]);
     assert_eq!(run.call_outcomes(), ["ok", "denied", "ok", "denied"]);
     assert_holds(&run.observations()[3], &["guarded"]);

@@ -26,6 +26,8 @@ mod support;
 
 mod chat;
 mod exec;
+mod layers;
 mod limits;
 mod setup;
 mod trajectory;
+mod usage;
