@@ -115,6 +115,40 @@ fn the_printed_command_reproduces_the_failure_whatever_the_task_is_called() {
 }
 
 #[test]
+fn the_table_says_what_the_oracle_objected_to() {
+    let node =
+        "  throw new AssertionError(obj);\nAssertionError [ERR_ASSERTION]: 1 == 2\nNode.js v22";
+    let failed =
+        json!([{"name": "fine", "status": "passed"}, {"name": "edge", "status": "failed"}]);
+    for (output, tests, clue) in [
+        (node, json!([]), "AssertionError [ERR_ASSERTION]: 1 == 2"),
+        ("test a ... ok\ntest b ... FAILED\nerror: test failed", json!([]), "test b ... FAILED"),
+        ("comparing\nwanted 3, got 4\n\n", json!([]), "wanted 3, got 4"),
+        (node, failed, "failed: edge"),
+    ] {
+        let oracle = json!({"timedOut": false, "outputTail": output, "tests": tests});
+        let project = Project::new();
+        project.store_run("run", &[("t", "F")]);
+        let fields = json!({"oracle": oracle, "stopReason": "max_turns"});
+        project.amend("run/trials/t/1/result.json", fields);
+        let why = format!("stopped by max_turns, and the oracle exited 1\n      | {clue}\n");
+        project.nano(&["report", "run"]).exits(1).says(&why);
+    }
+}
+
+#[test]
+fn a_fail_is_reproduced_without_the_model_and_an_error_with_it() {
+    let project = Project::new();
+    let flags = json!({"flags": ["--model", "m", "--no-prompt-cache", "--max-turns", "3"]});
+    project.store_run("run", &[("t", "FE")]).amend("run/run.json", flags);
+    project.write("run/trials/t/1/cassette.yaml", "").write("run/trials/t/2/cassette.yaml", "");
+    project
+        .nano(&["report", "run"])
+        .says("$ nano run t --max-turns 3 --cassette run/trials/t/1/cassette.yaml\n")
+        .says("$ nano run t --model m --no-prompt-cache --max-turns 3\n");
+}
+
+#[test]
 fn a_lone_trial_ends_with_its_verdict_and_still_has_every_report() {
     let project = Project::with_task("oracle: 'false'");
     project.script("t", &[say("Done.")]);

@@ -10,7 +10,7 @@ const file = (run) => `${process.argv[2]}/runs/${run}/report.html`;
 
 /** Runs `steps` on a run's page, which must log no error and ask for nothing beside itself. */
 async function visit(browser, run, steps) {
-  const page = await browser.newPage({ viewport: { width: 1360, height: 1000 } });
+  const page = await browser.newPage({ viewport: { width: 1360, height: 1200 } });
   const url = pathToFileURL(file(run)).href;
   const complaints = [];
   page.on("pageerror", (error) => complaints.push(error.message));
@@ -27,7 +27,7 @@ async function shows(page, selector, pattern) {
 }
 
 async function mixed(page, url) {
-  await shows(page, "#headline", /95% interval \d.*% to \d.*%, from 14 tasks/);
+  await shows(page, "#headline", /from 14 tasks.*95% interval \d.*% to \d.*%/);
   await shows(page, "#notices", /--min-pass-rate held/);
   assert.equal(await page.locator("#grid .cell").count(), 70);
   assert.equal(await page.locator("#plot circle").count(), 70);

@@ -49,11 +49,12 @@ fn print_setbacks(run: &Run, stream: Stream) {
     for setback in setbacks.by_ref().take(LIST_LENGTH) {
         let verdict = setback.verdict();
         stream.line(format_args!(
-            "\n{} {}{}\n      {}\n      {}",
+            "\n{} {}{}\n      {}{}\n      {}",
             stream.paint(console::verdict_style(verdict), format_args!("{verdict:5}")),
             stream.paint(BOLD, one_line(setback.task(), NAME_WIDTH)),
             setback.extent(),
             setback.reason(),
+            setback.clue().map(|clue| format!("\n      | {clue}")).unwrap_or_default(),
             stream.paint(DIM, format_args!("$ {}", setback.command())),
         ));
     }

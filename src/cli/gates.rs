@@ -18,7 +18,7 @@ pub struct Args {
 
     /// Forgive FAILs unless the pass rate dropped significantly since the run in this folder
     #[arg(long, value_name = "DIR", help_heading = "Gates")]
-    baseline: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
 
     /// Forgive up to this many ERRORs
     #[arg(long, value_name = "N", help_heading = "Gates")]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::run::{Run, Task, Trial};
 use super::setback;
-use crate::record::{TestStatus, folder};
+use crate::record::{CallRecord, TestStatus, Turn, folder};
 use crate::text;
 
 /// The limits to try on each text. A diff or a log gets [`LOG_FACTOR`] times as much.
@@ -40,6 +40,9 @@ impl Excerpt {
         ];
         let logs =
             files.into_iter().filter_map(|(key, name)| Some((key, Log::read(&folder.join(name))?)));
+        if let more @ 1.. = result.tampered.len().saturating_sub(LIST_LIMIT) {
+            result.tampered.splice(LIST_LIMIT.., [format!("and {more} more")]);
+        }
         let result = json!({
             "prompt": result.prompt,
             "stopReason": result.stop_reason,
@@ -52,7 +55,7 @@ impl Excerpt {
             "oracleTimedOut": result.oracle.timed_out,
             "passedTests": passed_tests,
             "otherTests": result.oracle.tests,
-            "transcript": result.transcript,
+            "transcript": turns(&result.transcript),
         });
         Some(Self { command: setback::command(run, task, trial), result, logs: logs.collect() })
     }
@@ -75,6 +78,36 @@ impl Excerpt {
             version
         })
     }
+}
+
+/// Only what the page shows: the rest of a turn can outweigh its clipped texts.
+fn turns(transcript: &[Turn]) -> Value {
+    let present = |mut fields: Value| {
+        fields.as_object_mut().into_iter().for_each(|all| all.retain(|_, field| !field.is_null()));
+        fields
+    };
+    let call = |call: &CallRecord| {
+        present(json!({
+            "tool": call.tool,
+            "input": call.input,
+            "rewrittenInput": call.rewritten_input,
+            "malformed": call.malformed,
+            "outcome": call.outcome,
+            "observation": call.observation,
+            "durationMs": call.duration_ms,
+            "subagent": (!call.subagent.is_empty()).then(|| turns(&call.subagent)),
+        }))
+    };
+    let turn = |turn: &Turn| {
+        present(json!({
+            "told": turn.told,
+            "compaction": turn.compaction,
+            "text": turn.text,
+            "finish": turn.finish,
+            "calls": Vec::from_iter(turn.calls.iter().map(call)),
+        }))
+    };
+    transcript.iter().map(turn).collect()
 }
 
 fn clipped(value: &Value, limit: usize) -> Value {

@@ -9,7 +9,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use super::run::{Run, Task, Trial};
 use super::setback;
 use super::summary::Counts;
-use crate::record::{TestStatus, TrialResult, Verdict, folder, wire_name};
+use crate::record::{TrialResult, Verdict, folder, wire_name};
 use crate::text;
 
 /// What all the failures' texts may take together, and one alone.
@@ -88,12 +88,13 @@ fn write_case(
         Verdict::Fail => "failure",
         Verdict::Error | Verdict::Ungraded => "error",
     };
-    let evidence = run.result(task, trial.number).map(|result| evidence(&result));
+    let result = run.result(task, trial.number).ok();
+    let error = result.as_ref().and_then(|result| result.error.as_ref());
     let detail = format!(
         "{}\n\nTo reproduce: {}\n{}",
-        trial.reason,
+        error.map_or((*trial.reason).into(), |error| text::clip(&error.message, detail_limit)),
         setback::command(run, task, trial),
-        text::clip(&evidence.unwrap_or_default(), detail_limit),
+        text::clip(&result.as_ref().map(evidence).unwrap_or_default(), detail_limit),
     );
     case.write_inner_content(|xml| {
         xml.create_element(element)
@@ -105,12 +106,9 @@ fn write_case(
 }
 
 fn evidence(result: &TrialResult) -> String {
-    let tests = result.oracle.tests.iter();
-    let failed = tests.filter(|test| matches!(test.status, TestStatus::Failed | TestStatus::Error));
     let denied = result.denied.iter().map(|call| format!("{}: {}", call.tool, call.reason));
     let sections = [
-        ("Error", result.error.as_ref().map(ToString::to_string).unwrap_or_default()),
-        ("Failed tests", Vec::from_iter(failed.map(|test| &*test.name)).join("\n")),
+        ("Failed tests", Vec::from_iter(setback::failed_tests(&result.oracle)).join("\n")),
         ("Denied calls", Vec::from_iter(denied).join("\n")),
         ("Protected files that were put back", result.tampered.join("\n")),
         ("Oracle output", result.oracle.output_tail.clone()),

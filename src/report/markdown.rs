@@ -8,8 +8,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::comparison::{Comparison, TaskChange};
-use super::run::Run;
-use super::setback::setbacks;
+use super::gates::Gate;
+use super::run::{Run, Task};
+use super::setback::{Setback, setbacks};
 use super::summary::Summary;
 use crate::record::Verdict;
 use crate::text::{count, one_line};
@@ -48,36 +49,34 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
         ),
         table(summary.facts()),
     ];
-    let gates = summary.gates.iter();
-    let gates = gates.map(|gate| format!("**{}** `{}`: {}", gate.verdict, gate.name, gate.message));
-    blocks.push(list(
-        gates.chain(summary.notes().iter().map(|note| format!("Note: {note}"))),
-        LIST_LENGTH,
-    ));
-    let failures = setbacks(run).map(|setback| {
+    let gate = |gate: &Gate| format!("**{}** `{}`: {}", gate.verdict, gate.name, gate.message);
+    blocks.push(list(summary.gates.iter(), LIST_LENGTH, gate));
+    blocks.push(list(summary.notes().iter(), LIST_LENGTH, |note| format!("Note: {note}")));
+    let failure = |setback: Setback<'_>| {
         let (verdict, extent, command) = (setback.verdict(), setback.extent(), setback.command());
         let (task, reason) = (code(setback.task()), code(setback.reason()));
         let fence = "`".repeat(longest_backticks(&command).max(2) + 1);
-        format!("**{verdict}** {task}{extent}: {reason}\n  {fence}sh\n  {command}\n  {fence}")
-    });
-    blocks.push(section("What did not pass", list(failures, length)));
+        let clue = setback.clue().map(|clue| format!(": {}", code(&clue))).unwrap_or_default();
+        format!("**{verdict}** {task}{extent}: {reason}{clue}\n  {fence}sh\n  {command}\n  {fence}")
+    };
+    blocks.push(section("What did not pass", list(setbacks(run), length, failure)));
     let flaky = run.tasks.iter().filter(|task| task.is_flaky());
-    let flaky = flaky.map(|task| {
+    let record = |task: &Task| {
         let passed = task.count(Verdict::Pass);
-        format!("{} passed {passed} of {}", code(&task.id), task.trials.len())
-    });
-    blocks.push(section("Flaky tasks", list(flaky, length)));
+        format!("{} passed {passed} of {}", code(&task.id), passed + task.count(Verdict::Fail))
+    };
+    blocks.push(section("Flaky tasks", list(flaky, length, record)));
     blocks.extend(summary.comparison.iter().map(|comparison| baseline(comparison, length)));
     join(blocks) + "\n"
 }
 
 fn baseline(comparison: &Comparison, length: usize) -> String {
-    let warnings = comparison.warnings.iter().map(|warning| format!("Warning: {}", code(warning)));
-    let changed = comparison.changed.iter();
-    let changed =
-        changed.map(|TaskChange { task, base, new }| format!("{} {base} to {new}", code(task)));
-    let blocks =
-        vec![table(comparison.facts()), list(warnings, LIST_LENGTH), list(changed, length)];
+    let change = |TaskChange { task, base, new }: &_| format!("{} {base} to {new}", code(task));
+    let blocks = vec![
+        table(comparison.facts()),
+        list(comparison.warnings.iter(), LIST_LENGTH, |text| format!("Warning: {}", code(text))),
+        list(comparison.changed.iter(), length, change),
+    ];
     section("Against the baseline", join(blocks))
 }
 
@@ -98,8 +97,13 @@ fn table(facts: Vec<(String, String)>) -> String {
     if rows.is_empty() { rows } else { format!("| Figure | Value |\n|---|---|{rows}") }
 }
 
-fn list(mut items: impl Iterator<Item = String>, length: usize) -> String {
-    let mut lines = Vec::from_iter(items.by_ref().take(length).map(|item| format!("- {item}")));
+fn list<T>(
+    mut items: impl Iterator<Item = T>,
+    length: usize,
+    show: impl Fn(T) -> String,
+) -> String {
+    let shown = items.by_ref().take(length).map(|item| format!("- {}", show(item)));
+    let mut lines = Vec::from_iter(shown);
     if let more @ 1.. = items.count() {
         lines.push(format!("- and {more} more, in {}", super::PAGE));
     }

@@ -215,8 +215,13 @@ impl Trial {
         let reason = match (result.verdict, &result.error, &result.reason) {
             (Verdict::Pass, ..) => String::new(),
             (_, Some(error), _) => format!("{}: {error}", wire_name(error.kind)),
-            (_, None, Some(reason)) => reason.clone(),
-            (_, None, None) => format!("stopped with {}", wire_name(result.stop_reason)),
+            (_, None, reason) => {
+                let reason = reason.as_deref().unwrap_or("it did not pass");
+                match result.stop_reason {
+                    StopReason::EndTurn => reason.to_owned(),
+                    stop => format!("stopped by {}, and {reason}", wire_name(stop)),
+                }
+            }
         };
         Self {
             number: result.trial,

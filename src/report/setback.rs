@@ -2,10 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
+use clap::Args;
+
+use super::figures::some_of;
 use super::run::{Run, State, Task, Trial};
-use crate::record::{ModelSource, Verdict, folder};
-use crate::text;
+use crate::record::{ModelSource, OracleRecord, TestStatus, Verdict, folder};
+use crate::{model, text};
+
+const CLUE_WIDTH: usize = 160;
 
 /// The trials of one task that went wrong in the same way.
 pub struct Setback<'a> {
@@ -56,22 +62,66 @@ impl Setback<'_> {
         &self.first.reason
     }
 
+    /// What the oracle objected to, in one harmless line: the tests that failed, or else the line
+    /// of its output that most looks like a failure.
+    pub fn clue(&self) -> Option<String> {
+        let oracle = self.run.result(self.task, self.first.number).ok()?.oracle;
+        let failed = Vec::from_iter(failed_tests(&oracle));
+        if !failed.is_empty() {
+            return Some(format!("failed: {}", some_of(&failed)));
+        }
+        let mut lines = oracle.output_tail.lines().map(str::trim).filter(|line| !line.is_empty());
+        let line = lines.clone().find(|line| reads_as_failure(line)).or_else(|| lines.next_back());
+        line.map(|line| text::one_line(line, CLUE_WIDTH))
+    }
+
     pub fn command(&self) -> String {
         command(self.run, self.task, self.first)
     }
+}
+
+pub(super) fn failed_tests(oracle: &OracleRecord) -> impl Iterator<Item = &str> {
+    let failed = |status| matches!(status, TestStatus::Failed | TestStatus::Error);
+    oracle.tests.iter().filter(move |test| failed(test.status)).map(|test| &*test.name)
+}
+
+/// By the habits of the common test runners and compilers.
+fn reads_as_failure(line: &str) -> bool {
+    let starts = ["FAIL", "--- FAIL", "not ok ", "E   ", "✖ ", "error:", "error["];
+    let first_word = line.split([' ', ':']).next().unwrap_or_default();
+    starts.iter().any(|start| line.starts_with(start))
+        || first_word.ends_with("Error")
+        || line.ends_with("... FAILED")
 }
 
 /// A shell command that replays the trial. An ERROR's cassette ends early, so that is run afresh.
 pub(super) fn command(run: &Run, task: &Task, trial: &Trial) -> String {
     let cassette = run.trial_folder(task, trial.number).join(folder::CASSETTE);
     let mut words = vec![program(), "run".to_owned(), operand(Path::new(&task.path))];
-    words.extend(run.info.flags.iter().cloned());
     if trial.verdict != Verdict::Error && cassette.exists() {
+        words.extend(without_model_flags(&run.info.flags));
         words.extend(["--cassette".to_owned(), operand(&cassette)]);
-    } else if run.info.model.source == ModelSource::Replay {
-        words.push("--replay".to_owned());
+    } else {
+        words.extend(run.info.flags.iter().cloned());
+        words.extend((run.info.model.source == ModelSource::Replay).then(|| "--replay".to_owned()));
     }
     Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ")
+}
+
+/// A replay asks no model.
+fn without_model_flags(flags: &[String]) -> Vec<String> {
+    static MODEL_FLAGS: LazyLock<clap::Command> =
+        LazyLock::new(|| model::Options::augment_args(clap::Command::new("run")));
+    let (mut words, mut kept) = (flags.iter(), Vec::new());
+    while let Some(word) = words.next() {
+        let long = word.strip_prefix("--");
+        match MODEL_FLAGS.get_arguments().find(|flag| long.is_some() && flag.get_long() == long) {
+            Some(flag) if flag.get_action().takes_values() => _ = words.next(),
+            Some(_) => {}
+            None => kept.push(word.clone()),
+        }
+    }
+    kept
 }
 
 /// The name that nano is installed under: `nano` may well be the editor.

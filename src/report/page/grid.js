@@ -7,7 +7,6 @@ const KINDS = new Map([
   ["", ["All", () => true]],
   ["fail", ["Failed", (trial) => trial.verdict === "fail"]],
   ["error", ["Errors", (trial) => trial.verdict === "error"]],
-  ["pass", ["Passed", (trial) => trial.verdict === "pass"]],
   ["flaky", ["Flaky", (trial) => trial.task.flaky]],
   ["denied", ["Denied", (trial) => trial.denied]],
   ["tampered", ["Tampered", (trial) => trial.tampered]],
@@ -43,6 +42,7 @@ function go(changes, { remember = true } = {}) {
 function openTrial(trial, options) {
   go({ task: trial.task.id, trial: trial.number }, options);
   view.cells.get(trial)?.focus();
+  if (byId("trial").getBoundingClientRect().top < 0) byId("trial").scrollIntoView();
 }
 
 const filter = (changes, options) => go({ ...changes, task: "", trial: "" }, options);
@@ -98,7 +98,7 @@ function applyFilters() {
 
   [byId("search").value, byId("tag").value, byId("sort").value] = [query, tag, sort];
   const chips = [...KINDS].map(([kind, [label, test]]) => {
-    const total = trials.filter(test).length;
+    const total = kind === "flaky" ? summary.flaky.length : trials.filter(test).length;
     const text = [label, make("span.dim", total.toLocaleString("en"))];
     return total > 0 && chip(text, kind === show, () => filter({ show: kind }));
   });

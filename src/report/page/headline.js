@@ -17,8 +17,9 @@ function intervalGauge({ low, high }, rate) {
   band.style.left = `${low * 100}%`;
   band.style.width = `${(high - low) * 100}%`;
   mark.style.left = `${rate * 100}%`;
-  const scale = make("div.scale", [0, 0.25, 0.5, 0.75, 1].map((at) => make("span", percent(at))));
-  return withAttributes(make("div", make("div.gauge", band, mark), scale), { "aria-hidden": true });
+  const caption = make("span", "95% interval ", make("b", `${percent(low)} to ${percent(high)}`));
+  const scale = make("div.scale", make("small", "0%"), caption, make("small", "100%"));
+  return make("div", make("div.gauge", band, mark), scale);
 }
 
 function showHeadline() {
@@ -28,7 +29,7 @@ function showHeadline() {
   const meaning = interval
     ? [
         make("b", "pass rate"),
-        `95% interval ${percent(interval.low)} to ${percent(interval.high)}, from ${basis}`,
+        `from ${basis}`,
       ]
     : [make("b", "no pass rate"), "no trial passed or failed"];
   const tally = (verdict, text) => make(`span.dot.${verdict}`, text);
@@ -55,12 +56,12 @@ function showFigures() {
   const figure = (name, value, remark) => term(name, make("b", value), make("small", remark));
   const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
   const most = summary.passK.at(-1);
-  const some = most?.tasks < judgedTasks ? `, on ${count(most.tasks, "task")}` : "";
+  const some = most?.tasks < judgedTasks ? `on ${count(most.tasks, "task")}` : "";
   const repeats =
     most?.k > 1
       ? [
-          figure(`pass@${most.k}`, percent(most.any), `any of ${most.k}${some}`),
-          figure(`pass^${most.k}`, percent(most.all), `all of ${most.k}${some}`),
+          figure(`pass@${most.k}`, percent(most.any), some || `any of ${most.k} tries`),
+          figure(`pass^${most.k}`, percent(most.all), some || `all of ${most.k} tries`),
           figure("flaky", summary.flaky.length, `of ${count(judgedTasks, "task")}`),
         ]
       : [
@@ -74,7 +75,7 @@ function showFigures() {
     repeats,
     figure("cost", dollars(usage.costUsd), each || ""),
     figure("tokens", tokens(input + usage.outputTokens), `${tokens(usage.outputTokens)} output`),
-    meanTurns !== null && figure("turns", oneDecimal(meanTurns), `${duration(meanDurationMs)} a trial`),
+    meanTurns !== null && figure("mean turns", oneDecimal(meanTurns), `${duration(meanDurationMs)} a trial`),
   );
 }
 

@@ -4,7 +4,7 @@ const MOST_DOTS = 3000;
 
 /** Only those that this run has: a replay costs nothing. */
 const measures = [
-  { name: "cost", of: (trial) => trial.cost, show: (n) => `$${Number(n.toPrecision(3))}` },
+  { name: "cost", of: (trial) => trial.cost, show: (n) => dollars(n).replace(/(\.\d\d\d*?)0+$/, "$1") },
   { name: "tokens", of: (trial) => trial.used, show: tokens },
   { name: "turns", of: (trial) => trial.turns, show: oneDecimal },
   { name: "time", of: (trial) => trial.millis, show: duration },
@@ -27,7 +27,7 @@ function showPlot(shown, measure, open) {
   const most = measured.reduce((most, trial) => Math.max(most, measure.of(trial)), 0);
   if (most === 0) return fill(byId("plot"), make("p.empty", "Nothing to plot."));
 
-  const [width, height, left, right] = [byId("plot").clientWidth, 116, 48, 22];
+  const [width, height, left, right] = [byId("plot").clientWidth, 116, 54, 18];
   const axis = ticks(most);
   const x = (value) => left + (value / axis.at(-1)) * (width - left - right);
   const verdicts = ["pass", "fail", "error"].filter((v) => measured.some((t) => t.verdict === v));
@@ -56,8 +56,8 @@ function showPlot(shown, measure, open) {
       "g",
       { class: verdict },
       shape("text", { x: 0, y: middle + 4 }, verdict.toUpperCase()),
-      dots,
       shape("line", { ...line, class: "median" }, shape("title", {}, `median ${measure.show(median)}`)),
+      dots,
     );
   };
   const tick = (value) => [
