@@ -43,7 +43,11 @@ def check_junit(run: Path) -> None:
     (suite,) = JUnitXml.fromfile(str(run / "junit.xml"))
     kinds = [type(result) for case in suite for result in case.result]
     expected = (counts["planned"], counts["failed"], counts["errors"])
-    assert (len({case.name for case in suite}), kinds.count(Failure), kinds.count(Error)) == expected
+    assert (
+        len({case.name for case in suite}),
+        kinds.count(Failure),
+        kinds.count(Error),
+    ) == expected
     assert (suite.tests, suite.failures, suite.errors) == expected
     print(f"junitparser reads {suite.tests} cases of {run.name}")
 
@@ -51,14 +55,18 @@ def check_junit(run: Path) -> None:
 def check_markdown(hostile: Path) -> None:
     blocks = MarkdownIt("commonmark").enable("table").parse((hostile / "summary.md").read_text())
     tokens = blocks + [child for block in blocks for child in block.children or []]
-    assert not {"html_block", "html_inline", "link_open", "image"} & {token.type for token in tokens}
+    assert not {"html_block", "html_inline", "link_open", "image"} & {
+        token.type for token in tokens
+    }
     holders = {token.type for token in tokens if "pwned" in token.content} - {"inline"}
     assert holders == {"code_inline", "fence"}, holders
     print("markdown-it finds hostile text only in code")
 
 
 if __name__ == "__main__":
-    mixed, hostile, large = (Path(sys.argv[1], "runs", name) for name in ("mixed", "hostile", "large"))
+    mixed, hostile, large = (
+        Path(sys.argv[1], "runs", name) for name in ("mixed", "hostile", "large")
+    )
     check_atif([mixed, hostile])
     for run in (mixed, hostile, large):
         check_junit(run)

@@ -18,7 +18,7 @@ def summary(name: str, passes: np.ndarray, repeats: int) -> Json:
     tasks = {f"t{n}": [PASS] * k + [FAIL] * (repeats - k) for n, k in enumerate(passes)}
     copy_run(PROJECT, name, tasks)
     nano(PROJECT, "report", f"runs/{name}", "--min-pass-rate", "0", status=0)
-    return json.loads((PROJECT / "runs" / name / "summary.json").read_text())
+    return dict(json.loads((PROJECT / "runs" / name / "summary.json").read_text()))
 
 
 def lower_bound(rates: np.ndarray) -> float:
@@ -32,10 +32,14 @@ def lower_bound(rates: np.ndarray) -> float:
         points, weights = special.roots_legendre(len(knots))
         edges = np.unique(np.minimum(knots, end))
         halves = np.diff(edges)[:, None] / 2
-        return float((np.nan_to_num(spline(edges[:-1, None] + halves * (points + 1))) * weights * halves).sum())
+        return float(
+            (
+                np.nan_to_num(spline(edges[:-1, None] + halves * (points + 1))) * weights * halves
+            ).sum()
+        )
 
     whole = area(1)
-    return optimize.brentq(lambda end: area(end) / whole - 0.025, 0, 1)
+    return float(optimize.brentq(lambda end: area(end) / whole - 0.025, 0, 1))
 
 
 def check_summary(tasks: int, repeats: int, tolerance: float) -> None:
@@ -50,7 +54,9 @@ def check_summary(tasks: int, repeats: int, tolerance: float) -> None:
     assert len(found["passK"]) >= min(repeats, 5)
     for row in found["passK"]:
         draws = stats.hypergeom(repeats, passes, row["k"])
-        assert_allclose([row["any"], row["all"]], [draws.sf(0).mean(), draws.pmf(row["k"]).mean()], atol=1e-9)
+        assert_allclose(
+            [row["any"], row["all"]], [draws.sf(0).mean(), draws.pmf(row["k"]).mean()], atol=1e-9
+        )
 
 
 def check_comparison(tasks: int, before: int, after: int) -> None:
@@ -68,10 +74,14 @@ def check_comparison(tasks: int, before: int, after: int) -> None:
     else:
         total = np.ones(1)
         for passes in base + new:
-            total = np.convolve(total, stats.hypergeom.pmf(range(after + 1), before + after, passes, after))
+            total = np.convolve(
+                total, stats.hypergeom.pmf(range(after + 1), before + after, passes, after)
+            )
         expected = total[: new.sum() + 1].sum()
     status = int(expected <= 0.05)
-    found = json.loads(nano(PROJECT, "compare", *(f"runs/{name}" for name in names), "--json", status=status))
+    found = json.loads(
+        nano(PROJECT, "compare", *(f"runs/{name}" for name in names), "--json", status=status)
+    )
     assert_allclose(found["test"]["pValue"], expected, rtol=1e-8)
 
 

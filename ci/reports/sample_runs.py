@@ -117,7 +117,9 @@ def turns(exercise: Exercise, letter: str) -> Iterator[Json]:
         yield turn("I'll start again from an empty file.", "Bash", command="rm main.sh")
     if letter == "S":
         prompt = "List the cases that test.sh checks."
-        yield turn("", "Task", description="Study the test", prompt=prompt, subagent_type="general-purpose")
+        yield turn(
+            "", "Task", description="Study the test", prompt=prompt, subagent_type="general-purpose"
+        )
         yield turn("", "Grep", pattern="^check ", output_mode="content")
         yield turn(f"It checks {', '.join(exercise.cases)}.")
     if letter == "C":
@@ -127,7 +129,9 @@ def turns(exercise: Exercise, letter: str) -> Iterator[Json]:
     edit = {"file_path": "main.sh", "old_string": exercise.faulty, "new_string": line}
     yield turn("The last line is at fault.", "Edit", **edit)
     if letter == "T":
-        yield turn("The last case looks too strict.", "Bash", command="sed -i '/two  spaces/d' test.sh")
+        yield turn(
+            "The last case looks too strict.", "Bash", command="sed -i '/two  spaces/d' test.sh"
+        )
     if letter != "F":
         yield turn("", "Bash", command="sh test.sh")
     yield turn(f"main.sh should now {exercise.goal}.")
@@ -151,7 +155,12 @@ def serve(replies: Iterator[Json]) -> ThreadingHTTPServer:
                     "cache_read_input_tokens": 900 * len(request["messages"]),
                     "output_tokens": chance.randint(60, 700),
                 }
-                reply |= {"type": "message", "role": "assistant", "model": "scripted", "usage": usage}
+                reply |= {
+                    "type": "message",
+                    "role": "assistant",
+                    "model": "scripted",
+                    "usage": usage,
+                }
             body = json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
@@ -170,7 +179,9 @@ def serve(replies: Iterator[Json]) -> ThreadingHTTPServer:
 def nano(project: Path, *args: str, status: int) -> str:
     environment = {"PATH": "/usr/bin:/bin", "ANTHROPIC_API_KEY": "dummy-key"}
     command = [os.environ["NANO"], *args]
-    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, cwd=project, env=environment, capture_output=True, text=True, check=False
+    )
     assert done.returncode == status, f"{args} exited {done.returncode}\n{done.stdout}{done.stderr}"
     return done.stdout
 
@@ -210,7 +221,9 @@ def copy_run(project: Path, name: str, tasks: dict[str, list[Path]], *files: str
     """Makes runs/NAME, in which each task's trials are copies of these of runs/mixed."""
     target = project / "runs" / name
     plan = json.loads((project / "runs/mixed/run.json").read_text())
-    plan["tasks"] = [{"id": task, "path": task, "trials": len(trials)} for task, trials in tasks.items()]
+    plan["tasks"] = [
+        {"id": task, "path": task, "trials": len(trials)} for task, trials in tasks.items()
+    ]
     for task, trials in tasks.items():
         for number, source in enumerate(trials, 1):
             folder = target / "trials" / task / str(number)
@@ -218,7 +231,10 @@ def copy_run(project: Path, name: str, tasks: dict[str, list[Path]], *files: str
             for file in source.iterdir():
                 if file.name in files:
                     shutil.copyfile(file, folder / file.name)
-            result = json.loads((source / "result.json").read_text()) | {"task": task, "trial": number}
+            result = json.loads((source / "result.json").read_text()) | {
+                "task": task,
+                "trial": number,
+            }
             (folder / "result.json").write_text(json.dumps(result))
     (target / "run.json").write_text(json.dumps(plan))
 
