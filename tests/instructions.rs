@@ -16,9 +16,12 @@ fn first_message(project: &Project) -> (String, String) {
 /// The words of the form `<n>` that the model is shown, in order.
 fn marks(files: &[(&str, &str)]) -> (String, String) {
     let (message, warnings) = first_message(&Project::with_files("", files));
+    (marks_in(&message), warnings)
+}
+
+fn marks_in(text: &str) -> String {
     let mark = regex::Regex::new(r"<(\d+)>").unwrap();
-    let marks: Vec<_> = mark.captures_iter(&message).map(|it| it[1].to_owned()).collect();
-    (marks.join(" "), warnings)
+    mark.captures_iter(text).map(|it| it[1].to_owned()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -92,6 +95,36 @@ fn a_rule_with_paths_is_shown_once_when_such_a_file_is_first_used() {
         Vec::from_iter(seen.iter().map(|it| it.contains("Use tabs."))),
         [false, true, false]
     );
+}
+
+#[test]
+fn a_subfolders_instructions_are_shown_as_they_started_when_a_file_there_is_first_used() {
+    let files = [
+        ("app/CLAUDE.md", "<1>"),
+        ("app/AGENTS.md", "<9>"),
+        ("app/ui/AGENTS.md", "<2>"),
+        ("app/ui/a", "a"),
+        ("apple/a", "a"),
+        ("node_modules/x/CLAUDE.md", "<9>"),
+        ("node_modules/x/a", "a"),
+    ];
+    let project = Project::with_files("", &files);
+    project.write("t/fixture/CLAUDE.md", b"caf\xe9");
+    assert_eq!(marks_in(&first_message(&project).0), "");
+    let read = |path| call("Read", json!({"file_path": path}));
+    let turns = [
+        bash("echo '<9>' >app/CLAUDE.md"),
+        read("apple/a"),
+        read("node_modules/x/a"),
+        read("app/ui/a"),
+        read("app/ui/a"),
+    ];
+    let run = project.play(&turns, &[]).exits(0);
+    assert_eq!(
+        Vec::from_iter(run.observations().iter().map(|it| marks_in(it))),
+        ["", "", "", "1 2", ""]
+    );
+    assert_holds(&run.warning_lines(), &["fixture/CLAUDE.md: is not UTF-8"]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ fn script(tools: &Value, on_call: &str) -> String {
         "protocolVersion": "2024-11-05",
         "capabilities": {"tools": {}},
         "serverInfo": {"name": "test", "version": "1"},
+        "instructions": "Ask nicely.",
     });
     format!(
         r#"reply() {{ id=${{request#*'"id":'}}; printf '{{"jsonrpc":"2.0","id":%s,"%s":%s}}\n' "${{id%%[!0-9]*}}" "$1" "$2"; }}
@@ -235,6 +236,13 @@ fn tool_names_are_made_valid_and_distinct_and_mapped_back() {
         &run.warning_lines(),
         &[&format!("`a.b` of MCP server `s` is offered as {}", offered[0])],
     );
+}
+
+#[test]
+fn a_servers_instructions_reach_the_model() {
+    let server = Server::start(&[say("Done.")]);
+    server.run(&with_server("", &script(&tools(&["t"]), ":")), &[]).exits(0);
+    assert_holds(server.requests()[0].system(), &["MCP server `s`:\nAsk nicely."]);
 }
 
 #[test]

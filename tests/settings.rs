@@ -78,7 +78,7 @@ fn what_is_unknown_in_a_workspace_file_is_a_warning_and_the_rest_holds() {
         "hooks": {"beforeEdit": {"*.py": "black"}, "PermissionRequest": [],
             "PreToolUse": [{"matcher": "mcp__db", "hooks": [{"type": "prompt", "prompt": "?"}]},
                 {"matcher": "(", "hooks": []},
-                {"matcher": "Write", "hooks": [{"command": "echo $CLAUDE_TOOL_INPUT"}]}]},
+                {"matcher": "Write", "hooks": [{"command": "~/.claude/a $CLAUDE_TOOL_INPUT"}]}]},
         "permissions": {"deny": ["Bash(unclosed", 7, "Read(secret.txt)"]}}"#;
     let run = read_secret(&Project::with_files("", &[(SETTINGS, settings)])).exits(0);
     assert_eq!(run.call_outcomes(), ["denied"]);
@@ -93,6 +93,7 @@ fn what_is_unknown_in_a_workspace_file_is_a_warning_and_the_rest_holds() {
         ":7: a PreToolUse hook of type `prompt` is skipped",
         ":8: the PreToolUse matcher `(` is invalid",
         ":9: no $CLAUDE_TOOL_* variable is set",
+        ":9: this hook uses ~/.claude",
         "Bash(unclosed",
         ":10: a rule in `deny` must be a string",
     ];

@@ -44,7 +44,9 @@ pub(super) fn system(stage: &Stage<'_>, role: Option<&Role<'_>>) -> String {
         system.push_str("\nChanges to these paths are undone before your work is checked: ");
         system.push_str(&briefing.protected.join(", "));
     }
-    for more in briefing.extra.into_iter().chain(role.and_then(Role::prompt)) {
+    let of_servers = stage.servers().instructions();
+    let of_servers = of_servers.iter().map(String::as_str);
+    for more in of_servers.chain(briefing.extra).chain(role.and_then(Role::prompt)) {
         system.push_str("\n\n");
         system.push_str(more.trim());
     }

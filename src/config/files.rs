@@ -1,6 +1,6 @@
 //! Reading a workspace that may be a stranger's: never outside it, never blocking, never much.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
@@ -14,6 +14,10 @@ const TOTAL_LIMIT: u64 = 16 << 20;
 const MOST_ENTRIES: usize = 10_000;
 const DEEPEST: usize = 16;
 const MOST_WARNINGS: usize = 200;
+const MOST_SEARCHED: usize = 200_000;
+/// Other people's code and build output: large, and not the project's to instruct.
+const NOT_SEARCHED: [&str; 6] =
+    ["node_modules", "target", "vendor", "venv", "site-packages", "__pycache__"];
 
 pub(super) struct Files<'a> {
     dir: &'a Dir,
@@ -110,6 +114,34 @@ impl<'a> Files<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// The subfolders of the workspace that hold one of these names, outermost first.
+    pub fn folders_holding(&mut self, names: &[&str]) -> Vec<String> {
+        let (mut found, mut searched) = (Vec::new(), 0);
+        let mut pending = VecDeque::from([(".".to_owned(), 0)]);
+        while let Some((folder, depth)) = pending.pop_front() {
+            let mut holds = false;
+            for entry in self.dir.read_dir(&folder).into_iter().flatten().map_while(Result::ok) {
+                searched += 1;
+                let Ok(name) = entry.file_name().into_string() else { continue };
+                holds |= names.contains(&&*name);
+                let is_skipped = name.starts_with('.') || NOT_SEARCHED.contains(&&*name);
+                if depth < DEEPEST && !is_skipped && entry.file_type().is_ok_and(|it| it.is_dir()) {
+                    pending.push_back((format!("{folder}/{name}"), depth + 1));
+                }
+            }
+            found.extend(folder.strip_prefix("./").filter(|_| holds).map(str::to_owned));
+            if searched > MOST_SEARCHED {
+                let message = format!(
+                    "the search for instructions in subfolders ended here, after {MOST_SEARCHED} files"
+                );
+                self.warn(&folder, &message);
+                break;
+            }
+        }
+        found.sort();
+        found
     }
 
     fn found<T>(&mut self, path: &str, opened: io::Result<T>) -> Result<Option<T>, Problem> {

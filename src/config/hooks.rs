@@ -265,6 +265,12 @@ impl Handler {
             let message = "no $CLAUDE_TOOL_* variable is set; a hook reads the call from stdin";
             notes.warn(node.line, message);
         }
+        let in_home = |home| handler.command.contains(&format!("{home}/.claude/"));
+        if ["~", "$HOME", "${HOME}"].into_iter().any(in_home) {
+            let message =
+                "this hook uses ~/.claude, and a task has a HOME of its own; move the script";
+            notes.warn(node.line, message);
+        }
         Ok(Some(handler))
     }
 }

@@ -1,6 +1,7 @@
 //! `NANO.md`, `CLAUDE.md`, `AGENTS.md` and `.claude/rules/`, with their `@path` imports.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
@@ -13,18 +14,27 @@ use crate::text;
 
 const MOST_HOPS: usize = 4;
 
-/// A rule that applies only to some paths.
+/// Instructions for some paths only: a rule with `paths`, or those of a subfolder.
 #[derive(Clone, Debug)]
 pub struct Scoped {
     pub name: String,
     /// Ready to show.
     pub text: String,
-    paths: GlobSet,
+    scope: Scope,
+}
+
+#[derive(Clone, Debug)]
+enum Scope {
+    Globs(GlobSet),
+    Folder(String),
 }
 
 impl Scoped {
     pub(super) fn covers(&self, path: &str) -> bool {
-        self.paths.is_match(path)
+        match &self.scope {
+            Scope::Globs(globs) => globs.is_match(path),
+            Scope::Folder(folder) => Path::new(path).starts_with(folder),
+        }
     }
 }
 
@@ -34,30 +44,27 @@ pub(super) fn glob(pattern: &str) -> Result<Glob, String> {
     })
 }
 
-/// What is shown at the start, and the rules that wait for a path.
+/// What is shown at the start, and what waits for a path.
 pub(super) fn read(
     files: &mut Files<'_>,
     excluded: &[Glob],
 ) -> Result<(String, Vec<Scoped>), Problem> {
     let excluded = GlobSet::new(excluded)
         .map_err(|error| Problem::new("claudeMdExcludes", error.kind().to_string()))?;
-    let mut reader = Reader { files, excluded, seen: HashSet::new() };
-    let mut text = reader.plain(&["NANO.md"])?.unwrap_or_default();
-    text += &match reader.plain(&["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"])? {
-        Some(text) => text,
-        None => reader.plain(&["AGENTS.md", ".claude/AGENTS.md"])?.unwrap_or_default(),
-    };
-    let mut scoped = Vec::new();
+    let mut reader = Reader { files, excluded, seen: HashSet::new(), scoped: Vec::new() };
+    let mut text = reader.folder("")?;
     for name in reader.files.markdown_below(".claude/rules")? {
-        match reader.rule(&name)? {
-            (rule, Some(paths)) => {
-                scoped.push(Scoped { name, text: rule.trim_end().into(), paths })
-            }
-            (rule, None) => text += &rule,
+        text += &reader.rule(&name)?;
+    }
+    for folder in reader.files.folders_holding(&["NANO.md", "CLAUDE.md", "AGENTS.md"]) {
+        let (name, scope) = (format!("{folder}/"), Scope::Folder(folder));
+        // It may be a test's fixture, which must not stop the run.
+        if let Err(problem) = reader.defer(&name, scope, |reader| reader.folder(&name)) {
+            reader.files.warn(&problem.file.to_string_lossy(), &problem.message);
         }
     }
     text.truncate(text.trim_end().len());
-    Ok((text, scoped))
+    Ok((text, reader.scoped))
 }
 
 struct Reader<'a, 'w> {
@@ -65,22 +72,53 @@ struct Reader<'a, 'w> {
     excluded: GlobSet,
     /// Real paths: each file is shown once, which also ends a cycle of imports.
     seen: HashSet<String>,
+    scoped: Vec<Scoped>,
 }
 
 impl Reader<'_, '_> {
+    /// `prefix` is empty, or a folder and a slash.
+    fn folder(&mut self, prefix: &str) -> Result<String, Problem> {
+        let own = self.plain(prefix, &["NANO.md"])?.unwrap_or_default();
+        let shared =
+            match self.plain(prefix, &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"])? {
+                None => self.plain(prefix, &["AGENTS.md", ".claude/AGENTS.md"])?,
+                found => found,
+            };
+        Ok(own + &shared.unwrap_or_default())
+    }
+
+    /// Keeps a text until a path in its scope is used.
+    fn defer(
+        &mut self,
+        name: &str,
+        scope: Scope,
+        read: impl FnOnce(&mut Self) -> Result<String, Problem>,
+    ) -> Result<(), Problem> {
+        // What it imports may never be shown, so another must be free to import that too.
+        let seen = std::mem::take(&mut self.seen);
+        let text = read(self);
+        self.seen = seen;
+        let text = text?.trim_end().to_owned();
+        if !text.is_empty() {
+            self.scoped.push(Scoped { name: name.to_owned(), text, scope });
+        }
+        Ok(())
+    }
+
     /// `None` if there is none of these files.
-    fn plain(&mut self, names: &[&str]) -> Result<Option<String>, Problem> {
+    fn plain(&mut self, prefix: &str, names: &[&str]) -> Result<Option<String>, Problem> {
         let mut all: Option<String> = None;
-        for name in names {
-            if let Some(content) = self.open(name)? {
-                *all.get_or_insert_default() += &self.section(name, &content, 0)?;
+        for name in names.iter().map(|name| format!("{prefix}{name}")) {
+            if let Some(content) = self.open(&name)? {
+                *all.get_or_insert_default() += &self.section(&name, &content, 0)?;
             }
         }
         Ok(all)
     }
 
-    fn rule(&mut self, name: &str) -> Result<(String, Option<GlobSet>), Problem> {
-        let Some(content) = self.open(name)? else { return Ok(Default::default()) };
+    /// Empty if the rule has `paths`.
+    fn rule(&mut self, name: &str) -> Result<String, Problem> {
+        let Some(content) = self.open(name)? else { return Ok(String::new()) };
         let mut notes = Notes::new(name, Origin::Workspace);
         let (fields, body) = front_matter::split(&content, &mut notes)?;
         let mut globs = Vec::new();
@@ -102,14 +140,10 @@ impl Reader<'_, '_> {
             GlobSet::new(&globs).map_err(|it| notes.problem(None, it.kind().to_string()))?;
         self.files.add_notes(notes);
         if globs.is_empty() {
-            return Ok((self.section(name, body, 0)?, None));
+            return self.section(name, body, 0);
         }
-        // What this rule imports may never be shown, so another must be free to import it too.
-        let seen = std::mem::take(&mut self.seen);
-        let text = self.section(name, body, 0)?;
-        self.seen = seen;
-        let paths = (!text.is_empty()).then_some(paths);
-        Ok((text, paths))
+        self.defer(name, Scope::Globs(paths), |reader| reader.section(name, body, 0))?;
+        Ok(String::new())
     }
 
     fn open(&mut self, name: &str) -> Result<Option<String>, Problem> {

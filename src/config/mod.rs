@@ -42,15 +42,16 @@ impl Project {
         let mut files = Files::new(workspace);
         let mut settings = Settings::of_workspace(&mut files, task)?;
         let switches = &settings.switches;
-        let (instructions, scoped) = instructions::read(&mut files, &switches.instructions_off)?;
+
         let servers = servers::read(&mut files, &switches.servers_off)?;
         let skills = skills::read(&mut files, switches)?;
         let agents = agents::read(&mut files, &skills)?;
+        let (instructions, scoped) = instructions::read(&mut files, &switches.instructions_off)?;
         settings.warnings.extend(files.into_warnings());
         Ok(Self { settings, instructions, scoped, servers, skills, agents })
     }
 
-    /// The rules whose `paths` cover this path of the workspace, to show once it is read or changed.
+    /// What applies to this path of the workspace alone, to show once it is read or changed.
     pub fn instructions_for(&self, path: &str) -> Vec<&Scoped> {
         self.scoped.iter().filter(|rule| rule.covers(path)).collect()
     }

@@ -30,6 +30,7 @@ use crate::sandbox::{Command, Program, Sandbox};
 use crate::text;
 
 const LONGEST_MESSAGE: usize = 8 << 20;
+const LONGEST_DESCRIPTION: usize = 2048;
 const MOST_PAGES: usize = 32;
 const MOST_TOOLS: usize = 512;
 const MOST_REDIRECTS: usize = 5;
@@ -75,6 +76,13 @@ impl<'a> Connection<'a> {
             ),
         };
         Err(failure(&server.name, why + &last_words(starter.stderr.as_ref(), sandbox).await))
+    }
+
+    /// What the server says about how to use it, under its name.
+    pub fn instructions(&self) -> Option<String> {
+        let info = self.client.peer_info()?;
+        let said = info.instructions.as_deref().map(str::trim).filter(|it| !it.is_empty())?;
+        Some(format!("Instructions of the {}:\n{}", label(&self.name), shortened(said)))
     }
 
     /// The result as the protocol has it. `Err` is for the model.
@@ -236,10 +244,14 @@ async fn list_tools(client: &Client) -> Result<Vec<Listed>, String> {
     tools.retain(|tool| seen.insert(tool.name.clone()));
     let listed = |tool: rmcp::model::Tool| Listed {
         name: tool.name.into_owned(),
-        description: tool.description.unwrap_or_default().into_owned(),
+        description: shortened(&tool.description.unwrap_or_default()).to_owned(),
         input_schema: std::sync::Arc::unwrap_or_clone(tool.input_schema),
     };
     Ok(tools.into_iter().map(listed).collect())
+}
+
+fn shortened(description: &str) -> &str {
+    &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)]
 }
 
 /// The innermost cause, which is the one that says what happened.

@@ -18,10 +18,8 @@ use crate::message::{ToolOutput, ToolSpec};
 use crate::record::{Failure, FailureKind, Journal};
 use crate::sandbox::Sandbox;
 use crate::text;
-use connection::Connection;
+use connection::{Connection, Listed};
 use plan::Plan;
-
-const LONGEST_DESCRIPTION: usize = 2048;
 
 #[derive(Default)]
 pub struct Servers<'a> {
@@ -71,11 +69,9 @@ impl<'a> Servers<'a> {
         for (connection, listing) in listings.into_iter().enumerate() {
             let server = &servers[connection].name;
             for tool in listing {
-                let own_name = tool.name;
-                match schema::for_models(tool.input_schema) {
+                let Listed { name: own_name, description, input_schema } = tool;
+                match schema::for_models(input_schema) {
                     Ok(input_schema) => {
-                        let end = tool.description.floor_char_boundary(LONGEST_DESCRIPTION);
-                        let description = tool.description[..end].to_owned();
                         let spec = ToolSpec { name: String::new(), description, input_schema };
                         tools.push(Tool { spec, connection, own_name });
                     }
@@ -96,6 +92,11 @@ impl<'a> Servers<'a> {
             tool.spec.name = name;
         }
         Ok(Self { connections, tools, result_limit: plan.result_limit })
+    }
+
+    /// What servers say about how to use them, for the system prompt.
+    pub fn instructions(&self) -> Vec<String> {
+        self.connections.iter().filter_map(Connection::instructions).collect()
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
