@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::folder::{Facts, Kind};
+use super::template::Entry;
 use super::{binary, label};
 use crate::text;
 
@@ -28,6 +29,10 @@ pub struct Side {
 }
 
 impl Side {
+    pub fn of(entry: &Entry) -> io::Result<Self> {
+        Self::read(&entry.facts, || entry.content(FILE_LIMIT))
+    }
+
     pub fn read(facts: &Facts, content: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<Self> {
         let fits = facts.kind != Kind::Special && facts.size <= FILE_LIMIT;
         Ok(Self { mode: git_mode(facts), content: fits.then(content).transpose()? })

@@ -147,6 +147,12 @@ impl Folder {
         sys::statat(self, path.as_ref(), AtFlags::SYMLINK_NOFOLLOW).is_ok()
     }
 
+    pub fn may_read(&self, name: &OsStr, kind: Kind) -> bool {
+        let search = if kind == Kind::Folder { sys::Access::EXEC_OK } else { sys::Access::empty() };
+        kind == Kind::Link
+            || sys::accessat(self, name, sys::Access::READ_OK | search, AtFlags::empty()).is_ok()
+    }
+
     pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
         let facts = self.facts(name)?.ok_or(Errno::NOENT)?;
         if facts.kind != Kind::File {
@@ -238,6 +244,10 @@ impl Folder {
             }
         }
         Ok((self, last.ok_or_else(outside)?))
+    }
+
+    pub fn move_to(&self, name: &OsStr, other: &Self) -> io::Result<()> {
+        Ok(self.insist(|| sys::renameat(self, name, other, name))?)
     }
 
     /// Gives false for a folder that is not empty.

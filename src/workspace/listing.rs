@@ -90,6 +90,8 @@ pub struct Listing<'a> {
     ignores: Ignores,
     /// Asked of git when the first ignored path turns up, so that most folders need no git.
     tracked: Option<BTreeSet<PathBuf>>,
+    /// A user's checkout, where tasks are files like any other and some things cannot be read.
+    is_checkout: bool,
     entries: Vec<Entry>,
     tally: Tally,
 }
@@ -99,7 +101,16 @@ impl<'a> Listing<'a> {
         let repository = filter.as_ref().and_then(|filter| filter.repository.as_ref());
         let ignores = repository.map(|found| found.ignores_above(root)).unwrap_or_default();
         let (entries, tally) = Default::default();
-        Self { root: root.into(), access, filter, ignores, tracked: None, entries, tally }
+        Self {
+            root: root.into(),
+            access,
+            filter,
+            ignores,
+            tracked: None,
+            is_checkout: false,
+            entries,
+            tally,
+        }
     }
 
     pub fn of_everything(root: &Path, access: Access) -> Result<Vec<Entry>, Failure> {
@@ -108,6 +119,16 @@ impl<'a> Listing<'a> {
 
     pub fn of_project(root: &Path, filter: Filter<'a>) -> Result<Vec<Entry>, Failure> {
         Self::new(root, Access::AsPermitted, Some(filter)).whole()
+    }
+
+    /// What an agent that works in place could change. `tracked` stands in for asking git.
+    pub fn of_checkout(
+        root: &Path,
+        filter: Filter<'a>,
+        tracked: BTreeSet<PathBuf>,
+    ) -> Result<Vec<Entry>, Failure> {
+        let listing = Self::new(root, Access::AsPermitted, Some(filter));
+        Self { tracked: Some(tracked), is_checkout: true, ..listing }.whole()
     }
 
     /// One path below `root` and the folders above it. Being named, it travels even if ignored.
@@ -147,7 +168,7 @@ impl<'a> Listing<'a> {
         let mut names = folder.names().map_err(self.unreadable(path))?;
         if self.filter.is_some() {
             let is_root = path.as_os_str().is_empty();
-            if is_task(folder, &names) {
+            if !self.is_checkout && is_task(folder, &names) {
                 if !is_root {
                     return Ok(false);
                 }
@@ -177,6 +198,9 @@ impl<'a> Listing<'a> {
     ) -> Result<(), Failure> {
         let Some(facts) = folder.facts(name).map_err(self.unreadable(path))? else { return Ok(()) };
         if self.leaves_out(path, facts.kind) {
+            return Ok(());
+        }
+        if self.is_checkout && !folder.may_read(name, facts.kind) {
             return Ok(());
         }
         let is_folder = facts.kind == Kind::Folder;

@@ -18,6 +18,7 @@ mod search;
 mod settle;
 mod source;
 mod template;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -32,6 +33,7 @@ pub use protection::{Protection, Rules};
 pub use settle::Settled;
 pub use source::{MANIFEST_NAMES, Origin, Source};
 pub use template::Template;
+pub use watch::Watch;
 
 use crate::record::{Failure, FailureKind};
 use folder::{Access, Folder};

@@ -349,7 +349,7 @@ fn hold_on(entry: &Entry, scope: Scope) -> Hold {
 }
 
 fn original(entry: &Entry) -> io::Result<Option<Side>> {
-    Side::read(&entry.facts, || entry.content(diff::FILE_LIMIT)).map(Some)
+    Side::of(entry).map(Some)
 }
 
 fn current(at: Place<'_>, now: &Facts) -> io::Result<Option<Side>> {
