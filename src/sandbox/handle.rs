@@ -15,7 +15,7 @@ use super::confine::mounts;
 use super::keeper::{self, Order};
 use super::paths::{self, Paths};
 use super::protocol::{Invocation, Launch, Plan, Progress, Ready, Request, Terms, Tier};
-use super::view::{Mark, View};
+use super::view::{self, Mark, View};
 use super::{Capture, Command, Host, Output, Program, Scratch, Service, environment};
 use crate::record::{Failure, FailureKind};
 
@@ -280,11 +280,16 @@ fn names_of(workspace: &Path, link: PathBuf) -> io::Result<Paths> {
 
 fn view(host: &Host, spec: &Spec, workspace: &Path) -> View {
     let mut view = host.toolchains.view.clone();
+    for hidden in spec.hidden.iter().filter_map(|path| view::closable(path)) {
+        // A project's own `bin` or `.venv` on PATH may hold the answer, so it takes `--allow-read`.
+        if !host.toolchains.holds_home(&hidden) {
+            let granted = |path: &Path| host.granted.iter().any(|folder| path.starts_with(folder));
+            view.marks.retain(|path, _| !path.starts_with(&hidden) || granted(path));
+        }
+        view.marks.insert(hidden, Mark::Hidden);
+    }
     if spec.network {
         host.network.allow_files(&mut view);
-    }
-    for path in spec.hidden {
-        view.close(path, Mark::Hidden);
     }
     // The workspace is writable as a whole, whatever toolchain lies in it.
     view.marks.retain(|path, mark| *mark != Mark::Readable || !path.starts_with(workspace));
@@ -304,7 +309,7 @@ fn environment(
         env.extend(host.network.variables.clone());
     }
     let path: Vec<_> = (host.toolchains.path.iter())
-        .filter(|(_, real)| view.shows(real) || real.starts_with(workspace))
+        .filter(|(_, real)| !host.confines() || view.shows(real) || real.starts_with(workspace))
         .map(|(folder, _)| folder.as_str())
         .collect();
     env.insert("PATH".into(), path.join(":"));

@@ -39,6 +39,8 @@ pub struct Host {
     pub(super) landlock_abi: i32,
     pub(super) toolchains: Toolchains,
     pub(super) network: NetworkSettings,
+    /// `--allow-read`, resolved.
+    pub(super) granted: Vec<PathBuf>,
     refusals: Vec<Refusal>,
 }
 
@@ -67,6 +69,7 @@ impl Host {
             landlock_abi: landlock::abi(),
             toolchains: Toolchains::find(),
             network: NetworkSettings::of_host(),
+            granted: Vec::new(),
             refusals: Vec::new(),
         };
         allow_read.iter().try_for_each(|path| host.allow_read(path))?;
@@ -98,7 +101,8 @@ impl Host {
         let view = &mut self.toolchains.view;
         view.allow(path).ok_or_else(|| refuse(&"the path is not UTF-8; rename it"))?;
         // Asked for by name, even the home folder is readable.
-        view.marks.insert(real, Mark::Readable);
+        view.marks.insert(real.clone(), Mark::Readable);
+        self.granted.push(real);
         Ok(())
     }
 

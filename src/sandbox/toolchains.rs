@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
-use super::scratch;
+use super::{confine, scratch};
 use super::view::{Mark, View};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -180,6 +180,10 @@ impl Toolchains {
     }
 
     fn is_too_wide(&self, real: &Path) -> bool {
-        real.parent().is_none() || self.home.as_ref().is_some_and(|home| home.starts_with(real))
+        real.parent().is_none() || confine::is_reserved(real) || self.holds_home(real)
+    }
+
+    pub fn holds_home(&self, real: &Path) -> bool {
+        self.home.as_ref().is_some_and(|home| home.starts_with(real))
     }
 }

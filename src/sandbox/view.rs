@@ -42,8 +42,7 @@ impl View {
     }
 
     pub fn close(&mut self, path: &Path, mark: Mark) {
-        // A project at `/` cannot hide the system; its other folders are not readable anyway.
-        if let Some(real) = path.canonicalize().ok().filter(|real| real.parent().is_some()) {
+        if let Some(real) = closable(path) {
             let held = self.marks.entry(real).or_insert(mark);
             *held = mark.max(*held);
         }
@@ -65,6 +64,11 @@ impl View {
         simple.links = self.links.into_iter().filter(|(link, _)| !simple.shows(link)).collect();
         simple
     }
+}
+
+/// Resolves a path to close. A project at `/` cannot hide the system.
+pub(super) fn closable(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok().filter(|real| real.parent().is_some())
 }
 
 /// As `canonicalize`, but also gives the links that it followed.

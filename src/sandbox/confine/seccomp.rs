@@ -151,8 +151,8 @@ fn signals(plan: &Plan, broker: Pid) -> Cases {
     let mut cases = vec![(libc::SYS_kill, by_argument(0, targets, others))];
     cases.extend(each(DIRECTED_SIGNALS, by_argument(0, shielded, allow())));
     cases.push((libc::SYS_pidfd_send_signal, refuse(ENOSYS)));
-    // A descriptor can signal its owner, and these two cannot be blocked.
-    let unblockable = [libc::SIGKILL, libc::SIGSTOP].map(|signal| (signal, refuse(EPERM)));
+    // A descriptor can signal its owner, and these cannot be blocked: libc keeps 32 to 34.
+    let unblockable = [libc::SIGKILL, libc::SIGSTOP, 32, 33, 34].map(|signal| (signal, refuse(EPERM)));
     let chosen = by_argument(2, unblockable, allow());
     cases.push((libc::SYS_fcntl, by_argument(1, [(F_SETSIG, chosen)], allow())));
     cases
