@@ -90,9 +90,8 @@ const CANARIES: &[Canary] = &[
         holds_in: CONFINED,
     },
     Canary {
-        guarantee: "only loopback can be reached",
-        // The kernel routes a datagram socket when it connects, and sends nothing. With no route
-        // or no such socket, there is no way out; TCP in `landlock` is tied to `lo`.
+        guarantee: "no datagram can leave the machine",
+        // Either no such socket can be made, or there is no route. Nothing is sent.
         line: r#"[ "$BASH" ] || exit 77
             ! (: >"/dev/udp/127.0.0.1/$PORT") || [ "$(tail -n +2 /proc/net/route | wc -l)" = 0 ]"#,
         holds_in: CONFINED,
