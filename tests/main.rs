@@ -2,6 +2,7 @@
 
 #![allow(dead_code)]
 
+mod escapes;
 mod expect;
 mod full_stack;
 mod gates;
@@ -16,6 +17,9 @@ mod reports;
 mod resume;
 mod run_folders;
 mod run_output;
+mod sandbox_cleanup;
+mod sandbox_commands;
+mod sandbox_host;
 mod settings;
 mod shards;
 mod skills;
@@ -31,3 +35,4 @@ mod limits;
 mod setup;
 mod trajectory;
 mod usage;
+mod toolchains;

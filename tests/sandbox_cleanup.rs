@@ -33,8 +33,14 @@ fn nothing_is_left_after_a_signal_to_nanos_whole_group() {
     for place in confinements().into_iter().chain([UNCONFINED]) {
         for (signal, status) in [(Signal::KILL, None), (Signal::INT, Some(130))] {
             let (project, sleeper) = (Project::with_task("oracle: 'true'"), Sleeper::new());
-            let mut command = place.command(&project, &[bash(&format!("{}; wait", daemons(&sleeper)))]);
-            let mut nano = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            let mut command =
+                place.command(&project, &[bash(&format!("{}; wait", daemons(&sleeper)))]);
+            let mut nano = command
+                .process_group(0)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap();
             eventually("the daemons start", || sleeper.count() == 3);
             kill_process_group(Pid::from_child(&nano), signal).unwrap();
             assert_eq!(nano.wait().unwrap().code(), status, "{place:?}");
@@ -46,7 +52,8 @@ fn nothing_is_left_after_a_signal_to_nanos_whole_group() {
 #[test]
 fn an_unconfined_command_that_stops_or_kills_its_supervisor_leaves_nothing() {
     let (project, sleeper) = (Project::with_task("oracle: 'true'"), Sleeper::new());
-    let seen = UNCONFINED.run(&project, &["kill -STOP $PPID", "echo alive"]).exits(0).observations();
+    let seen =
+        UNCONFINED.run(&project, &["kill -STOP $PPID", "echo alive"]).exits(0).observations();
     assert_eq!(seen[1], "alive");
 
     let line = format!("{}; kill -KILL $PPID", daemons(&sleeper));

@@ -31,7 +31,10 @@ fn ordinary_work_succeeds() {
     project.add_probe();
     let cases = [
         ("echo $TZ $LANG $(umask) $(date -d @0 +%H)", "UTC C.UTF-8 0022 00"),
-        ("./probe serve-tcp && ./probe pty && ./probe posix-shm /nano-test-$RANDOM$$ && echo ok", "ok"),
+        (
+            "./probe serve-tcp && ./probe pty && ./probe posix-shm /nano-test-$RANDOM$$ && echo ok",
+            "ok",
+        ),
         ("echo a >/dev/stderr; cat <(echo b); head -c1 /dev/urandom | wc -c", "a\nb\n1"),
         ("echo a >f; chmod 751 f; touch -d @86400.5 f; stat -c '%a %.1Y' f", "751 86400.5"),
         ("cp -a f $TMPDIR/g; mv $TMPDIR/g ~/h; stat -c '%a %Y' ~/h", "751 86400"),
@@ -53,7 +56,10 @@ fn ordinary_work_succeeds() {
 fn the_workspace_has_one_name() {
     let cases = [
         ("pwd; echo a >/workspace/f; cat '/workspace/f' \"/workspace\"/f", "/workspace\na\na"),
-        ("mkdir -p a/workspace; echo b >a/workspace/f; cat \"$PWD/a\"/workspace/f a/workspace/f", "b\nb"),
+        (
+            "mkdir -p a/workspace; echo b >a/workspace/f; cat \"$PWD/a\"/workspace/f a/workspace/f",
+            "b\nb",
+        ),
         ("echo /workspaces /workspace.d | wc -c", "25"),
         ("x=-I/workspace/f; cat ${x#-I} ${unset:-/workspace}/f", "a\na"),
         ("realpath f", "/workspace/f"),
@@ -70,7 +76,7 @@ fn the_folder_carries_over_however_the_line_ends() {
         ("cd d\nif then", "line 2: `if then'"),
         ("true\nno-such-program", "bash: line 2: no-such-program: command not found"),
         ("set -ex; pwd; echo $# # comment", "0"),
-        ("pwd; rm -r /workspace/a", "/workspace/a/b/c/d"),
+        ("pwd; find /workspace/a -delete", "/workspace/a/b/c/d"),
         ("pwd", "/workspace"),
     ];
     check(&project(), everywhere(), &cases);
@@ -79,7 +85,7 @@ fn the_folder_carries_over_however_the_line_ends() {
 #[test]
 fn a_line_that_no_argument_can_hold_runs_or_is_refused() {
     let long = format!("wc -c <<END\n{}\nEND", "é".repeat(100_000));
-    let cases = [(&*long, "200001"), ("echo a\0b", "it holds a NUL byte"), ("echo ok", "ok")];
+    let cases = [(&*long, "200001"), ("echo a\0b", "a NUL character."), ("echo ok", "ok")];
     check(&project(), everywhere(), &cases);
 }
 
@@ -108,7 +114,9 @@ fn a_time_out_kills_that_commands_whole_tree_and_no_other() {
     let turns = [
         bash("sleep 60 & echo $! >earlier"),
         call("Bash", json!({"command": format!("{stray}; sleep 60 | cat"), "timeout": 400})),
-        bash("kill -0 $(cat earlier) && echo spared; [ ! -s stray ] || ! grep -q 'State:.[RSD]' /proc/$(cat stray)/status"),
+        bash(
+            "kill -0 $(cat earlier) && echo spared; [ ! -s stray ] || ! grep -q 'State:.[RSD]' /proc/$(cat stray)/status",
+        ),
     ];
     std::thread::scope(|scope| {
         for place in everywhere() {
@@ -127,7 +135,7 @@ fn wrecking_the_workspace_fails_commands_and_not_the_sandbox() {
     let cases = [
         ("chmod 000 /workspace ~ $TMPDIR; ls", "Permission denied"),
         ("chmod 755 /workspace && echo a >f && ls", "f"),
-        ("rm -rf /workspace 2>/dev/null; ls -A; chmod 000 .; echo ok", "ok"),
+        ("find /workspace -delete 2>/dev/null; ls -A; chmod 000 .; echo ok", "ok"),
     ];
     check(&project(), confinements(), &cases);
 }
@@ -136,10 +144,8 @@ fn wrecking_the_workspace_fails_commands_and_not_the_sandbox() {
 fn a_command_over_the_memory_limit_is_killed() {
     let project = Project::with_task("oracle: 'true'\nlimits: {memory: 64MiB}");
     project.add_probe();
-    let cases = [
-        ("./probe hog 40 & ./probe hog 40", "memory or process limit."),
-        ("echo alive", "alive"),
-    ];
+    let cases =
+        [("./probe hog 40 & ./probe hog 40", "memory or process limit."), ("echo alive", "alive")];
     check(&project, everywhere(), &cases);
 }
 

@@ -46,7 +46,11 @@ fn with_no_tier_nano_names_the_fix_and_calls_no_model() {
     run.says("no sandbox").says("Linux 6.2").says("--sandbox none");
     assert!(server.requests().is_empty());
 
-    let doctor = Run::of(&mut wrapped(&project.command(&["doctor", "--json"]), deny.as_ref(), &["userns,landlock"]));
+    let doctor = Run::of(&mut wrapped(
+        &project.command(&["doctor", "--json"]),
+        deny.as_ref(),
+        &["userns,landlock"],
+    ));
     let report = doctor.exits(2).result();
     assert_eq!((&report["ok"], &report["tier"]), (&json!(false), &json!(null)));
     assert_eq!(report["refusals"].as_array().unwrap().len(), 2);
@@ -94,7 +98,13 @@ fn toolchains_in_the_home_folder_work_and_their_neighbours_stay_closed() {
         ("conda/bin", "${0%/*}/../conda-meta/history", "conda/conda-meta/history"),
         ("cache/go/bin", "$RUNNER_TOOL_CACHE/other/tool", "cache/other/tool"),
     ];
-    let secrets = [".cargo/credentials.toml", ".npmrc", ".nvm/.npmrc", ".local/share/keyrings/key", "conda/.condarc"];
+    let secrets = [
+        ".cargo/credentials.toml",
+        ".npmrc",
+        ".nvm/.npmrc",
+        ".local/share/keyrings/key",
+        "conda/.condarc",
+    ];
     for (number, (bin, named, needed)) in toolchains.iter().enumerate() {
         write_program(&at(bin).join(format!("tool{number}")), &format!("#!/bin/sh\ncat {named}"));
         write_program(&at(needed), &number.to_string());
@@ -103,11 +113,15 @@ fn toolchains_in_the_home_folder_work_and_their_neighbours_stay_closed() {
     symlink(home.path(), at("link")).unwrap();
     let bins = toolchains.map(|(bin, ..)| format!("{}:", at("link").join(bin).display())).concat();
     let path = format!("{bins}{}:{}", home.path().display(), std::env::var("PATH").unwrap());
-    let peek = format!("cat {} 2>/dev/null; true", secrets.map(|it| at(it).display().to_string()).join(" "));
+    let peek = format!(
+        "cat {} 2>/dev/null; true",
+        secrets.map(|it| at(it).display().to_string()).join(" ")
+    );
 
     let project = project();
     for place in confinements().into_iter().chain([UNCONFINED]) {
-        let mut nano = place.command(&project, &[bash("for n in 0 1 2 3 4 5; do tool$n; done"), bash(&peek)]);
+        let mut nano =
+            place.command(&project, &[bash("for n in 0 1 2 3 4 5; do tool$n; done"), bash(&peek)]);
         nano.env("HOME", home.path()).env("PATH", &path).env("RUNNER_TOOL_CACHE", at("cache"));
         let seen = Run::of(nano.env_remove("RUSTUP_HOME")).exits(0).observations();
         assert_eq!(seen[0], "012345", "{place:?}");

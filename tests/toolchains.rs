@@ -11,7 +11,10 @@ fn passes_once_fixed(project: &Project, test: &str, fix: &str) {
         let mut nano = place.command(project, &[bash(test), bash(fix), bash(test)]);
         let run = Run::of(with_host_network(&mut nano)).exits(0);
         let seen = run.observations();
-        assert!(seen[0].starts_with("Exit code") && !seen[2].starts_with("Exit code"), "{tier}: {seen:#?}");
+        assert!(
+            seen[0].starts_with("Exit code") && !seen[2].starts_with("Exit code"),
+            "{tier}: {seen:#?}"
+        );
     }
 }
 
@@ -90,9 +93,13 @@ fn a_rust_project_passes_with_a_dependency() {
     let project = Project::with_task(
         "requires: [cargo]\nsetup: cargo fetch\noracle: {run: cargo test --offline, output: '1 passed'}",
     );
-    let manifest = "[package]\nname = 'digits'\nedition = '2021'\n[dependencies]\nitoa = '=1.0.15'\n";
+    let manifest =
+        "[package]\nname = 'digits'\nedition = '2021'\n[dependencies]\nitoa = '=1.0.15'\n";
     project.write("t/Cargo.toml", manifest);
-    project.write("t/src/lib.rs", "pub fn digits(n: u8) -> usize { itoa::Buffer::new().format(n).len() + 1 }");
+    project.write(
+        "t/src/lib.rs",
+        "pub fn digits(n: u8) -> usize { itoa::Buffer::new().format(n).len() + 1 }",
+    );
     project.write("t/tests/digits.rs", "#[test] fn counts() { assert_eq!(digits::digits(42), 2) }");
     passes_once_fixed(&project, "cargo test --offline", "sed -i 's/ + 1//' src/lib.rs");
 }

@@ -283,7 +283,8 @@ fn view(host: &Host, spec: &Spec, workspace: &Path) -> View {
     for hidden in spec.hidden.iter().filter_map(|path| view::closable(path)) {
         // A project's own `bin` or `.venv` on PATH may hold the answer, so it takes `--allow-read`.
         if !host.toolchains.holds_home(&hidden) {
-            let granted = |path: &Path| host.granted.iter().any(|folder| path.starts_with(folder));
+            let within = host.granted.iter().filter(|folder| folder.starts_with(&hidden));
+            let granted = |path: &Path| within.clone().any(|folder| path.starts_with(folder));
             view.marks.retain(|path, _| !path.starts_with(&hidden) || granted(path));
         }
         view.marks.insert(hidden, Mark::Hidden);

@@ -1,6 +1,7 @@
 //! What the tests share: a scratch project, the binary in a clean environment, a model server.
 
 mod claude;
+mod programs;
 mod project;
 mod records;
 mod server;
@@ -8,6 +9,7 @@ mod suite;
 mod tiers;
 
 pub use claude::*;
+pub use programs::*;
 pub use project::*;
 pub use server::*;
 pub use suite::*;

@@ -58,6 +58,8 @@ impl Confinement {
 
     /// Runs each line as a Bash call.
     pub fn run(self, project: &Project, lines: &[&str]) -> Run {
-        Run::of(&mut self.command(project, &lines.iter().map(|line| bash(line)).collect::<Vec<_>>()))
+        Run::of(
+            &mut self.command(project, &lines.iter().map(|line| bash(line)).collect::<Vec<_>>()),
+        )
     }
 }

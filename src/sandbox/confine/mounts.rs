@@ -22,6 +22,10 @@ pub(in crate::sandbox) const HOME: &str = "/home/agent";
 pub(in crate::sandbox) const TMP: &str = "/tmp";
 pub(in crate::sandbox) const PUBLISHED: &str = "/run/nano";
 
+/// What the host has in its `/tmp` is mounted here and linked to. Below the sandbox's `/tmp` it
+/// would inherit Landlock's leave to use sockets and FIFOs.
+const HOST_TMP: &str = "/run/nano-host";
+
 pub(super) const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
@@ -54,6 +58,7 @@ pub(super) fn build(plan: &Plan) -> Result<(), String> {
     if plan.in_place && !plan.workspace.starts_with(WORKSPACE) {
         let _ = link(&plan.workspace, WORKSPACE.as_ref());
     }
+    link_host_tmp().step("link to the host's /tmp")?;
     add_devices(plan.memory).step("fill /dev")?;
     add_accounts().step("write /etc/passwd")?;
     let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -96,8 +101,8 @@ impl Root {
     fn mask(&mut self, path: &Path) -> io::Result<()> {
         let place = inside(path);
         if place.is_dir() {
-            self.to_seal.push(place.into());
-            new_tmpfs(place, "mode=755")
+            self.to_seal.push(place.clone());
+            new_tmpfs(&place, "mode=755")
         } else if place.exists() {
             bind_read_only("/dev/null".as_ref(), path)
         } else {
@@ -123,6 +128,14 @@ fn show_readable(path: &Path) -> io::Result<()> {
             Ok(target) => link(&path, &target)?,
             Err(_) => bind_read_only(&path, &path)?,
         }
+    }
+    Ok(())
+}
+
+fn link_host_tmp() -> io::Result<()> {
+    for entry in fs::read_dir(inside(HOST_TMP.as_ref())).into_iter().flatten() {
+        let name = entry?.file_name();
+        symlink(Path::new(HOST_TMP).join(&name), inside(TMP.as_ref()).join(name))?;
     }
     Ok(())
 }
@@ -180,8 +193,11 @@ fn freeze(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn inside(path: &Path) -> &Path {
-    path.strip_prefix("/").unwrap_or(path)
+/// Where a path is in the new root, relative to it.
+fn inside(path: &Path) -> PathBuf {
+    let in_tmp = path.strip_prefix(TMP).ok().filter(|_| path != TMP);
+    let path = in_tmp.map_or_else(|| path.into(), |rest| Path::new(HOST_TMP).join(rest));
+    path.strip_prefix("/").unwrap_or(&path).into()
 }
 
 fn make_parent(place: &Path) -> io::Result<()> {
@@ -189,7 +205,7 @@ fn make_parent(place: &Path) -> io::Result<()> {
 }
 
 fn link(path: &Path, target: &Path) -> io::Result<()> {
-    make_parent(inside(path))?;
+    make_parent(&inside(path))?;
     symlink(target, inside(path))
 }
 
@@ -199,7 +215,7 @@ fn bind_read_only(source: &Path, path: &Path) -> io::Result<()> {
 
 /// Attaches a tree at this path of the new root, on a mount point of its own kind.
 fn put(tree: &OwnedFd, path: &Path) -> io::Result<()> {
-    let place = inside(path);
+    let place = &inside(path);
     if FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir() {
         fs::create_dir_all(place)?;
     } else if !place.exists() {

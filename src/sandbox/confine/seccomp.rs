@@ -152,7 +152,8 @@ fn signals(plan: &Plan, broker: Pid) -> Cases {
     cases.extend(each(DIRECTED_SIGNALS, by_argument(0, shielded, allow())));
     cases.push((libc::SYS_pidfd_send_signal, refuse(ENOSYS)));
     // A descriptor can signal its owner, and these cannot be blocked: libc keeps 32 to 34.
-    let unblockable = [libc::SIGKILL, libc::SIGSTOP, 32, 33, 34].map(|signal| (signal, refuse(EPERM)));
+    let unblockable =
+        [libc::SIGKILL, libc::SIGSTOP, 32, 33, 34].map(|signal| (signal, refuse(EPERM)));
     let chosen = by_argument(2, unblockable, allow());
     cases.push((libc::SYS_fcntl, by_argument(1, [(F_SETSIG, chosen)], allow())));
     cases
