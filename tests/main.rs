@@ -33,6 +33,6 @@ mod exec;
 mod layers;
 mod limits;
 mod setup;
+mod toolchains;
 mod trajectory;
 mod usage;
-mod toolchains;

@@ -158,10 +158,15 @@ fn a_command_over_the_process_limit_is_killed() {
 }
 
 #[test]
-fn mounts_hold_the_agents_configuration_in_place() {
+fn mounts_hold_the_agents_hooks_in_place() {
     let project = project();
-    project.write("t/.claude/settings.json", "{}").write("t/.mcp.json", "{}");
-    let line = "echo a >.claude/settings.json; mv .claude moved; rm -rf .claude; cat .claude/*";
+    let hooks = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}});
+    // Reached through a symlink, and below a folder that could be renamed.
+    project.write("t/shared/claude/settings.json", hooks.to_string());
+    std::os::unix::fs::symlink("shared/claude", project.path("t/.claude")).unwrap();
+    let line =
+        "echo a >.claude/settings.json; mv .claude old; mv shared moved; rm -r .claude shared/*
+        echo a >shared/other && grep -c Stop .claude/settings.json";
     let mounted = confinements().into_iter().filter(|place| place.tier == "namespaces");
-    check(&project, mounted, &[(line, "{}")]);
+    check(&project, mounted, &[(line, "\n1")]);
 }

@@ -58,7 +58,10 @@ pub fn main(args: Args) -> Outcome {
         Ok(host) => report.examine(&host)?,
         Err(refusals) => {
             report.refusals = refusals;
-            report.advise("There is no sandbox. Apply a fix above; `--sandbox none` runs tasks unconfined, so a PASS can be forged.");
+            report.advise(
+                "There is no sandbox. Apply a fix above; `--sandbox none` runs tasks \
+                 unconfined, so a PASS can be forged.",
+            );
         }
     }
     if !report.variables.values().any(|set| *set) {
@@ -83,11 +86,16 @@ impl Report {
         self.readable = if host.confines() { host.readable() } else { vec!["/".into()] };
         self.ok = self.checks.iter().all(|check| check.outcome != Finding::Broken);
         if !self.ok {
-            self.advise("A guarantee is broken. If a program cannot be run, TMPDIR may be mounted noexec, or `sysctl kernel.yama.ptrace_scope` may be above 1. Otherwise trust no verdict from this tier here.");
+            self.advise(
+                "A guarantee is broken. If a program cannot be run, TMPDIR may be mounted \
+                 noexec, or `sysctl kernel.yama.ptrace_scope` may be above 1. Otherwise \
+                 trust no verdict from this tier here.",
+            );
         }
         for name in host.withheld_variables() {
             self.advise(format!(
-                "{name} holds a password, so setup does not get it. To pass it, masked: `--pass-env setup:{name}`."
+                "{name} holds a password, so setup does not get it. To pass it, masked: \
+                 `--pass-env setup:{name}`."
             ));
         }
         Ok(())

@@ -34,10 +34,6 @@ impl Capture {
         }
         text
     }
-
-    pub fn size(&self) -> u64 {
-        self.size
-    }
 }
 
 fn without_cut_end(bytes: &[u8]) -> &[u8] {

@@ -35,7 +35,8 @@ pub struct Spec<'a> {
     pub memory: u64,
     /// Host paths that stay invisible even below a readable folder.
     pub hidden: &'a [PathBuf],
-    /// Paths in the workspace that commands must not change. See [`Sandbox::enforces_read_only`].
+    /// Paths in the workspace that commands must not change. Only `namespaces` enforces it, and
+    /// only for those that exist.
     pub read_only: &'a [PathBuf],
     /// Lets commands make unix sockets where the tier cannot confine them.
     pub unix_sockets: bool,
@@ -47,7 +48,6 @@ pub struct Sandbox {
     paths: Paths,
     tmp: Folder,
     published: Folder,
-    enforces_read_only: bool,
 }
 
 struct Folder {
@@ -95,7 +95,6 @@ impl Sandbox {
             .map(|path| path.strip_prefix(spec.workspace).unwrap_or(path).to_owned())
             .filter(|path| workspace.join(path).exists())
             .collect();
-        let enforces_read_only = mounted && read_only.len() == spec.read_only.len();
         let plan = Plan {
             landlock_abi: host.landlock_abi,
             in_place: !workspace.starts_with(spec.scratch.path()),
@@ -113,7 +112,7 @@ impl Sandbox {
         match supervisor.send(&plan) {
             // A supervisor that has given up already has left its reason.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(Self { supervisor, paths, tmp, published, enforces_read_only }),
+            _ => Ok(Self { supervisor, paths, tmp, published }),
         }
     }
 
@@ -200,12 +199,6 @@ impl Sandbox {
     /// Text from a [`Service`], with the workspace as `/workspace`.
     pub fn outward(&self, text: &str) -> String {
         self.paths.outward(text).into()
-    }
-
-    /// False where the tier cannot take write access away below a writable folder, and if one of
-    /// the paths did not exist.
-    pub fn enforces_read_only(&self) -> bool {
-        self.enforces_read_only
     }
 
     /// Ends every process, and returns once none is left. A [`Service`] whose stdin is closed gets
