@@ -19,10 +19,12 @@ pub enum Subject {
 }
 
 impl Subject {
-    pub fn of(call: &Call<'_>) -> Self {
+    pub fn of(call: &Call<'_>, rules: &Rules) -> Self {
         let text = |field: &str| call.input[field].as_str().unwrap_or_default();
         let (access, name) = match call.tool {
-            "Bash" => return Self::Line(Line::read(text("command"), call.place)),
+            "Bash" => {
+                return Self::Line(Line::read(text("command"), call.place, rules.guard_paths()));
+            }
             "Read" => (Access::Read, text("file_path")),
             "Glob" | "Grep" | "LS" => (Access::Read, text("path")),
             "Write" | "Edit" => (Access::Edit, text("file_path")),
@@ -47,7 +49,7 @@ impl Subject {
 
 impl Policy {
     pub fn decide(&self, call: &Call<'_>) -> Decision {
-        let subject = Subject::of(call);
+        let subject = Subject::of(call, &self.rules);
         if let Some(rule) = subject.guard(&self.rules, Effect::Deny, call) {
             return Decision::Deny(rule.to_string());
         }
@@ -116,7 +118,7 @@ impl Policy {
                 match (doer, write) {
                     (Some(part), _) => Err(refuse(&quote(&part.text))),
                     (_, Some(file)) => Err(refuse(&redirect(file))),
-                    _ => self.approve_line(line),
+                    _ => self.approve_redirects(line).and_then(|()| self.approve_line(line)),
                 }
             }
         }
@@ -129,6 +131,10 @@ impl Policy {
             return Ok(());
         }
         line.parts.iter().try_for_each(|part| self.approve_part(part))?;
+        self.approve_redirects(line)
+    }
+
+    fn approve_redirects(&self, line: &Line) -> Result<(), String> {
         line.redirects.iter().try_for_each(|file| {
             require(self.may_touch(file), || {
                 let rule = if file.access == Access::Edit { "Edit" } else { "Read" };

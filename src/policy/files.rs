@@ -103,20 +103,18 @@ impl<'a> Whereabouts<'a> {
         Some(file)
     }
 
-    /// Adds what lies below a file's paths, for a command that takes whole folders.
-    pub fn descend(&mut self, file: &mut File) {
+    /// What lies below a file's paths, for a command that takes whole folders.
+    pub fn contents(&mut self, file: &File) -> File {
+        let mut paths = file.paths.clone();
         let mut next = 0;
-        while let Some(folder) = file.paths.get(next).cloned() {
+        while let Some(folder) = paths.get(next).cloned() {
             next += 1;
-            if self.place.resolve(&folder) != folder {
-                continue;
+            if self.place.resolve(&folder) == folder {
+                let Some(names) = self.names(&folder) else { break };
+                paths.extend(names.iter().map(|name| format!("{folder}/{name}")));
             }
-            let Some(names) = self.names(&folder) else {
-                file.is_known = false;
-                return;
-            };
-            file.paths.extend(names.iter().map(|name| format!("{folder}/{name}")));
         }
+        File { paths, name: file.name.clone(), ..*file }
     }
 
     fn names(&mut self, folder: &str) -> Option<Vec<String>> {

@@ -1,5 +1,7 @@
 //! A shell line as rules see it: the parts to allow, the texts to deny, the files that it names.
 
+use std::collections::BTreeSet;
+
 use super::files::{File, Whereabouts};
 use super::path::{self, HOME, ROOT};
 use super::programs::{self, Nature, wrappers};
@@ -8,6 +10,7 @@ use super::{Access, Place, lists};
 
 /// How far `sh -c` and `eval` are followed into each other.
 const MAX_SCRIPT_DEPTH: usize = 3;
+const MAX_SCRIPT_BYTES: usize = 1 << 20;
 
 pub struct Line {
     pub text: String,
@@ -17,9 +20,9 @@ pub struct Line {
     /// Each must be allowed, whatever allows its command. The files of `tee` are among them.
     pub redirects: Vec<File>,
     /// A deny or ask rule fires on any of these.
-    pub texts: Vec<String>,
+    pub texts: BTreeSet<String>,
     pub critical_removal: Option<String>,
-    /// Named by commands that another command runs. Only deny and ask rules look at them.
+    /// In a folder that is named, or named by what another command runs. Only for deny and ask.
     indirect_files: Vec<File>,
 }
 
@@ -44,18 +47,20 @@ impl Spelling {
 }
 
 impl Line {
-    pub fn read(text: &str, place: &dyn Place) -> Self {
+    /// `descends`: also list what is in the folders that `rm`, `mv` and `cp` take whole.
+    pub fn read(text: &str, place: &dyn Place, descends: bool) -> Self {
         let text = text.trim_matches([' ', '\t', '\n']);
         let line = Self {
             text: text.to_owned(),
             unreadable: None,
             parts: Vec::new(),
             redirects: Vec::new(),
-            texts: Vec::new(),
+            texts: BTreeSet::new(),
             critical_removal: None,
             indirect_files: Vec::new(),
         };
-        let mut reader = Reader { line, at: Whereabouts::new(place), depth: 0 };
+        let mut reader =
+            Reader { line, at: Whereabouts::new(place), descends, depth: 0, script_bytes: 0 };
         reader.line.unreadable = reader.script(text).err();
         reader.line
     }
@@ -73,12 +78,15 @@ impl Line {
 struct Reader<'a> {
     line: Line,
     at: Whereabouts<'a>,
+    descends: bool,
+    /// 0 for the line's own commands; more for those that they run.
     depth: usize,
+    script_bytes: usize,
 }
 
 impl Reader<'_> {
     fn script(&mut self, text: &str) -> Result<(), Unreadable> {
-        self.line.texts.push(text.to_owned());
+        self.line.texts.insert(text.to_owned());
         let steps = shell::parse(text)?;
         // A `cd` in a loop also moves the commands before it.
         self.at.is_known &= !steps.iter().any(|step| {
@@ -89,7 +97,7 @@ impl Reader<'_> {
                 Step::Command(command) => self.command(&command)?,
                 Step::Reads(word) => self.redirect(&word, Access::Read),
                 Step::Writes(word) => self.redirect(&word, Access::Edit),
-                Step::Pipeline(text) => self.line.texts.push(text),
+                Step::Pipeline(text) => self.line.texts.extend([text]),
                 Step::Opaque(text) => self.add_part(Part {
                     text,
                     spellings: Vec::new(),
@@ -157,8 +165,9 @@ impl Reader<'_> {
             self.line.critical_removal = Some(written(words));
         }
         if let Some(script) = wrappers::script(words) {
-            if self.depth == MAX_SCRIPT_DEPTH {
-                return Err("it nests shells deeper than 3");
+            self.script_bytes += script.len();
+            if self.depth == MAX_SCRIPT_DEPTH || self.script_bytes > MAX_SCRIPT_BYTES {
+                return Err("it nests too much in sh -c or eval");
             }
             self.depth += 1;
             self.script(&script)?;
@@ -178,7 +187,8 @@ impl Reader<'_> {
         for (access, word) in &usage.files {
             files.extend(self.at.locate(word, *access));
         }
-        files.iter_mut().take(usage.trees).for_each(|file| self.at.descend(file));
+        let trees = files.iter().take(if self.descends { usage.trees } else { 0 });
+        self.line.indirect_files.extend(trees.map(|file| self.at.contents(file)));
         (usage.nature, files)
     }
 
@@ -193,7 +203,9 @@ impl Reader<'_> {
         let Some(file) = self.at.locate(&named, Access::Edit).filter(|_| !text.is_empty()) else {
             return false;
         };
-        let is_sure = self.at.folders.len() == 1 || text.starts_with(['/', '~', '$', '.']);
+        let is_sure = self.at.is_known && self.at.folders.len() == 1
+            || text.starts_with(['/', '~', '$'])
+            || text.chars().all(|c| c == '.' || c == '/');
         let is_critical = |path: &String| {
             path == HOME
                 || path.rfind('/') == Some(0)

@@ -79,7 +79,7 @@ impl Condition {
 
     /// Matches as an ask rule would. A hook may be a guard, so it gets a line that does not parse.
     pub fn matches(&self, call: &Call<'_>) -> bool {
-        let subject = decide::Subject::of(call);
+        let subject = decide::Subject::of(call, &self.0);
         let is_about_tool = self.0.with(Effect::Ask).any(|rule| rule.is_about(call.tool));
         match &subject {
             decide::Subject::Line(_) if !is_about_tool => false,

@@ -67,7 +67,7 @@ impl Rule {
             "Agent" => "Task",
             _ => tool,
         };
-        self.tool.matches(tool) || self.text == also || also == "Task" && self.tool.matches(also)
+        self.tool.matches(tool) || self.tool.matches(also)
     }
 
     pub fn covers_all_of(&self, tool: &str) -> bool {

@@ -67,6 +67,12 @@ impl Rules {
         })
     }
 
+    pub(super) fn guard_paths(&self) -> bool {
+        self.rules
+            .iter()
+            .any(|rule| rule.effect != Effect::Allow && matches!(rule.scope, Scope::Path(..)))
+    }
+
     /// A deny or ask rule that a shell line could run into.
     pub(super) fn any_guarding_lines(&self) -> Option<&Rule> {
         let mut guards = self.with(Effect::Deny).chain(self.with(Effect::Ask));

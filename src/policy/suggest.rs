@@ -16,7 +16,7 @@ impl Policy {
     /// The text of an allow rule under which this call would run from now on. `None` if no rule
     /// can do that, as under an ask rule.
     pub fn rule_to_allow(&self, call: &Call<'_>) -> Option<String> {
-        let candidates = match Subject::of(call) {
+        let candidates = match Subject::of(call, &self.rules) {
             Subject::Line(line) => {
                 let exact = Wildcard::escape(&line.text);
                 let specifiers = self.prefix(&line).into_iter().chain([exact]);

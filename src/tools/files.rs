@@ -58,6 +58,8 @@ impl Files<'_> {
         let mut ahead = names(&self.as_workspace(path));
         let mut resolved = String::new();
         let mut links = 0;
+        // How much of `resolved` names something that is not there.
+        let mut missing = None;
         while let Some(name) = ahead.pop() {
             let parent = resolved.len();
             match name.as_str() {
@@ -65,13 +67,21 @@ impl Files<'_> {
                 ".." => resolved.truncate(resolved.rfind('/').unwrap_or(0)),
                 name => resolved.extend(["/", name]),
             }
-            let inside = below(WORKSPACE, &resolved).filter(|_| name != ".." && links < MAX_LINKS);
-            if let Some(link) = inside.and_then(|it| self.dir().read_link_contents(it).ok()) {
-                // A name that is not UTF-8 cannot be followed, so it counts as leading out.
-                let link = link.to_str().unwrap_or("/?");
-                links += 1;
-                resolved.truncate(if link.starts_with('/') { 0 } else { parent });
-                ahead.extend(names(&self.as_workspace(link)));
+            missing = missing.filter(|length| *length <= resolved.len());
+            let may_be_link = name != ".." && missing.is_none() && links < MAX_LINKS;
+            let inside = below(WORKSPACE, &resolved).filter(|it| may_be_link && !it.is_empty());
+            match inside.map(|inside| self.dir().read_link_contents(inside)) {
+                Some(Ok(link)) => {
+                    // A name that is not UTF-8 cannot be followed, so it counts as leading out.
+                    let link = link.to_str().unwrap_or("/?");
+                    links += 1;
+                    resolved.truncate(if link.starts_with('/') { 0 } else { parent });
+                    ahead.extend(names(&self.as_workspace(link)));
+                }
+                Some(Err(error)) if error.kind() != ErrorKind::InvalidInput => {
+                    missing = Some(resolved.len());
+                }
+                _ => {}
             }
         }
         if resolved.is_empty() { "/".to_owned() } else { resolved }

@@ -3,6 +3,7 @@
 mod claude;
 mod programs;
 mod project;
+mod property;
 mod records;
 mod server;
 mod suite;
@@ -11,6 +12,7 @@ mod tiers;
 pub use claude::*;
 pub use programs::*;
 pub use project::*;
+pub use property::*;
 pub use server::*;
 pub use suite::*;
 pub use tiers::*;

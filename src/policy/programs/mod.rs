@@ -78,22 +78,26 @@ pub fn usage(words: &[Word]) -> Usage {
         "find" => find::usage(arguments),
         "git" => git::usage(arguments),
         "watch" | "setsid" | "ionice" | "flock" => Usage::of(Nature::Hides),
-        _ => options(name).map_or_else(Usage::default, |options| {
-            let split = options.split(arguments);
-            let mut usage = with_options(name, &split);
-            // An expansion can yield options, which only these have no harmful ones of.
-            let takes_globs = !lists("sort uniq sed rg tree tee", name);
-            let is_clear = arguments.iter().all(|word| match &word.value {
-                Value::Literal | Value::Pipe => true,
-                Value::Glob(_) => takes_globs,
-                Value::Unknown => false,
-            });
-            if split.has_unknown || !is_clear {
-                usage.nature = Nature::Runs;
-            }
-            usage
-        }),
+        _ => options(name).map_or_else(Usage::default, |it| by_options(name, &it, arguments)),
     }
+}
+
+fn by_options(name: &str, options: &Options, words: &[Word]) -> Usage {
+    let arguments = options.split(words);
+    let mut usage = by_operands(name, &arguments);
+    let access = if usage.nature == Nature::Edits { Access::Edit } else { Access::Read };
+    // A glob can yield options, and these programs have harmful ones.
+    let takes_globs = !lists("sort uniq sed rg tree tee cp mv", name);
+    let is_clear = words.iter().all(|word| match &word.value {
+        Value::Literal | Value::Pipe => true,
+        Value::Glob(_) => takes_globs,
+        Value::Unknown => false,
+    });
+    if arguments.has_unknown || !is_clear {
+        usage.nature = Nature::Runs;
+    }
+    // A glob in the place of an option's value goes on to name files.
+    usage.with(access, arguments.value_words.into_iter().filter(|word| !word.is_literal()))
 }
 
 impl Usage {
@@ -115,7 +119,7 @@ impl Usage {
     }
 }
 
-fn with_options(name: &str, arguments: &Arguments<'_>) -> Usage {
+fn by_operands(name: &str, arguments: &Arguments<'_>) -> Usage {
     let operands = arguments.operands.iter().copied();
     let here = Word::literal(".");
     let or_here = arguments.operands.len() <= usize::from(lists("grep egrep fgrep rg", name));
@@ -149,7 +153,9 @@ fn copy(name: &str, operands: &[&Word]) -> Usage {
         Word::literal(&format!("{}/{base}", target.text))
     };
     let arrivals: Vec<_> = sources.iter().map(into_target).collect();
-    Usage::of(Nature::Edits)
+    // `cp -r folder/. target` puts files there that no word names.
+    let spills = arrivals.iter().any(|arrival| arrival.text.ends_with('.'));
+    Usage::of(if spills { Nature::Runs } else { Nature::Edits })
         .with(if name == "mv" { Access::Edit } else { Access::Read }, sources.iter().copied())
         .with_all_below(true)
         .with(Access::Edit, arrivals.iter().chain([*target]))

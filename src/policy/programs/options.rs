@@ -17,6 +17,8 @@ pub struct Options {
 pub struct Arguments<'a> {
     given: Vec<(&'a str, &'a str)>,
     pub operands: Vec<&'a Word>,
+    /// The values that stand apart from their options.
+    pub value_words: Vec<&'a Word>,
     pub has_unknown: bool,
 }
 
@@ -25,7 +27,11 @@ impl Options {
         let mut found = Arguments::default();
         let mut words = words.iter();
         while let Some(word) = words.next() {
-            let mut next_value = || words.next().map_or("", |word| word.text.as_str());
+            let mut next_value = || {
+                let value = words.next();
+                found.value_words.extend(value);
+                value.map_or("", |word| word.text.as_str())
+            };
             if word.text == "--" {
                 found.operands.extend(words);
                 break;

@@ -110,6 +110,11 @@ pub fn script(words: &[Word]) -> Option<String> {
         return None;
     }
     let is_c = |text: &str| text.starts_with('-') && !text.starts_with("--") && text.contains('c');
-    let mut after = words.iter().skip_while(|word| !is_c(&word.text));
-    after.find(|word| !word.text.starts_with('-')).map(|word| word.text.clone())
+    let is_option = |at: usize| {
+        let before = &words[at - 1].text;
+        words[at].text.starts_with(['-', '+'])
+            || before.starts_with(['-', '+']) && before.ends_with(['o', 'O'])
+    };
+    let operand = (1..words.len()).find(|at| !is_option(*at))?;
+    words[..operand].iter().any(|word| is_c(&word.text)).then(|| words[operand].text.clone())
 }

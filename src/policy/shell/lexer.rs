@@ -9,7 +9,7 @@ use super::{Flow, Step, Unreadable, Word};
 const MAX_DEPTH: usize = 16;
 const MAX_TOKENS: usize = 20_000;
 /// The grammar parses the last arm of a `case` twice, so nesting them doubles the time.
-const MAX_CASES: usize = 6;
+const MAX_CASE_DEPTH: usize = 6;
 
 /// Longest first.
 const OPERATORS: [&str; 23] = [
@@ -36,7 +36,7 @@ struct List {
     /// What closes each construct that is open.
     open: Vec<&'static str>,
     position: Position,
-    cases: usize,
+
     heredocs: Vec<Heredoc>,
 }
 
@@ -174,7 +174,7 @@ impl<'a> Lexer<'a> {
                 return Err("a substitution runs into a here-document");
             }
             if matches!(self.peek(), Some('<' | '>')) {
-                if raw.bytes().all(|byte| byte.is_ascii_digit()) {
+                if raw.len() < 5 && raw.bytes().all(|byte| byte.is_ascii_digit()) {
                     return Ok(());
                 }
                 if raw.starts_with('{') && raw.ends_with('}') {
@@ -206,8 +206,7 @@ impl<'a> Lexer<'a> {
                     return Err("a here-document's delimiter is not a plain word");
                 }
                 // To the grammar it is a here-string, whose steps are filled in from the body.
-                list.tokens.operator("<<<");
-                let slot = list.tokens.word(Lexeme::default());
+                let slot = list.tokens.here_string();
                 list.heredocs.push(Heredoc { delimiter, strips_tabs: operator == "<<-", slot });
                 return Ok(());
             }
@@ -224,15 +223,13 @@ impl<'a> Lexer<'a> {
             "{" => self.open("}", list)?,
             "if" => self.open("fi", list)?,
             "for" | "while" | "until" => self.open("done", list)?,
-            "case" if list.cases == MAX_CASES => return Err("it has over 6 case statements"),
-            "case" => {
-                list.cases += 1;
-                self.open("esac", list)?;
+            "case" if list.open.iter().filter(|it| **it == "esac").count() == MAX_CASE_DEPTH => {
+                return Err("it nests case deeper than 6");
             }
+            "case" => self.open("esac", list)?,
             "}" | "fi" | "done" | "esac" => self.close(reserved, list),
-            "then" | "elif" | "else" | "do" | "!" | "time" | "function" => {}
+            "then" | "elif" | "else" | "do" | "in" | "!" | "time" | "function" => {}
             "-p" if list.tokens.ends_with("time") => {}
-            "in" => {}
             "coproc" | "select" => return Err("it uses coproc or select"),
             "[[" if !list.heredocs.is_empty() => return Err("a test runs into a here-document"),
             _ => {
@@ -248,6 +245,10 @@ impl<'a> Lexer<'a> {
             _ => Position::Command,
         };
         list.tokens.reserved(reserved);
+        if reserved == "esac" {
+            // With a redirect after it, the grammar cannot take it for a pattern and nest on.
+            list.tokens.here_string();
+        }
         Ok(())
     }
 

@@ -46,6 +46,12 @@ impl Tokens {
         number
     }
 
+    /// An empty one. Gives its word's number.
+    pub fn here_string(&mut self) -> usize {
+        self.operator("<<<");
+        self.word(Lexeme::default())
+    }
+
     pub fn set_steps(&mut self, number: usize, steps: Vec<Step>) {
         self.lexemes[number].steps = steps;
     }
@@ -196,6 +202,12 @@ impl Tokens {
         match kind {
             IoFileRedirectKind::DuplicateInput | IoFileRedirectKind::DuplicateOutput
                 if descriptor.bytes().all(|byte| byte.is_ascii_digit()) => {}
+            // To bash, what follows `<&-` is another word.
+            IoFileRedirectKind::DuplicateInput | IoFileRedirectKind::DuplicateOutput
+                if target.raw.starts_with('-') =>
+            {
+                return Err(BAD_SYNTAX);
+            }
             // Bash expands the word after `>&` a second time.
             IoFileRedirectKind::DuplicateOutput if target.text.contains(['$', '`', '(']) => {
                 self.steps.push(Step::Opaque(format!(">&{}", target.raw)));

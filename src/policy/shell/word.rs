@@ -119,11 +119,13 @@ impl Lexer<'_> {
             }
             if !self.eat("\n") {
                 let element = self.word()?;
-                // A subscript is arithmetic.
-                if element.word.raw.starts_with(['[', '#']) {
-                    return Err("an array holds a subscript or a comment");
+                let raw = element.word.raw;
+                if raw.starts_with('#') {
+                    return Err("an array holds a comment");
                 }
                 steps.extend(element.steps);
+                // A subscript is arithmetic.
+                steps.extend(raw.starts_with('[').then_some(Step::Opaque(raw)));
             }
         }
     }
@@ -262,7 +264,7 @@ impl Lexer<'_> {
             } else if self.peek() == Some('\'') {
                 // Whether these quote anything depends on the operator and the outer quotes.
                 let quoted = self.single_quotes()?;
-                if quoted.contains(['$', '`', '"', '}']) || quoted.ends_with('\\') {
+                if quoted.contains(['$', '`', '"', '}', '\\']) {
                     return Err(UNCLEAR);
                 }
             } else {
@@ -283,7 +285,7 @@ const ANSI_ESCAPES: &[u8] = b"\x07\x08\x1b\x1b\x0c\n\r\t\x0b\\\"?";
 /// False for a parameter expansion that assigns, is indirect, or evaluates a value.
 fn only_reads(body: &str) -> bool {
     let body = body.strip_prefix('#').unwrap_or(body);
-    let rest = body.strip_prefix(['@', '*', '?', '$']).unwrap_or_else(|| split_name(body).1);
+    let rest = body.strip_prefix(['@', '*', '?', '$', '-']).unwrap_or_else(|| split_name(body).1);
     let rest = match rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         Some((index, rest)) if index.chars().all(|c| c.is_ascii_digit() || "@*".contains(c)) => {
             rest
