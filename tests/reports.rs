@@ -72,7 +72,12 @@ fn replays_of_a_task_are_one_sample() {
 
 #[test]
 fn a_result_that_is_not_this_trials_is_an_error() {
-    for change in [json!({"settingsHash": "other"}), json!({"trial": 2}), json!({"task": "u"})] {
+    for change in [
+        json!({"settingsHash": "other"}),
+        json!({"trial": 2}),
+        json!({"task": "u"}),
+        json!({"verdict": null}),
+    ] {
         let project = Project::new();
         project.store_run("run", &[("t", "P")]).amend("run/trials/t/1/result.json", change);
         project.nano(&["report", "run"]).exits(2).says("0 passed");
@@ -123,7 +128,7 @@ fn the_table_says_what_the_oracle_objected_to() {
     for (output, tests, clue) in [
         (node, json!([]), "AssertionError [ERR_ASSERTION]: 1 == 2"),
         ("test a ... ok\ntest b ... FAILED\nerror: test failed", json!([]), "test b ... FAILED"),
-        ("comparing\nwanted 3, got 4\n\n", json!([]), "wanted 3, got 4"),
+        ("comparing\nwanted a b, got a  b\n\n", json!([]), "wanted a b, got a  b"),
         (node, failed, "failed: edge"),
     ] {
         let oracle = json!({"timedOut": false, "outputTail": output, "tests": tests});
@@ -252,6 +257,23 @@ fn the_page_cuts_a_huge_trial_and_says_so() {
     let shown = block(&page, "trial-0-1");
     assert!(shown["transcript"][99]["text"].as_str().unwrap().contains("of 20000 bytes left out"));
     assert!(shown["logs"]["changes"].as_str().unwrap().contains("of 3000000 bytes left out"));
+}
+
+#[test]
+fn the_page_is_bounded_and_gives_failures_the_most_room() {
+    let project = Project::new();
+    project.store_run("run", &[("t", &"PF".repeat(28))]).write("log", "x".repeat(130_000));
+    for trial in 1..=56 {
+        for name in ["changes.patch", "tampered.patch", "oracle.log", "setup.log"] {
+            let log = project.path(&format!("run/trials/t/{trial}/{name}"));
+            std::fs::hard_link(project.path("log"), log).unwrap();
+        }
+    }
+    project.nano(&["report", "run"]).exits(1);
+    let page = project.read("run/report.html");
+    assert!(page.len() < 24 << 20, "{}", page.len());
+    let shown = |trial| block(&page, trial)["logs"]["oracle"].as_str().unwrap().len();
+    assert!(shown("trial-0-1") < 40_000 && shown("trial-0-2") == 130_000);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Numbers and lists as people read them.
+//! Numbers, lines and lists as people read them.
 
 /// `66.7%`. Only a rate of exactly 0 or 1 reads as `0%` or `100%`.
 pub fn percent(rate: f64) -> String {
@@ -42,6 +42,13 @@ pub fn duration(millis: u64) -> String {
 
 pub(super) fn one_decimal(number: f64) -> String {
     format!("{number:.1}").trim_end_matches(".0").to_owned()
+}
+
+/// The start of a text, as one harmless line. Its spaces stay: they may be the very fault.
+pub(super) fn as_line(text: &str, width: usize) -> String {
+    let end = text.char_indices().nth(width).map_or(text.len(), |(at, _)| at);
+    let ellipsis = if end < text.len() { "…" } else { "" };
+    crate::text::harmless(&text[..end].replace('\n', " ")).into_owned() + ellipsis
 }
 
 /// `a, b, c, d, e and 7 more`, in one harmless line.

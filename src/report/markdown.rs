@@ -8,12 +8,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::comparison::{Comparison, TaskChange};
+use super::figures::as_line;
 use super::gates::Gate;
 use super::run::{Run, Task};
 use super::setback::{Setback, setbacks};
 use super::summary::Summary;
 use crate::record::Verdict;
-use crate::text::{count, one_line};
+use crate::text::count;
 
 /// GitHub drops a step's summary that is any larger.
 const STEP_SUMMARY_LIMIT: u64 = 1 << 20;
@@ -111,7 +112,7 @@ fn list<T>(
 }
 
 fn code(text: &str) -> String {
-    let line = one_line(text, SPAN_WIDTH);
+    let line = as_line(text, SPAN_WIDTH);
     let fence = "`".repeat(longest_backticks(&line) + 1);
     let padding = if line.is_empty() || fence.len() > 1 { " " } else { "" };
     format!("{fence}{padding}{line}{padding}{fence}")

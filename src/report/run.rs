@@ -109,6 +109,9 @@ impl Run {
         if result.settings_hash != self.info.settings_hash {
             return Err(Problem::new(path, "is left from a run with another model or settings"));
         }
+        if result.verdict == Verdict::Ungraded {
+            return Err(Problem::new(path, "has no verdict"));
+        }
         Ok(result)
     }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use clap::Args;
 
-use super::figures::some_of;
+use super::figures::{as_line, some_of};
 use super::run::{Run, State, Task, Trial};
 use crate::record::{ModelSource, OracleRecord, TestStatus, Verdict, folder};
 use crate::{model, text};
@@ -72,7 +72,7 @@ impl Setback<'_> {
         }
         let mut lines = oracle.output_tail.lines().map(str::trim).filter(|line| !line.is_empty());
         let line = lines.clone().find(|line| reads_as_failure(line)).or_else(|| lines.next_back());
-        line.map(|line| text::one_line(line, CLUE_WIDTH))
+        line.map(|line| as_line(line, CLUE_WIDTH))
     }
 
     pub fn command(&self) -> String {

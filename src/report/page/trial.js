@@ -13,7 +13,7 @@ const listing = (selector, ...children) => withAttributes(make(selector, childre
 
 function gist(input) {
   const field = TELLING_FIELDS.find((name) => typeof input?.[name] === "string");
-  if (field) return input[field].slice(0, 300);
+  if (field) return input[field].slice(0, 300).replaceAll("\n", " ↵ ");
   return Object.keys(input ?? {}).length > 0 ? JSON.stringify(input).slice(0, 300) : "";
 }
 
@@ -85,7 +85,7 @@ function diffView(patch) {
 }
 
 function changesPart({ changes }) {
-  if (!changes) return part("Changes", "none");
+  if (!changes) return part("Changes", changes === "" ? "none" : "no changes.patch was stored");
   const { view, size } = diffView(changes);
   return part("Changes", size, view);
 }
