@@ -83,6 +83,11 @@ impl Plan {
         &self.folder.path
     }
 
+    /// Frees all but the lock, to make room for the reports.
+    pub fn into_folder(self) -> RunFolder {
+        self.folder
+    }
+
     /// A replay would give the same result each time, as would a task that cannot be loaded.
     pub(super) fn trials_of(&self, entry: &Entry) -> u32 {
         match (&self.options.turns, &entry.problem) {

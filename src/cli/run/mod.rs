@@ -56,7 +56,8 @@ pub fn main(mut args: Args) -> Outcome {
     let ending = carry_out(&plan, context, &printer, expectation.as_ref());
     printer.close();
     ending.explain_early_stop(&plan);
-    let mut exit = gates.close(plan.folder(), printer.text).unwrap_or_else(|error| {
+    let folder = plan.into_folder();
+    let mut exit = gates.close(&folder.path, printer.text).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });
@@ -160,7 +161,11 @@ fn context(args: &Args, runtime: &Runtime, source: &str) -> Outcome<Context> {
 /// A digest of all on the command line that can change a verdict. Hosts differ between shards, so
 /// it holds no tier and no host path; and no passed value, since tokens rotate and are secret.
 fn settings_hash(args: &Args, context: &Context, source: &str) -> String {
-    let mut passed: Vec<_> = context.pass_env.iter().map(|variable| &variable.name).collect();
+    let mut passed: Vec<_> = context
+        .pass_env
+        .iter()
+        .map(|variable| (&variable.name, variable.only.map(|phase| phase as u8)))
+        .collect();
     passed.sort();
     let settings = json!({
         "source": source,

@@ -10,7 +10,7 @@ use super::progress::Progress;
 use crate::batch::Plan;
 use crate::cli::console::{self, Stream};
 use crate::cli::trajectory::{self, Trajectory};
-use crate::record::{Event, EventLine, Observer, TrialResult, Verdict};
+use crate::record::{Event, EventLine, Observer, StopReason, TrialResult, Verdict};
 use crate::text;
 
 /// How many distinct warnings a suite prints. Every one is in its trial's result.
@@ -69,7 +69,9 @@ impl Printer {
             View::Lines => self.line(result),
             View::Bar(progress) => {
                 progress.count(result.verdict);
-                if !reused && (result.verdict != Verdict::Pass || result.workspace.is_some()) {
+                let is_news = result.verdict != Verdict::Pass
+                    && result.stop_reason != StopReason::Interrupted;
+                if !reused && (is_news || result.workspace.is_some()) {
                     progress.above(|| self.line(result));
                 }
             }
@@ -91,7 +93,7 @@ impl Printer {
 
     pub fn close(&self) {
         if let View::Bar(progress) = &self.view {
-            progress.clear();
+            progress.close();
         }
     }
 

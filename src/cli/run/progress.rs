@@ -1,90 +1,106 @@
 //! The progress bar: running counts, cost and time left.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
-
-use crate::cli::console::{self, Stream};
+use crate::cli::console::{self, DIM, Stream};
 use crate::record::{Event, Usage, Verdict};
 use crate::report::figures;
 
-pub struct Progress {
-    bar: ProgressBar,
-    counts: Mutex<Counts>,
-}
+const BAR_WIDTH: usize = 16;
+const ERASE_LINE: &str = "\r\x1b[K";
+/// Wrapping is off while the bar is drawn, so that it is one line in a terminal of any width.
+const WRAP_OFF: &str = "\x1b[?7l";
+const WRAP_ON: &str = "\x1b[?7h";
 
-#[derive(Default)]
-struct Counts {
-    /// By verdict.
-    finished: [usize; 3],
+/// The last line of stderr.
+pub struct Progress(Mutex<State>);
+
+struct State {
+    trials: usize,
+    reused: usize,
+    started: Instant,
+    finished: BTreeMap<Verdict, usize>,
     running: usize,
     usage: Usage,
+    /// Estimated when a trial ends; in between, the pace would seem to drop.
+    end: Option<Instant>,
+    closed: bool,
 }
 
 impl Progress {
-    /// `reused` of the `trials` will be reported without having run, and `spent` is already paid.
+    /// `reused` of the `trials` will be counted without having run, and `spent` is already paid.
     pub fn new(trials: usize, reused: usize, spent: Usage) -> Self {
-        let started = Instant::now();
-        let time_left = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-            // The mean pace so far: trials end in bursts, which would throw a moving average.
-            let ran = state.pos().saturating_sub(reused as u64);
-            let to_come = (trials as u64).saturating_sub(state.pos());
-            if let Some(left) = (started.elapsed().as_millis() as u64 * to_come).checked_div(ran) {
-                let _ = write!(out, "{} left", rough(left / 1000));
-            }
-        };
-        let style = ProgressStyle::with_template("{bar:16} {pos}/{len} {left} {wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar())
-            .with_key("left", time_left)
-            .progress_chars("━╸─");
-        let bar = ProgressBar::with_draw_target(Some(trials as u64), ProgressDrawTarget::stderr());
-        bar.set_style(style);
-        bar.enable_steady_tick(Duration::from_millis(500));
-        Self { bar, counts: Mutex::new(Counts { usage: spent, ..Counts::default() }) }
+        Self(Mutex::new(State {
+            trials,
+            reused,
+            started: Instant::now(),
+            finished: BTreeMap::new(),
+            running: 0,
+            usage: spent,
+            end: None,
+            closed: false,
+        }))
     }
 
     pub fn event(&self, event: &Event) {
-        let mut counts = self.counts();
+        let mut state = self.state();
         match event {
-            Event::TrialStarted { .. } => counts.running += 1,
-            Event::TrialFinished { .. } => counts.running = counts.running.saturating_sub(1),
-            Event::Billed { usage } => counts.usage += *usage,
+            Event::TrialStarted { .. } => state.running += 1,
+            Event::TrialFinished { .. } => state.running = state.running.saturating_sub(1),
+            Event::Billed { usage } => state.usage += *usage,
             _ => return,
         }
-        self.bar.set_message(counts.describe());
+        state.draw();
     }
 
     pub fn count(&self, verdict: Verdict) {
-        let mut counts = self.counts();
-        counts.finished[verdict as usize] += 1;
-        self.bar.set_message(counts.describe());
-        self.bar.inc(1);
+        let mut state = self.state();
+        *state.finished.entry(verdict).or_default() += 1;
+        let done: usize = state.finished.values().sum();
+        if let ran @ 1.. = done.saturating_sub(state.reused) {
+            // Those that run now are half done on average, and have used some of the time so far.
+            let worked = ran as f64 + state.running as f64 / 2.0;
+            let whole = (state.trials - state.reused) as f64 / worked;
+            state.end = state.started.checked_add(state.started.elapsed().mul_f64(whole));
+            state.draw();
+        }
     }
 
     /// Lets `print` write above the bar.
     pub fn above(&self, print: impl FnOnce()) {
-        self.bar.suspend(print);
+        let state = self.state();
+        Stream::Err.write(ERASE_LINE);
+        print();
+        state.draw();
     }
 
-    pub fn clear(&self) {
-        self.bar.finish_and_clear();
+    pub fn close(&self) {
+        self.state().closed = true;
+        Stream::Err.write(ERASE_LINE);
     }
 
-    fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Counts {
+impl State {
+    fn draw(&self) {
+        if !self.closed {
+            Stream::Err.write(&format!("{ERASE_LINE}{WRAP_OFF}{} {WRAP_ON}", self.describe()));
+        }
+    }
+
     fn describe(&self) -> String {
-        let mut parts = Vec::new();
-        for verdict in [Verdict::Pass, Verdict::Fail, Verdict::Error] {
-            let count = self.finished[verdict as usize];
-            if count > 0 {
-                let style = console::verdict_style(verdict);
-                parts.push(Stream::Err.paint(style, format_args!("{count} {verdict}")));
-            }
+        let done: usize = self.finished.values().sum();
+        let filled = (done * BAR_WIDTH / self.trials.max(1)).min(BAR_WIDTH);
+        let rest = Stream::Err.paint(DIM, "─".repeat(BAR_WIDTH - filled));
+        let mut parts = vec![format!("{}{rest} {done}/{}", "━".repeat(filled), self.trials)];
+        for (verdict, count) in &self.finished {
+            let style = console::verdict_style(*verdict);
+            parts.push(Stream::Err.paint(style, format_args!("{count} {verdict}")));
         }
         parts.push(format!("{} running", self.running));
         match (self.usage.cost_usd, self.usage.total_tokens()) {
@@ -92,14 +108,16 @@ impl Counts {
             (cost @ Some(_), _) => parts.push(figures::dollars(cost)),
             (None, tokens) => parts.push(format!("{} tokens", figures::tokens(tokens))),
         }
+        let left = self.end.and_then(|end| end.checked_duration_since(Instant::now()));
+        parts.extend(left.map(|left| format!("{} left", rough(left))));
         parts.join("  ")
     }
 }
 
-fn rough(seconds: u64) -> String {
-    match seconds {
-        0..100 => format!("{}s", seconds + 1),
-        100..6000 => format!("{}m", seconds.div_ceil(60)),
-        _ => format!("{:.1}h", seconds as f64 / 3600.0),
+fn rough(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ 0..100 => format!("{}s", seconds + 1),
+        seconds @ 100..6000 => format!("{}m", seconds.div_ceil(60)),
+        seconds => format!("{:.1}h", seconds as f64 / 3600.0),
     }
 }
