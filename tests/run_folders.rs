@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Project, Run, Watched};
+use crate::support::{Project, Run, Watched, tiers};
 
 fn count(project: &Project, folder: &str) -> usize {
     fs::read_dir(project.path(folder)).unwrap().count()
@@ -90,4 +90,23 @@ fn tasks_whose_ids_look_like_another_tasks_trials_keep_their_own_results() {
     assert_eq!(run.verdicts(), ["a pass", "a/1 pass", "a/1/1 fail"]);
     project.write("a/new.txt", "");
     assert_eq!(project.run_line(&format!("{words} --events")).exits(1).started(), ["a"]);
+}
+
+#[test]
+fn the_run_and_its_baseline_are_invisible_even_below_a_readable_folder() {
+    let (project, outside) = (Project::new(), Project::new());
+    outside.write("notes.txt", "readable");
+    let shared = outside.path("").display().to_string();
+    project.add_task("t", "", &format!("cat {shared}notes.txt {shared}*/run.json; touch done"));
+    for tier in tiers() {
+        let [base, out] = ["base", "out"].map(|name| format!("{shared}{name}"));
+        let words = format!("run t --replay --json --sandbox {tier} --allow-read {shared}");
+        project.run_line(&format!("{words} --out {base}")).exits(0);
+        let run = project.run_line(&format!("{words} --out {out} --baseline {base}")).exits(0);
+        let seen = &run.observations()[0];
+        assert!(seen.contains("readable") && !seen.contains("runId"), "{tier}: {seen}");
+        for folder in [base, out] {
+            fs::remove_dir_all(folder).unwrap();
+        }
+    }
 }

@@ -24,6 +24,7 @@ fn flags_choose_tasks_by_tag_and_by_id() {
         ("--list --filter bug", "js/sum-bug json-bug"),
         ("--list --filter js/*", "js/cart js/sum-bug"),
         ("--list --filter *-bug --tag js", "js/sum-bug"),
+        ("--list --filter on-?ug", "json-bug"),
         ("--list --filter {cart,sum}", "js/cart"),
         ("--list --filter cart --filter json", "js/cart json-bug"),
     ] {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobMatcher};
 
 use super::{pool, shard};
 use crate::record::{Failure, FailureKind, Shard};
@@ -23,7 +23,7 @@ pub struct Selection {
     pub skipped_tags: Vec<String>,
 }
 
-/// Text that an id holds, or a glob for its last parts.
+/// Text that an id holds, or a glob for its end.
 #[derive(Clone)]
 pub enum Filter {
     Text(String),
@@ -37,7 +37,7 @@ impl FromStr for Filter {
         if !text.contains(['*', '?', '[', '{']) {
             return Ok(Self::Text(text.to_owned()));
         }
-        let glob = GlobBuilder::new(&format!("**/{text}")).build();
+        let glob = Glob::new(&format!("*{}", text.trim_start_matches('*')));
         Ok(Self::Glob(glob.map_err(|error| error.kind().to_string())?.compile_matcher()))
     }
 }

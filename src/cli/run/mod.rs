@@ -155,6 +155,8 @@ fn context(args: &Args, runtime: &Runtime, source: &str) -> Outcome<Context> {
         ..args.sandbox.context(runtime)?
     };
     context.settings_hash = settings_hash(args, &context, source);
+    // An earlier run's patches are answers.
+    context.hidden.extend(args.gates.baseline.iter().flat_map(std::fs::canonicalize));
     Ok(context)
 }
 
