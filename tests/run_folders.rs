@@ -27,15 +27,15 @@ fn each_run_gets_a_folder_of_its_own_that_git_ignores() {
 #[test]
 fn out_must_be_new_or_empty_and_one_that_is_refused_stays_as_it_was() {
     let project = Project::new();
-    project.add_passing(&["t"]).write("mine/notes.txt", "keep");
+    project.add_passing(&["t"]).write("mine/run.json", "keep");
     fs::create_dir(project.path("empty")).unwrap();
     project.run_line("run t --replay --out new/deep").exits(0);
     project.run_line("run t --replay --out empty").exits(0);
     project.run_line("run t --replay --out empty").exits(2).says("--resume");
     project.run_line("run t --replay --out mine").exits(2).says("not empty");
     project.run_line("run t --replay --out mine --resume").exits(2).says("holds no run");
-    project.run_line("run t --replay --out mine/notes.txt").exits(2).says("--out");
-    assert_eq!((count(&project, "mine"), project.read("mine/notes.txt")), (1, "keep".to_owned()));
+    project.run_line("run t --replay --out mine/run.json").exits(2).says("--out");
+    assert_eq!((count(&project, "mine"), project.read("mine/run.json")), (1, "keep".to_owned()));
 }
 
 #[test]

@@ -28,7 +28,9 @@ impl RunFolder {
     pub fn at(path: &Path, resume: bool) -> Result<Self, Problem> {
         let cannot = |error| unusable(path, &error);
         fs::create_dir_all(path).map_err(cannot)?;
-        let is_run = [folder::LOCK, folder::RUN].iter().any(|name| path.join(name).exists());
+        let info = path.join(folder::RUN);
+        let is_run =
+            path.join(folder::LOCK).exists() || folder::read_json::<RunInfo>(&info).is_ok();
         if !is_run && holds_files(path).map_err(cannot)? {
             let message = "is not empty, and holds no run; give --out a new or empty folder";
             return Err(Problem::new(path, message));
@@ -39,7 +41,6 @@ impl RunFolder {
                            or give --out a new or empty folder";
             return Err(Problem::new(path, message));
         }
-        let info = path.join(folder::RUN);
         let previous = info.exists().then(|| folder::read_json::<RunInfo>(&info)).transpose()?;
         Ok(Self {
             path: path.to_owned(),
