@@ -24,7 +24,7 @@ fn works(tier: &&str) -> bool {
     let required = std::env::var("NANO_TEST_REQUIRE_TIERS").unwrap_or_default();
     assert!(!required.split(',').any(|name| name.trim() == *tier), "no {tier} tier: {reason}");
     // Written past the test harness, which would swallow it.
-    writeln!(std::io::stderr(), "skipped: the tests of the {tier} tier: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: the tests of the {tier} tier: {reason}");
     false
 }
 
