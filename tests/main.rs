@@ -3,6 +3,8 @@
 #![allow(dead_code)]
 
 mod escapes;
+mod cheats;
+mod checkout;
 mod expect;
 mod full_stack;
 mod gates;
@@ -13,14 +15,18 @@ mod mcp;
 mod mcp_http;
 mod merging;
 mod permissions;
+mod oracle;
+mod patches;
 mod pool;
 mod reports;
+mod repositories;
 mod resume;
 mod run_folders;
 mod run_output;
 mod sandbox_cleanup;
 mod sandbox_commands;
 mod sandbox_host;
+mod runners;
 mod settings;
 mod shards;
 mod skills;
@@ -28,6 +34,8 @@ mod statistics;
 mod subagents;
 mod suites;
 mod support;
+mod tampering;
+mod workspace_copy;
 
 mod chat;
 mod exec;

@@ -8,6 +8,7 @@ mod records;
 mod server;
 mod suite;
 mod tiers;
+mod tree;
 
 pub use claude::*;
 pub use programs::*;
@@ -16,3 +17,4 @@ pub use property::*;
 pub use server::*;
 pub use suite::*;
 pub use tiers::*;
+pub use tree::*;
