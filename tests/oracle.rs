@@ -122,6 +122,7 @@ const DIALECTS: &str = r#"<testsuites>
   </testsuite>
   <testsuite name="cart" failures="1"><testsuite name="shipping">
     <testcase classname="test" name="is never free"/>
+    <testcase classname="test" name="says &amp;quot;hi&amp;quot;"/>
     <testcase classname="test" name="later"><skipped type="todo"/><failure/></testcase>
   </testsuite></testsuite>
   <testsuite name="shop"><testcase classname="shop" name="tax::tests::rounds"><flakyFailure/></testcase></testsuite>
@@ -136,7 +137,7 @@ fn must_pass_finds_tests_by_the_names_that_people_write() {
         "test_plain", "tests/test_cart.py::test_plain", "test_cart.test_plain", "./tests/test_cart.py::test_plain",
         "tests/test_cart.py::TestTotal::test_edge[a.b-1::2]", "test_edge[<]", "test_edge", "TestTotal.test_edge",
         "test_edge (tests.test_cart.TestTotal)", "test_edge (tests.test_cart.TestTotal.test_edge)", "test_some[1]",
-        "is never free", "cart > shipping > is never free", "shipping is never free",
+        "is never free", "cart > shipping > is never free", "shipping is never free", "says \"hi\"",
         "rounds", "tests::rounds", "tax::tests::rounds", "shop tax::tests::rounds",
         "adds numbers", "Sum › adds numbers", "com.x.AppTest#works", "AppTest.works",
     ];

@@ -206,6 +206,7 @@ fn a_hidden_patch_that_does_not_fit_is_an_error_before_the_first_turn() {
         (HIDDEN_PATCH.replace("cases", "other"), "which the workspace lacks"),
         (HIDDEN_PATCH.replace("cases", "../up"), "not a path in the workspace"),
         ("some words".to_owned(), "is not a patch"),
+        (String::new(), "changes nothing"),
         (format!("{binary}Binary files a/cases and b/cases differ\n"), "git diff --binary"),
         (
             format!("{binary}GIT binary patch\nliteral 9\nDcmV?d\n\nliteral 0\nHcmV?d00001\n\n"),

@@ -226,5 +226,6 @@ fn attribute(element: &BytesStart<'_>, key: &str) -> String {
     let Ok(Some(found)) = element.try_get_attribute(key) else { return String::new() };
     let value = found.normalized_value(XmlVersion::Explicit1_0);
     let value = value.unwrap_or_else(|_| String::from_utf8_lossy(&found.value));
-    value[..value.floor_char_boundary(LONGEST_NAME)].trim().to_owned()
+    // Node escapes quotes twice.
+    value[..value.floor_char_boundary(LONGEST_NAME)].trim().replace("&quot;", "\"")
 }

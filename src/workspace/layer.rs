@@ -12,6 +12,7 @@ use super::folder::{self, Access, Folder, Kind};
 use super::listing::Listing;
 use super::template::{self, Entry};
 use super::{Workspace, cannot, label};
+use crate::problem::Problem;
 use crate::record::{Failure, FailureKind};
 
 /// Files to lay over a workspace.
@@ -98,6 +99,10 @@ impl Baseline {
         for (path, is_folder) in ready.paths() {
             claims.insert(path.to_owned(), is_folder);
             claims.extend(path.ancestors().skip(1).map(|above| (above.to_owned(), true)));
+        }
+        if let (Layer::Patch(file), true) = (layer, claims.is_empty()) {
+            let problem = Problem::new(file, "changes nothing; make it again, or remove it");
+            return Err(Failure::new(FailureKind::Task, problem));
         }
         Ok(Hidden { ready, claims })
     }
