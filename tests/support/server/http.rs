@@ -135,3 +135,17 @@ impl Connection {
         }
     }
 }
+
+/// Posts JSON to a loopback URL, and gives the status and the body.
+pub fn post(url: &str, body: &str) -> (u16, String) {
+    assert!(url.starts_with("http://127.0.0.1:"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let request = nano_run::model::http_client(url).no_proxy().build().unwrap().post(url);
+        let request = request
+            .header("content-type", "application/json")
+            .header("anthropic-version", "2023-06-01");
+        let response = request.body(body.to_owned()).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    })
+}

@@ -1,4 +1,5 @@
-//! A strict, scripted model API on loopback, in all three protocols. It shares no code with nano.
+//! A strict, scripted model API on loopback, in all three protocols. It shares no code with
+//! nano's client or with `nano serve`.
 //!
 //! A script is a list of turns as [`call`](super::call) and [`say`](super::say) make them. The
 //! history in a request decides which turn answers it, so any number of trials can share a server.
@@ -31,7 +32,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub use self::http::Request;
+pub use self::http::{Request, post};
 use self::script::Scripts;
 use super::{Project, Run};
 
@@ -47,6 +48,16 @@ pub enum Protocol {
 
 impl Protocol {
     pub const ALL: [Self; 3] = [Self::Anthropic, Self::Responses, Self::Chat];
+
+    /// Runs `test` for all three at once, each in a thread that is named after it.
+    pub fn each(test: impl Fn(Self) + Sync) {
+        thread::scope(|scope| {
+            for protocol in Self::ALL {
+                let (test, thread) = (&test, thread::Builder::new().name(format!("{protocol:?}")));
+                thread.spawn_scoped(scope, move || test(protocol)).unwrap();
+            }
+        });
+    }
 
     /// Gives `command` a loopback URL, the dummy key and a model whose price is known.
     pub fn point<'a>(self, command: &'a mut Command, url: &str) -> &'a mut Command {
