@@ -122,8 +122,7 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
-    /// Comes before every call of the model, summaries too.
-    pub(super) async fn clear_to_spend(&self) -> Result<Option<Reservation<'a>>, Stop> {
+    pub(super) fn check_caps(&self) -> Result<(), Stop> {
         let usage = self.usage.get();
         if usage.cost_usd.is_some_and(|cost| cost >= self.limits.cost) {
             return Err(StopReason::MaxCost.into());
@@ -131,6 +130,12 @@ impl<'a> Meter<'a> {
         if usage.total_tokens() >= self.limits.tokens {
             return Err(StopReason::TokenLimit.into());
         }
+        Ok(())
+    }
+
+    /// Comes before every call of the model, summaries too.
+    pub(super) async fn clear_to_spend(&self) -> Result<Option<Reservation<'a>>, Stop> {
+        self.check_caps()?;
         let Some(budget) = self.budget else { return Ok(None) };
         let _queueing = self.pause();
         tokio::select! {

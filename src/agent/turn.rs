@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use serde_json::Value;
+use tokio::sync::SetOnce;
 
 use super::Agent;
 use super::meter::{Meter, Stop};
@@ -51,8 +52,11 @@ impl Agent<'_> {
                 usage: *usage,
                 duration_ms,
             });
-            self.history.push(Message::Assistant(turn.clone()));
-            self.history.measure(usage.total_tokens());
+            // The same request goes out again: one that ends with a reply would be refused.
+            if *finish != Finish::Discarded {
+                self.history.push(Message::Assistant(turn.clone()));
+                self.history.measure(usage.total_tokens());
+            }
             return Ok(reply);
         }
     }
@@ -73,6 +77,8 @@ impl Agent<'_> {
         meter: &Meter<'_>,
     ) -> Result<Option<Reply>, Stop> {
         let _reservation = meter.clear_to_spend().await?;
+        // Attempts that break off are billed too, so a cap can be reached between two of them.
+        let capped = SetOnce::new();
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(_) if request.summary => {}
             Progress::Text(piece) => self.stage.journal().stream(self.depth(), piece),
@@ -82,6 +88,9 @@ impl Agent<'_> {
             }
             Progress::Retry { attempt, wait, cause } => {
                 self.emit(Event::Retry { attempt, wait_ms: millis(wait), cause: cause.to_owned() });
+                if let Err(stop) = meter.check_caps() {
+                    let _ = capped.set(stop);
+                }
             }
             Progress::Waiting(wait) => meter.excuse(wait),
             Progress::Warning(message) => self.stage.journal().warn(message),
@@ -89,6 +98,7 @@ impl Agent<'_> {
         let reply = tokio::select! {
             biased;
             stop = meter.cut_short() => return Err(stop),
+            stop = capped.wait() => return Err(stop.clone()),
             reply = self.model.reply(request, &progress) => reply,
         };
         match reply {
@@ -130,7 +140,7 @@ impl Agent<'_> {
             });
             self.emit(Event::CallFinished(record));
         }
-        if !results.is_empty() {
+        if !results.is_empty() && reply.finish != Finish::Discarded {
             self.history.push(Message::Results { results });
         }
         going
