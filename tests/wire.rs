@@ -28,6 +28,7 @@ fn gist(result: &Value) -> Value {
     };
     let usage =
         ["inputTokens", "cacheReadTokens", "outputTokens"].map(|count| &turn["usage"][count]);
+    let usage = if result["warnings"] == json!([]) { json!(usage) } else { json!("estimated") };
     json!([turn["text"], calls(turn), turn["finish"], usage])
 }
 
@@ -42,7 +43,7 @@ fn every_capture_parses_whole_and_split_at_every_byte() {
         "anthropic-truncated-tool-call.sse": ["", cut, "max_tokens", [1, 308, 24]],
         "openai-after-tool-result.sse": ["", edit, "complete", [17, 357, 49]],
         "openai-read-file.sse": ["", read, "complete", [317, 0, 32]],
-        "openai-text-end-turn.sse": ["Done.", [], "complete", [22, 6, 3]],
+        "openai-text-end-turn.sse": ["Done.", [], "complete", "estimated"],
         "openai-text.sse": ["The given question lacks the necessary format for a tool call.", [], "complete", [278, 0, 13]],
         "openai-tool-call.sse": ["", edit, "complete", [309, 0, 49]],
         "openai-truncated-tool-call.sse": ["", cut, "max_tokens", [1, 308, 24]],

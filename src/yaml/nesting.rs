@@ -6,10 +6,12 @@ const LIMIT: usize = 128;
 /// The line at which brackets outside quotes, comments and block text nest past the limit.
 pub fn too_deep(text: &str) -> Option<usize> {
     let mut scanner = Scanner::default();
-    text.split(['\n', '\r']).find(|line| !scanner.accepts(line.as_bytes())).map(|line| {
-        let offset = line.as_ptr().addr() - text.as_ptr().addr();
-        text[..offset].matches('\n').count() + 1
-    })
+    text.split(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'])
+        .find(|line| !scanner.accepts(line.as_bytes()))
+        .map(|line| {
+            let offset = line.as_ptr().addr() - text.as_ptr().addr();
+            text[..offset].matches('\n').count() + 1
+        })
 }
 
 #[derive(Default)]
