@@ -191,7 +191,7 @@ fn a_wrong_cassette_gets_its_line_and_the_fix() {
 
 #[test]
 fn a_cassette_as_windows_saves_it_works_like_a_clean_one() {
-    let cassette = "\u{feff}---\nturns: # mine\n- text:\n  calls:\n  - tool: LS\n    input:\n  - tool: Write\n    input:\n      file_path: a\n      content: |\n        é\n- text: Done.\n  calls:\n";
+    let cassette = "\u{feff}---\nversion: '1'\nturns: # mine\n- text:\n  calls:\n  - tool: LS\n    input:\n  - tool: Write\n    input:\n      file_path: a\n      content: |\n        é\n- text: Done.\n  calls:\n";
     let project = Project::with_task("oracle: 'true'");
     project.write("t/cassette.yaml", cassette.replace('\n', "\r\n"));
     let result = project.nano(&["run", "t", "--replay", "--json"]).exits(0).result();
@@ -293,4 +293,14 @@ proptest! {
         let read = Cassette::load(file.path()).map(|read| json!(read).to_string());
         prop_assert_eq!(read, Ok(json!(written).to_string()), "{}", yaml);
     }
+}
+
+#[test]
+fn the_shipped_recording_of_a_real_model_replays() {
+    let (project, task) = (Project::new(), shipped("tasks/greeting"));
+    let root = shipped("");
+    let args = ["run", task.to_str().unwrap(), "--root", root.to_str().unwrap(), "--json"];
+    let result = project.nano(&args).exits(0).result();
+    assert_eq!(result["model"], json!({"id": "smollm2", "source": "replay"}));
+    assert_eq!((&result["stopReason"], &result["drift"]), (&json!("max_turns"), &json!([])));
 }

@@ -270,12 +270,12 @@ fn passes_through_the_api_and_fails_without_its_fix(task: &str) {
     let cassette: Value = serde_yaml::from_str(&cassette).unwrap();
     let mut turns = cassette["turns"].as_array().unwrap().clone();
     for (verdict, status) in [("pass", 0), ("fail", 1)] {
-        let (server, folder) = (Server::start(&turns), shipped(task));
+        let (server, folder, root) = (Server::start(&turns), shipped(task), shipped(""));
         let args = [
             "run",
             folder.to_str().unwrap(),
             "--root",
-            env!("CARGO_MANIFEST_DIR"),
+            root.to_str().unwrap(),
             "--json",
             "--out",
             "out",

@@ -39,17 +39,17 @@ pub struct Cassette {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
+#[serde(try_from = "Value", into = "u32")]
 struct Version;
 
-impl TryFrom<u32> for Version {
+impl TryFrom<Value> for Version {
     type Error = String;
 
-    fn try_from(number: u32) -> Result<Self, String> {
-        match number {
-            1 => Ok(Self),
-            _ => Err(format!("this nano reads cassettes of version 1, not {number}; upgrade nano")),
+    fn try_from(stated: Value) -> Result<Self, String> {
+        if stated == 1 || stated == "1" {
+            return Ok(Self);
         }
+        Err(format!("this nano reads cassettes of version 1, not {stated}; upgrade nano"))
     }
 }
 
