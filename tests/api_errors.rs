@@ -1,5 +1,7 @@
 //! When the API fails: what is retried, for how long, what stops a run, and what is said.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -104,7 +106,6 @@ fn a_server_whose_every_reply_is_garbled_is_an_error_and_no_fail() {
 
 #[test]
 fn a_429_holds_back_the_other_trials_and_the_wait_is_not_the_agents_time() {
-    use std::io::{BufRead, BufReader};
     let limited = http_error(429, "Slow down.").with("headers", json!({"retry-after": "3"}));
     let server = Server::by_prompt(&[
         ("first", &[say("Done.").with("faults", vec![limited])]),
@@ -114,7 +115,7 @@ fn a_429_holds_back_the_other_trials_and_the_wait_is_not_the_agents_time() {
     project.write("a/task.yaml", "prompt: The first.\noracle: 'true'\nlimits: {time: 3s}");
     project.write("b/task.yaml", "prompt: The second.\noracle: 'true'");
     let mut command = server.command(&project, &["run", "a", "b", "--jobs", "2", "--events"]);
-    let mut nano = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut nano = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut events = BufReader::new(nano.stdout.take().unwrap()).lines().map(Result::unwrap);
     events.find(|line| line.contains("\"retry\"")).unwrap();
     server.release();
