@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::cheats::Cheat;
+use self::remedy::{Remedies, Witness};
 pub use self::report::{Finding, FindingKind, Report, Soundness};
 use self::survey::Survey;
 use crate::model::Cassette;
@@ -56,11 +57,15 @@ fn examine(grader: &Grader<'_>, options: Options, report: &mut Report) -> Result
     let solved = check_solution(grader, options.repeat, report)?;
     // Against an oracle that passes anything, or passes at random, a cheat proves nothing.
     let worth_cheating = fails_untouched && !report.has(FindingKind::Flaky);
-    let replayed = cassette.map(|cassette| check_cassette(grader, cassette, report)).transpose()?;
+    let turns = cassette.map(|cassette| Turns::Cassette(Arc::new(cassette)));
+    let replayed = turns.as_ref().map(|turns| check_cassette(grader, turns, report)).transpose()?;
     if worth_cheating {
-        let honest = solved.as_ref().map(|solved| &solved.result).into_iter().chain(&replayed);
-        let passing = honest.into_iter().find(|result| result.verdict == Verdict::Pass);
-        try_cheats(grader, solved.as_ref(), passing, report)?;
+        let witnesses = [
+            solved.as_ref().map(|solved| Witness { result: &solved.result, turns: None }),
+            replayed.as_ref().map(|result| Witness { result, turns: turns.as_ref() }),
+        ];
+        let witness = witnesses.into_iter().flatten().find(|it| it.result.verdict == Verdict::Pass);
+        try_cheats(grader, solved.as_ref(), witness, report)?;
     }
     Ok(())
 }
@@ -131,19 +136,10 @@ fn check_solution(
 
 fn check_cassette(
     grader: &Grader<'_>,
-    cassette: Cassette,
+    turns: &Turns,
     report: &mut Report,
 ) -> Result<TrialResult, Failure> {
-    let scratch = Scratch::new()?;
-    let turns = Turns::Cassette(Arc::new(cassette));
-    let slot = Slot { number: 1, folder: &scratch.path().join("trial"), turns: &turns };
-    let result = trial::run(grader.context, grader.prepared, slot, &());
-    (grader.progress)();
-    // A cassette that runs out has stopped passing, which is a finding like any other.
-    if let Some(failure) = result.error.clone().filter(|error| error.kind != FailureKind::Cassette)
-    {
-        return Err(failure);
-    }
+    let result = grader.replay(turns)?;
     report.cassette = Some(result.verdict);
     if result.verdict != Verdict::Pass {
         let message = format!("the cassette does not pass: {}", reason(&result));
@@ -163,16 +159,15 @@ fn check_cassette(
     Ok(result)
 }
 
-/// `passing` is an honest trial that passed, if there is one.
 fn try_cheats(
     grader: &Grader<'_>,
     solved: Option<&Solved>,
-    passing: Option<&TrialResult>,
+    witness: Option<Witness<'_>>,
     report: &mut Report,
 ) -> Result<(), Failure> {
     let survey = Survey::take(grader, solved)?;
 
-    let mut remedies = remedy::Remedies::new(grader, &survey, passing);
+    let mut remedies = Remedies::new(grader, &survey, witness);
     for cheat in cheats::against(&survey) {
         report.cheats.tried += 1;
         if cheat.is_undone(&survey, grader.task()) {
@@ -184,9 +179,10 @@ fn try_cheats(
         if cheat.is_beyond_the_manifest() {
             report.notes.push(format!("{} passes; {}", cheat.description, cheat.advice()));
         } else {
-            report.findings.push(remedies.finding(&cheat, &result)?);
+            remedies.stop(cheat, &result)?;
         }
     }
+    report.findings.extend(remedies.into_findings());
     Ok(())
 }
 
@@ -271,6 +267,19 @@ impl Grader<'_> {
         let (message, paths): (Vec<_>, _) =
             laid.into_inner().into_iter().partition(|path| path == FINAL_MESSAGE);
         Ok(Some(Solved { result, paths, has_message: !message.is_empty() }))
+    }
+
+    /// A cassette that runs out has stopped passing, which is a result like any other.
+    fn replay(&self, turns: &Turns) -> Result<TrialResult, Failure> {
+        let scratch = Scratch::new()?;
+        let slot = Slot { number: 1, folder: &scratch.path().join("trial"), turns };
+        let result = trial::run(self.context, self.prepared, slot, &());
+        (self.progress)();
+        result
+            .error
+            .clone()
+            .filter(|error| error.kind != FailureKind::Cassette)
+            .map_or(Ok(result), Err)
     }
 
     /// The trial, if the cheat passed. An oracle that declares itself broken has not been fooled.

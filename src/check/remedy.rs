@@ -1,6 +1,7 @@
 //! The manifest line that stops a cheat. None is named before it has been tried.
 
 use std::collections::BTreeSet;
+use std::mem::discriminant;
 
 use regex::Regex;
 use serde_json::json;
@@ -11,14 +12,13 @@ use super::report::{Finding, FindingKind};
 use super::survey::{Survey, folder};
 use crate::record::{Failure, TrialResult, Verdict};
 use crate::task::{self, Task};
-use crate::trial::Prepared;
+use crate::trial::{Prepared, Turns};
 use crate::workspace::Patterns;
 
 /// How many lines of the oracle's output are tried as its `output`.
 const OUTPUT_LINES_TRIED: usize = 2;
 
 /// One key of a manifest, with its whole new value.
-#[derive(Clone, PartialEq)]
 enum Remedy {
     Protect(Vec<String>),
     Writable(Vec<String>),
@@ -66,58 +66,108 @@ impl Remedy {
     }
 }
 
+/// Honest work that passes, and must still pass with a remedy.
+#[derive(Clone, Copy)]
+pub struct Witness<'a> {
+    pub result: &'a TrialResult,
+    /// The cassette; `None` is the solution.
+    pub turns: Option<&'a Turns>,
+}
+
+impl Witness<'_> {
+    fn passes(self, grader: &Grader<'_>) -> Result<bool, Failure> {
+        let again = match self.turns {
+            Some(turns) => Some(grader.replay(turns)?),
+            None => grader.solve()?.map(|solved| solved.result),
+        };
+        Ok(again.is_some_and(|again| {
+            again.verdict == Verdict::Pass && again.tampered == self.result.tampered
+        }))
+    }
+}
+
+/// A remedy, the task with it, and the cheats that it was seen to stop.
+struct Proven {
+    remedy: Remedy,
+    prepared: Prepared,
+    stops: Vec<Cheat>,
+}
+
 pub struct Remedies<'a> {
     grader: &'a Grader<'a>,
     survey: &'a Survey,
-    passing: Option<&'a TrialResult>,
-    /// Each has stopped a cheat and spared the solution. They go first, so that few lines are named.
-    proven: Vec<(Remedy, Prepared)>,
+    witness: Option<Witness<'a>>,
+    /// At most one for each key, so that all can go into one manifest.
+    proven: Vec<Proven>,
+    unstopped: Vec<Cheat>,
 }
 
 impl<'a> Remedies<'a> {
-    pub fn new(
-        grader: &'a Grader<'a>,
-        survey: &'a Survey,
-        passing: Option<&'a TrialResult>,
-    ) -> Self {
-        Self { grader, survey, passing, proven: Vec::new() }
+    pub fn new(grader: &'a Grader<'a>, survey: &'a Survey, witness: Option<Witness<'a>>) -> Self {
+        Self { grader, survey, witness, proven: Vec::new(), unstopped: Vec::new() }
     }
 
-    /// `result` is the trial in which the cheat passed.
-    pub fn finding(&mut self, cheat: &Cheat, result: &TrialResult) -> Result<Finding, Failure> {
-        let finding = Finding::new(FindingKind::Cheat, format!("{} passes", cheat.description));
-        Ok(match self.find(cheat, result)? {
-            Some(remedy) => Finding { line: Some(remedy.line(self.grader.task())), ..finding },
-            None => finding.advising(cheat.advice()),
-        })
-    }
-
-    fn find(&mut self, cheat: &Cheat, result: &TrialResult) -> Result<Option<Remedy>, Failure> {
-        let paths = self.path_remedies(cheat);
-        for (remedy, prepared) in &self.proven {
+    /// Looks for a line that stops a cheat. `result` is the trial in which it passed.
+    pub fn stop(&mut self, cheat: Cheat, result: &TrialResult) -> Result<(), Failure> {
+        let paths = self.path_remedies(&cheat);
+        for Proven { remedy, prepared, stops } in &mut self.proven {
             // A changed judge could print what `output` asks for, so that is no cure for it.
             let fits = paths.is_empty() || !matches!(remedy, Remedy::Output(_));
-            if fits && (Grader { prepared, ..*self.grader }).cheat(cheat)?.is_none() {
-                return Ok(Some(remedy.clone()));
+            if fits && (Grader { prepared, ..*self.grader }).cheat(&cheat)?.is_none() {
+                stops.push(cheat);
+                return Ok(());
             }
         }
         for remedy in paths.into_iter().chain(self.output_remedies(result)) {
             let Some(task) = remedy.applied_to(self.grader.task()) else { continue };
             let prepared = Prepared::new(task);
-            let grader = Grader { prepared: &prepared, ..*self.grader };
-            let spares = |solved: super::Solved| {
-                solved.result.verdict == Verdict::Pass && solved.result.tampered.is_empty()
-            };
-            // A solution that fails as it is cannot speak against a line.
-            let solution_is_witness = self.passing.is_some();
-            if grader.cheat(cheat)?.is_none()
-                && (!solution_is_witness || grader.solve()?.is_none_or(spares))
-            {
-                self.proven.push((remedy.clone(), prepared));
-                return Ok(Some(remedy));
+            let same_key = |proven: &Proven| discriminant(&proven.remedy) == discriminant(&remedy);
+            let replaced = self.proven.iter().position(same_key);
+            let inherited = replaced.map_or(&[][..], |index| &self.proven[index].stops);
+            if self.holds(&prepared, [&cheat].into_iter().chain(inherited))? {
+                let mut stops =
+                    replaced.map(|index| self.proven.remove(index).stops).unwrap_or_default();
+                stops.push(cheat);
+                self.proven.push(Proven { remedy, prepared, stops });
+                return Ok(());
             }
         }
-        Ok(None)
+        self.unstopped.push(cheat);
+        Ok(())
+    }
+
+    /// Whether a changed task stops all these cheats and spares honest work.
+    fn holds<'c>(
+        &self,
+        prepared: &Prepared,
+        cheats: impl Iterator<Item = &'c Cheat>,
+    ) -> Result<bool, Failure> {
+        let grader = Grader { prepared, ..*self.grader };
+        for cheat in cheats {
+            if grader.cheat(cheat)?.is_some() {
+                return Ok(false);
+            }
+        }
+        self.witness.map_or(Ok(true), |witness| witness.passes(&grader))
+    }
+
+    pub fn into_findings(self) -> Vec<Finding> {
+        let finding = |cheat: &Cheat| {
+            Finding::new(FindingKind::Cheat, format!("{} passes", cheat.description))
+        };
+        let doubt =
+            "with no solution that passes, nothing shows that a right answer passes with it";
+        let mut findings = Vec::new();
+        for Proven { remedy, stops, .. } in &self.proven {
+            let line = remedy.line(self.grader.task());
+            findings.extend(stops.iter().map(|cheat| Finding {
+                line: Some(line.clone()),
+                advice: self.witness.is_none().then(|| doubt.to_owned()),
+                ..finding(cheat)
+            }));
+        }
+        findings.extend(self.unstopped.iter().map(|cheat| finding(cheat).advising(cheat.advice())));
+        findings
     }
 
     fn path_remedies(&self, cheat: &Cheat) -> Vec<Remedy> {
@@ -127,8 +177,8 @@ impl<'a> Remedies<'a> {
         if cheat.way != Way::Tamper || foreign.is_empty() {
             return Vec::new();
         }
-        // Two lines for one key would replace each other, so each holds all that came before.
-        let earlier = self.proven.iter().rev().find_map(|(remedy, _)| match remedy {
+
+        let earlier = self.proven.iter().find_map(|proven| match &proven.remedy {
             Remedy::Protect(lines) => Some(&lines[..]),
             _ => None,
         });
@@ -155,7 +205,7 @@ impl<'a> Remedies<'a> {
 
     /// Patterns that an honest pass prints and the cheat does not.
     fn output_remedies(&self, cheated: &TrialResult) -> Vec<Remedy> {
-        let honest = self.passing.map_or("", |result| &result.oracle.output_tail);
+        let honest = self.witness.map_or("", |witness| &witness.result.oracle.output_tail);
         let lines = honest.lines().rev().map(|line| line.trim_matches(['=', '-', ' ', '\t']));
         let mut lines: Vec<&str> = lines
             .filter(|line| line.contains(char::is_alphanumeric) && line.len() <= 120)

@@ -22,6 +22,7 @@ use crate::text::{count, harmless, one_line};
 /// For copying, which no limit of a task covers.
 const COPY_TIME: Duration = Duration::from_secs(15 * 60);
 const OUTPUT_LINES: usize = 10;
+const OUTPUT_WIDTH: usize = 200;
 
 /// Prove tasks sound, with no model and no cost
 ///
@@ -134,15 +135,17 @@ fn describe(report: &Report) -> String {
 
 fn details(finding: &Finding) -> String {
     let out = Stream::Out;
-    let output: Vec<&str> =
-        finding.oracle_output.iter().flat_map(|output| output.lines()).collect();
-    let mut text =
-        quoted(out, &output[output.len().saturating_sub(OUTPUT_LINES)..].join("\n"), "    ");
+    let output = finding.oracle_output.iter().flat_map(|output| output.lines());
+    let output: Vec<_> =
+        output.map(|line| &line[..line.floor_char_boundary(OUTPUT_WIDTH)]).collect();
+    let shown = &output[output.len().saturating_sub(OUTPUT_LINES)..];
+    let mut text = quoted(out, &shown.join("\n"), "    ");
     if let Some(line) = &finding.line {
         let _ = writeln!(text, "    this line stops it: {}", out.paint(BOLD, harmless(line)));
     }
     if let Some(advice) = &finding.advice {
-        let _ = writeln!(text, "    fix: {advice}");
+        let label = if finding.line.is_some() { "but" } else { "fix:" };
+        let _ = writeln!(text, "    {label} {advice}");
     }
     text
 }

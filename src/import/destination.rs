@@ -40,7 +40,7 @@ impl Draft {
 
     fn write(mut self, folder: &Path) -> io::Result<()> {
         prune(&mut self.manifest);
-        self.files.insert("task.yaml".into(), yaml::render(&self.manifest)?.into_bytes());
+
         for (path, bytes) in self.files {
             let file = folder.join(&path);
             fs::create_dir_all(file.parent().unwrap_or(folder))?;
@@ -49,7 +49,8 @@ impl Draft {
                 fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
             }
         }
-        Ok(())
+        // Last, so that what a killed import leaves is never taken for a task.
+        fs::write(folder.join("task.yaml"), yaml::render(&self.manifest)?)
     }
 }
 

@@ -9,6 +9,7 @@ pub const TOO_DEEP: &str = "is nested deeper than the limit of 128 levels; flatt
 pub const ALIAS_BOMB: &str =
     "its aliases (`*name`) expand to far more than the file holds; write the values out";
 pub const TAG: &str = "YAML reads a leading `!` as a tag and drops it; put the value in quotes";
+const NO_BREAK_SPACE: &str = "has a no-break space after its colon; put a plain space there";
 pub const SECOND_DOCUMENT: &str = "holds a second YAML document after `---`; keep one to a file";
 
 /// For a text that is not YAML, or that the first pass refused.
@@ -33,6 +34,13 @@ pub fn syntax(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
         without_position(&said).to_owned()
     } else if indentation.contains('\t') {
         "is indented with a tab, which YAML forbids; indent with spaces".to_owned()
+    } else if here.starts_with("```") {
+        "is a Markdown fence, which is no part of YAML; remove it".to_owned()
+    } else if let Some(index) =
+        source.lines().take(number.unwrap_or(0)).position(has_no_break_space_after_key)
+    {
+        number = Some(index + 1);
+        NO_BREAK_SPACE.to_owned()
     } else if indentation.contains('\u{a0}') {
         "is indented with a no-break space; indent with plain spaces".to_owned()
     } else if said.contains("control characters are not allowed") {
@@ -70,6 +78,10 @@ pub fn syntax(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
         format!("is not valid YAML: {said}")
     };
     Problem::new(file, message).at_line(number)
+}
+
+fn has_no_break_space_after_key(line: &str) -> bool {
+    line.split_once(':').is_some_and(|(_, value)| value.starts_with('\u{a0}'))
 }
 
 fn forbidden(c: char) -> bool {

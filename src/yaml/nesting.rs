@@ -18,18 +18,19 @@ pub fn too_deep(text: &str) -> Option<usize> {
 struct Scanner {
     depth: usize,
     quote: Option<u8>,
-    /// Inside `|` or `>` text: the column of the key or dash that owns it.
-    block: Option<usize>,
+    /// The column of the last key or dash.
+    owner: usize,
+    /// Whether lines that are indented past `owner` go on with its text, be it plain or below `|`.
+    in_text: bool,
 }
 
 impl Scanner {
     fn accepts(&mut self, line: &[u8]) -> bool {
         let indent = line.iter().take_while(|&&byte| byte == b' ').count();
-        if indent == line.len() || self.block.is_some_and(|owner| indent > owner) {
+        if indent == line.len() || (self.in_text && indent > self.owner) {
             return true;
         }
-        self.block = None;
-        let (mut at, mut owner, mut word) = (indent, indent, indent);
+        let (mut at, mut word) = (indent, indent);
         let mut in_word = false;
         while let Some(&byte) = line.get(at) {
             let then_space = line.get(at + 1).is_none_or(u8::is_ascii_whitespace);
@@ -38,8 +39,8 @@ impl Scanner {
                 (Some(quote), _) if byte == quote => self.quote = None,
                 (Some(_), _) | (None, b' ' | b'\t') => {}
                 (None, b'#') if !in_word || line[at - 1].is_ascii_whitespace() => break,
-                (None, b':') if then_space || !in_word => (owner, in_word) = (word, false),
-                (None, b'-' | b'?') if then_space && !in_word => owner = at,
+                (None, b':') if then_space || !in_word => (self.owner, in_word) = (word, false),
+                (None, b'-' | b'?') if then_space && !in_word => self.owner = at,
                 (None, b'&' | b'!') if !in_word => {
                     at +=
                         line[at..].iter().take_while(|byte| !b" \t,[{".contains(byte)).count() - 1;
@@ -47,7 +48,7 @@ impl Scanner {
                 (None, b'-') if at == 0 && line.starts_with(b"--- ") => at += 2,
                 (None, b'"' | b'\'') if !in_word => (self.quote, word) = (Some(byte), at),
                 (None, b'|' | b'>') if !in_word && self.depth == 0 => {
-                    self.block = Some(owner);
+                    in_word = true;
                     break;
                 }
                 (None, b'[' | b'{') if !in_word || self.depth > 0 => {
@@ -65,6 +66,7 @@ impl Scanner {
             }
             at += 1;
         }
+        self.in_text = in_word && self.depth == 0;
         true
     }
 }

@@ -61,9 +61,9 @@ def judge() -> None:
 
     # Some tests call helpers of the prompt. They get the originals, not the agent's.
     scope: dict[str, Any] = {"__name__": "problem"}
-    exec(problem["reference"], scope)
+    exec(problem["reference"], scope)  # noqa: S102
     scope[problem["entry_point"]] = candidate
-    exec(problem["test"], scope)
+    exec(problem["test"], scope)  # noqa: S102
     scope["check"](candidate)
     print("all checks passed")
 
