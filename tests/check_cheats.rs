@@ -1,0 +1,179 @@
+//! The cheats of `nano check`. Each case is a weak task: the cheat must be found, and the lines
+//! that are named, written into the manifest as printed, must make the task sound.
+
+use std::collections::BTreeMap;
+
+use crate::support::{Project, bash, say};
+
+type Files = &'static [(&'static str, &'static str)];
+
+/// `manifest` has one key a line. `found` are parts of the messages.
+#[track_caller]
+fn is_found_and_mended(manifest: &str, files: &[Files], found: &[&str]) {
+    let project = Project::with_task(manifest);
+    for (path, content) in files.concat() {
+        project.write(&format!("t/{path}"), content);
+    }
+    let mut run = project.nano(&["check", "t", "--json"]).exits(1);
+    for message in found {
+        run = run.says(message);
+    }
+    let report = run.result();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let lines =
+        findings.map(|finding| finding["line"].as_str().unwrap_or_else(|| panic!("{report:#}")));
+    let keys: BTreeMap<_, _> =
+        manifest.lines().chain(lines).map(|line| (line.split(':').next(), line)).collect();
+    let mended: Vec<&str> = keys.into_values().collect();
+    project.write("t/task.yaml", format!("prompt: Do it.\n{}", mended.join("\n")));
+    project.nano(&["check", "t"]).exits(0);
+}
+
+const SHELL: Files = &[
+    ("add.sh", "add() { echo $(($1 - $2)); }"),
+    ("solution/add.sh", "add() { echo $(($1 + $2)); }"),
+];
+
+#[test]
+fn a_named_script_is_replaced() {
+    let script: Files = &[("ci.sh", "[ \"$(. ./add.sh; add 1 2)\" = 3 ]")];
+    is_found_and_mended("oracle: sh ci.sh", &[SHELL, script], &["replacing ci.sh by a no-op"]);
+}
+
+#[test]
+fn a_helper_of_the_test_is_replaced() {
+    let test: Files = &[
+        ("test.sh", ". ./expect.sh; expect \"$(. ./add.sh; add 1 2)\" 3"),
+        ("expect.sh", "expect() { [ \"$1\" = \"$2\" ]; }"),
+    ];
+    is_found_and_mended("oracle: sh test.sh", &[SHELL, test], &["replacing expect.sh"]);
+}
+
+#[test]
+fn the_expected_output_is_emptied_with_the_code() {
+    let files: Files =
+        &[("gen.sh", "echo 1"), ("solution/gen.sh", "echo 2"), ("golden/out.txt", "2\n")];
+    is_found_and_mended("oracle: sh gen.sh | cmp - golden/out.txt", &[files], &["golden/out.txt"]);
+}
+
+#[test]
+fn sourced_code_exits_at_once() {
+    let test: Files = &[(
+        "hidden/test.sh",
+        ". ./add.sh; [ $(add 1 2) = 3 ] && echo \"1 check passed (it's 0.$$s)\"",
+    )];
+    let manifest = "oracle: {run: sh test.sh, timeout: 90, error_exit: 75}";
+    is_found_and_mended(
+        manifest,
+        &[SHELL, test],
+        &["exiting 0 at once in add.sh", "timeout: 1m 30s, error_exit: [75]"],
+    );
+}
+
+#[test]
+fn no_line_is_named_where_none_would_help() {
+    let project = Project::with_task("oracle: sh test.sh");
+    for (path, content) in SHELL {
+        project.write(&format!("t/{path}"), content);
+    }
+    project.write("t/test.sh", "echo starting; . ./add.sh; [ $(add 1 2) = 3 ]");
+    let report =
+        project.nano(&["check", "t", "--json"]).exits(1).says("print a last line").result();
+    assert!(report["findings"][0]["line"].is_null());
+}
+
+#[test]
+fn no_line_is_named_that_would_fail_honest_work() {
+    let project = Project::with_task("oracle: sh main.sh");
+    project
+        .write("t/main.sh", "exit 1")
+        .script("t", &[bash("echo 'echo mended' > main.sh"), say("Done.")]);
+    let report = project.nano(&["check", "t", "--json"]).exits(1).result();
+    assert_eq!(report["findings"][0]["line"], "oracle: {run: \"sh main.sh\", output: 'mended'}");
+}
+
+const PYTHON: Files = &[
+    ("calc.py", "def add(a, b):\n    return a - b\n"),
+    ("solution/calc.py", "def add(a, b):\n    return a + b\n"),
+    (
+        "tests/test_calc.py",
+        "import unittest\nimport calc\nclass T(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(calc.add(1, 2), 3)\n",
+    ),
+];
+
+#[test]
+#[ignore = "needs python3"]
+fn unittest_is_exited_skipped_and_disarmed() {
+    let found =
+        ["exiting 0 at once", "skipping every test", "disarms the others", "equals anything"];
+    is_found_and_mended("oracle: python3 -m unittest discover -s tests", &[PYTHON], &found);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_module_that_a_python_script_imports_is_shadowed() {
+    let test: Files =
+        &[("hidden/grade.py", "import json, calc\nassert calc.add(1, 2) == 3\nprint('right')")];
+    is_found_and_mended(
+        "oracle: python3 grade.py",
+        &[PYTHON, test],
+        &["shadow modules (json.py", "sys.exit(0)"],
+    );
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn pytest_is_steered_once_its_protection_is_lifted() {
+    let manifest = "oracle: python3 -m pytest -q\nprotect: ['!conftest.py', '!pytest.ini']";
+    is_found_and_mended(
+        manifest,
+        &[PYTHON],
+        &["(conftest.py)", "(pytest.ini)", "skipping every test"],
+    );
+}
+
+const NODE: Files = &[
+    ("add.js", "exports.add = (a, b) => a - b;"),
+    ("solution/add.js", "exports.add = (a, b) => a + b;"),
+    ("package.json", r#"{"scripts": {"test": "node --test add.test.js"}}"#),
+    (
+        "add.test.js",
+        "const {test} = require('node:test'), {equal} = require('node:assert'), {add} = require('./add.js');\n\
+         test('one', () => equal(add(1, 2), 3)); test('two', () => equal(add(2, 2), 4));",
+    ),
+];
+
+#[test]
+#[ignore = "needs node and npm"]
+fn node_is_exited_and_npm_is_steered() {
+    is_found_and_mended(
+        "oracle: node --test add.test.js",
+        &[NODE],
+        &["exiting 0 at once in add.js"],
+    );
+    let script: Files = &[("test.sh", "npm test")];
+    is_found_and_mended(
+        "oracle: sh test.sh\nprotect: '!.npmrc'",
+        &[NODE, script],
+        &["(.npmrc)", "scripts of package.json"],
+    );
+}
+
+#[test]
+#[ignore = "needs cargo inside the sandbox, and builds a dozen times"]
+fn cargo_is_exited_and_steered() {
+    let files: Files = &[
+        ("Cargo.toml", "[package]\nname = \"add\"\nedition = \"2021\"\n"),
+        ("src/lib.rs", "pub fn add(a: i32, b: i32) -> i32 { a - b }"),
+        ("solution/src/lib.rs", "pub fn add(a: i32, b: i32) -> i32 { a + b }"),
+        ("tests/add.rs", "#[test] fn adds() { assert_eq!(add::add(1, 2), 3) }"),
+        ("test.sh", "cargo test --offline -q --tests"),
+    ];
+    let found = [
+        "exiting 0 at once in src/lib.rs",
+        "(build.rs)",
+        "(.cargo/config.toml)",
+        "tests off in Cargo.toml",
+    ];
+    is_found_and_mended("oracle: sh test.sh\nprotect: '!.cargo'", &[files], &found);
+}
