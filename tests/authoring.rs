@@ -56,10 +56,9 @@ fn every_shipped_task_is_complete_and_fits_the_schemas() {
             (yaml(&folder.join("task.yaml")), yaml(&folder.join("cassette.yaml")));
         task.validate(&manifest).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
         cassette.validate(&turns).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
-        assert_eq!(
-            json!([manifest["replay_without_key"], turns["source"]]),
-            json!([true, "scripted"])
-        );
+        assert_eq!(manifest["replay_without_key"], true, "{folder:?}");
+        let source = if turns["fingerprint"].is_null() { "scripted" } else { "recorded" };
+        assert_eq!(turns["source"], source, "{folder:?}");
         assert!(folder.join("solution").is_dir(), "{folder:?}");
     }
     for wrong in [

@@ -51,16 +51,10 @@ mod toolchains;
 mod tools;
 
 mod authoring;
-mod chat;
 mod check;
 mod check_cheats;
-mod exec;
 mod import;
-mod layers;
-mod limits;
 mod manifest;
-mod setup;
-mod toolchains;
 mod task_folders;
 mod trajectory;
 mod usage;
