@@ -60,3 +60,5 @@ mod trajectory;
 mod usage;
 mod wire;
 mod workspace_copy;
+mod trajectory;
+mod usage;

@@ -36,6 +36,8 @@ pub struct Setting<'a> {
     pub command_timeout: Duration,
     /// Paths in the workspace that the agent must not change.
     pub read_only: &'a [PathBuf],
+    /// Makes what puts them back: [`Guard::new`] or [`Guard::in_checkout`].
+    pub guard: fn(&Workspace, &[PathBuf]) -> Result<Guard, Failure>,
     pub session_id: &'a str,
 }
 
@@ -93,9 +95,9 @@ impl<'a> Stage<'a> {
 
     /// Takes the read-only paths as they are now, since a person may have changed them meanwhile.
     pub fn renew_guard(&self) -> Result<(), Failure> {
-        let Setting { workspace, read_only, .. } = self.setting;
+        let Setting { workspace, read_only, guard, .. } = self.setting;
         if !read_only.is_empty() {
-            self.guard.replace(Some(Rc::new(Guard::new(workspace, read_only)?)));
+            self.guard.replace(Some(Rc::new(guard(workspace, read_only)?)));
         }
         Ok(())
     }

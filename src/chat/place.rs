@@ -13,6 +13,7 @@ use crate::record::{Failure, FailureKind, Journal, Observer, TrialResult};
 use crate::sandbox::{Sandbox, Scratch, Spec};
 use crate::task::{Oracle, StatedLimits};
 use crate::trial::{self, Context, Findings, Phase, Recorder, Slot, Turns};
+use crate::workspace::{Guard, Watch};
 
 pub struct Job<'a> {
     /// Absolute and resolved.
@@ -78,7 +79,9 @@ fn work(
     let project = trial::read_project(&workspace, &job.settings)?;
     project.settings.warnings.iter().for_each(|warning| journal.warn(warning));
 
-    let scratch = Scratch::new()?;
+    let (scratch, spare) = (Scratch::new()?, Scratch::new()?);
+    let watch = Watch::begin(&workspace, spare.path())
+        .inspect_err(|failure| journal.warn(format!("changes will not be listed: {failure}")));
     let read_only = read_only(job);
     let start_sandbox = |phase: Phase| {
         let home = scratch.path().join(if phase == Phase::Oracle { "oracle-home" } else { "home" });
@@ -117,6 +120,7 @@ fn work(
         test: None,
         command_timeout: limits.command,
         read_only: &read_only,
+        guard: Guard::in_checkout,
         session_id: &context.run_id,
     };
     let stage = runtime.block_on(Stage::open(setting, &context.interrupt))?;
@@ -129,6 +133,9 @@ fn work(
     let last_look =
         || guard.iter().for_each(|guard| drop(agent::put_back(guard, &workspace, journal)));
     last_look();
+    if let Ok(watch) = watch {
+        findings.take_changes(watch.changes(&workspace)?, &workspace, None, journal);
+    }
     directed.and(stopped)?;
 
     let Some(oracle) = &job.oracle else { return Ok(()) };

@@ -1,7 +1,6 @@
 //! A trial as a person reads it: a line a call, then the verdict.
 
 use std::fmt::Write;
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -10,6 +9,7 @@ use crate::record::{
     CallRecord, Event, EventLine, ModelSource, Observer, Outcome, StopReason, TrialResult, Verdict,
     wire_name,
 };
+use crate::report::figures::duration;
 use crate::text::{self, harmless, one_line};
 
 const INPUT_WIDTH: usize = 60;
@@ -206,12 +206,4 @@ pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
         let _ = write!(line, ": {}", one_line(why, 1000));
     }
     line
-}
-
-pub fn duration(ms: u64) -> String {
-    match ms {
-        0..1000 => format!("{ms} ms"),
-        1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
-        _ => humantime::format_duration(Duration::from_secs(ms / 1000)).to_string(),
-    }
 }

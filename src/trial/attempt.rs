@@ -13,7 +13,7 @@ use crate::oracle::{self, Outcome};
 use crate::policy::Mode;
 use crate::record::{Event, Failure, FailureKind, Journal, StopReason};
 use crate::task::Task;
-use crate::workspace::{Protection, Settled, Workspace};
+use crate::workspace::{Guard, Protection, Settled, Workspace};
 
 /// Who works on the workspace. `M` is where the agent's turns come from.
 pub(super) enum Actor<'a, M> {
@@ -112,6 +112,7 @@ impl Attempt<'_> {
                     test: task.test.as_deref(),
                     command_timeout: task.limits.resolve(&context.caps).command,
                     read_only: &read_only,
+                    guard: Guard::new,
                     session_id: &context.run_id,
                 };
                 self.drive(setting, model, findings).await

@@ -114,7 +114,7 @@ impl Prepared {
         self.template()?.copy_to(&site.workspace)?;
         site.fresh_home(None)?;
         let env = context.env(&self.task.settings.env, Phase::Setup);
-        let sandbox = site.sandbox(env, !context.offline, &[]).await?;
+        let sandbox = site.sandbox(env.clone(), !context.offline, &[]).await?;
         journal.emit(0, Event::SetupStarted { command: setup.run.clone() });
         let command = Command {
             keep: SETUP_LOG,
@@ -142,13 +142,19 @@ impl Prepared {
         };
         // A missing program explains the failure better than the log does.
         check_requirements(&self.task, &sandbox).await?;
-        let offline = if context.offline { ", with no network because of --offline" } else { "" };
+        let handicap = match context.host.withheld_variables() {
+            _ if context.offline => ", with no network because of --offline".to_owned(),
+            [name, ..] if !env.contains_key(name) => {
+                format!(", without {name}, which holds a password (add --pass-env setup:{name})")
+            }
+            _ => String::new(),
+        };
         let end = match text::tail(log, SETUP_LOG_IN_ERROR).trim_end() {
             "" => "It printed nothing.".to_owned(),
             end => format!("The end of its log:\n{end}"),
         };
         let command = text::one_line(&setup.run, 80);
-        Err(Failure::new(FailureKind::Setup, format!("setup `{command}` {how}{offline}. {end}")))
+        Err(Failure::new(FailureKind::Setup, format!("setup `{command}` {how}{handicap}. {end}")))
     }
 }
 
