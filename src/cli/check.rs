@@ -11,11 +11,12 @@ use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
 use super::exit::{Exit, Outcome};
 use super::flags::{SandboxFlags, SelectionFlags};
 use super::runtime::{Runtime, cpus};
-use super::trajectory::{duration, quoted};
+use super::trajectory::quoted;
 use crate::batch::pool::{self, Job, Pulse};
 use crate::batch::{self, Entry};
 use crate::check::{self, Finding, Options, Report, Soundness};
 use crate::record::{self, Verdict};
+use crate::report::figures::duration;
 use crate::sandbox::Choice;
 use crate::text::{count, harmless, one_line};
 
