@@ -148,6 +148,13 @@ fn a_server_that_cannot_start_is_an_error_that_names_the_cause() {
 }
 
 #[test]
+fn spaces_around_a_servers_command_do_no_harm() {
+    let project = with_entry("", json!({"command": " sh ", "args": ["server.sh"]}));
+    project.write("t/server.sh", script(&tools(&["t"]), "say hi"));
+    assert_eq!(project.play(&[use_tool("t")], &[]).observations(), ["hi"]);
+}
+
+#[test]
 fn a_server_that_is_switched_off_is_neither_checked_nor_started() {
     for file in ["t/settings.json", "t/.claude/settings.local.json"] {
         let project = with_entry("", json!({"type": "sse"}));

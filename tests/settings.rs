@@ -79,7 +79,7 @@ fn what_is_unknown_in_a_workspace_file_is_a_warning_and_the_rest_holds() {
             "PreToolUse": [{"matcher": "mcp__db", "hooks": [{"type": "prompt", "prompt": "?"}]},
                 {"matcher": "(", "hooks": []},
                 {"matcher": "Write", "hooks": [{"command": "~/.claude/a $CLAUDE_TOOL_INPUT"}]}]},
-        "permissions": {"deny": ["Bash(unclosed", 7, "Read(secret.txt)"]}}"#;
+        "permissions": {"deny": ["Bash(unclosed", 7, "Bash(rm\u00a0*)", "Read(secret.txt)"]}}"#;
     let run = read_secret(&Project::with_files("", &[(SETTINGS, settings)])).exits(0);
     assert_eq!(run.call_outcomes(), ["denied"]);
     let warnings = [
@@ -96,6 +96,7 @@ fn what_is_unknown_in_a_workspace_file_is_a_warning_and_the_rest_holds() {
         ":9: this hook uses ~/.claude",
         "Bash(unclosed",
         ":10: a rule in `deny` must be a string",
+        r":10: a rule holds \u{a0}",
     ];
     assert_holds(&run.warning_lines(), &warnings);
 }

@@ -73,7 +73,7 @@ impl Server {
             let field = format!("`{key}` of {server}");
             match key {
                 "type" => kind = Some(value.text(&field, notes)?),
-                "command" => command = Some(value.argument(&field, notes)?),
+                "command" => command = Some(value.argument(&field, notes)?.trim().to_owned()),
                 "args" => args = value.arguments(&field, notes)?,
                 "env" => env.extend(value.pairs(&field, notes)?),
                 "url" => url = Some(value.argument(&field, notes)?),
@@ -96,7 +96,7 @@ impl Server {
         if !(1..=LONGEST_NAME).contains(&name.chars().count()) {
             return refuse(&format!("needs a name of 1 to {LONGEST_NAME} characters"));
         }
-        let transport = match (kind, command.filter(|it| !it.trim().is_empty()), url) {
+        let transport = match (kind, command.filter(|it| !it.is_empty()), url) {
             (None | Some("stdio"), Some(command), _) => Transport::Stdio { command, args, env },
             (Some("http" | "streamable-http"), _, Some(url)) => Transport::Http { url, headers },
             (None, None, Some(_)) => {

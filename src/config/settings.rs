@@ -212,7 +212,14 @@ impl Settings {
             let added = match &item.kind {
                 // People keep notes in these lists, since Claude Code allows no comments.
                 Kind::String(note) if note.trim_start().starts_with("//") => continue,
-                Kind::String(rule) => self.rules.add(effect, rule, &notes.file),
+                Kind::String(rule) => {
+                    if let Some(space) = rule.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+                        let space = space.escape_unicode();
+                        let message = format!("a rule holds {space}, which matches no plain space");
+                        notes.warn(item.line, message);
+                    }
+                    self.rules.add(effect, rule, &notes.file)
+                }
                 _ => Err(item.mismatch(&format!("a rule in `{key}`"), "a string", notes).message),
             };
             match added {
