@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::files::{File, Whereabouts};
-use super::path::{self, HOME, ROOT};
+use super::path::{HOME, ROOT};
 use super::programs::{self, Nature, wrappers};
 use super::shell::{self, Command, Flow, Step, Unreadable, Value, Word, unquoted, written};
 use super::{Access, Place, lists};
@@ -192,7 +192,7 @@ impl Reader<'_> {
         (usage.nature, files)
     }
 
-    /// The root, a folder in it, home, the working folder or one above it, or `$X/*`.
+    /// The root, a folder in it such as the workspace, home, or `$X/*`.
     fn is_critical(&mut self, word: &Word) -> bool {
         let text = &word.text;
         let variable = text.strip_suffix("/*").and_then(|it| it.strip_prefix('$'));
@@ -206,11 +206,7 @@ impl Reader<'_> {
         let is_sure = self.at.is_known && self.at.folders.len() == 1
             || text.starts_with(['/', '~', '$'])
             || text.chars().all(|c| c == '.' || c == '/');
-        let is_critical = |path: &String| {
-            path == HOME
-                || path.rfind('/') == Some(0)
-                || self.at.folders.iter().all(|folder| path::below(path, folder).is_some())
-        };
+        let is_critical = |path: &String| path == HOME || path.rfind('/') == Some(0);
         !text.starts_with('-') && is_sure && file.paths.first().is_some_and(is_critical)
     }
 }

@@ -236,8 +236,12 @@ fn no_rule_or_mode_approves_a_critical_removal() {
         "sudo /bin/rm -rf /",
         "sh -c 'rm -rf /'",
     ];
-    let ordinary =
-        ["rm -rf /tmp/x build *", "rm -rf \"$X\"", "cd src; rm -rf ../lib", "rm -f \"${X:?}\"/*"];
+    let ordinary = [
+        "rm -rf /tmp/x build *",
+        "rm -rf \"$X\"",
+        "cd src; rm -rf ../lib ../src",
+        "rm -f \"${X:?}\"/*",
+    ];
     for mode in [Mode::Default, Mode::BypassPermissions] {
         assert_lines(&policy(mode, &["allow Bash"]), "ask", &critical);
         assert_lines(&policy(mode, &["allow Bash"]), "allow", &ordinary);
