@@ -33,6 +33,10 @@ const OUTPUT_WIDTH: usize = 200;
 ///
 /// Exits 0 if all are sound, 1 if one is unsound, and 2 if one could not be checked.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nano check tasks
+  nano check tasks/cart-shipping --repeat 10
+  nano check tasks --no-run --json")]
 pub struct Args {
     /// Task folders, or folders to search for tasks
     #[arg(value_name = "PATH", required = true)]

@@ -12,6 +12,10 @@ use crate::text::{count, harmless, one_line};
 /// Nothing is overwritten and nothing is run: prove the tasks with `nano check DEST`.
 /// Exits 2 if a record is bad or no task was written.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nano import commit main~20..main tasks --setup 'npm ci' --oracle 'npm test'
+  nano import humaneval HumanEval.jsonl.gz tasks/humaneval
+  nano import exercism polyglot-benchmark/python tasks/polyglot")]
 #[command(subcommand_value_name = "FORMAT", subcommand_help_heading = "Formats")]
 pub struct Args {
     #[command(subcommand)]

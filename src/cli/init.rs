@@ -10,6 +10,8 @@ use crate::{import, text};
 ///
 /// It needs only a shell and passes `nano check`. Nothing is overwritten.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nano init tasks/my-task && nano check tasks/my-task")]
 pub struct Args {
     /// The task's folder, which is created if it is missing
     dir: PathBuf,

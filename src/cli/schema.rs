@@ -8,6 +8,9 @@ use crate::report::{Comparison, Summary};
 
 /// Print a JSON Schema, for editors and validators
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nano schema task > task.schema.json
+  nano schema result")]
 pub struct Args {
     /// Which format
     name: Name,
