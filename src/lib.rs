@@ -3,32 +3,32 @@
 //! The public promise is the command line and the files. What is exported here serves `main` and
 //! the tests, and may change in any release. `docs/architecture.md` is the map.
 
-#![allow(unused)]
-
-pub mod agent;
+mod agent;
 pub mod batch;
-pub mod chat;
-pub mod check;
+mod chat;
+mod check;
 pub mod cli;
 pub mod config;
-pub mod hooks;
-pub mod import;
-pub mod mcp;
-pub mod message;
+mod hooks;
+mod import;
+mod mcp;
+mod message;
 pub mod model;
-pub mod oracle;
+mod oracle;
 pub mod policy;
-pub mod problem;
-pub mod record;
+mod problem;
+mod record;
 pub mod report;
 #[allow(unsafe_code)]
-pub mod sandbox;
-pub mod secrets;
-pub mod serve;
-pub mod skills;
+mod sandbox;
+mod secrets;
+mod serve;
+mod skills;
 pub mod task;
 pub mod text;
 pub mod tools;
-pub mod trial;
+mod trial;
 pub mod workspace;
 pub mod yaml;
+
+pub use sandbox::supervise_if_asked;

@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
-    nano_run::sandbox::supervise_if_asked();
+    nano_run::supervise_if_asked();
     nano_run::cli::main()
 }

@@ -1,11 +1,14 @@
 //! The one test binary. Files are named by feature, and drive the real `nano`.
 
-#![allow(dead_code)]
+mod support;
 
 mod api_errors;
+mod authoring;
 mod cassettes;
 mod chat;
 mod cheats;
+mod check;
+mod check_cheats;
 mod checkout;
 mod compaction;
 mod endpoints;
@@ -15,10 +18,12 @@ mod expect;
 mod full_stack;
 mod gates;
 mod hooks;
+mod import;
 mod instructions;
 mod layers;
 mod limits;
 mod live_suites;
+mod manifest;
 mod mcp;
 mod mcp_http;
 mod merging;
@@ -45,20 +50,11 @@ mod skills;
 mod statistics;
 mod subagents;
 mod suites;
-mod support;
 mod tampering;
+mod task_folders;
 mod toolchains;
 mod tools;
-
-mod authoring;
-mod check;
-mod check_cheats;
-mod import;
-mod manifest;
-mod task_folders;
 mod trajectory;
 mod usage;
 mod wire;
 mod workspace_copy;
-mod trajectory;
-mod usage;

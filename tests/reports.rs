@@ -112,7 +112,7 @@ fn the_printed_command_reproduces_the_failure_whatever_the_task_is_called() {
         let mut shell = Command::new("bash");
         shell.env_clear().envs(nano.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let script = format!("nano() {{ \"$0\" \"$@\"; }}; {command} --json");
-        shell.args(["-c", &script, NANO]).current_dir(project.path(""));
+        shell.args(["-c", &script, &nano_binary()]).current_dir(project.path(""));
         let again = Run::of(&mut shell).exits(1).result();
         assert_eq!(again["task"], format!("s/{name}"));
         assert_eq!(again["denied"].as_array().unwrap().len(), 1);

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
 
-use crate::support::{NANO, Project, Run, Watched, bash, say};
+use crate::support::{Project, Run, Watched, bash, nano_binary, say};
 
 /// Far more than a pipe holds.
 const LONG: usize = 200_000;
@@ -92,7 +92,7 @@ fn a_result_that_cannot_be_stored_is_an_error_and_a_resume_mends_it() {
     let project = wordy();
     let words = "run t --replay --json --out out --resume";
     let mut limited = Command::new("sh");
-    limited.args(["-c", &format!("ulimit -f 64; exec \"$0\" {words}"), NANO]).env_clear();
+    limited.args(["-c", &format!("ulimit -f 64; exec \"$0\" {words}"), &nano_binary()]).env_clear();
     limited.envs(project.line(words).get_envs().filter_map(|(name, value)| Some((name, value?))));
     let run = Run::of(limited.current_dir(project.path("")).stdin(Stdio::null())).exits(2);
     assert_eq!(run.says("File too large").result()["error"]["kind"], "io");

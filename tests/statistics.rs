@@ -155,7 +155,6 @@ fn an_unchanged_agent_trips_the_gate_at_most_5_times_in_100() {
     let tests = simulate(&mixed_suite(), 3, 1.0);
     let fired = share(&tests, |test| test.significant_drop);
     let fell = share(&tests, |test| test.new_pass_rate < test.base_pass_rate - 1e-9);
-    println!("the gate fired on {fired}, and the rate fell on {fell}");
     assert!(fired <= 0.05, "{fired}");
     assert_near(fell, 0.46, 0.03);
 }
@@ -163,7 +162,6 @@ fn an_unchanged_agent_trips_the_gate_at_most_5_times_in_100() {
 #[test]
 fn a_real_drop_of_20_points_is_found_9_times_in_10() {
     let fired = share(&simulate(&mixed_suite(), 3, 0.44 / 0.64), |test| test.significant_drop);
-    println!("the gate fired on {fired}");
     assert!(fired >= 0.9, "{fired}");
 }
 
@@ -177,7 +175,6 @@ fn the_detectable_drop_is_found_about_four_times_in_five() {
         let rate = chances.iter().sum::<f64>() / chances.len() as f64;
         let dropped = simulate(&chances, repeats, 1.0 - claim / rate);
         let power = share(&dropped, |test| test.significant_drop);
-        println!("{repeats} repeats: a drop of {claim} was found on {power}");
         assert!((0.77..0.92).contains(&power), "{power} for a drop of {claim}");
     }
 }

@@ -35,7 +35,7 @@ fn a_file_name_is_taken_for_somebody_who_wanted_the_editor() {
 #[test]
 fn it_works_under_another_name() {
     let project = Project::new();
-    std::os::unix::fs::symlink(NANO, project.path("nano-run")).unwrap();
+    std::os::unix::fs::symlink(nano_binary(), project.path("nano-run")).unwrap();
     let renamed = |args: &[&str]| {
         let mut command = std::process::Command::new(project.path("nano-run"));
         Run::of(

@@ -178,10 +178,6 @@ impl Cassette {
     }
 }
 
-pub fn cassette_schema() -> schemars::Schema {
-    schemars::schema_for!(Cassette)
-}
-
 /// Digests of what a model was shown at the start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

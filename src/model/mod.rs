@@ -15,7 +15,7 @@ mod retry;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn, cassette_schema};
+pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn};
 pub use client::Client;
 pub use endpoint::{keys, nothing_configured, variables};
 pub use http::http_client;

@@ -185,7 +185,7 @@ fn unlike_settings(base: &Run, new: &Run) -> Vec<String> {
 }
 
 fn unlike_tasks(base: &Run, new: &Run, matches: &[Match<'_>]) -> Vec<String> {
-    fn ids<'a>(run: &'a Run, keep: impl Fn(&Task) -> bool) -> Vec<&'a str> {
+    fn ids(run: &Run, keep: impl Fn(&Task) -> bool) -> Vec<&str> {
         run.tasks.iter().filter(|task| keep(task)).map(|task| &*task.id).collect()
     }
     fn judged(run: &Run) -> HashMap<&str, bool> {

@@ -25,9 +25,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-pub use copy::Baseline;
 pub use guard::Guard;
-pub use layer::{Hidden, Layer};
+pub use layer::Layer;
 pub use patterns::Patterns;
 pub use protection::{Protection, Rules};
 pub use settle::Settled;

@@ -6,11 +6,15 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-pub const NANO: &str = env!("CARGO_BIN_EXE_nano");
+/// The binary. `ci/test` runs the tests from a copy of the repository, and says where it is.
+pub fn nano_binary() -> String {
+    std::env::var("CARGO_BIN_EXE_nano").unwrap_or(env!("CARGO_BIN_EXE_nano").to_owned())
+}
 
 /// A path in this repository, such as `tasks/shell-sum`.
 pub fn shipped(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    let root = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").to_owned());
+    Path::new(&root).join(path)
 }
 
 /// A scripted turn with one call.
@@ -74,7 +78,7 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(NANO);
+        let mut command = Command::new(nano_binary());
         command.args(args).current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         for name in ["PATH", "HOME", "RUSTUP_HOME", "CARGO_HOME"] {
             command.envs(std::env::var_os(name).map(|value| (name, value)));

@@ -4,7 +4,7 @@ mod interval;
 mod paired;
 
 pub use interval::{Interval, interval};
-pub use paired::{Pair, PairedTest, SIGNIFICANCE};
+pub use paired::{Pair, PairedTest};
 
 /// The independent samples of one task: at least one, of which some passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]

@@ -5,7 +5,7 @@ use statrs::function::factorial::ln_binomial;
 use super::{Score, mean, threshold};
 
 /// One-sided: the most often that an unchanged agent is said to have dropped.
-pub const SIGNIFICANCE: f64 = 0.05;
+const SIGNIFICANCE: f64 = 0.05;
 /// The normal quantiles of 1 - [`SIGNIFICANCE`], and of a power of 80%.
 const Z_SIGNIFICANCE: f64 = 1.644_853_626_951_472;
 const Z_POWER: f64 = 0.841_621_233_572_914;
