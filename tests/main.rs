@@ -15,6 +15,7 @@ mod endpoints;
 mod escapes;
 mod exec;
 mod expect;
+mod formats;
 mod full_stack;
 mod gates;
 mod hooks;
