@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pty_process::blocking::Pty;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::exec::{app, edit, fed, in_app};
@@ -60,6 +61,11 @@ impl Terminal {
     #[track_caller]
     fn send(&mut self, line: &str) -> &mut Self {
         self.expect(PROMPT).press(line).press("\r").expect("\n")
+    }
+
+    fn signal(&mut self, signal: Signal) -> &mut Self {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self
     }
 
     fn status(&mut self) -> Option<i32> {
@@ -160,6 +166,79 @@ fn ctrl_c_at_a_question_or_during_a_reply_leaves_a_valid_history() {
         Some(0)
     );
     assert!(!project.path("app/x").exists());
+}
+
+#[test]
+fn a_signal_at_the_prompt_or_at_a_question_ends_nano_with_its_records_written() {
+    for (signal, asked) in [(Signal::TERM, false), (Signal::TERM, true), (Signal::HUP, true)] {
+        let (project, server) = (app(), Server::start(&[edit(), say("One."), bash("touch x")]));
+        let flags = ["chat", "--allow", "Edit", "--out", "../out"];
+        let mut terminal = Terminal::open(&in_app(&server, &project, &flags));
+        terminal.send("Edit.").expect("One.");
+        match asked {
+            true => terminal.send("Touch.").expect(QUESTION),
+            false => terminal.expect(PROMPT),
+        };
+        assert_eq!(terminal.signal(signal).expect("--resume=").status(), Some(143));
+        let modes = rustix::termios::tcgetattr(&terminal.pty).unwrap().local_modes;
+        assert!(modes.contains(rustix::termios::LocalModes::ECHO), "the terminal is left raw");
+        assert_eq!(project.read_json("out/result.json")["files"], json!({"a.txt": "new\n"}));
+    }
+}
+
+#[test]
+fn a_closed_terminal_leaves_no_git_hook_behind() {
+    for tier in tiers() {
+        let project = app();
+        project.touch("app/.git/hooks/sample");
+        let server = Server::start(&[bash("echo x > .git/hooks/new; touch started; sleep 600")]);
+        let flags = ["chat", "--yolo", "--sandbox", tier];
+        let mut terminal = Terminal::open(&in_app(&server, &project, &flags));
+        terminal.send("Go.").expect("Bash echo x");
+        wait_for(&project.path("app/started"));
+        assert_eq!(terminal.signal(Signal::HUP).status(), Some(143));
+        assert!(!project.path("app/.git/hooks/new").exists(), "{tier}");
+    }
+}
+
+#[test]
+fn ctrl_c_ends_a_start_that_hangs() {
+    let (project, server) = (app(), Server::start(&[]));
+    let slow = json!({"command": "sh", "args": ["-c", "touch started; sleep 600"]});
+    project.write("app/.mcp.json", json!({"mcpServers": {"slow": slow}}).to_string());
+    let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
+    wait_for(&project.path("app/started"));
+    assert_eq!(terminal.press(CTRL_C).status(), Some(130));
+}
+
+#[test]
+fn ctrl_d_at_a_question_ends_the_turn() {
+    let (project, server) = (app(), Server::start(&[bash("touch x"), say("Unreached.")]));
+    let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
+    terminal.send("Go.").expect(QUESTION).press("\x04").expect("Interrupted.").expect(PROMPT);
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn a_question_shows_a_change_that_has_no_diff_and_names_a_long_one_again() {
+    let unfit = json!({"file_path": "a.txt", "old_string": "absent", "new_string": "planted"});
+    let long = json!({"file_path": "b.txt", "content": "line\n".repeat(50)});
+    let server = Server::start(&[call("Edit", unfit), call("Write", long), say("Done.")]);
+    fed(in_app(&server, &app(), &["chat"]), "Go.\nn\nn\n")
+        .exits(0)
+        .says(r#""new_string": "planted""#)
+        .says("Write b.txt (53 lines above)");
+}
+
+#[test]
+fn a_command_with_words_after_it_is_no_prompt_but_a_skills_name_is() {
+    let (project, server) = (app(), Server::start(&[say("Done.")]));
+    project.write("app/.claude/commands/review.md", "Review the diff.");
+    fed(in_app(&server, &project, &["chat", "--yolo"]), "/plan the rewrite\n/review\n")
+        .exits(0)
+        .says("/plan goes on a line by itself");
+    assert_eq!(server.requests().len(), 1);
+    assert_eq!(server.requests()[0].user_texts(), ["/review"]);
 }
 
 #[test]

@@ -140,6 +140,26 @@ fn it_is_confined_to_its_folder_and_cannot_change_what_runs_outside_later() {
 }
 
 #[test]
+fn it_says_when_the_repository_is_out_of_reach_and_how_to_reach_it() {
+    let project = app();
+    project.touch("app/.git/HEAD app/.git/worktrees/linked/HEAD app/sub/b.txt");
+    let root = project.path("app").canonicalize().unwrap().display().to_string();
+    project.write("linked/.git", format!("gitdir: {root}/.git/worktrees/linked\n"));
+    let cases: [(&[&str], Option<String>); 5] = [
+        (&[], None),
+        (&["--dir", "sub"], Some(format!("give --dir {root}\n"))),
+        (&["--dir", "sub", "--sandbox", "none"], None),
+        (&["--dir", "../linked"], Some(format!("add --allow-read {root}/.git\n"))),
+        (&["--dir", "../linked", "--allow-read", ".git"], None),
+    ];
+    for (flags, advice) in cases {
+        let run = exec(&project, &[say("Done.")], flags).exits(0);
+        assert_eq!(run.stderr.contains("git will not work"), advice.is_some(), "{run:?}");
+        run.says(&advice.unwrap_or_default());
+    }
+}
+
+#[test]
 fn stdin_is_read_only_for_the_prompt_dash() {
     let (project, server) = (app(), Server::start(&[say("Done.")]));
     fed(in_app(&server, &project, &["exec", "-"]), "\u{feff}From a pipe.\n").exits(0);
@@ -173,6 +193,13 @@ fn its_records_can_be_shown_and_replayed_with_no_key() {
     ]);
     Run::of(replay.env("XDG_STATE_HOME", project.path("state"))).exits(0).says("replayed");
     assert_eq!(project.read("app/a.txt"), "new\n");
+    let other = ["--cassette", "../out/cassette.yaml", "--yolo", "--json"];
+    let warnings = |prompt: &str| {
+        let args = [&["exec", prompt], &other[..]].concat();
+        Run::of(&mut in_app(&Server::start(&[]), &project, &args)).result()["warnings"].to_string()
+    };
+    assert_eq!(warnings("Fix it."), "[]");
+    assert!(warnings("Break it.").contains("prompt"));
     exec(&project, &[], &["--out", "records"]).exits(2).says("choose one outside it");
 }
 

@@ -1,5 +1,6 @@
 //! The same agent in place, on a person's real files: what `exec` and `chat` have in common.
 
+mod checkout;
 mod conversation;
 mod place;
 mod session;

@@ -1,19 +1,22 @@
 //! A trial without the copy: nothing is undone, so what could run later outside is read-only.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::checkout;
 use super::conversation::{Conversation, Resume};
 use super::session::Session;
 use super::state::{self, State};
 use crate::agent::{self, Approver, Briefing, Meter, Setting, Stage};
-use crate::config::Settings;
+use crate::config::{Project, Settings};
+use crate::model::{Fingerprint, Model};
 use crate::oracle;
 use crate::policy::Mode;
 use crate::record::{Failure, FailureKind, Journal, Observer, TrialResult};
 use crate::sandbox::{Sandbox, Scratch, Spec};
-use crate::task::{Oracle, StatedLimits};
+use crate::task::{Limits, Oracle, StatedLimits};
 use crate::trial::{self, Context, Findings, Phase, Recorder, Slot, Turns};
-use crate::workspace::{Guard, Watch};
+use crate::workspace::{Guard, Watch, Workspace};
 
 pub struct Job<'a> {
     /// Absolute and resolved.
@@ -24,6 +27,8 @@ pub struct Job<'a> {
     /// The command line's rules.
     pub settings: Settings,
     pub network: bool,
+    /// `--allow-read`.
+    pub readable: &'a [PathBuf],
     pub oracle: Option<Oracle>,
     pub resume: Option<Resume>,
     /// Where the records go; by default below the state folder.
@@ -31,6 +36,18 @@ pub struct Job<'a> {
     pub state: &'a State,
     pub observer: &'a dyn Observer,
     pub approver: &'a dyn Approver,
+}
+
+/// The folder, opened, with all that stays the same from the first prompt to the oracle.
+pub(super) struct Place<'a> {
+    pub context: &'a Context,
+    pub job: &'a Job<'a>,
+    pub journal: &'a Journal<'a>,
+    pub limits: Limits,
+    pub project: Project,
+    workspace: Workspace,
+    read_only: Vec<PathBuf>,
+    scratch: Scratch,
 }
 
 /// Readies the agent, lets `direct` give it prompts, runs the oracle if there is one, and writes
@@ -56,111 +73,147 @@ pub fn work_in_place(
     let mut findings = Findings::default();
     let outcome = recorder.check().and_then(|()| {
         let _inside = context.runtime.enter();
-        work(context, job, recorder.journal(), &mut findings, direct)
+        Place::open(context, job, recorder.journal())?.work(&mut findings, direct)
     });
     findings.failure = outcome.err();
     recorder.close(findings)
 }
 
-fn work(
-    context: &Context,
-    job: &Job<'_>,
-    journal: &Journal<'_>,
-    findings: &mut Findings,
-    direct: impl FnOnce(&mut Session<'_>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let runtime = &context.runtime;
-    let limits = StatedLimits::default().resolve(&context.caps);
-    let (model, cassette) = job.turns.model(None)?;
-    Meter::check_price(&limits, None, &model, journal)?;
-    (findings.model, findings.replayed) = (Some(model.info()), cassette);
-    let conversation = open_conversation(job, journal)?;
-    let workspace = trial::open_workspace(job.folder)?;
-    let project = trial::read_project(&workspace, &job.settings)?;
-    project.settings.warnings.iter().for_each(|warning| journal.warn(warning));
+impl<'a> Place<'a> {
+    fn open(
+        context: &'a Context,
+        job: &'a Job<'a>,
+        journal: &'a Journal<'a>,
+    ) -> Result<Self, Failure> {
+        let workspace = trial::open_workspace(job.folder)?;
+        let project = trial::read_project(&workspace, &job.settings)?;
+        let of_git =
+            checkout::out_of_reach(job.folder, job.readable).filter(|_| context.host.confines());
+        project.settings.warnings.iter().chain(&of_git).for_each(|warning| journal.warn(warning));
+        Ok(Self {
+            context,
+            job,
+            journal,
+            limits: StatedLimits::default().resolve(&context.caps),
+            project,
+            workspace,
+            read_only: checkout::read_only(job.folder),
+            scratch: Scratch::new()?,
+        })
+    }
 
-    let (scratch, spare) = (Scratch::new()?, Scratch::new()?);
-    let watch = Watch::begin(&workspace, spare.path())
-        .inspect_err(|failure| journal.warn(format!("changes will not be listed: {failure}")));
-    let read_only = read_only(job);
-    let start_sandbox = |phase: Phase| {
-        let home = scratch.path().join(if phase == Phase::Oracle { "oracle-home" } else { "home" });
+    fn work(
+        &self,
+        findings: &mut Findings,
+        direct: impl FnOnce(&mut Session<'_>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let Self { context, job, journal, workspace, .. } = self;
+        let runtime = &context.runtime;
+        let (model, conversation) = (self.model(findings)?, self.conversation()?);
+        let spare = Scratch::new()?;
+        let watch = Watch::begin(workspace, spare.path())
+            .inspect_err(|failure| journal.warn(format!("changes will not be listed: {failure}")));
+
+        let sandbox = self.sandbox(Phase::Agent)?;
+        if let Some(oracle) = &job.oracle {
+            runtime.block_on(oracle::preflight(oracle, &sandbox))?;
+        }
+        let env = context.env(&self.project.settings.env, Phase::Agent);
+        let stage =
+            runtime.block_on(Stage::open(self.setting(&sandbox, &env), &context.interrupt))?;
+        let mut session = Session::new(self, &stage, model, conversation);
+        self.note_shown(session.fingerprint(job.prompt), findings);
+        let directed = direct(&mut session);
+        drop(session);
+        let guard = runtime.block_on(stage.close());
+        let stopped = runtime.block_on(sandbox.stop());
+        let last_look =
+            || guard.iter().for_each(|guard| drop(agent::put_back(guard, workspace, journal)));
+        last_look();
+        if let Ok(watch) = watch {
+            findings.take_changes(watch.changes(workspace)?, workspace, None, journal);
+        }
+        directed.and(stopped)?;
+
+        let Some(oracle) = &job.oracle else { return Ok(()) };
+        let sandbox = self.sandbox(Phase::Oracle)?;
+        let judged = runtime.block_on(findings.judge(
+            oracle,
+            workspace,
+            sandbox,
+            journal,
+            &context.interrupt,
+        ));
+        // The oracle runs the agent's code.
+        last_look();
+        judged
+    }
+
+    fn model(&self, findings: &mut Findings) -> Result<Model, Failure> {
+        let (model, cassette) = self.job.turns.model(None)?;
+        Meter::check_price(&self.limits, None, &model, self.journal)?;
+        (findings.model, findings.replayed) = (Some(model.info()), cassette);
+        Ok(model)
+    }
+
+    fn note_shown(&self, shown: Fingerprint, findings: &mut Findings) {
+        let stale = findings.replayed.as_ref().and_then(|cassette| cassette.staleness(&shown));
+        stale.into_iter().for_each(|warning| self.journal.warn(warning));
+        findings.shown = Some(shown);
+    }
+
+    fn conversation(&self) -> Result<Conversation, Failure> {
+        let Job { state, folder, resume, .. } = self.job;
+        let Some(which) = resume else { return Ok(Conversation::new(state, folder)) };
+        let (conversation, notes) = Conversation::resume(state, folder, which)
+            .map_err(|problem| Failure::new(FailureKind::Io, problem))?;
+        notes.into_iter().for_each(|note| self.journal.warn(note));
+        Ok(conversation)
+    }
+
+    fn sandbox(&self, phase: Phase) -> Result<Sandbox, Failure> {
+        let context = self.context;
+        let home =
+            self.scratch.path().join(if phase == Phase::Oracle { "oracle-home" } else { "home" });
         std::fs::create_dir(&home).map_err(|error| Failure::io("create", &home, &error))?;
         let spec = Spec {
-            scratch: &scratch,
-            workspace: job.folder,
+            scratch: &self.scratch,
+            workspace: self.job.folder,
             home: &home,
-            env: context.env(&project.settings.env, phase),
-            network: job.network,
-            memory: limits.memory,
+            env: context.env(&self.project.settings.env, phase),
+            network: self.job.network,
+            memory: self.limits.memory,
             hidden: &context.hidden,
-            read_only: &read_only,
+            read_only: &self.read_only,
             unix_sockets: false,
         };
-        runtime.block_on(Sandbox::start(&context.host, spec))
-    };
-
-    let sandbox = start_sandbox(Phase::Agent)?;
-    if let Some(oracle) = &job.oracle {
-        runtime.block_on(oracle::preflight(oracle, &sandbox))?;
+        context.runtime.block_on(Sandbox::start(&context.host, spec))
     }
-    let setting = Setting {
-        workspace: &workspace,
-        sandbox: &sandbox,
-        journal,
-        approver: job.approver,
-        project: &project,
-        mode: context.mode.unwrap_or(Mode::Default),
-        env: &context.env(&project.settings.env, Phase::Agent),
-        briefing: Briefing {
-            attended: job.prompt.is_empty(),
-            network: job.network || !context.host.confines(),
-            ..Briefing::default()
-        },
-        test: None,
-        command_timeout: limits.command,
-        read_only: &read_only,
-        guard: Guard::in_checkout,
-        session_id: &context.run_id,
-    };
-    let stage = runtime.block_on(Stage::open(setting, &context.interrupt))?;
-    let mut session = Session::new(context, job, &stage, journal, model, conversation);
-    findings.shown = Some(session.fingerprint(job.prompt));
-    let directed = direct(&mut session);
-    drop(session);
-    let guard = runtime.block_on(stage.close());
-    let stopped = runtime.block_on(sandbox.stop());
-    let last_look =
-        || guard.iter().for_each(|guard| drop(agent::put_back(guard, &workspace, journal)));
-    last_look();
-    if let Ok(watch) = watch {
-        findings.take_changes(watch.changes(&workspace)?, &workspace, None, journal);
+
+    fn setting<'s>(
+        &'s self,
+        sandbox: &'s Sandbox,
+        env: &'s BTreeMap<String, String>,
+    ) -> Setting<'s> {
+        let Self { context, job, .. } = self;
+        Setting {
+            workspace: &self.workspace,
+            sandbox,
+            journal: self.journal,
+            approver: job.approver,
+            project: &self.project,
+            mode: context.mode.unwrap_or(Mode::Default),
+            env,
+            briefing: Briefing {
+                attended: job.prompt.is_empty(),
+                network: job.network || !context.host.confines(),
+                ..Briefing::default()
+            },
+            test: None,
+            command_timeout: self.limits.command,
+            read_only: &self.read_only,
+            guard: Guard::in_checkout,
+            session_id: &context.run_id,
+        }
     }
-    directed.and(stopped)?;
-
-    let Some(oracle) = &job.oracle else { return Ok(()) };
-    let sandbox = start_sandbox(Phase::Oracle)?;
-    let judged =
-        runtime.block_on(findings.judge(oracle, &workspace, sandbox, journal, &context.interrupt));
-    // The oracle runs the agent's code.
-    last_look();
-    judged
-}
-
-fn open_conversation(job: &Job<'_>, journal: &Journal<'_>) -> Result<Conversation, Failure> {
-    let Some(which) = &job.resume else { return Ok(Conversation::new(job.state, job.folder)) };
-    let (conversation, notes) = Conversation::resume(job.state, job.folder, which)
-        .map_err(|problem| Failure::new(FailureKind::Io, problem))?;
-    notes.into_iter().for_each(|note| journal.warn(note));
-    Ok(conversation)
-}
-
-/// What git or an agent would later run outside the sandbox.
-fn read_only(job: &Job<'_>) -> Vec<PathBuf> {
-    // In a linked worktree `.git` is a file that says where the hooks and the configuration are.
-    let of_git: &[&str] = match job.folder.join(".git").is_file() {
-        true => &[".git"],
-        false => &[".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir"],
-    };
-    of_git.iter().chain(&[".claude"]).map(PathBuf::from).collect()
 }

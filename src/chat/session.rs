@@ -5,21 +5,17 @@ use std::rc::Rc;
 use tokio_util::sync::CancellationToken;
 
 use super::conversation::Conversation;
-use super::place::Job;
+use super::place::Place;
 use crate::agent::{Agent, History, Meter, Stage, Stop, estimate_tokens};
 use crate::batch::digest;
 use crate::message::Message;
 use crate::model::{Fingerprint, Model};
 use crate::policy::Mode;
-use crate::record::{Event, Failure, Journal, Usage};
-use crate::task::StatedLimits;
-use crate::trial::Context;
+use crate::record::{Event, Failure, Usage};
 
 pub struct Session<'a> {
-    context: &'a Context,
-    job: &'a Job<'a>,
+    place: &'a Place<'a>,
     stage: &'a Stage<'a>,
-    journal: &'a Journal<'a>,
     agent: Agent<'a>,
     conversation: Rc<Conversation>,
 }
@@ -34,10 +30,8 @@ pub struct ContextUse {
 
 impl<'a> Session<'a> {
     pub(super) fn new(
-        context: &'a Context,
-        job: &'a Job<'a>,
+        place: &'a Place<'a>,
         stage: &'a Stage<'a>,
-        journal: &'a Journal<'a>,
         model: Model,
         mut conversation: Conversation,
     ) -> Self {
@@ -49,10 +43,10 @@ impl<'a> Session<'a> {
         let conversation = Rc::new(conversation);
         let store = Rc::clone(&conversation);
         agent.resume(History::resume(messages, move |entry| {
-            store.store(entry).unwrap_or_else(|warning| journal.warn(warning));
+            store.store(entry).unwrap_or_else(|warning| place.journal.warn(warning));
         }));
-        let mut session = Self { context, job, stage, journal, agent, conversation };
-        if session.mode() == Mode::Plan && job.prompt.is_empty() {
+        let mut session = Self { place, stage, agent, conversation };
+        if session.mode() == Mode::Plan && place.job.prompt.is_empty() {
             session.set_mode(Mode::Plan);
         }
         session
@@ -63,11 +57,11 @@ impl<'a> Session<'a> {
         if let Err(failure) = self.stage.renew_guard() {
             return failure.into();
         }
-        if self.job.prompt.is_empty() {
-            self.journal.emit(0, Event::Told { text: prompt.to_owned() });
+        if self.place.job.prompt.is_empty() {
+            self.place.journal.emit(0, Event::Told { text: prompt.to_owned() });
         }
         let meter = self.meter(interrupt);
-        self.context.runtime.block_on(self.agent.run(prompt, &meter))
+        self.place.context.runtime.block_on(self.agent.run(prompt, &meter))
     }
 
     /// `Ok(false)` if there is nothing to summarise.
@@ -77,14 +71,14 @@ impl<'a> Session<'a> {
         }
         self.stage.renew_guard()?;
         let meter = self.meter(interrupt);
-        self.context.runtime.block_on(self.agent.compact(true, &meter)).map(|()| true)
+        self.place.context.runtime.block_on(self.agent.compact(true, &meter)).map(|()| true)
     }
 
     /// Starts another conversation. The last one stays stored.
     pub fn clear(&mut self) -> Result<(), Failure> {
-        let (model, _) = self.job.turns.model(None)?;
-        let conversation = Conversation::new(self.job.state, self.job.folder);
-        *self = Self::new(self.context, self.job, self.stage, self.journal, model, conversation);
+        let (model, _) = self.place.job.turns.model(None)?;
+        let conversation = Conversation::new(self.place.job.state, self.place.job.folder);
+        *self = Self::new(self.place, self.stage, model, conversation);
         self.agent.begin_session("clear");
         Ok(())
     }
@@ -106,8 +100,13 @@ impl<'a> Session<'a> {
         });
     }
 
+    /// Whether the model is offered a skill of this name.
+    pub fn has_skill(&self, name: &str) -> bool {
+        self.place.project.skills.iter().any(|skill| skill.name == name && !skill.hidden)
+    }
+
     pub fn usage(&self) -> Usage {
-        self.journal.result().usage
+        self.place.journal.result().usage
     }
 
     pub fn context_use(&self) -> ContextUse {
@@ -131,6 +130,6 @@ impl<'a> Session<'a> {
     }
 
     fn meter(&self, interrupt: &CancellationToken) -> Meter<'a> {
-        Meter::start(StatedLimits::default().resolve(&self.context.caps), None, interrupt)
+        Meter::start(self.place.limits, None, interrupt)
     }
 }

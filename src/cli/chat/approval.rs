@@ -1,21 +1,26 @@
 //! Asking the person whether a call may run.
 
 use super::keyboard::{Input, Keyboard};
+use super::screen::Screen;
 use super::signals::Signals;
 use crate::agent::{Answer, Approver, Question};
 use crate::cli::console::{BOLD, DIM, Stream};
 use crate::cli::{show, trajectory};
-use crate::text::{harmless, one_line};
+use crate::text::{count, harmless, one_line};
 
 const ERR: Stream = Stream::Err;
+/// After this many lines the heading may have scrolled away.
+const SCREENFUL: usize = 20;
 
 pub struct Person<'a> {
     pub keyboard: &'a Keyboard,
+    pub screen: &'a Screen,
     pub signals: &'a Signals,
 }
 
 impl Approver for Person<'_> {
     fn approve(&self, question: &Question<'_>) -> Answer {
+        self.screen.end_line();
         ERR.write(&describe(question));
         let rule = (question.rule)();
         let choices =
@@ -32,8 +37,10 @@ impl Approver for Person<'_> {
         loop {
             let line = match self.keyboard.ask(&format!("Allow? {choices}: ")) {
                 Input::Line(line) => line,
-                Input::End => return Answer::No("the user gave no answer".to_owned()),
-                Input::Interrupt => {
+                Input::End if !self.keyboard.is_terminal() => {
+                    return Answer::No("the user gave no answer".to_owned());
+                }
+                Input::Interrupt | Input::End => {
                     self.signals.interrupt_work();
                     return Answer::No("the user interrupted".to_owned());
                 }
@@ -61,8 +68,19 @@ fn describe(question: &Question<'_>) -> String {
     let (tool, input) = (question.call.tool, question.call.input);
     let reason = ERR.paint(DIM, format!("({})", one_line(question.reason, 200)));
     let heading = format!("{} {reason}\n", ERR.paint(BOLD, harmless(tool)));
-    match (question.diff)() {
-        Some(diff) => heading + &show::diff(ERR, &diff),
-        None => heading + &trajectory::quoted(ERR, &trajectory::main_input(tool, input), "  "),
+    let subject = trajectory::main_input(tool, input);
+    let body = match (question.diff)().filter(|diff| !diff.is_empty()) {
+        Some(diff) => show::diff(ERR, &diff),
+        // The path alone would not say what is written.
+        None if matches!(tool, "Write" | "Edit") => {
+            trajectory::quoted(ERR, &format!("{input:#}"), "  ")
+        }
+        None => trajectory::quoted(ERR, &subject, "  "),
+    };
+    let lines = body.lines().count();
+    if lines <= SCREENFUL {
+        return heading + &body;
     }
+    let (tool, subject) = (ERR.paint(BOLD, harmless(tool)), one_line(&subject, 100));
+    format!("{heading}{body}{tool} {subject} ({} above)\n", count(lines, "line"))
 }

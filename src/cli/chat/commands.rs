@@ -19,13 +19,14 @@ const COMMANDS: [(&str, &str); 7] = [
     ("/exit", "Leave; so do Ctrl-D, and Ctrl-C twice"),
 ];
 
-/// A lone `/word`. A prompt may well start with a path, or with a skill's name and arguments.
-pub fn named_by(line: &str) -> Option<&str> {
-    let word = line.strip_prefix('/')?;
-    word.chars().all(|c| c.is_ascii_alphabetic()).then_some(line)
-}
-
 impl Chat<'_, '_> {
+    /// A prompt may well start with a path, or with a skill's name.
+    pub(super) fn is_command(&self, line: &str) -> bool {
+        let Some(rest) = line.strip_prefix('/') else { return false };
+        let is_word = rest.chars().all(|c| c.is_ascii_alphabetic());
+        leading_command(line).is_some() || (is_word && !self.session.has_skill(rest))
+    }
+
     pub(super) fn obey(&mut self, command: &str) -> ControlFlow<Result<(), Failure>> {
         let done = match command {
             "/exit" | "/quit" => return ControlFlow::Break(Ok(())),
@@ -55,22 +56,33 @@ impl Chat<'_, '_> {
                     .for_each(|(name, job)| Stream::Out.line(format_args!("{name:<9} {job}")));
                 Stream::Out.line("Ctrl-C interrupts the agent. A paste may have several lines.");
             }
-            unknown => match text::nearest(unknown, COMMANDS.map(|(name, _)| name)) {
-                Some(nearest) => {
-                    aside(format_args!("There is no {unknown}. Did you mean {nearest}?"))
-                }
-                None => aside(format_args!("There is no {unknown}. /help lists the commands.")),
-            },
+            other => aside(misuse(other)),
         }
     }
 
     fn compact(&mut self) -> Result<(), Failure> {
-        match self.signals.during(|interrupt| self.session.compact(interrupt)) {
+        self.screen.show_working();
+        let compacted = self.signals.during(|interrupt| self.session.compact(interrupt));
+        self.screen.end_line();
+        match compacted {
             Ok(true) => {}
             Ok(false) => aside("There is nothing to compact yet."),
             Err(stop) => self.explain(stop)?,
         }
         Ok(())
+    }
+}
+
+fn leading_command(line: &str) -> Option<&str> {
+    line.split_whitespace().next().filter(|word| COMMANDS.iter().any(|(name, _)| name == word))
+}
+
+/// Sent as a prompt, `/plan the rewrite` would be carried out, with plan mode off.
+fn misuse(line: &str) -> String {
+    match (leading_command(line), text::nearest(line, COMMANDS.map(|(name, _)| name))) {
+        (Some(command), _) => format!("Nothing was done: {command} goes on a line by itself."),
+        (None, Some(nearest)) => format!("There is no {line}. Did you mean {nearest}?"),
+        (None, None) => format!("There is no {line}. /help lists the commands."),
     }
 }
 

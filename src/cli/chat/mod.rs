@@ -55,9 +55,9 @@ pub fn main(args: Args) -> Outcome {
     let state = State::locate();
     let runtime = Runtime::start(1)?;
     let mut context = args.in_place.context(&runtime)?;
-    let (keyboard, screen) = (Keyboard::new(&state, context.secrets.clone())?, Screen::default());
-    let signals = Signals::catch(&runtime)?;
-    let person = Person { keyboard: &keyboard, signals: &signals };
+    let (signals, screen) = (Signals::catch(&runtime)?, Screen::default());
+    let keyboard = Keyboard::new(&state, context.secrets.clone(), signals.clone())?;
+    let person = Person { keyboard: &keyboard, screen: &screen, signals: &signals };
     let job = args.in_place.job(&turns, &state, &screen, &person)?;
     let about = format!(
         "{} in {}, sandbox {}",
@@ -87,9 +87,13 @@ pub fn main(args: Args) -> Outcome {
         }
         ended.and(chat.session.accept_outside_changes())
     });
-    match result.error {
-        Some(failure) => Err(failure.into()),
-        None => Ok(signals.exit(exit)),
+    match (signals.ending(), result.error) {
+        (Some(signalled), failure) => {
+            failure.into_iter().for_each(console::error);
+            Ok(signalled)
+        }
+        (None, Some(failure)) => Err(failure.into()),
+        (None, None) => Ok(exit),
     }
 }
 
@@ -112,7 +116,7 @@ impl Chat<'_, '_> {
 
     fn converse(&mut self) -> Result<(), Failure> {
         let mut warned = false;
-        while !self.signals.is_terminated() {
+        while self.signals.ending().is_none() {
             let prompt = if self.session.mode() == Mode::Plan { "plan> " } else { "> " };
             let line = match self.keyboard.read(prompt) {
                 Input::Line(line) => line,
@@ -128,8 +132,8 @@ impl Chat<'_, '_> {
                 continue;
             }
             self.keyboard.remember(line);
-            if let Some(command) = commands::named_by(line) {
-                if let ControlFlow::Break(ending) = self.obey(command) {
+            if self.is_command(line) {
+                if let ControlFlow::Break(ending) = self.obey(line) {
                     return ending;
                 }
             } else {
@@ -146,7 +150,7 @@ impl Chat<'_, '_> {
         match (stop.reason, stop.failure) {
             (_, Some(failure)) if failure.kind == FailureKind::Sandbox => return Err(failure),
             (StopReason::EndTurn, _) => {}
-            (StopReason::Interrupted, _) => aside("\nInterrupted."),
+            (StopReason::Interrupted, _) => aside("Interrupted."),
             (_, Some(failure)) => {
                 console::error(failure);
                 self.worst = Exit::Error;

@@ -2,10 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::cli::console::Stream;
-use crate::cli::trajectory::Trajectory;
+use crate::cli::console::{DIM, Stream};
+use crate::cli::trajectory::{self, Trajectory};
 use crate::record::{Event, EventLine, Observer};
 use crate::text;
+
+const ERASE_LINE: &str = "\r\x1b[2K";
+/// A status that wrapped could not be erased.
+const WRAP_OFF: &str = "\x1b[?7l";
+const WRAP_ON: &str = "\x1b[?7h";
+const STATUS_WIDTH: usize = 70;
 
 #[derive(Default)]
 pub struct Screen {
@@ -13,14 +19,35 @@ pub struct Screen {
     line: RefCell<String>,
     /// Some of the reply that is arriving has been given to `text`.
     streamed: Cell<bool>,
+    /// The last line says what is being waited for, and goes when there is more to show.
+    has_status: Cell<bool>,
 }
 
 impl Screen {
     pub fn end_line(&self) {
+        self.erase_status();
         if !self.line.borrow().is_empty() {
             self.text(0, "\n");
         }
         self.streamed.set(false);
+    }
+
+    pub fn show_working(&self) {
+        self.show_status("working");
+    }
+
+    fn show_status(&self, status: &str) {
+        if Stream::Err.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb") {
+            let status = Stream::Err.paint(DIM, text::one_line(status, STATUS_WIDTH));
+            Stream::Err.write(&format!("{WRAP_OFF}  {status} ... {WRAP_ON}"));
+            self.has_status.set(true);
+        }
+    }
+
+    fn erase_status(&self) {
+        if self.has_status.take() {
+            Stream::Err.write(ERASE_LINE);
+        }
     }
 }
 
@@ -37,12 +64,23 @@ impl Observer for Screen {
         {
             Trajectory::new(Stream::Err).event(line);
         }
+        match &line.event {
+            Event::CallStarted { tool, input, .. } => {
+                self.show_status(&format!("{tool} {}", trajectory::main_input(tool, input)));
+            }
+            Event::Told { .. }
+            | Event::CallFinished(_)
+            | Event::Compacted(_)
+            | Event::Retry { .. } => self.show_working(),
+            _ => {}
+        }
     }
 
     fn text(&self, depth: usize, piece: &str) {
         if depth > 0 {
             return;
         }
+        self.erase_status();
         self.streamed.set(true);
         let (mut line, live) = (self.line.borrow_mut(), Stream::Out.is_terminal());
         for part in piece.split_inclusive('\n') {

@@ -1,47 +1,54 @@
-//! In a chat SIGINT ends one piece of work, not nano.
+//! In a chat SIGINT ends one piece of work. SIGTERM, or a terminal that closes, ends nano in order.
 
-use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
-use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::exit::Exit;
 use crate::cli::runtime::Runtime;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Signals {
-    /// Cancels the work in hand; `None` while nano waits for a line.
-    work: Arc<Mutex<Option<CancellationToken>>>,
-    terminated: Arc<AtomicBool>,
+    state: Arc<Mutex<State>>,
+    /// Cancelled when nano is to end.
+    leave: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    ending: Option<Exit>,
+    /// False until the first prompt: an MCP server can take long to start.
+    ready: bool,
+    work: Option<CancellationToken>,
+    /// Ends the wait for a line.
+    wake: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl Signals {
     pub fn catch(runtime: &Runtime) -> io::Result<Self> {
         let _inside = runtime.handle.enter();
+        let terminal = io::stdin().is_terminal();
         let (mut sigint, mut sigterm) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (signals, terminal) = (Self::default(), tcgetattr(io::stdin()).ok());
+        // `nohup` takes stdin off the terminal, and its choice to ignore this signal stands.
+        let mut sighup = terminal.then(|| signal(SignalKind::hangup())).transpose()?;
+        let signals = Self { state: Arc::default(), leave: runtime.interrupt.clone() };
         let shared = signals.clone();
         runtime.handle.spawn(async move {
+            let mut terminated = false;
             loop {
-                let exit = tokio::select! {
-                    _ = sigint.recv() => Exit::Interrupted,
-                    _ = sigterm.recv() => Exit::Terminated,
-                };
-                let again =
-                    exit == Exit::Terminated && shared.terminated.swap(true, Ordering::Relaxed);
-                // On a terminal the line editor sees Ctrl-C itself, so this one came between lines.
-                let harmless = exit == Exit::Interrupted && terminal.is_some();
-                if again || !(shared.interrupt_work() || harmless) {
-                    // A blocked read cannot be woken. The conversation is saved, and the sandbox
-                    // ends with nano.
-                    if let Some(modes) = &terminal {
-                        let _ = tcsetattr(io::stdin(), OptionalActions::Now, modes);
+                tokio::select! {
+                    _ = sigint.recv() => shared.on_interrupt(terminal),
+                    Some(()) = next(&mut sighup) => shared.end(Exit::Terminated),
+                    _ = sigterm.recv() => {
+                        if std::mem::replace(&mut terminated, true) {
+                            // The conversation is saved, and the sandbox ends with nano.
+                            std::process::exit(Exit::Terminated.status().into());
+                        }
+                        shared.end(Exit::Terminated);
                     }
-                    std::process::exit(exit.status().into());
                 }
             }
         });
@@ -49,27 +56,64 @@ impl Signals {
     }
 
     pub fn during<T>(&self, work: impl FnOnce(&CancellationToken) -> T) -> T {
-        let interrupt = CancellationToken::new();
-        *self.work() = Some(interrupt.clone());
+        let interrupt = self.leave.child_token();
+        self.state().work = Some(interrupt.clone());
         let done = work(&interrupt);
-        *self.work() = None;
+        self.state().work = None;
         done
     }
 
-    /// Whether there was any.
-    pub fn interrupt_work(&self) -> bool {
-        self.work().as_ref().map(CancellationToken::cancel).is_some()
+    /// `None` if nano is to end. A blocked read cannot be woken, so it has a thread to be left on.
+    pub fn wait_for<T: Send + 'static>(
+        &self,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, receiver) = mpsc::channel();
+        let (mut state, waker) = (self.state(), sender.clone());
+        if state.ending.is_some() {
+            return None;
+        }
+        state.ready = true;
+        state.wake = Some(Box::new(move || drop(waker.send(None))));
+        drop(state);
+        let reader = std::thread::Builder::new().spawn(move || drop(sender.send(Some(read()))));
+        let line = reader.ok().and_then(|_| receiver.recv().ok()?);
+        self.state().wake = None;
+        line
     }
 
-    pub fn is_terminated(&self) -> bool {
-        self.terminated.load(Ordering::Relaxed)
+    pub fn interrupt_work(&self) {
+        self.state().work.iter().for_each(CancellationToken::cancel);
     }
 
-    pub fn exit(&self, exit: Exit) -> Exit {
-        if self.is_terminated() { Exit::Terminated } else { exit }
+    /// The status to end with, once a signal has said to.
+    pub fn ending(&self) -> Option<Exit> {
+        self.state().ending
     }
 
-    fn work(&self) -> MutexGuard<'_, Option<CancellationToken>> {
-        self.work.lock().unwrap_or_else(PoisonError::into_inner)
+    fn on_interrupt(&self, terminal: bool) {
+        let state = self.state();
+        let State { ready, work, wake, .. } = &*state;
+        // On a terminal the line editor sees Ctrl-C itself, so one between lines means nothing.
+        let goes_on = *ready && (terminal || (work.is_some() && wake.is_none()));
+        drop(state);
+        if goes_on { self.interrupt_work() } else { self.end(Exit::Interrupted) }
     }
+
+    fn end(&self, exit: Exit) {
+        let mut state = self.state();
+        state.ending.get_or_insert(exit);
+        self.leave.cancel();
+        if let Some(wake) = state.wake.take() {
+            wake();
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn next(signal: &mut Option<Signal>) -> Option<()> {
+    signal.as_mut()?.recv().await
 }

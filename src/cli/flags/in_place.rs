@@ -129,6 +129,7 @@ impl InPlaceFlags {
             turns,
             settings: self.permissions.settings()?,
             network: self.network,
+            readable: &self.sandbox.allow_read,
             oracle: None,
             resume: self.resume.clone().map(|id| id.map_or(Resume::Newest, Resume::Id)),
             out: self.out.clone(),
