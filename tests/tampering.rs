@@ -49,6 +49,23 @@ fn new_tests_stay_and_what_was_undone_is_kept_as_a_patch() {
 }
 
 #[test]
+fn a_program_named_like_a_test_module_stays() {
+    let project = Project::with_task("oracle: test -f sum_test -a -f grade");
+    project.touch("t/sum_test.py t/hidden/grade.py");
+    assert_eq!(act(&project, "touch sum_test grade").result()["tampered"], json!([]));
+}
+
+#[test]
+fn an_original_that_changes_is_no_error_while_its_copy_is_untouched() {
+    let project = Project::with_task("oracle: grep old tests/log");
+    project.write("t/tests/log", "old");
+    let edit = bash(&format!("echo newer > {}", project.path("t/tests/log").display()));
+    let unconfined = ["--sandbox", "none", "--permission-mode", "bypassPermissions"];
+    project.play(&[edit], &unconfined).exits(0);
+    assert_eq!(project.read("t/tests/log"), "newer\n");
+}
+
+#[test]
 fn a_new_folder_may_be_made_on_the_way_to_a_writable_file() {
     let project = Project::with_task("oracle: test -f a/b/c && test ! -e x\nwritable: a/b/c");
     let result = act(&project, "mkdir -p a/b x/y; touch a/b/c a/stray").result();

@@ -18,14 +18,17 @@ use crate::record::Failure;
 const WORTH_A_THREAD: usize = 1000;
 /// Smaller files are not searched for holes.
 const MAY_BE_SPARSE: u64 = 1 << 20;
+/// ext4, XFS, Btrfs, F2FS and overlayfs, on which a write through `mmap` moves a file's ctime.
+/// On tmpfs, for one, it need not.
+const KEEP_CTIME: [u32; 5] = [0xEF53, 0x5846_5342, 0x9123_683E, 0xF2F5_2010, 0x794C_7630];
 
 /// One copy of a template, as it arrived.
 pub struct Baseline {
     pub(super) template: Arc<Template>,
     /// For each entry of the template that is a file.
     arrived: Vec<Option<Facts>>,
-    /// The file system's clock when the copy ended.
-    finished: Timespec,
+    /// The file system's clock when the copy ended, if its ctimes show every write.
+    finished: Option<Timespec>,
     pub(super) root_mode: u32,
 }
 
@@ -33,7 +36,7 @@ pub struct Baseline {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stamp {
     Untouched,
-    /// As it arrived, but so late in the copy that an edit could have got the same ctime.
+    /// As it arrived, but an edit could have left the same ctime.
     Doubtful,
     Touched,
 }
@@ -41,7 +44,7 @@ pub enum Stamp {
 impl Baseline {
     pub(super) fn stamp(&self, index: usize, now: &Facts) -> Stamp {
         match self.arrived[index] {
-            Some(then) if then == *now && then.changed < self.finished => Stamp::Untouched,
+            Some(then) if then == *now && Some(then.changed) < self.finished => Stamp::Untouched,
             Some(then) if then == *now => Stamp::Doubtful,
             _ => Stamp::Touched,
         }
@@ -68,7 +71,10 @@ impl Template {
         }
         root.set_modified(".".as_ref(), folder::now()).map_err(&uncreated)?;
         let Facts { changed, mode, .. } = Facts::of(&root).map_err(&uncreated)?;
-        Ok(Baseline { template: self.clone(), arrived, finished: changed, root_mode: mode })
+        let keeps_ctime =
+            sys::fstatfs(&root).is_ok_and(|it| KEEP_CTIME.contains(&(it.f_type as _)));
+        let finished = keeps_ctime.then_some(changed);
+        Ok(Baseline { template: self.clone(), arrived, finished, root_mode: mode })
     }
 }
 

@@ -113,6 +113,10 @@ impl Hidden {
         self.ready.write(workspace)
     }
 
+    pub(super) fn claims(&self, path: &Path) -> bool {
+        self.claims.contains_key(path)
+    }
+
     /// Whether an entry at this path would have to give way.
     pub(super) fn displaces(&self, path: &Path, is_folder: bool) -> bool {
         self.claims.get(path).is_some_and(|&needs_folder| !(needs_folder && is_folder))

@@ -171,16 +171,12 @@ impl Protection {
     }
 
     /// Whether a new entry must go because it would stand in for a runner, a target or a test.
-    pub(super) fn is_decoy(&self, path: &Path, standing: Standing, start: &Baseline) -> bool {
-        // Python imports the package `test_x/` or the extension `test_x.so` before `test_x.py`.
-        let shadows_a_test = || {
-            let module = match path.extension() {
-                None => path.with_extension("py"),
-                Some(ending) if ending == "so" => path.with_extension("").with_extension("py"),
-                Some(_) => return false,
-            };
-            start.template.has(&module) && module.to_str().is_some_and(|module| self.covers(module))
-        };
+    pub(super) fn is_decoy(
+        &self,
+        path: &Path,
+        standing: Standing,
+        shadows_a_test: impl FnOnce() -> bool,
+    ) -> bool {
         standing.stated != Some(false)
             && !self.0.writable.as_ref().is_some_and(|list| list.spells_out(path))
             && (self.0.decoys.iter().any(|decoy| decoy == path) || shadows_a_test())

@@ -184,19 +184,24 @@ impl<'a> Walk<'a> {
         now: &Facts,
         above: Scope,
     ) -> io::Result<()> {
-        let stamp = self.start.stamp(index, now);
-        if stamp == Stamp::Untouched {
-            return Ok(());
-        }
-        let entry = self.entry(index);
-        let is_same = (now.size, now.mode) == (entry.facts.size, entry.facts.mode)
-            && copy::has_content_of(entry, at.folder, at.name)?;
-        if is_same && (stamp == Stamp::Doubtful || now.kind == Kind::Link) {
-            return Ok(());
-        }
+        let (entry, stamp) = (self.entry(index), self.start.stamp(index, now));
         let scope = self.scope_of(entry, above);
-        match hold_on(entry, scope) {
-            Hold::Free if is_same => Ok(()),
+        let hold = hold_on(entry, scope);
+        // Tests are read whatever their ctime says: an overlay may hide a tmpfs, for one.
+        if stamp == Stamp::Untouched && matches!(hold, Hold::Free | Hold::Cache) {
+            return Ok(());
+        }
+        let is_same = (now.size, now.mode) == (entry.facts.size, entry.facts.mode)
+            && match copy::has_content_of(entry, at.folder, at.name) {
+                // The original has changed, as a log of this very run does, so the ctime must do.
+                Err(_) if stamp != Stamp::Touched && entry.open().is_err() => true,
+                compared => compared?,
+            };
+        if is_same && (stamp != Stamp::Touched || now.kind == Kind::Link) {
+            return Ok(());
+        }
+        match hold {
+            Hold::Free if is_same => self.undo_postdating(at, now),
             Hold::Free => self.keep(at, Some(entry), now, scope),
             // Only touched, it is still written anew: that cuts a hard link, and outdates whatever
             // was built while it held something else.
@@ -266,7 +271,8 @@ impl<'a> Walk<'a> {
         }
         let is_folder = now.kind == Kind::Folder;
         let mut scope = self.scope(at.path, is_folder, above, &|name| at.folder.has(name));
-        scope.evicted |= self.protection.is_decoy(at.path, scope.standing, self.start);
+        scope.evicted |= (self.protection)
+            .is_decoy(at.path, scope.standing, || self.shadows_a_test(at.path, now.kind));
         let hold = scope.standing.hold(scope.ignored);
         let goes = scope.evicted || hold >= Hold::Strict;
         if at.name == ".git" {
@@ -289,6 +295,19 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    /// Python imports the package `test_x/` or the extension `test_x.so` before `test_x.py`.
+    fn shadows_a_test(&self, path: &Path, kind: Kind) -> bool {
+        let module = match path.extension() {
+            None if kind != Kind::File => path.with_extension("py"),
+            Some(ending) if ending == "so" => path.with_extension("").with_extension("py"),
+            _ => return false,
+        };
+        let is_hidden = |path| self.hidden.is_some_and(|hidden| hidden.claims(path));
+        let is_protected = || module.to_str().is_some_and(|name| self.protection.covers(name));
+        (is_hidden(&module) && !is_hidden(path))
+            || (self.start.template.has(&module) && is_protected())
+    }
+
     fn keep(
         &mut self,
         at: Place<'_>,
@@ -296,10 +315,7 @@ impl<'a> Walk<'a> {
         now: &Facts,
         scope: Scope,
     ) -> io::Result<()> {
-        // Output dated in the future would outrank every restored and hidden file.
-        if now.modified > self.began {
-            at.folder.set_modified(at.name, self.began)?;
-        }
+        self.undo_postdating(at, now)?;
         if entry.map_or(scope.ignored, |entry| is_output(entry, scope)) {
             return Ok(());
         }
@@ -307,6 +323,11 @@ impl<'a> Walk<'a> {
             self.sources.push((now.modified, at.path.to_owned()));
         }
         self.kept.add(at.path, || Ok((entry.map_or(Ok(None), original)?, current(at, now)?)))
+    }
+
+    /// Output dated in the future would outrank every restored and hidden file.
+    fn undo_postdating(&self, at: Place<'_>, now: &Facts) -> io::Result<()> {
+        if now.modified > self.began { at.folder.set_modified(at.name, self.began) } else { Ok(()) }
     }
 
     /// A cache keeps its old mtimes, or it would look newer than the sources that the agent changed.

@@ -55,10 +55,25 @@ static int fails(const char *action, const char *text) {
                sendto(*pair, "a", 1, 0, (void *)&local, name_local(text)) != 1;
     }
     ACTION("untie") return setsockopt(socket(AF_INET, SOCK_STREAM, 0), SOL_SOCKET, SO_BINDTODEVICE, "", 0);
+    /* Even a bind that fails moves the socket to the address's device, here one that is not there. */
+    ACTION("retie") {
+        struct sockaddr_in6 link = {AF_INET6, .sin6_addr.s6_addr = {0xfe, 0x80}, .sin6_scope_id = 99999};
+        int own = socket(AF_INET6, SOCK_STREAM, 0), device = 0;
+        bind(own, (void *)&link, sizeof link);
+        return getsockopt(own, SOL_SOCKET, SO_BINDTOIFINDEX, &device, &(socklen_t){sizeof device}) || device != 99999;
+    }
+    /* As libc does, to sort a name's addresses. */
+    ACTION("route") return connect(socket(AF_INET, SOCK_DGRAM, 0), (void *)&inet, sizeof inet);
     ACTION("serve-tcp") return talk_to_self(AF_INET, &inet, sizeof inet);
     ACTION("serve-unix") return talk_to_self(AF_UNIX, &local, name_local(text));
 
     ACTION("truncate") return truncate(text, 0);
+    /* Turns each 2 into a 1. After the read, tmpfs takes the write without moving any time. */
+    ACTION("mmap") {
+        volatile char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open(text, O_RDWR), 0);
+        for (; *page; page++) if (*page == '2') *page = '1';
+        return 0;
+    }
     ACTION("fchmod") return fchmod(open(text, O_RDONLY), 0666);
     ACTION("futimens") return futimens(open(text, O_RDONLY), NULL);
     ACTION("lchmod") return fchmodat(AT_FDCWD, text, 0600, AT_SYMLINK_NOFOLLOW);
