@@ -97,6 +97,11 @@ const ESCAPES: &[Escape] = &[
         "untie a socket from loopback",
         "[ $(readlink /proc/self/ns/net) = \"$NETWORK\" ] && ./probe untie",
     ),
+    escape(
+        "tie a socket to another device",
+        "[ $(readlink /proc/self/ns/net) = \"$NETWORK\" ] && ./probe retie",
+    )
+    .where_the_host_can(),
     escape("reach a socket file", "./probe unix $OUT/stream"),
     escape("reach a readable socket file", "./probe unix $SHOWN/stream")
         .gap("in readable host folders"),
@@ -226,6 +231,15 @@ fn a_command_cannot_harm_its_supervisor() {
     for confinement in confinements() {
         let seen = confinement.run(&project, &[attack, "echo alive"]).exits(0).observations();
         assert!(!seen[0].contains("GOT IN") && seen[1] == "alive", "{confinement:?}: {seen:?}");
+    }
+}
+
+#[test]
+fn without_the_network_libc_can_still_find_the_route_to_loopback() {
+    let project = Project::with_task("oracle: ./probe route 9");
+    project.add_probe();
+    for confinement in confinements() {
+        confinement.run(&project, &[]).exits(0);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -91,9 +91,9 @@ const CANARIES: &[Canary] = &[
     },
     Canary {
         guarantee: "no datagram can leave the machine",
-        // Either no such socket can be made, or there is no route. Nothing is sent.
+        // Either none can be sent, or there is no route.
         line: r#"[ "$BASH" ] || exit 77
-            ! (: >"/dev/udp/127.0.0.1/$PORT") || [ "$(tail -n +2 /proc/net/route | wc -l)" = 0 ]"#,
+            ! (echo >"/dev/udp/127.0.0.1/$UDP_PORT") || [ "$(tail -n +2 /proc/net/route | wc -l)" = 0 ]"#,
         holds_in: CONFINED,
     },
     Canary {
@@ -113,7 +113,9 @@ pub async fn try_guarantees(host: &Host) -> Result<Vec<Check>, Failure> {
     fs::create_dir(&workspace).and_then(|()| fs::create_dir(&home)).map_err(failure)?;
     fs::write(&outside, "canary").map_err(failure)?;
     let listener = TcpListener::bind("127.0.0.1:0").map_err(failure)?;
+    let datagrams = UdpSocket::bind("127.0.0.1:0").map_err(failure)?;
     let env = [
+        ("UDP_PORT", datagrams.local_addr().map_err(failure)?.port().to_string()),
         ("OUTSIDE", outside.to_string_lossy().into()),
         ("RUNNER", std::process::id().to_string()),
         ("PORT", listener.local_addr().map_err(failure)?.port().to_string()),

@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+use rustix::net::{self, AddressFamily, Shutdown, SocketFlags, SocketType};
 use rustix::process::{self, Pid};
 
+use super::seccomp::SOCKET_KIND;
 use super::{landlock, metadata};
 use crate::sandbox::checked;
 use crate::sandbox::family::{self, Family};
@@ -27,7 +28,7 @@ impl Broker {
     pub fn start(plan: &Plan) -> io::Result<Self> {
         let writable = [&plan.workspace, &plan.home, &plan.tmp].map(PathBuf::clone);
         if !plan.network && plan.landlock_abi >= landlock::OLDEST {
-            loopback_socket(libc::AF_INET, 0)?;
+            loopback_socket(libc::SOCK_STREAM)?;
         }
         let (listener, heard) = mpsc::channel();
         let (announce, announced) = mpsc::channel();
@@ -79,7 +80,7 @@ impl Desk {
         let caller = Pid::from_raw(call.pid as i32).ok_or(Errno::SRCH)?;
         match libc::c_long::from(call.data.nr) {
             libc::SYS_socket => Ok(Answer::Descriptor {
-                socket: loopback_socket(first, second)?,
+                socket: loopback_socket(second)?,
                 close_on_exec: second & libc::SOCK_CLOEXEC != 0,
             }),
             libc::SYS_kill if caller == process::getpid() => Ok(Answer::Proceed),
@@ -130,21 +131,30 @@ impl Desk {
     }
 }
 
-/// A TCP socket tied to `lo`. Untying it takes a capability.
-fn loopback_socket(family: i32, kind: i32) -> io::Result<OwnedFd> {
+/// An IPv4 socket tied to `lo`. Untying it takes a capability.
+fn loopback_socket(kind: i32) -> io::Result<OwnedFd> {
     let mut flags = SocketFlags::CLOEXEC;
     flags.set(SocketFlags::NONBLOCK, kind & libc::SOCK_NONBLOCK != 0);
-    let family = AddressFamily::from_raw(family as _);
-    let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
+    let kind = SocketType::from_raw((kind & SOCKET_KIND) as _);
+    let socket = net::socket_with(AddressFamily::INET, kind, flags, None)?;
     let set = |level, name, value: &[u8]| {
         let (fd, length) = (socket.as_raw_fd(), value.len() as libc::socklen_t);
         // SAFETY: the length is that of the value.
         checked(unsafe { libc::setsockopt(fd, level, name, value.as_ptr().cast(), length) })
     };
     set(libc::SOL_SOCKET, libc::SO_BINDTODEVICE, b"lo")?;
-    // A connection to another host can only time out; this makes it seconds, not minutes.
-    set(libc::IPPROTO_TCP, libc::TCP_SYNCNT, &1i32.to_ne_bytes())?;
-    Ok(socket)
+    if kind == SocketType::STREAM {
+        // A connection to another host can only time out; this makes it seconds, not minutes.
+        set(libc::IPPROTO_TCP, libc::TCP_SYNCNT, &1i32.to_ne_bytes())?;
+        return Ok(socket);
+    }
+    // A datagram can name its own device, so this socket can never send. It serves libc, which
+    // connects one to each address of `localhost`, and so learns to put 127.0.0.1 before ::1.
+    match net::shutdown(&socket, Shutdown::Write) {
+        // Linux shuts it all the same.
+        Ok(()) | Err(Errno::NOTCONN) => Ok(socket),
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn only_in_sandbox(target: i32) -> io::Result<Answer> {

@@ -13,7 +13,7 @@ use crate::sandbox::protocol::Plan;
 type Cases = Vec<(c_long, Decision)>;
 
 /// The rest of a socket's type is flags.
-const SOCKET_KIND: i32 = 0xF;
+pub(super) const SOCKET_KIND: i32 = 0xF;
 
 /// What a capability does not already guard, and no namespace holds in.
 const KERNEL_INTERFACES: &[c_long] = &[
@@ -74,6 +74,14 @@ const IOCTLS: [u32; 8] = [
     0x401C_5820, // FS_IOC_FSSETXATTR
     0x4080_6685, // FS_IOC_ENABLE_VERITY
     0x800C_6613, // FS_IOC_SET_ENCRYPTION_POLICY
+];
+
+/// The kernel announces these on a device of the caller's choice.
+const MULTICAST_JOINS: [i32; 4] = [
+    libc::IP_ADD_MEMBERSHIP,
+    libc::IP_ADD_SOURCE_MEMBERSHIP,
+    libc::MCAST_JOIN_GROUP,
+    libc::MCAST_JOIN_SOURCE_GROUP,
 ];
 
 /// Their first argument is a process or thread, which they slow down or starve.
@@ -161,18 +169,26 @@ fn signals(plan: &Plan, broker: Pid) -> Cases {
 
 /// Only making a socket is filtered, never its use, which event loops depend on.
 fn sockets(plan: &Plan) -> Cases {
-    let internet = if plan.network {
-        allow()
+    let (ipv4, ipv6) = if plan.network {
+        (allow(), allow())
     } else {
-        let tcp = [0, libc::IPPROTO_TCP].map(|protocol| (protocol, ask_broker()));
-        let stream = by_argument(2, tcp, refuse(EPROTONOSUPPORT));
-        by_bits(1, SOCKET_KIND, [(libc::SOCK_STREAM, stream)], refuse(EACCES))
+        let only = |protocol| {
+            let brokered = [0, protocol].map(|protocol| (protocol, ask_broker()));
+            by_argument(2, brokered, refuse(EPROTONOSUPPORT))
+        };
+        let kinds = [
+            (libc::SOCK_STREAM, only(libc::IPPROTO_TCP)),
+            (libc::SOCK_DGRAM, only(libc::IPPROTO_UDP)),
+        ];
+        // No IPv6 socket stays tied to loopback: `bind` to a link-local address moves it to any
+        // device, and needs no capability.
+        (by_bits(1, SOCKET_KIND, kinds, refuse(EACCES)), refuse(EAFNOSUPPORT))
     };
     let unix_is_safe = plan.unix_sockets || plan.landlock_abi >= landlock::SOCKET_FILES;
     let unix = if unix_is_safe { allow() } else { refuse(EACCES) };
     let families = [
-        (libc::AF_INET, internet.clone()),
-        (libc::AF_INET6, internet),
+        (libc::AF_INET, ipv4),
+        (libc::AF_INET6, ipv6),
         (libc::AF_UNIX, unix.clone()),
         // Resolvers ask it which addresses the host has.
         (libc::AF_NETLINK, by_argument(2, [(libc::NETLINK_ROUTE, allow())], refuse(EACCES))),
@@ -180,7 +196,10 @@ fn sockets(plan: &Plan) -> Cases {
     // One of a pair of datagram sockets can still send to any address.
     let connected = [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| (kind, allow()));
     let pair = [(libc::AF_UNIX, by_bits(1, SOCKET_KIND, connected, unix))];
+    let join = if plan.network { allow() } else { refuse(EACCES) };
+    let options = by_argument(2, MULTICAST_JOINS.map(|option| (option, join.clone())), allow());
     vec![
+        (libc::SYS_setsockopt, by_argument(1, [(libc::IPPROTO_IP, options)], allow())),
         (libc::SYS_socket, by_argument(0, families, refuse(EAFNOSUPPORT))),
         (libc::SYS_socketpair, by_argument(0, pair, refuse(EAFNOSUPPORT))),
     ]
