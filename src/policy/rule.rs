@@ -48,7 +48,8 @@ impl Rule {
         let (name, specifier, misspelt) = split(text, effect).map_err(about)?;
         let name = if name == "Agent" { "Task" } else { name };
         let unknown = check_name(name, effect).map_err(about)?;
-        let (scope, doubt) = scope(name, specifier, effect).map_err(about)?;
+        let (scope, doubt) = scope(name, specifier, effect)
+            .map_err(|fault| about(unknown.clone().unwrap_or(fault)))?;
         let tool = match name.strip_prefix("mcp__") {
             Some(server) if !server.contains("__") && !server.ends_with('*') => {
                 Wildcard::new(&format!("{}__*", mcp_name(name)))

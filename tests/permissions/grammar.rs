@@ -79,6 +79,7 @@ fn a_rule_loads_quietly_or_says_what_is_wrong() {
         ("deny Bash:*", Ok("is taken to mean Bash")),
         ("deny Read([a)", Ok("guards only that path")),
         ("deny RunTests(unit)", Ok("covers all of RunTests")),
+        ("allow bash(ls)", Err("did you mean Bash?")),
         ("allow Bash:*", Err("write Bash for the whole tool")),
         ("allow Read([a)", Err("no valid pattern")),
         ("allow Read(!a)", Err("only in deny and ask")),
