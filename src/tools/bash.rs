@@ -126,7 +126,7 @@ fn describe(output: &Output, timeout: Duration) -> ToolOutput {
             "The command timed out after {} and was killed.",
             humantime::format_duration(timeout)
         )),
-        Ending::Cancelled => Some("The command was stopped, because the run is ending.".to_owned()),
+        Ending::Cancelled => Some("The command was stopped before it finished.".to_owned()),
         Ending::OverLimit => {
             Some("The command was killed: it passed the memory or process limit.".to_owned())
         }
