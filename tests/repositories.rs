@@ -85,6 +85,16 @@ fn a_commit_that_is_not_there_is_an_error_that_names_it() {
 }
 
 #[test]
+fn a_repository_cannot_supply_the_git_that_reads_it() {
+    let project = Project::with_task("oracle: 'true'\nworkspace: ..");
+    project.touch(".git/HEAD").script("t", &[crate::support::say("Done.")]);
+    project.write_program("git", "true");
+    let mut nano = project.command(&["run", "t", "--replay", "--sandbox", "none"]);
+    let path = format!("{}::.", project.tmp().display());
+    Run::of(nano.env("PATH", path)).exits(2).says("cannot start git");
+}
+
+#[test]
 fn without_git_a_repository_is_an_error_that_says_so() {
     let project = Project::with_task("oracle: 'true'\nworkspace: ..");
     project.touch(".git/HEAD app").script("t", &[crate::support::say("Done.")]);

@@ -2,7 +2,7 @@
 //! other program runs in it, and never with the host's configuration.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -142,7 +142,7 @@ impl Repository {
             .args(args)
             .current_dir(&self.root)
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .envs(absolute_search_path().map(|path| ("PATH", path)))
             .env("GIT_DIR", &self.git_dir)
             .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1"), ("LC_ALL", "C")])
             // A partial clone would fetch what it lacks, by a command of its own choosing.
@@ -252,6 +252,13 @@ impl<'a> Blob<'a> {
         }
         replies.read_exact(&mut [0])
     }
+}
+
+/// git starts in the repository, where an empty or relative entry would find a stranger's `git`.
+fn absolute_search_path() -> Option<OsString> {
+    let path = std::env::var_os("PATH")?;
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    std::env::join_paths(folders).ok().filter(|path| !path.is_empty())
 }
 
 fn start(git: &mut Command) -> Result<Child, Failure> {
