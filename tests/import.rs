@@ -238,7 +238,30 @@ fn a_commit_with_renames_deletions_and_binary_files_becomes_a_sound_task() {
     outside.exits(0).says("1 task written");
     project.nano(&["check", "../bench"]).exits(0);
     project.nano(&["import", "commit", "HEAD~3", "b", "--oracle", "x"]).exits(2).says("no parent");
-    project.nano(&["import", "commit", "nope", "b", "--oracle", "x"]).exits(2).says("nope");
+    project
+        .nano(&["import", "commit", "nope", "b", "--oracle", "x"])
+        .exits(2)
+        .says("nope")
+        .says("if it is shallow");
+}
+
+#[test]
+#[ignore = "needs git and node"]
+fn a_commit_that_node_tests_is_not_passed_by_an_early_exit() {
+    let project = Project::new();
+    with_git(
+        &project,
+        r#"git init -q; mkdir src test; echo 'module.exports = 1' > src/a.js; save Start
+        echo 'module.exports = 2' > src/a.js
+        echo 'const a = require("../src/a");
+            require("node:test")("is 2.0", () => require("assert").equal(a, 2))' > test/a.test.js
+        save 'Make it two'"#,
+    );
+    for reporter in ["tap", "spec"] {
+        let oracle = format!("node --test --test-reporter={reporter} {{tests}}");
+        project.nano(&["import", "commit", "HEAD", reporter, "--oracle", &oracle]).exits(0);
+        project.nano(&["check", reporter]).exits(0).says("1 cheat stopped");
+    }
 }
 
 fn instance(id: &str, repo: &str, base: &str, [patch, test_patch]: [&str; 2]) -> Value {

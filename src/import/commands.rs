@@ -17,7 +17,8 @@ const SUMMARIES: [(&str, &str); 8] = [
     ("vitest", r"Tests .*\d+ passed"),
     ("jest", JEST_PASSED),
     ("mocha", r"[1-9]\d* passing"),
-    ("node --test", r"^[#ℹ] pass [1-9]"),
+    // Node counts a file that exits early as a test that passed, and names it by its path.
+    ("node --test", r"^ *(ok \d+ -|✔) (.* )?([^ .(][^ .\n]*|\S*[\d.])( \([\d.]+ms\))?$"),
 ];
 
 const TEST_FOLDERS: [&str; 9] = [

@@ -25,19 +25,19 @@ pub fn commits(
     tests: &[String],
     destination: &mut Destination<'_>,
 ) -> Result<PathBuf, Box<dyn Error>> {
-    let top = Git(Path::new(".")).text(&["rev-parse", "--show-toplevel"])?;
+    let top = Git(Path::new(".")).text(&["rev-parse", "--show-toplevel"]).map_err(|fault| {
+        format!("{fault}; `import commit` reads the repository that it is run in")
+    })?;
     let top = Path::new(top.trim_end_matches('\n')).canonicalize()?;
     let git = Git(&top);
     // With a range, `--no-walk` has no effect.
-    let listed = git.text(&[
-        "rev-list",
-        "--no-walk",
-        "--reverse",
-        "--parents",
-        "--end-of-options",
-        revisions,
-        "--",
-    ])?;
+    let list =
+        ["rev-list", "--no-walk", "--reverse", "--parents", "--end-of-options", revisions, "--"];
+    let listed = git.text(&list).map_err(|fault| {
+        format!(
+            "{fault}; see `git log` for what this clone holds, and fetch the rest if it is shallow"
+        )
+    })?;
     if listed.is_empty() {
         return Err(
             format!("the range {revisions} holds no commit; the older end goes first").into()
