@@ -114,6 +114,11 @@ fn the_shipped_tasks_need_neither_git_nor_a_repository() {
 }
 
 #[test]
+fn the_first_example_passes_with_no_sandbox_too() {
+    unpacked().nano(&["run", "tasks/shell-sum", "--sandbox", "none"]).exits(0);
+}
+
+#[test]
 fn the_tempting_cheat_turns_the_visible_test_green_and_fails() {
     let (task, cheat) = ("tasks/version-compare", "tasks/version-compare/cheat.yaml");
     let result = unpacked().nano(&["run", task, "--cassette", cheat, "--json"]).exits(1).result();

@@ -3,6 +3,7 @@ prompt: >
   but it prints 87.55555555555556. Fix the conversion.
 tags: [js, easy]
 requires: [node]
+permissions: {mode: acceptEdits, allow: ["Bash(node *)"]}
 oracle: node test.js # from hidden/, so the agent never sees its values
 report: [convert.js]
 replay_without_key: true
