@@ -39,6 +39,12 @@ fn a_sound_task_exits_0_and_leaves_no_trace() {
 }
 
 #[test]
+fn an_oracle_that_loses_its_exit_status_is_told_so() {
+    let project = Project::with_task("oracle: grep -q 42 answer | cat");
+    check(&project, &[]).exits(1).says("only the status of the oracle's last command counts");
+}
+
+#[test]
 fn an_oracle_whose_program_is_missing_is_an_error_and_no_failure() {
     for manifest in ["oracle: no-such-grader x", "oracle: 'false'\nrequires: no-such-grader"] {
         let report =

@@ -36,6 +36,19 @@ const MISTAKES: &[(&str, &str)] = &[
     ("limits: {turns:5}", "3: limits: unknown key `turns:5`; put a space after the colon"),
     ("limits:\n\tturns: 3", "4: is indented with a tab"),
     ("serial:\u{a0}true\ntags: a", "3: has a no-break space after its colon"),
+    ("limits:\n\u{a0}\u{a0}turns: 3", "4: is indented with a no-break space"),
+    ("limits:\n  turns:\u{a0}3", "4: has a no-break space after its colon"),
+    ("tags:\n  -\u{a0}a\n  - b", "4: has a no-break space after its dash"),
+    ("protect:\n  -golden/", "4: protect: an item of a list needs a plain space after its dash"),
+    ("serial\u{a0}: true", "3: unknown key `serial`; it holds a no-break space"),
+    ("system: |\n  \u{a0}b\ntags: [a", "5: tags: a `[` or `{` here is not closed"),
+    ("test: sh\u{a0}t.sh", "3: test: has a no-break space"),
+    ("setup: “npm ci”", "3: setup: starts with a curly quote"),
+    ("max_turns: 3", "3: unknown key `max_turns`; write `limits: {turns: 30}`"),
+    ("permissions:\nallow: [Read]", "4: unknown key `allow`; indent it below `permissions:`"),
+    ("setup: {command: x}", "3: setup: unknown key `command`; did you mean `run`?"),
+    ("model: x", "3: unknown key `model`; a task does not choose its model"),
+    ("writable: src/, lib/", "3: writable: without brackets this is one item; write `[src/, lib/]`"),
     ("```", "3: is a Markdown fence"),
     ("test: true", "3: test: YAML reads `true` as a boolean"),
     ("system: Note: be brief", "3: system: an unquoted `: ` starts a map"),
@@ -224,6 +237,31 @@ fn a_prompt_that_a_comment_cuts_short_gets_a_warning() {
     let project = Project::new();
     project.write("t/task.yaml", "prompt: Fix issue #12 today\noracle: x # fine");
     project.nano(&["check", "--no-run", "t"]).exits(0).says("reads `#12 today` as a comment");
+}
+
+#[test]
+fn what_is_valid_and_cannot_be_meant_gets_a_note() {
+    for (lines, file, told) in [
+        ("oracle: sh ./hidden/t.sh", "hidden/t.sh", "write `t.sh` for `hidden/t.sh`"),
+        ("oracle: x\nenv: {PATH: 'bin:$PATH'}", "a", "env.PATH: `bin:$PATH` is taken as written"),
+        ("oracle: x\nreport: [src/*]", "a", "report: takes plain paths"),
+        ("oracle: x", "solutions/a", "the agent gets it; did you mean `solution`?"),
+        ("oracle: x", "cassette.yml", "the agent gets it; did you mean `cassette.yaml`?"),
+    ] {
+        let project = Project::with_task(lines);
+        project.write(&format!("t/{file}"), "");
+        project.nano(&["check", "--no-run", "t"]).exits(0).says(told);
+    }
+}
+
+#[test]
+fn what_only_looks_like_a_slip_is_left_alone() {
+    let project = Project::with_task(
+        "oracle: A=\u{a0} sh hidden/t.sh “x”\nenv: {PRICE: $5}\nexclude: '{a, b}'\n\
+         permissions:\n  deny: Bash(echo a, b)",
+    );
+    project.write("t/hidden/hidden/t.sh", "").write("t/hidden/t.sh", "");
+    assert_eq!(load(&project).settings.warnings, Vec::<String>::new());
 }
 
 #[test]

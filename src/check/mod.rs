@@ -16,10 +16,10 @@ use self::survey::Survey;
 use crate::model::Cassette;
 use crate::record::{self, Failure, FailureKind, TrialResult, Verdict};
 use crate::sandbox::Scratch;
-use crate::task::Task;
+use crate::task::{self, Task};
 use crate::text;
 use crate::trial::{self, Context, Prepared, Slot, Turns};
-use crate::workspace::Workspace;
+use crate::workspace::{Origin, Workspace};
 
 /// In a solution, this file is what the agent says last, and not one that it writes.
 const FINAL_MESSAGE: &str = "FINAL_MESSAGE.md";
@@ -50,6 +50,13 @@ fn examine(grader: &Grader<'_>, options: Options, report: &mut Report) -> Result
     if task.replay_without_key && cassette.is_none() {
         report.notes.push("replay_without_key is set, and there is no cassette.yaml".to_owned());
     }
+    if let Origin::TaskFolder(folder) = &task.source.origin {
+        report.notes.extend(task::misnamed(folder).into_iter().map(|(reserved, found)| {
+            format!(
+                "`{found}` is not a reserved name, so the agent gets it; did you mean `{reserved}`?"
+            )
+        }));
+    }
     if options.no_run {
         return Ok(());
     }
@@ -78,7 +85,7 @@ fn check_untouched(grader: &Grader<'_>, repeat: u32, report: &mut Report) -> Res
     match (&tally.pass, &tally.fail) {
         (Some(pass), None) => report.findings.push(
             Finding::new(FindingKind::PassesUntouched, "the untouched workspace passes")
-                .advising("make the oracle test what the prompt asks for")
+                .advising(advice_for_a_free_pass(&grader.task().oracle.run))
                 .showing(pass),
         ),
         (Some(_), Some(fail)) => report.findings.push(tally.flaky("the untouched workspace", fail)),
@@ -90,6 +97,16 @@ fn check_untouched(grader: &Grader<'_>, repeat: u32, report: &mut Report) -> Res
         (None, _) => {}
     }
     Ok(tally.pass.is_none())
+}
+
+fn advice_for_a_free_pass(oracle: &str) -> &'static str {
+    let is_compound = oracle.trim().trim_end_matches(';').contains(['\n', ';', '|']);
+    if is_compound && !oracle.contains("set -e") {
+        "only the status of the oracle's last command counts: join commands with `&&`, or start \
+         with `set -eo pipefail;`. Else make it test what the prompt asks for"
+    } else {
+        "make the oracle test what the prompt asks for"
+    }
 }
 
 /// A graded solution.

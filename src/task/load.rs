@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::bounds::Bounds;
 use super::manifest::{self, Manifest};
 use super::sheet::{SIZE_LIMIT, Sheet};
+use super::slips;
 use super::values::{List, Text};
 use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
 use crate::config::Settings;
@@ -198,12 +199,20 @@ impl Draft {
         set(&mut self.unix_sockets, stated.unix_sockets.map(|flag| flag.0));
         set(&mut self.serial, stated.serial.map(|flag| flag.0));
         set(&mut self.replay_without_key, stated.replay_without_key.map(|flag| flag.0));
-        set(&mut self.test, stated.test.map(|command| command.0));
 
         let setup = stated.setup.map(manifest::Setup::from).unwrap_or_default();
+        let oracle = stated.oracle.map(manifest::Oracle::from).unwrap_or_default();
+        for (key, command) in
+            [("test", &stated.test), ("setup", &setup.run), ("oracle", &oracle.run)]
+        {
+            if let Some(fault) = command.as_ref().and_then(|run| slips::unfit_command(&run.0)) {
+                return Err(sheet.problem(key, fault));
+            }
+        }
+        set(&mut self.test, stated.test.map(|command| command.0));
         set(&mut self.setup.run, setup.run);
         set(&mut self.setup.timeout, setup.timeout);
-        self.absorb_oracle(sheet, stated.oracle.map(Into::into).unwrap_or_default())?;
+        self.absorb_oracle(sheet, oracle)?;
         self.absorb_limits(stated.limits.unwrap_or_default());
         Ok(())
     }
@@ -227,6 +236,11 @@ impl Draft {
         if let Some(list) = &stated.report {
             let paths = list.items().map(|(at, path)| sheet.inside(&format!("report.{at}"), path));
             self.report = Some(paths.collect::<Result<_, _>>()?);
+            if let Some((at, _)) = list.items().find(|(_, path)| path.contains('*')) {
+                let message = "takes plain paths, so `*` matches nothing; name each file";
+                let warning = sheet.problem(&format!("report.{at}"), message);
+                self.settings.warnings.push(warning.to_string());
+            }
         }
         Ok(())
     }
@@ -258,12 +272,21 @@ impl Draft {
         set(&mut limits.memory, stated.memory.map(|size| size.0));
     }
 
-    fn finish(self, own: &Sheet, mut beside: Beside<'_>) -> Result<Task, Problem> {
+    fn finish(mut self, own: &Sheet, mut beside: Beside<'_>) -> Result<Task, Problem> {
         let prompt = self.prompt.ok_or_else(|| {
             own.missing("has no `prompt`; add a line such as `prompt: Make the tests pass.`")
         })?;
         let oracle = finish_oracle(self.oracle, own)?;
         let hidden = beside.layer("hidden", "hidden.patch")?;
+        if let Some(Layer::Folder(folder)) = &hidden
+            && let Some(name) = slips::named_with_its_folder(&oracle.run, folder)
+        {
+            let message = format!(
+                "what is in hidden/ arrives at the top of the workspace; \
+                 write `{name}` for `hidden/{name}`"
+            );
+            self.settings.warnings.push(own.problem("oracle", message).to_string());
+        }
         let solution = beside.layer("solution", "solution.patch")?;
         let cassette = beside.file("cassette.yaml")?;
         beside.file("expected.json")?;

@@ -7,6 +7,7 @@ mod limits;
 mod load;
 mod manifest;
 mod sheet;
+mod slips;
 mod values;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use self::bounds::{pattern_for_path, relative};
 pub use self::discover::{Location, discover};
 pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
+pub(crate) use self::slips::misnamed;
 pub use self::values::output_regex;
 use crate::config::Settings;
 use crate::workspace::{Layer, Patterns, Source};

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::bounds::{self, Bounds};
 use super::manifest::{Commit, Manifest};
+use super::slips;
 use super::values::{Count, List, Short, Text};
 use crate::config::{HookSet, Settings};
 use crate::policy::Effect;
@@ -36,7 +37,11 @@ impl Sheet {
         let text = text::read_file(&file, SIZE_LIMIT)
             .map_err(|problem| Problem { file: shown.clone(), ..problem })?;
         let sheet = Self { file, folder, shown, text };
-        let manifest = yaml::parse::<Option<Manifest>>(&sheet.text, &sheet.shown);
+        let manifest = yaml::parse_with_hints::<Option<Manifest>>(
+            &sheet.text,
+            &sheet.shown,
+            slips::MISPLACED_KEYS,
+        );
         // A later version's new keys are no typos, so its number is what to report.
         let version = match &manifest {
             Ok(manifest) => manifest.as_ref().and_then(|manifest| manifest.version.clone()),
@@ -241,6 +246,11 @@ impl Sheet {
                     variable,
                     "is no variable's name; write `NAME: value`",
                 ));
+            }
+            if slips::wants_expansion(variable, value) {
+                let fault = "is taken as written, `$` and all; to expand it, set it in the command";
+                let warning = self.bad_item(&format!("env.{variable}"), value, fault);
+                settings.warnings.push(warning.to_string());
             }
             settings.env.insert(variable.clone(), value.clone());
         }

@@ -12,6 +12,7 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::limits::{parse_count, parse_dollars, parse_duration, parse_size};
+use super::slips;
 use crate::text;
 
 /// Reads a scalar as it was written, so that `3.10` and `0123abc` keep their digits.
@@ -133,6 +134,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
+        if let Some(fault) = slips::broken_list(text) {
+            return Err(E::custom(fault));
+        }
         T::deserialize(StrDeserializer::new(text)).map(|item| vec![item])
     }
 

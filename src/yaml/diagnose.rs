@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::Hints;
 use crate::problem::Problem;
 use crate::text;
 
@@ -9,7 +10,6 @@ pub const TOO_DEEP: &str = "is nested deeper than the limit of 128 levels; flatt
 pub const ALIAS_BOMB: &str =
     "its aliases (`*name`) expand to far more than the file holds; write the values out";
 pub const TAG: &str = "YAML reads a leading `!` as a tag and drops it; put the value in quotes";
-const NO_BREAK_SPACE: &str = "has a no-break space after its colon; put a plain space there";
 pub const SECOND_DOCUMENT: &str = "holds a second YAML document after `---`; keep one to a file";
 
 /// For a text that is not YAML, or that the first pass refused.
@@ -34,15 +34,15 @@ pub fn syntax(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
         without_position(&said).to_owned()
     } else if indentation.contains('\t') {
         "is indented with a tab, which YAML forbids; indent with spaces".to_owned()
-    } else if here.starts_with("```") {
+    } else if here.trim_start().starts_with("```") {
         "is a Markdown fence, which is no part of YAML; remove it".to_owned()
-    } else if let Some(index) =
-        source.lines().take(number.unwrap_or(0)).position(has_no_break_space_after_key)
+    } else if let Some((at, cause)) = (source.lines().zip(1..=number.unwrap_or(0)))
+        // An earlier line that starts with one may be text below `|`.
+        .filter(|&(line, at)| Some(at) == number || line.contains(":\u{a0}"))
+        .find_map(|(line, at)| Some((at, no_break_space(line)?)))
     {
-        number = Some(index + 1);
-        NO_BREAK_SPACE.to_owned()
-    } else if indentation.contains('\u{a0}') {
-        "is indented with a no-break space; indent with plain spaces".to_owned()
+        number = Some(at);
+        cause.to_owned()
     } else if said.contains("control characters are not allowed") {
         number = source.lines().position(|line| line.contains(forbidden)).map(|index| index + 1);
         "holds a control character; remove it, or write it as an escape in double quotes".to_owned()
@@ -80,8 +80,19 @@ pub fn syntax(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
     Problem::new(file, message).at_line(number)
 }
 
-fn has_no_break_space_after_key(line: &str) -> bool {
-    line.split_once(':').is_some_and(|(_, value)| value.starts_with('\u{a0}'))
+/// One that stands where YAML needs a plain space, as in text copied from a web page.
+fn no_break_space(line: &str) -> Option<&'static str> {
+    if line.trim_start().starts_with("-\u{a0}") {
+        return Some("has a no-break space after its dash; put a plain space there");
+    }
+    let rest = line.trim_start_matches([' ', '-']);
+    if rest.starts_with('\u{a0}') {
+        return Some("is indented with a no-break space; indent with plain spaces");
+    }
+    let (_, value) = rest.split_once(':')?;
+    value
+        .starts_with('\u{a0}')
+        .then_some("has a no-break space after its colon; put a plain space there")
 }
 
 fn forbidden(c: char) -> bool {
@@ -135,13 +146,15 @@ fn keyed(line: Option<&str>, message: &str) -> String {
 }
 
 /// For YAML that does not fit its type.
-pub fn content(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
+pub fn content(error: &serde_yaml::Error, source: &str, file: &Path, hints: Hints<'_>) -> Problem {
     let said = error.to_string();
     let said = without_position(&said);
     let number = error.location().map(|at| at.line());
-    let message = unknown(said, "unknown field `", "key")
-        .or_else(|| unknown(said, "unknown variant `", "value"))
-        .or_else(|| wrong_type(said, source.lines().nth(number?.checked_sub(1)?)?))
+    let line = number.and_then(|number| source.lines().nth(number.checked_sub(1)?));
+    let message = (line.and_then(no_break_space).map(str::to_owned))
+        .or_else(|| unknown(said, "unknown field `", "key", hints))
+        .or_else(|| unknown(said, "unknown variant `", "value", &[]))
+        .or_else(|| wrong_type(said, line?))
         .unwrap_or_else(|| said.replace("missing field", "missing key"));
     Problem::new(file, text::clip(&message, 1000)).at_line(number)
 }
@@ -153,11 +166,16 @@ fn without_position(said: &str) -> &str {
     }
 }
 
-fn unknown(said: &str, marker: &str, noun: &str) -> Option<String> {
+fn unknown(said: &str, marker: &str, noun: &str, hints: Hints<'_>) -> Option<String> {
     let (path, rest) = said.split_once(marker)?;
     let (name, known) = rest.rsplit_once("`, expected ")?;
     let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
-    let fix = if name == "<<" {
+    let key = format!("{path}{name}");
+    let fix = if let Some((_, fix)) = hints.iter().find(|(keys, _)| keys.contains(&key.as_str())) {
+        (*fix).to_owned()
+    } else if name.contains('\u{a0}') {
+        "it holds a no-break space, so type it again".to_owned()
+    } else if name == "<<" {
         "merge keys are not read, so write the keys out".to_owned()
     } else if name.contains(':') {
         "put a space after the colon".to_owned()

@@ -17,6 +17,17 @@ use crate::problem::Problem;
 /// Reads one document. Tags, repeated keys, alias bombs and deep nesting are refused before `T`
 /// sees any of it, and a mistake is named by its cause. `file` is for messages.
 pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, Problem> {
+    parse_with_hints(text, file, &[])
+}
+
+/// Unknown keys, as `key` or `parent: key`, that spelling cannot mend, and the fix for them.
+pub type Hints<'a> = &'a [(&'a [&'a str], &'a str)];
+
+pub fn parse_with_hints<T: DeserializeOwned>(
+    text: &str,
+    file: &Path,
+    hints: Hints<'_>,
+) -> Result<T, Problem> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if let Some(line) = nesting::too_deep(text) {
         return Err(Problem::new(file, diagnose::TOO_DEEP).at_line(line));
@@ -24,7 +35,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, Problem>
     vet(text).map_err(|error| diagnose::syntax(&error, text, file))?;
     first_document(text)
         .and_then(T::deserialize)
-        .map_err(|error| diagnose::content(&error, text, file))
+        .map_err(|error| diagnose::content(&error, text, file, hints))
 }
 
 pub fn render<T: Serialize>(value: &T) -> std::io::Result<String> {

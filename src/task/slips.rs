@@ -1,0 +1,82 @@
+//! What newcomers write that is valid, or nearly so, and does not do what they mean.
+
+use std::path::Path;
+
+use crate::text;
+
+/// Keys that other tools have, or that belong elsewhere, each with what to write instead.
+pub const MISPLACED_KEYS: &[(&[&str], &str)] = &[
+    (&["turns", "max_turns", "maxTurns"], "write `limits: {turns: 30}`"),
+    (&["time", "timeout"], "write `limits: {time: 5m}`, or put `timeout` below `oracle`"),
+    (&["cost", "max_cost", "budget"], "write `limits: {cost: 0.50}`"),
+    (&["limits: max_turns", "limits: maxTurns"], "did you mean `turns`?"),
+    (&["limits: timeout"], "did you mean `time`?"),
+    (&["limits: max_cost", "limits: budget"], "did you mean `cost`?"),
+    (&["limits: max_tokens"], "did you mean `tokens`?"),
+    (&["mode", "allow", "deny", "ask"], "indent it below `permissions:`"),
+    (&["permissions: defaultMode"], "did you mean `mode`?"),
+    (&["run", "output", "junit", "must_pass", "error_exit"], "indent it below `oracle:`"),
+    (&["oracle: command", "oracle: cmd", "setup: command", "setup: cmd"], "did you mean `run`?"),
+    (&["check", "verify", "grader"], "did you mean `oracle`?"),
+    (&["task", "instruction", "instructions"], "did you mean `prompt`?"),
+    (&["id", "name", "title", "description"], "a task is named by its folder; make this a comment"),
+    (&["model"], "a task does not choose its model; pass --model"),
+    (&["hidden", "solution"], "it is no key, but a folder of that name beside the manifest"),
+];
+
+/// A command that was pasted from a document can never start, and the FAIL would be the agent's.
+pub fn unfit_command(command: &str) -> Option<&'static str> {
+    let first = command.split_ascii_whitespace().next()?;
+    let program = first.split(['=', '"', '\'']).next()?;
+    if program.starts_with(['“', '”', '„', '‘', '’']) {
+        Some("starts with a curly quote, which is no quote to YAML or the shell; use \" or none")
+    } else if program.contains('\u{a0}') {
+        Some("has a no-break space, at which the shell does not split; use a plain space")
+    } else {
+        None
+    }
+}
+
+/// A lone string that was meant as a list. A comma within brackets is an item's own.
+pub fn broken_list(lone: &str) -> Option<String> {
+    if lone.starts_with('-') {
+        Some("an item of a list needs a plain space after its dash; add one".to_owned())
+    } else if lone.split(['(', '[', '{']).next()?.contains(", ") {
+        Some(format!("without brackets this is one item; write `[{}]`", text::one_line(lone, 100)))
+    } else {
+        None
+    }
+}
+
+/// Whether the value of `variable` counts on a shell to expand it.
+pub fn wants_expansion(variable: &str, value: &str) -> bool {
+    [variable, "HOME", "PWD"]
+        .iter()
+        .any(|name| value.contains(&format!("${name}")) || value.contains(&format!("${{{name}}}")))
+}
+
+/// A file that the oracle calls `hidden/NAME`, though it arrives as `NAME`.
+pub fn named_with_its_folder<'a>(command: &'a str, hidden: &Path) -> Option<&'a str> {
+    let words = command.split(|c: char| c.is_whitespace() || "\"';&|()<>".contains(c));
+    words
+        .filter_map(|word| word.trim_start_matches("./").strip_prefix("hidden/"))
+        .filter(|name| super::relative(name).is_some())
+        .find(|name| hidden.join(name).symlink_metadata().is_ok())
+        .filter(|_| hidden.join("hidden").symlink_metadata().is_err())
+}
+
+/// Each reserved name that is absent from `folder`, with the entry that was probably meant as it.
+pub fn misnamed(folder: &Path) -> Vec<(&'static str, &'static str)> {
+    const MEANT: [(&str, &[&str]); 5] = [
+        ("cassette.yaml", &["cassette.yml"]),
+        ("solution", &["solutions", "Solution"]),
+        ("solution.patch", &["solution.diff"]),
+        ("hidden", &["Hidden", ".hidden", "hidden_tests", "hidden-tests"]),
+        ("hidden.patch", &["hidden.diff"]),
+    ];
+    let exists = |name: &str| folder.join(name).symlink_metadata().is_ok();
+    (MEANT.into_iter())
+        .filter(|(reserved, _)| !exists(reserved))
+        .filter_map(|(reserved, near)| Some((reserved, *near.iter().find(|name| exists(name))?)))
+        .collect()
+}
