@@ -1,7 +1,7 @@
 //! `nano chat`, on a real pseudo-terminal and on a pipe.
 
-use std::io::{Read, Write};
-use std::process::{Child, Command};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use pty_process::blocking::Pty;
@@ -209,6 +209,44 @@ fn ctrl_c_ends_a_start_that_hangs() {
     let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
     wait_for(&project.path("app/started"));
     assert_eq!(terminal.press(CTRL_C).status(), Some(130));
+}
+
+#[test]
+fn the_line_is_drawn_again_when_the_window_narrows() {
+    let (project, server) = (app(), Server::start(&[]));
+    let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
+    let line = "word ".repeat(10) + "end";
+    terminal.expect(PROMPT).press(&line).expect("end");
+    // The editor notices only while it reads.
+    let state = format!("/proc/{}/stat", terminal.child.id());
+    while !std::fs::read_to_string(&state).unwrap().contains(") S ") {
+        std::thread::yield_now();
+    }
+    terminal.pty.resize(pty_process::Size::new(40, 30)).unwrap();
+    terminal.expect(&format!("> {line}"));
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_piped_line() {
+    for (signal, status) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        let (project, server) = (app(), Server::start(&[bash("touch x")]));
+        let mut command = in_app(&server, &project, &["chat", "--out", "../out"]);
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut open = child.stdin.take().unwrap();
+        open.write_all(b"Go.\n").unwrap();
+        let mut said = BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(said.any(|line| line.unwrap().starts_with("Allow?")));
+        // A SIGINT just before the read begins interrupts the turn, and no more.
+        while child.try_wait().unwrap().is_none() && !project.path("out/result.json").exists() {
+            kill_process(Pid::from_child(&child), signal).unwrap();
+            if signal == Signal::TERM {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        assert_eq!(project.read_json("out/result.json")["denied"][0]["tool"], "Bash");
+    }
 }
 
 #[test]

@@ -111,10 +111,11 @@ fn page(result: &TrialResult, trial: &Path, full: bool) -> String {
         "trial {} of {}, {}, {}, sandbox {}",
         result.trial, result.task, result.started_at, result.model.id, result.sandbox.tier
     );
-    let mut page = OUT.paint(DIM, one_line(&facts, 500))
-        + "\n"
-        + &heading("Prompt")
-        + &quoted(OUT, &result.prompt, "  ");
+    let mut page = OUT.paint(DIM, one_line(&facts, 500)) + "\n";
+    // A chat has its prompts in the transcript.
+    if !result.prompt.is_empty() {
+        page += &(heading("Prompt") + &quoted(OUT, &result.prompt, "  "));
+    }
     if !result.transcript.is_empty() {
         page += &heading("Transcript");
         turns(&mut page, &result.transcript, 0, full);

@@ -1,11 +1,10 @@
 //! Lines from a terminal, with editing and history, or from a pipe.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, BufRead, IsTerminal};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use rustix::termios::{OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcsetattr};
+use rustix::termios::{QueueSelector, tcflush};
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
@@ -15,7 +14,6 @@ use crate::cli::console::{self, Stream};
 use crate::secrets::Secrets;
 
 const HISTORY_LINES: usize = 1000;
-const END_BRACKETED_PASTE: &str = "\x1b[?2004l";
 
 pub enum Input {
     Line(String),
@@ -25,9 +23,7 @@ pub enum Input {
 
 pub struct Keyboard {
     /// `None` on a pipe.
-    editor: Option<Arc<Mutex<DefaultEditor>>>,
-    /// The terminal as it was before any line was edited.
-    modes: Option<Termios>,
+    editor: Option<RefCell<DefaultEditor>>,
     signals: Signals,
     /// `None` if there is nowhere to save it, or saving has failed.
     history: Cell<Option<PathBuf>>,
@@ -37,13 +33,7 @@ pub struct Keyboard {
 impl Keyboard {
     pub fn new(state: &State, secrets: Secrets, signals: Signals) -> Result<Self, ReadlineError> {
         if !io::stdin().is_terminal() {
-            return Ok(Self {
-                editor: None,
-                modes: None,
-                signals,
-                history: Cell::default(),
-                secrets,
-            });
+            return Ok(Self { editor: None, signals, history: Cell::default(), secrets });
         }
         // With stdout sent to a file, the prompt still belongs on the terminal.
         let config = Config::builder()
@@ -56,8 +46,12 @@ impl Keyboard {
         {
             console::warning(format_args!("cannot read {}: {error}", path.display()));
         }
-        let (editor, modes) = (Some(Arc::new(Mutex::new(editor))), tcgetattr(io::stdin()).ok());
-        Ok(Self { editor, modes, signals, history: Cell::new(history), secrets })
+        Ok(Self {
+            editor: Some(RefCell::new(editor)),
+            signals,
+            history: Cell::new(history),
+            secrets,
+        })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -65,21 +59,11 @@ impl Keyboard {
     }
 
     pub fn read(&self, prompt: &str) -> Input {
-        let (editor, prompt) = (self.editor.clone(), prompt.to_owned());
-        let read = move || editor.map_or_else(read_piped, |editor| read_edited(&editor, &prompt));
-        self.signals.wait_for(read).unwrap_or_else(|| {
-            self.abandon_line();
-            Input::End
-        })
-    }
-
-    /// The line editor never returns to undo what it did to the terminal.
-    fn abandon_line(&self) {
-        let Some(modes) = &self.modes else { return };
-        let _ = tcsetattr(io::stdin(), OptionalActions::Now, modes);
-        if Stream::Err.is_terminal() {
-            Stream::Err.line(END_BRACKETED_PASTE);
-        }
+        let input = match &self.editor {
+            Some(editor) => self.signals.edit(|| read_edited(&mut editor.borrow_mut(), prompt)),
+            None => self.signals.wait_for(read_piped),
+        };
+        input.unwrap_or(Input::End)
     }
 
     /// What was typed before the question was shown is no answer to it.
@@ -93,7 +77,7 @@ impl Keyboard {
     }
 
     pub fn remember(&self, line: &str) {
-        let Some(Ok(mut editor)) = self.editor.as_deref().map(Mutex::try_lock) else { return };
+        let Some(mut editor) = self.editor.as_ref().map(RefCell::borrow_mut) else { return };
         let added = editor.add_history_entry(self.secrets.masked(line));
         let Some(path) = self.history.take() else { return };
         match added.and_then(|_| editor.append_history(&path)) {
@@ -103,8 +87,8 @@ impl Keyboard {
     }
 }
 
-fn read_edited(editor: &Mutex<DefaultEditor>, prompt: &str) -> Input {
-    match editor.lock().unwrap_or_else(PoisonError::into_inner).readline(prompt) {
+fn read_edited(editor: &mut DefaultEditor, prompt: &str) -> Input {
+    match editor.readline(prompt) {
         Ok(line) => Input::Line(line),
         Err(ReadlineError::Interrupted) => Input::Interrupt,
         Err(ReadlineError::Eof) => Input::End,

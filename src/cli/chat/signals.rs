@@ -2,12 +2,19 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
+use rustix::process::{self, getpid, kill_process};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::exit::Exit;
 use crate::cli::runtime::Runtime;
+
+/// A SIGINT wakes the line editor only if it comes in the middle of a read, so it is repeated.
+const PROD_EVERY: Duration = Duration::from_millis(50);
+/// On a dumb terminal nothing wakes it.
+const PRODS: u32 = 100;
 
 #[derive(Clone)]
 pub struct Signals {
@@ -22,7 +29,8 @@ struct State {
     /// False until the first prompt: an MCP server can take long to start.
     ready: bool,
     work: Option<CancellationToken>,
-    /// Ends the wait for a line.
+    editing: bool,
+    /// Ends the wait for a line from a pipe.
     wake: Option<Box<dyn FnOnce() + Send>>,
 }
 
@@ -37,17 +45,24 @@ impl Signals {
         let signals = Self { state: Arc::default(), leave: runtime.interrupt.clone() };
         let shared = signals.clone();
         runtime.handle.spawn(async move {
-            let mut terminated = false;
+            let (mut terminated, mut prods) = (false, 0);
             loop {
+                let stuck = shared.leave.is_cancelled() && shared.state().editing;
                 tokio::select! {
                     _ = sigint.recv() => shared.on_interrupt(terminal),
                     Some(()) = next(&mut sighup) => shared.end(Exit::Terminated),
                     _ = sigterm.recv() => {
                         if std::mem::replace(&mut terminated, true) {
-                            // The conversation is saved, and the sandbox ends with nano.
-                            std::process::exit(Exit::Terminated.status().into());
+                            exit_at_once();
                         }
                         shared.end(Exit::Terminated);
+                    }
+                    () = tokio::time::sleep(PROD_EVERY), if stuck => {
+                        prods += 1;
+                        if prods > PRODS {
+                            exit_at_once();
+                        }
+                        let _ = kill_process(getpid(), process::Signal::INT);
                     }
                 }
             }
@@ -63,7 +78,20 @@ impl Signals {
         done
     }
 
-    /// `None` if nano is to end. A blocked read cannot be woken, so it has a thread to be left on.
+    /// `None` if nano is to end. Ctrl-Z and resizing work only if this is the main thread.
+    pub fn edit<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+        let mut state = self.state();
+        if state.ending.is_some() {
+            return None;
+        }
+        (state.ready, state.editing) = (true, true);
+        drop(state);
+        let line = read();
+        self.state().editing = false;
+        self.ending().is_none().then_some(line)
+    }
+
+    /// `None` if nano is to end. A pipe's read cannot be woken, so it has a thread to be left on.
     pub fn wait_for<T: Send + 'static>(
         &self,
         read: impl FnOnce() -> T + Send + 'static,
@@ -112,6 +140,11 @@ impl Signals {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The conversation is saved, and the sandbox ends with nano.
+fn exit_at_once() -> ! {
+    std::process::exit(Exit::Terminated.status().into())
 }
 
 async fn next(signal: &mut Option<Signal>) -> Option<()> {
