@@ -32,3 +32,7 @@ pub mod workspace;
 pub mod yaml;
 
 pub use sandbox::supervise_if_asked;
+
+#[cfg(fuzzing)]
+#[path = "../ci/fuzzing/targets/mod.rs"]
+pub mod fuzzing;

@@ -25,6 +25,13 @@ pub use replay::{Position, Replay};
 use crate::message::{AssistantTurn, Message, ToolSpec};
 use crate::record::{Failure, Finish, ModelInfo, Outcome, StopReason, Usage};
 
+/// For the targets of `ci/fuzz`.
+#[cfg(fuzzing)]
+pub(crate) mod internals {
+    pub use super::protocol::{Calls, Reception, Settings};
+    pub use super::receive::read_response;
+}
+
 /// Where one agent's turns come from.
 pub enum Model {
     Live(Arc<Client>),

@@ -26,7 +26,15 @@ pub async fn exchange(
     assembler: &mut dyn Assembler,
     reception: &mut Reception<'_>,
 ) -> Result<(), Fault> {
-    let response = within(idle, request.send()).await?;
+    read_response(within(idle, request.send()).await?, idle, assembler, reception).await
+}
+
+pub async fn read_response(
+    response: reqwest::Response,
+    idle: Duration,
+    assembler: &mut dyn Assembler,
+    reception: &mut Reception<'_>,
+) -> Result<(), Fault> {
     let mut body = Body { response, idle, size: 0 };
     let mut start = Vec::new();
     let status = body.response.status();

@@ -21,6 +21,13 @@ use crate::workspace::Workspace;
 use junit::Report;
 use output::Watcher;
 
+/// For the targets of `ci/fuzz`.
+#[cfg(fuzzing)]
+pub(crate) mod internals {
+    pub use super::junit::read as read_junit;
+    pub use super::must_pass::unmet;
+}
+
 const LOG_LIMIT: usize = 1 << 20;
 const TAIL_LIMIT: usize = 4000;
 

@@ -37,6 +37,14 @@ pub use watch::Watch;
 use crate::record::{Failure, FailureKind};
 use folder::{Access, Folder};
 
+/// For the targets of `ci/fuzz`.
+#[cfg(fuzzing)]
+pub(crate) mod internals {
+    pub use super::apply::{Version, apply};
+    pub use super::diff::{Diff, Side};
+    pub use super::folder::Facts;
+}
+
 const TEXT_LIMIT: u64 = 1 << 20;
 const ALL_TEXTS_LIMIT: u64 = 32 << 20;
 
