@@ -216,6 +216,26 @@ fn reasoning_goes_back_in_the_fields_that_it_came_in() {
 }
 
 #[test]
+fn what_nests_too_deeply_to_be_stored_does_not_go_back() {
+    for (levels, goes_back) in [(60, true), (100, false)] {
+        let extra = (0..levels).fold(json!("core"), |inner, _| json!([inner]));
+        let function = json!({"name": "f", "arguments": "{}"});
+        let call = json!({"id": "x", "function": function, "extra_content": extra});
+        let block = json!({"type": "tool_use", "id": "x", "name": "f", "input": {}, "more": extra});
+        let item = json!({"type": "function_call", "call_id": "x", "name": "f", "more": extra});
+        for (protocol, body) in [
+            (Protocol::Chat, json!({"choices": [{"message": {"tool_calls": [call]}}]})),
+            (Protocol::Anthropic, json!({"content": [block], "stop_reason": "tool_use"})),
+            (Protocol::Responses, json!({"output": [item], "status": "completed"})),
+        ] {
+            let (result, requests) = receive(protocol, json!({"body": body}));
+            assert_eq!(result["finalMessage"], "Done.", "{result}");
+            assert_eq!(requests[1].text.contains(r#"["core"]"#), goes_back, "{body}");
+        }
+    }
+}
+
+#[test]
 fn redacted_thinking_goes_back_unchanged() {
     let content = json!([{"type": "redacted_thinking", "data": "opaque"}, {"type": "tool_use", "id": "x", "name": "f", "input": {}, "caller": {"type": "direct"}}]);
     let (_, requests) = receive(

@@ -9,6 +9,8 @@ use super::{Access, Place};
 const MAX_FOLDERS: usize = 8;
 /// How many names one line may have looked at for its globs.
 const MAX_NAMES: usize = 20_000;
+/// How much work the paths of one line may make for a rule; see [`Whereabouts::afford`].
+const MAX_EFFORT: usize = 1 << 28;
 const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr";
 
 pub struct File {
@@ -47,11 +49,24 @@ pub struct Whereabouts<'a> {
     /// False if it may also be in a folder that is not listed.
     pub is_known: bool,
     names_left: usize,
+    effort: usize,
 }
 
 impl<'a> Whereabouts<'a> {
     pub fn new(place: &'a dyn Place) -> Self {
-        Self { place, folders: vec![place.cwd()], is_known: true, names_left: MAX_NAMES }
+        Self { place, folders: vec![place.cwd()], is_known: true, names_left: MAX_NAMES, effort: 0 }
+    }
+
+    /// Whether paths have been left out, because the line names too many long ones.
+    pub fn is_overwhelmed(&self) -> bool {
+        self.effort > MAX_EFFORT
+    }
+
+    /// Counts paths like this one. Each is stored, and matched once for each folder above it.
+    fn afford(&mut self, count: usize, path: &str) -> bool {
+        let each = path.len() * (path.matches('/').count() + 8);
+        self.effort = self.effort.saturating_add(each.saturating_mul(count));
+        !self.is_overwhelmed()
     }
 
     pub fn change_to(&mut self, folder: Option<&File>, flow: Flow) {
@@ -75,7 +90,7 @@ impl<'a> Whereabouts<'a> {
             return None;
         }
         let mut file = File { access, name: word.text.clone(), paths: Vec::new(), is_known: false };
-        if word.text.len() > 4096 {
+        if word.text.len() > path::MAX_LENGTH || self.is_overwhelmed() {
             return Some(file);
         }
         let text = match &word.value {
@@ -97,6 +112,9 @@ impl<'a> Whereabouts<'a> {
                 let matches = self.expand(folder, text);
                 file.is_known &= matches.is_some();
                 found.extend(matches.into_iter().flatten());
+            }
+            if !found.iter().all(|path| self.afford(1, path)) {
+                return Some(File { is_known: false, ..file });
             }
             file.paths.extend(found.iter().flat_map(|path| path::spellings(path, self.place)));
         }
@@ -120,7 +138,7 @@ impl<'a> Whereabouts<'a> {
     fn names(&mut self, folder: &str) -> Option<Vec<String>> {
         let names = (self.names_left > 0).then(|| self.place.names(folder))?;
         self.names_left = self.names_left.saturating_sub(names.len() + 1);
-        Some(names)
+        self.afford(names.len(), folder).then_some(names)
     }
 
     /// What a glob matches now. `None` if that cannot be told.
@@ -128,12 +146,15 @@ impl<'a> Whereabouts<'a> {
         let mut paths = vec![folder];
         for segment in pattern.split('/').filter(|segment| !segment.is_empty()) {
             if !segment.contains(['*', '?', '[', '\\']) {
-                paths.iter_mut().for_each(|path| *path = format!("{path}/{segment}"));
+                paths.iter_mut().for_each(|path| path.extend(["/", segment]));
                 continue;
             }
             // globset knows no character classes, and its `?` is a byte.
             if segment.contains("[:") {
                 return None;
+            }
+            if paths.is_empty() {
+                break;
             }
             let matcher = GlobSet::new([path::glob(&segment.replace('?', "*")).ok()?]).ok()?;
             let mut matches = Vec::new();

@@ -62,6 +62,9 @@ impl Line {
         let mut reader =
             Reader { line, at: Whereabouts::new(place), descends, depth: 0, script_bytes: 0 };
         reader.line.unreadable = reader.script(text).err();
+        if reader.at.is_overwhelmed() {
+            reader.line.unreadable = Some("it names too many long paths");
+        }
         reader.line
     }
 

@@ -9,6 +9,8 @@ use super::{Effect, Place};
 pub const ROOT: &str = "/workspace";
 /// Stands for the home folder, which differs between sandboxes.
 pub const HOME: &str = "/~";
+/// The longest path that Linux takes.
+pub const MAX_LENGTH: usize = 4096;
 
 /// Writing in these can make a later, harmless-looking command run anything.
 const SENSITIVE_NAMES: &str = ".git .claude .vscode .idea .husky .cargo .devcontainer .yarn .mvn \
@@ -124,11 +126,14 @@ impl PathPattern {
         Ok((pattern, warning))
     }
 
-    /// Those of a normalized path and its folders that match, outermost first.
+    /// Those of a normalized path and its folders that match, outermost first. A path too long to
+    /// open would take quadratic time, so it matches every deny and ask, and no allow.
     pub fn hits<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
         let folders = path.match_indices('/').map(|(at, _)| &path[..at]);
         let itself = (self.restricts || !self.only_folders).then_some(path);
-        folders.filter(|_| self.takes_contents).chain(itself).filter(|path| self.is(path))
+        let fits = path.len() <= MAX_LENGTH;
+        let candidates = folders.filter(move |_| self.takes_contents && fits).chain(itself);
+        candidates.filter(move |path| if fits { self.is(path) } else { self.restricts })
     }
 
     /// Whether it matches this very path.

@@ -107,3 +107,20 @@ fn path_denies_cover_the_files_that_a_line_names() {
     let allowed = ["ls -a .env", "grep .env a.txt", "echo .env", "cat src/key.pem *.txt"];
     assert_lines(&policy, "allow", &allowed);
 }
+
+#[test]
+fn a_path_too_long_to_open_matches_every_deny_and_no_allow() {
+    let guarded = policy(Mode::Default, &["allow Edit(a/**)", "deny Read(*.p*m)"]);
+    let open = policy(Mode::Default, &["allow Edit(a/**)"]);
+    let [deep, too_deep] = [2000, 20_000].map(|levels| "a/".repeat(levels) + "x");
+    assert_eq!(kind(&on_file(&guarded, "Edit", &deep)), "allow");
+    assert_eq!(kind(&on_file(&guarded, "Edit", &too_deep)), "deny");
+    assert_eq!(kind(&on_file(&open, "Edit", &too_deep)), "ask");
+}
+
+#[test]
+fn a_line_may_name_as_many_ordinary_paths_as_it_has_words() {
+    let policy = policy(Mode::Default, &["deny Read(.env)"]);
+    let line = "cat ".to_owned() + &"packages/web/src/components/forms/Input.tsx ".repeat(19_000);
+    assert_lines(&policy, "allow", &[&line]);
+}

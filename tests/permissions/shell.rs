@@ -152,6 +152,8 @@ fn what_does_not_parse_matches_no_allow_and_slips_past_no_deny() {
     let repeated = ["case a in a) ", "for a do ", "function f { ", "eval ", "env ", "a; "];
     lines.extend(repeated.map(|words| words.repeat(15_000)));
     lines.extend(["x".repeat(2 << 20), "case a in a|esac) ".repeat(1000)]);
+    let deep = format!("cd {} && cat ", "a/".repeat(2000));
+    lines.extend(["cd a/a/a/a && ".repeat(2000) + "ls", deep + &"x ".repeat(1000)]);
     let allowing = policy(Mode::Default, &["allow Bash"]);
     let denying = policy(Mode::BypassPermissions, &["deny Bash(mark *)"]);
     for line in &lines {

@@ -14,8 +14,8 @@ use std::{env, fs};
 
 use crate::model::Provider;
 
-/// About how much a stretched input grows.
-const STRETCH: usize = 100_000;
+/// The most that a stretched input grows. Less is tried more often, being quicker.
+const STRETCH: usize = 1 << 18;
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| setting("FUZZ_FOLDER").into());
 
@@ -58,7 +58,7 @@ fn stretched(input: &[u8]) -> Vec<u8> {
     };
     let first = piece(0);
     let second = piece(first.end);
-    let times = STRETCH / (first.len() + second.len()).max(1);
+    let times = (STRETCH >> random.u8(..10)) / (first.len() + second.len()).max(1);
     [
         &input[..first.start],
         &input[first.clone()].repeat(times),

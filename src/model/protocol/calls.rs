@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::message::{Message, ToolCall};
 
 /// Leaves room for the records that hold an input, within what JSON and YAML readers take.
-const DEEPEST_INPUT: usize = 64;
+pub(super) const DEEPEST_INPUT: usize = 64;
 const LONGEST_NAME: usize = 64;
 
 /// The calls of one reply.
@@ -59,7 +59,7 @@ fn parse(arguments: Value) -> Result<Value, String> {
     }
 }
 
-fn depth(value: &Value) -> usize {
+pub(super) fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),

@@ -19,13 +19,15 @@ use crate::record::{Finish, Usage};
 const NOTHING: &str = "(no content)";
 /// The most blocks, items or calls in one reply.
 const MOST_PARTS: usize = 1024;
+/// Any input fits, with the blocks around it.
+const DEEPEST_NATIVE: usize = calls::DEEPEST_INPUT + 8;
 
 /// What every request of a run says besides the conversation.
 pub struct Settings {
     pub provider: Provider,
     pub model: String,
-    pub effort: Option<Effort>,
-    pub thinking: Option<Thinking>,
+    pub(super) effort: Option<Effort>,
+    pub(super) thinking: Option<Thinking>,
     pub max_output: Option<u64>,
     cache: bool,
 }
@@ -164,8 +166,10 @@ fn native(turn: &AssistantTurn, provider: Provider) -> Option<&Value> {
     Some(&native.content)
 }
 
+/// `None` for what nests so deeply that a stored conversation could not be read again.
 fn keep(content: Value, provider: Provider) -> Option<crate::message::Native> {
-    Some(crate::message::Native { provider: provider.name().to_owned(), content })
+    (calls::depth(&content) <= DEEPEST_NATIVE)
+        .then(|| crate::message::Native { provider: provider.name().to_owned(), content })
 }
 
 /// A result for the APIs that have no error flag.
