@@ -25,7 +25,8 @@ pub fn read_file(path: &Path, limit: u64) -> Result<String, Problem> {
 
 /// As [`read_file`], for a file that is already open. `name` is for messages.
 pub fn read(file: impl Read, name: &Path, limit: u64) -> Result<String, Problem> {
-    let mut bytes = Vec::new();
+    // Most files fit, and are then read in one call.
+    let mut bytes = Vec::with_capacity(4096);
     file.take(limit.saturating_add(1))
         .read_to_end(&mut bytes)
         .map_err(|error| Problem::new(name, format!("cannot be read: {error}")))?;

@@ -129,6 +129,11 @@ fn the_system_prompt_names_what_will_be_put_back_and_carries_the_manifests_words
 }
 
 #[test]
+fn a_denial_that_only_the_lack_of_a_sandbox_caused_is_explained() {
+    task("").play(&busy(1), &["--sandbox", "none"]).exits(1).says("an unstated mode is `default`");
+}
+
+#[test]
 fn an_unstated_mode_depends_on_the_sandbox_and_on_an_allow_list() {
     let cases: [(&str, &[&str], i32); 5] = [
         ("", &[], 0),

@@ -1,12 +1,12 @@
 //! The threads that drive sockets and timers, and what SIGINT and SIGTERM do.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::exit::Exit;
@@ -50,6 +50,7 @@ impl Runtime {
         let _inside = self.handle.enter();
         let mut sigint = signal(SignalKind::interrupt())?;
         let mut sigterm = signal(SignalKind::terminate())?;
+        let mut sighup = Hangup::catch()?;
         // With a handler, a write past `ulimit -f` fails like any other, and does not kill nano.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let (interrupt, signalled) = (self.interrupt.clone(), Arc::clone(&self.signalled));
@@ -58,6 +59,7 @@ impl Runtime {
                 tokio::select! {
                     _ = sigint.recv() => Exit::Interrupted,
                     _ = sigterm.recv() => Exit::Terminated,
+                    Some(()) = sighup.next() => Exit::Terminated,
                 }
             };
             let first = next().await;
@@ -78,6 +80,21 @@ impl Runtime {
     /// `exit`, unless a signal outranks it.
     pub fn exit(&self, exit: Exit) -> Exit {
         self.signalled.get().map_or(exit, |signalled| exit.max(*signalled))
+    }
+}
+
+/// The closing of nano's terminal.
+pub struct Hangup(Option<Signal>);
+
+impl Hangup {
+    /// `nohup` takes every stream off the terminal, and its choice to ignore the signal stands.
+    pub fn catch() -> io::Result<Self> {
+        let attached = io::stdin().is_terminal() || io::stderr().is_terminal();
+        attached.then(|| signal(SignalKind::hangup())).transpose().map(Self)
+    }
+
+    pub async fn next(&mut self) -> Option<()> {
+        self.0.as_mut()?.recv().await
     }
 }
 

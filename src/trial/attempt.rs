@@ -161,6 +161,11 @@ impl Attempt<'_> {
         let stop = agent.run(&task.prompt, &meter).await;
         drop(agent);
         stage.close().await;
+        let unchosen =
+            context.mode.or(task.settings.mode).is_none() && !task.settings.has_allow_list;
+        if unchosen && !context.host.confines() && !self.journal.result().denied.is_empty() {
+            self.journal.warn("with no sandbox an unstated mode is `default`, which only reads; state permissions, or give --permission-mode");
+        }
         stop.failure.map_or(Ok(()), Err)
     }
 

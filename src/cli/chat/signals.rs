@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use rustix::process::{self, getpid, kill_process};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::exit::Exit;
-use crate::cli::runtime::Runtime;
+use crate::cli::runtime::{Hangup, Runtime};
 
 /// A SIGINT wakes the line editor only if it comes in the middle of a read, so it is repeated.
 const PROD_EVERY: Duration = Duration::from_millis(50);
@@ -40,8 +40,7 @@ impl Signals {
         let terminal = io::stdin().is_terminal();
         let (mut sigint, mut sigterm) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        // `nohup` takes stdin off the terminal, and its choice to ignore this signal stands.
-        let mut sighup = terminal.then(|| signal(SignalKind::hangup())).transpose()?;
+        let mut sighup = Hangup::catch()?;
         let signals = Self { state: Arc::default(), leave: runtime.interrupt.clone() };
         let shared = signals.clone();
         runtime.handle.spawn(async move {
@@ -50,7 +49,7 @@ impl Signals {
                 let stuck = shared.leave.is_cancelled() && shared.state().editing;
                 tokio::select! {
                     _ = sigint.recv() => shared.on_interrupt(terminal),
-                    Some(()) = next(&mut sighup) => shared.end(Exit::Terminated),
+                    Some(()) = sighup.next() => shared.end(Exit::Terminated),
                     _ = sigterm.recv() => {
                         if std::mem::replace(&mut terminated, true) {
                             exit_at_once();
@@ -145,8 +144,4 @@ impl Signals {
 /// The conversation is saved, and the sandbox ends with nano.
 fn exit_at_once() -> ! {
     std::process::exit(Exit::Terminated.status().into())
-}
-
-async fn next(signal: &mut Option<Signal>) -> Option<()> {
-    signal.as_mut()?.recv().await
 }
