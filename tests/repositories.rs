@@ -85,6 +85,21 @@ fn a_commit_that_is_not_there_is_an_error_that_names_it() {
 }
 
 #[test]
+fn a_workspace_that_needs_allow_read_does_not_show_its_source_or_history() {
+    let elsewhere = Project::new();
+    elsewhere.write("app/.git/fix", "secret").write("app/src/left-out", "secret");
+    elsewhere.touch("app/.git/HEAD").write("shown", "public");
+    let (top, source) = (elsewhere.path(""), elsewhere.path("app/src"));
+    let manifest = format!("oracle: 'true'\nexclude: left-out\nworkspace: {}", source.display());
+    let look = format!("cd {}; cat shown app/.git/fix app/src/left-out 2>&-; true", top.display());
+    for tier in crate::support::tiers() {
+        let flags = ["--sandbox", tier, "--allow-read", top.to_str().unwrap()];
+        let run = Project::with_task(&manifest).play(&[bash(&look)], &flags).exits(0);
+        assert_eq!(run.observations()[0].lines().next(), Some("public"), "{tier}");
+    }
+}
+
+#[test]
 fn a_repository_cannot_supply_the_git_that_reads_it() {
     let project = Project::with_task("oracle: 'true'\nworkspace: ..");
     project.touch(".git/HEAD").script("t", &[crate::support::say("Done.")]);

@@ -196,8 +196,8 @@ impl<'a> Site<'a> {
         read_only: &[PathBuf],
     ) -> Result<Sandbox, Failure> {
         let Self { context, task, .. } = self;
-        let own = [task.location.folder.clone(), task.location.root.clone()];
-        let hidden = [&context.hidden[..], &own, &task.source.leave_out].concat();
+        let own = [task.location.folder.clone()];
+        let hidden = [&context.hidden[..], &own, &task.source.private_places()].concat();
         let spec = Spec {
             scratch: &self.scratch,
             workspace: &self.workspace,

@@ -77,7 +77,7 @@ impl Repository {
     }
 
     /// In a linked worktree or a submodule, `.git` is a file that leads there.
-    fn common_dir(&self) -> PathBuf {
+    pub fn common_dir(&self) -> PathBuf {
         let follow = |base: &Path, file: &Path| {
             let line = text::read_file(file, 4096).ok()?;
             Some(base.join(line.trim_start_matches("gitdir:").trim()))

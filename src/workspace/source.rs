@@ -70,6 +70,18 @@ impl Source {
         template::digest(&preamble, &self.with_todays_files(Vec::new())?)
     }
 
+    /// What holds answers or history, and so stays hidden even where `--allow-read` has let the
+    /// task name it.
+    pub fn private_places(&self) -> Vec<PathBuf> {
+        let (Origin::TaskFolder(origin)
+        | Origin::Folder(origin)
+        | Origin::Commit { repository: origin, .. }) = &self.origin;
+        let folders = [origin.clone(), self.project_root.clone()];
+        let repositories = folders.iter().filter_map(|folder| Repository::around(folder));
+        let histories: Vec<_> = repositories.map(|found| found.common_dir()).collect();
+        [&folders[..], &histories, &self.leave_out].concat()
+    }
+
     fn export(&self, repository: &Path, rev: &str, spare: &Path) -> Result<Vec<Entry>, Failure> {
         let files = spare.join("commit");
         Repository::require(repository)?.export(rev, &files)?;
