@@ -20,6 +20,7 @@ use crate::report;
 use crate::sandbox::Sandbox;
 use crate::secrets::SHORTEST_SECRET;
 use crate::task::Oracle;
+use crate::text;
 use crate::workspace::{Settled, Workspace};
 
 /// Which trial this is, and where its files go.
@@ -103,7 +104,10 @@ impl Findings {
         }
         if let Some(ruling) = &self.ruling {
             (result.oracle_exit, result.oracle) = (ruling.exit, ruling.record.clone());
-            secrets.mask(&mut result.oracle.output_tail);
+            // Cut after masking, or the end of a secret could show.
+            let log = secrets.masked(&ruling.log);
+            result.oracle.output_tail =
+                text::tail(&log, ruling.record.output_tail.len()).to_owned();
             result.oracle.tests.iter_mut().for_each(|test| secrets.mask(&mut test.name));
         }
         result
