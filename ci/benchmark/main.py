@@ -182,7 +182,7 @@ class Bench:
         os.sync()
         report_times(
             "50,000 files",
-            medians({"floor": partial(self.floor, task), **self.in_each_tier(task, 1)}, 5),
+            medians({"floor": partial(self.floor, task), **self.in_each_tier(task, 1)}, 3),
         )
 
     def size(self) -> None:
