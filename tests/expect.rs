@@ -106,3 +106,22 @@ fn a_tasks_golden_file_cannot_lead_out_of_the_project() {
     std::os::unix::fs::symlink(outside, project.path("t/expected.json")).unwrap();
     project.run_line("run t --replay --expect").exits(2).says("project root");
 }
+
+#[test]
+fn a_mismatch_is_in_every_report_and_survives_a_merge_until_it_is_mended() {
+    let project = Project::new();
+    project.add_passing(&["tasks/a", "tasks/b"]);
+    project.write("tasks/b/expected.json", r#"{"oracleExit": 1}"#);
+    let words = "run tasks --replay --expect --shard 1/1 --out out --resume";
+    let run = project.run_line(words).exits(1).says("FAIL  tasks/b");
+    assert!(run.stdout.lines().last().unwrap().starts_with("FAIL"), "{run:?}");
+    project.run_line("report out --out all --min-pass-rate 0").exits(1);
+    for folder in ["out", "all"] {
+        let summary = project.record(&format!("{folder}/summary.json"));
+        assert_eq!((&summary["verdict"], &summary["passRate"]), (&json!("fail"), &json!(1.0)));
+        let xml = project.read(&format!("{folder}/junit.xml"));
+        assert!(xml.contains(r#"failures="1""#) && xml.contains("<failure "), "{xml}");
+    }
+    assert!(project.read("all/trials/tasks/b/1/mismatch.txt").contains("$.oracleExit"));
+    project.write("tasks/b/expected.json", r#"{"oracleExit": 0}"#).run_line(words).exits(0);
+}

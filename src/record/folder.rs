@@ -24,10 +24,12 @@ pub const CHANGES: &str = "changes.patch";
 pub const TAMPERED: &str = "tampered.patch";
 pub const ORACLE_LOG: &str = "oracle.log";
 pub const SETUP_LOG: &str = "setup.log";
+/// How the result differs from its golden file, if `--expect` found that it does.
+pub const MISMATCH: &str = "mismatch.txt";
 
 /// Every file that a trial's folder may hold.
-pub const OF_TRIAL: [&str; 8] =
-    [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, SETUP_LOG];
+pub const OF_TRIAL: [&str; 9] =
+    [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, SETUP_LOG, MISMATCH];
 
 const RECORD_LIMIT: u64 = 1 << 30;
 

@@ -39,11 +39,12 @@ impl Gates {
         let rate = self.min_pass_rate.map(|least| Gate::pass_rate(summary.pass_rate, least));
         let baseline = summary.comparison.as_ref().map(Gate::baseline);
         let errors = self.max_errors.map(|most| Gate::errors(trials, most));
+        let expect = (trials.with_mismatch > 0).then(|| Gate::expect(trials.with_mismatch));
         let ungated = [
             (trials.failed > 0 && rate.is_none() && baseline.is_none()).then_some(Verdict::Fail),
             (trials.errors > 0 && errors.is_none()).then_some(Verdict::Error),
         ];
-        let gates = Vec::from_iter([rate, baseline, errors].into_iter().flatten());
+        let gates = Vec::from_iter([rate, baseline, errors, expect].into_iter().flatten());
         let verdicts = gates.iter().map(|gate| gate.verdict).chain(ungated.into_iter().flatten());
         (verdicts.max().unwrap_or(Verdict::Pass), gates)
     }
@@ -67,6 +68,11 @@ impl Gate {
 
     fn baseline(comparison: &Comparison) -> Self {
         Self { name: "--baseline", verdict: comparison.verdict(), message: comparison.conclusion() }
+    }
+
+    fn expect(mismatched: u32) -> Self {
+        let message = format!("{} did not match", count(mismatched, "trial"));
+        Self { name: "--expect", verdict: Verdict::Fail, message }
     }
 
     pub fn errors(trials: &Counts, most: u32) -> Self {

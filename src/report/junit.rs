@@ -19,7 +19,8 @@ const ONE_DETAIL: usize = 8 << 10;
 type Xml<'a> = Writer<&'a mut dyn Write>;
 
 pub(super) fn write(run: &Run, path: &Path) -> io::Result<()> {
-    let Counts { planned, failed, errors, .. } = Counts::of(run);
+    let Counts { planned, errors, .. } = Counts::of(run);
+    let failed: u32 = run.trials().map(|trial| u32::from(trial.effect() == Verdict::Fail)).sum();
     let detail_limit = ONE_DETAIL.min(ALL_DETAILS / (failed + errors).max(1) as usize);
     let millis = run.trials().fold(0, |sum: u64, trial| sum.saturating_add(trial.duration_ms));
     let totals = [
@@ -83,7 +84,7 @@ fn write_case(
     let time = seconds(trial.duration_ms);
     let attributes = [("classname", &*id), ("name", &name), ("time", &time)];
     let case = xml.create_element("testcase").with_attributes(attributes);
-    let element = match trial.verdict {
+    let element = match trial.effect() {
         Verdict::Pass => return case.write_empty().map(drop),
         Verdict::Fail => "failure",
         Verdict::Error | Verdict::Ungraded => "error",

@@ -47,6 +47,8 @@ pub(super) struct Trial {
     pub denied: bool,
     pub tampered: bool,
     pub drifted: bool,
+    /// It differs from its golden file.
+    pub mismatched: bool,
     pub turns: u32,
     pub duration_ms: u64,
     pub usage: Usage,
@@ -77,7 +79,8 @@ impl Run {
         for number in 1..=planned {
             match self.result(&task, number) {
                 Ok(result) => {
-                    task.trials.push(Trial::finished(&result));
+                    let mismatch = self.trial_folder(&task, number).join(folder::MISMATCH);
+                    task.trials.push(Trial::finished(&result, mismatch.exists()));
                     if !result.task_hash.is_empty() {
                         (task.hash, task.tags) = (result.task_hash, result.tags);
                     }
@@ -214,8 +217,11 @@ pub(super) fn total_usage<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Us
 }
 
 impl Trial {
-    fn finished(result: &TrialResult) -> Self {
+    fn finished(result: &TrialResult, mismatched: bool) -> Self {
         let reason = match (result.verdict, &result.error, &result.reason) {
+            (Verdict::Pass, ..) if mismatched => {
+                format!("it passed, but did not match --expect; its {} says how", folder::MISMATCH)
+            }
             (Verdict::Pass, ..) => String::new(),
             (_, Some(error), _) => format!("{}: {error}", wire_name(error.kind)),
             (_, None, reason) => {
@@ -237,6 +243,7 @@ impl Trial {
             denied: !result.denied.is_empty(),
             tampered: !result.tampered.is_empty(),
             drifted: !result.drift.is_empty(),
+            mismatched,
             turns: result.turns,
             duration_ms: result.duration_ms,
             usage: result.usage,
@@ -255,6 +262,11 @@ impl Trial {
         };
         let reason = text::one_line(&reason, REASON_WIDTH).into();
         Self { number, state, reason, usage: billed(folder), ..Self::default() }
+    }
+
+    /// What it means for the run: a PASS that differs from its golden file fails it.
+    pub fn effect(&self) -> Verdict {
+        if self.mismatched { self.verdict.max(Verdict::Fail) } else { self.verdict }
     }
 
     /// The kind of an ERROR, or the stop reason of another verdict.

@@ -27,7 +27,7 @@ pub fn setbacks(run: &Run) -> impl Iterator<Item = Setback<'_>> {
         run.tasks.iter().flat_map(move |task| {
             let mut by_reason = HashMap::new();
             for first in &task.trials {
-                if first.verdict == verdict && first.state != State::NeverStarted {
+                if first.effect() == verdict && first.state != State::NeverStarted {
                     let unseen = Setback { run, task, first, times: 0 };
                     by_reason.entry(&first.reason).or_insert(unseen).times += 1;
                 }
@@ -41,7 +41,7 @@ pub fn setbacks(run: &Run) -> impl Iterator<Item = Setback<'_>> {
 
 impl Setback<'_> {
     pub fn verdict(&self) -> Verdict {
-        self.first.verdict
+        self.first.effect()
     }
 
     pub fn task(&self) -> &str {
@@ -65,7 +65,8 @@ impl Setback<'_> {
     /// What the oracle objected to, in one harmless line: the tests that failed, or else the line
     /// of its output that most looks like a failure.
     pub fn clue(&self) -> Option<String> {
-        let oracle = self.run.result(self.task, self.first.number).ok()?.oracle;
+        let result = self.run.result(self.task, self.first.number).ok();
+        let oracle = result.filter(|result| result.verdict != Verdict::Pass)?.oracle;
         let failed = Vec::from_iter(failed_tests(&oracle));
         if !failed.is_empty() {
             return Some(format!("failed: {}", some_of(&failed)));

@@ -27,7 +27,7 @@ pub struct Summary<'a> {
     pub shard: Option<Shard>,
     /// Of the whole run, after the gates: `pass`, `fail` and `error` exit with 0, 1 and 2.
     pub verdict: Verdict,
-    /// The gates that were stated.
+    /// The gates that were stated; `--expect` only if it broke.
     pub gates: Vec<Gate>,
     pub trials: Counts,
     /// The mean of the tasks' pass rates. Null if every trial is an ERROR.
@@ -70,6 +70,8 @@ pub struct Counts {
     pub with_denials: u32,
     pub with_tampering: u32,
     pub with_drift: u32,
+    /// Those that `--expect` found to differ from their golden file.
+    pub with_mismatch: u32,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -215,6 +217,7 @@ impl Counts {
             with_denials: trials(|trial| trial.denied),
             with_tampering: trials(|trial| trial.tampered),
             with_drift: trials(|trial| trial.drifted),
+            with_mismatch: trials(|trial| trial.mismatched),
         }
     }
 }

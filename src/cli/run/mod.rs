@@ -18,7 +18,7 @@ use super::console::{self, BAD, Stream};
 use super::exit::{Exit, Outcome};
 use super::runtime::{self, Runtime};
 use crate::batch::{self, Finished, Plan, RunFolder, Stop, Suite, Watcher};
-use crate::record::{Verdict, wire_name};
+use crate::record::{Verdict, folder, wire_name};
 use crate::text;
 use crate::trial::{Context, Turns};
 
@@ -56,16 +56,19 @@ pub fn main(mut args: Args) -> Outcome {
     let ending = carry_out(&plan, context, &printer, expectation.as_ref());
     printer.close();
     ending.explain_early_stop(&plan);
+    let lone = plan.trials() == 1;
     let folder = plan.into_folder();
     let mut exit = gates.close(&folder.path, printer.text).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });
     if ending.unexpected > 0 {
-        let label = printer.text.paint(BAD, Verdict::Fail);
-        let trials = text::count(ending.unexpected, "trial");
-        printer.text.line(format_args!("{label} {trials} did not match --expect"));
         exit = exit.max(Exit::Failed);
+        // There is no table to end with the run's verdict, and the trial's own may be PASS.
+        if lone {
+            let label = printer.text.paint(BAD, Verdict::Fail);
+            printer.text.line(format_args!("{label} the trial did not match --expect"));
+        }
     }
     if let Some(Stop::Fatal(_)) = ending.stop {
         exit = Exit::Error;
@@ -95,11 +98,20 @@ fn carry_out(
         printer.result(result, reused);
         let expectation = expectation.filter(|_| result.verdict != Verdict::Error);
         let mismatches = expectation.map(|golden| golden.mismatches(entry, result));
+        let stored =
+            folder::trial(plan.folder(), &result.task, result.trial).join(folder::MISMATCH);
         let Some(mismatches) = mismatches.filter(|found| !found.is_empty()) else {
+            if reused {
+                // One that cannot be removed stays in the reports, which is the safe side.
+                let _ = std::fs::remove_file(stored);
+            }
             return ControlFlow::Continue(());
         };
         unexpected += 1;
         mismatches.iter().for_each(|mismatch| printer.mismatch(mismatch));
+        if let Err(error) = folder::write(&stored, (mismatches.join("\n") + "\n").as_bytes()) {
+            console::error(error);
+        }
         ControlFlow::Break(())
     });
     Ending { results, unexpected, stop }
