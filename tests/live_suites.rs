@@ -117,9 +117,11 @@ fn a_refused_key_ends_the_running_trials_starts_no_more_and_is_never_forgiven() 
         ("tasks/b", &[say("").with("fault", http_error(401, "invalid x-api-key"))]),
         ("", &[bash("sleep 600")]),
     ]);
-    let words = "run tasks -j 2 --json --max-errors 99 --min-pass-rate 0";
+    let words = "run tasks -j 2 --json --max-errors 99 --out out";
     let run = Run::of(&mut live(&server, &project, words)).exits(2).says("invalid x-api-key");
     assert_eq!(run.verdicts(), ["tasks/a error", "tasks/b error"]);
+    assert_eq!(project.record("out/summary.json")["verdict"], "error");
+    project.run_line("report out --max-errors 99").exits(2).says("stops the whole run");
 }
 
 #[test]

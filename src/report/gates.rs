@@ -76,12 +76,16 @@ impl Gate {
     }
 
     pub fn errors(trials: &Counts, most: u32) -> Self {
-        let verdict = if trials.errors <= most { Verdict::Pass } else { Verdict::Error };
+        let forgiven = trials.errors <= most && trials.fatal == 0;
+        let verdict = if forgiven { Verdict::Pass } else { Verdict::Error };
         let mut message = count(trials.errors, "error");
         if trials.unfinished > 0 {
             message += &format!(" ({} with no result at all)", trials.unfinished);
         }
         message += &format!(", {most} allowed");
+        if trials.fatal > 0 {
+            message += ", but none that stops the whole run";
+        }
         Self { name: "--max-errors", verdict, message }
     }
 }

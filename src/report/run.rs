@@ -43,6 +43,8 @@ pub(super) struct Trial {
     pub reason: Box<str>,
     pub stop_reason: StopReason,
     pub error_kind: Option<FailureKind>,
+    /// Its error stopped the whole run.
+    pub fatal: bool,
     pub replayed: bool,
     pub denied: bool,
     pub tampered: bool,
@@ -239,6 +241,7 @@ impl Trial {
             reason: text::one_line(&reason, REASON_WIDTH).into(),
             stop_reason: result.stop_reason,
             error_kind: result.error.as_ref().map(|error| error.kind),
+            fatal: result.error.as_ref().is_some_and(|error| error.fatal),
             replayed: result.model.source == ModelSource::Replay,
             denied: !result.denied.is_empty(),
             tampered: !result.tampered.is_empty(),

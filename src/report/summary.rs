@@ -66,6 +66,8 @@ pub struct Counts {
     pub errors: u32,
     /// The ERRORs that never started, or have no readable result.
     pub unfinished: u32,
+    /// The ERRORs that stopped the whole run, such as a refused key. No gate forgives them.
+    pub fatal: u32,
     pub replayed: u32,
     pub with_denials: u32,
     pub with_tampering: u32,
@@ -213,6 +215,7 @@ impl Counts {
             failed: trials(|trial| trial.verdict == Verdict::Fail),
             errors: trials(|trial| trial.verdict == Verdict::Error),
             unfinished: trials(|trial| trial.state != State::Finished),
+            fatal: trials(|trial| trial.fatal),
             replayed: trials(|trial| trial.replayed),
             with_denials: trials(|trial| trial.denied),
             with_tampering: trials(|trial| trial.tampered),
