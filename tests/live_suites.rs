@@ -140,3 +140,14 @@ fn record_stores_a_whole_cassette_although_repeats_finish_together() {
     Run::of(&mut live(&server, &project, "run t --record --repeat 8 -j 8")).exits(0);
     project.run_line("run t --replay").exits(0);
 }
+
+#[test]
+fn repeated_shards_merge_although_one_holds_an_invalid_task() {
+    let (project, server) = (Project::new(), Server::start(&solving()));
+    project.add_invalid("tasks/a").add_passing(&["tasks/b"]);
+    for shard in 1..=2 {
+        let words = format!("run tasks --repeat 2 --shard {shard}/2 --out {shard} --max-errors 1");
+        Run::of(&mut live(&server, &project, &words)).exits(0);
+    }
+    project.run_line("report 1 2 --max-errors 1").exits(0).says("2 passed, 0 failed, 1 error");
+}

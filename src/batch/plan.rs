@@ -108,6 +108,7 @@ impl Plan {
             id: entry.location.id.clone(),
             path: entry.location.path.display().to_string(),
             trials: self.trials_of(entry),
+            invalid: entry.problem.is_some(),
             cassette_hash: (entry.cassette.as_deref().filter(|_| replays_own))
                 .and_then(|path| super::file_digest(path).ok()),
         };

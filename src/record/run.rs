@@ -40,6 +40,9 @@ pub struct PlannedTask {
     /// The task's folder, as a command run from the same place would name it.
     pub path: String,
     pub trials: u32,
+    /// It cannot be loaded, so it has one trial whatever `--repeat` says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub invalid: bool,
     /// A digest of the task's cassette, if the run replays it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cassette_hash: Option<String>,

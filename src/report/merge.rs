@@ -131,9 +131,9 @@ fn check_disjoint(parts: &[Part]) -> Result<(), Problem> {
 }
 
 impl Part {
-    /// `None` for an empty shard.
+    /// `None` for a shard with no valid task.
     fn repeats(&self) -> Option<u32> {
-        self.info.tasks.first().map(|task| task.trials)
+        self.info.tasks.iter().find(|task| !task.invalid).map(|task| task.trials)
     }
 
     fn shard(&self) -> Result<Shard, Problem> {
