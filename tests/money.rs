@@ -73,11 +73,13 @@ fn an_attempt_that_broke_is_billed_too() {
 
 #[test]
 fn attempts_that_break_do_not_escape_the_budget() {
-    let server =
-        Server::start(&[say("Done.").with("usage", json!({"input": 1000})).with("fault", "cut")]);
-    let result = server.run(&project(), &["--price", "1000,0", "--max-cost", "1.50"]).result();
-    assert_eq!(server.requests().len(), 2);
-    assert_costs(&result, 2.0);
+    let turn = say("Done.").with("usage", json!({"input": 1000})).with("fault", "cut");
+    for (cap, kind) in [("--max-cost", "model"), ("--budget", "budget")] {
+        let server = Server::start(std::slice::from_ref(&turn));
+        let result = server.run(&project(), &["--price", "500,0", cap, "0.75"]).exits(2).result();
+        assert_eq!((server.requests().len(), &result["error"]["kind"]), (2, &json!(kind)));
+        assert_costs(&result, 1.0);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::budget::{Budget, Reservation};
 use crate::model::Model;
-use crate::record::{Failure, FailureKind, Journal, StopReason, Usage};
+use crate::record::{Failure, FailureKind, Journal, StopReason, Usage, wire_name};
 use crate::task::Limits;
 
 /// Why the loop ended. `failure` is there when the reason makes the trial an ERROR.
@@ -122,7 +122,7 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
-    pub(super) fn check_caps(&self) -> Result<(), Stop> {
+    fn check_caps(&self) -> Result<(), Stop> {
         let usage = self.usage.get();
         if usage.cost_usd.is_some_and(|cost| cost >= self.limits.cost) {
             return Err(StopReason::MaxCost.into());
@@ -131,6 +131,19 @@ impl<'a> Meter<'a> {
             return Err(StopReason::TokenLimit.into());
         }
         Ok(())
+    }
+
+    /// Attempts that break off are billed too. A cap that they reach is not the agent's doing.
+    pub(super) fn clear_to_retry(&self, cause: &str) -> Result<(), Failure> {
+        if let Some(budget) = self.budget.filter(|budget| budget.is_spent()) {
+            return Err(budget.failure());
+        }
+        self.check_caps().map_err(|Stop { reason, .. }| {
+            let cap = wire_name(reason);
+            let message =
+                format!("a failed request was billed, and {cap} forbids another: {cause}");
+            Failure::new(FailureKind::Model, message)
+        })
     }
 
     /// Comes before every call of the model, summaries too.

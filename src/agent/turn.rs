@@ -77,7 +77,6 @@ impl Agent<'_> {
         meter: &Meter<'_>,
     ) -> Result<Option<Reply>, Stop> {
         let _reservation = meter.clear_to_spend().await?;
-        // Attempts that break off are billed too, so a cap can be reached between two of them.
         let capped = SetOnce::new();
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(_) if request.summary => {}
@@ -88,8 +87,8 @@ impl Agent<'_> {
             }
             Progress::Retry { attempt, wait, cause } => {
                 self.emit(Event::Retry { attempt, wait_ms: millis(wait), cause: cause.to_owned() });
-                if let Err(stop) = meter.check_caps() {
-                    let _ = capped.set(stop);
+                if let Err(failure) = meter.clear_to_retry(cause) {
+                    let _ = capped.set(Stop::from(failure));
                 }
             }
             Progress::Waiting(wait) => meter.excuse(wait),
