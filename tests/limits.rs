@@ -65,6 +65,27 @@ fn the_time_limit_ends_a_wait_for_the_model() {
 }
 
 #[test]
+fn a_request_that_hangs_across_the_time_limit_is_retried_and_not_the_agents_time() {
+    let server = Server::start(&[say("Done.").with("faults", json!(["stall"]))]);
+    let result = server.run(&task("time: 3s"), &["--idle-timeout", "4s"]).result();
+    assert_eq!((&result["stopReason"], server.requests().len()), (&json!("end_turn"), 2));
+}
+
+#[test]
+fn a_silent_request_that_is_answered_after_the_time_limit_is_a_timeout() {
+    let (project, server) = (task("time: 2s"), Server::start(&[say("Late.").with("hold", true)]));
+    let result = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            server.wait_for_requests(1);
+            std::thread::sleep(std::time::Duration::from_secs(2));
+            server.release();
+        });
+        server.run(&project, &["--idle-timeout", "15s"]).exits(1).result()
+    });
+    assert_eq!((&result["stopReason"], &result["turns"]), (&json!("timeout"), &json!(0)));
+}
+
+#[test]
 fn the_same_call_with_the_same_result_eight_times_is_stalled() {
     let result = task("").play(&vec![bash("echo same"); 12], &[]).exits(1).result();
     assert_eq!((&result["stopReason"], &result["turns"]), (&json!("stalled"), &json!(8)));

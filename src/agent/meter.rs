@@ -173,6 +173,16 @@ impl<'a> Meter<'a> {
         });
     }
 
+    /// Takes back time that was excused too soon, and stops the clock if none is left.
+    pub(super) fn take_back(&self, time: Duration) {
+        self.deadline.send_modify(|deadline| {
+            *deadline = deadline.map(|at| at.checked_sub(time).unwrap_or(at))
+        });
+        if self.deadline.borrow().is_some_and(|at| at <= Instant::now()) {
+            self.cancel.cancel();
+        }
+    }
+
     pub(super) fn pause(&self) -> Pause<'_> {
         let left =
             self.deadline.send_replace(None).map(|at| at.saturating_duration_since(Instant::now()));

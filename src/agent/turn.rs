@@ -1,5 +1,6 @@
 //! One turn: a reply from the model, and a result for each of its calls.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use serde_json::Value;
@@ -78,6 +79,9 @@ impl Agent<'_> {
     ) -> Result<Option<Reply>, Stop> {
         let _reservation = meter.clear_to_spend().await?;
         let capped = SetOnce::new();
+        // A slow model is the agent's trouble and a hung request is not. Only its end tells which,
+        // so a silent attempt may outlive the deadline: if it fails its time is excused, else not.
+        let lent = Cell::new(None);
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(_) if request.summary => {}
             Progress::Text(piece) => self.stage.journal().stream(self.depth(), piece),
@@ -91,7 +95,15 @@ impl Agent<'_> {
                     let _ = capped.set(Stop::from(failure));
                 }
             }
-            Progress::Waiting(wait) => meter.excuse(wait),
+            Progress::Waiting(wait) => {
+                meter.excuse(wait);
+                lent.take().into_iter().for_each(|time| meter.take_back(time));
+            }
+            Progress::Silent(time) => {
+                if lent.replace(Some(time)).is_none() {
+                    meter.excuse(time);
+                }
+            }
             Progress::Warning(message) => self.stage.journal().warn(message),
         };
         let reply = tokio::select! {
@@ -100,6 +112,10 @@ impl Agent<'_> {
             stop = capped.wait() => return Err(stop.clone()),
             reply = self.model.reply(request, &progress) => reply,
         };
+        if let Some(time) = lent.take().filter(|_| !matches!(reply, Err(ModelError::Failed(_)))) {
+            meter.take_back(time);
+            meter.check_clock()?;
+        }
         match reply {
             Ok(reply) => Ok(Some(reply)),
             Err(ModelError::Overflow) => Ok(None),

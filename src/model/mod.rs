@@ -137,6 +137,8 @@ pub enum Progress<'a> {
     },
     /// Time that no limit counts: what a failed attempt lost, and the wait that is about to begin.
     Waiting(Duration),
+    /// The server has gone quiet. Within this time it goes on, or the attempt counts as failed.
+    Silent(Duration),
     Warning(&'a str),
 }
 

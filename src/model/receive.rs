@@ -9,6 +9,7 @@ use serde_json::Value;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
+use super::Progress;
 use super::fault::{Fault, gist};
 use super::protocol::{Assembler, Reception, Stage};
 use crate::text;
@@ -26,7 +27,8 @@ pub async fn exchange(
     assembler: &mut dyn Assembler,
     reception: &mut Reception<'_>,
 ) -> Result<(), Fault> {
-    read_response(within(idle, request.send()).await?, idle, assembler, reception).await
+    let response = Patience { idle, progress: reception.progress }.wait_for(request.send()).await?;
+    read_response(response, idle, assembler, reception).await
 }
 
 pub async fn read_response(
@@ -35,7 +37,8 @@ pub async fn read_response(
     assembler: &mut dyn Assembler,
     reception: &mut Reception<'_>,
 ) -> Result<(), Fault> {
-    let mut body = Body { response, idle, size: 0 };
+    let patience = Patience { idle, progress: reception.progress };
+    let mut body = Body { response, patience, size: 0 };
     let mut start = Vec::new();
     let status = body.response.status();
     if !status.is_success() {
@@ -69,7 +72,7 @@ fn unpadded(bytes: &[u8]) -> &[u8] {
 
 async fn read_events(
     start: Vec<u8>,
-    mut body: Body,
+    mut body: Body<'_>,
     assembler: &mut dyn Assembler,
     reception: &mut Reception<'_>,
 ) -> Result<(), Fault> {
@@ -125,15 +128,15 @@ async fn read_events(
     }
 }
 
-struct Body {
+struct Body<'a> {
     response: reqwest::Response,
-    idle: Duration,
+    patience: Patience<'a>,
     size: usize,
 }
 
-impl Body {
+impl Body<'_> {
     async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        let chunk = within(self.idle, self.response.chunk()).await?;
+        let chunk = self.patience.wait_for(self.response.chunk()).await?;
         self.size += chunk.as_ref().map_or(0, Bytes::len);
         if self.size > REPLY_LIMIT {
             let cause = format!("the reply is larger than {}", text::size(REPLY_LIMIT as u64));
@@ -161,15 +164,29 @@ impl Body {
     }
 }
 
-async fn within<T>(
+struct Patience<'a> {
     idle: Duration,
-    step: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, Fault> {
-    match timeout(idle, step).await {
-        Ok(outcome) => outcome.map_err(|error| Fault::of_network(&error)),
-        Err(_) => Err(Fault::broken(format!(
-            "the server sent nothing for {} (--idle-timeout)",
-            humantime::format_duration(idle)
-        ))),
+    progress: &'a dyn Fn(Progress<'_>),
+}
+
+impl Patience<'_> {
+    /// Tells of a silence once it has lasted a tenth of the time allowed.
+    async fn wait_for<T>(
+        &self,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Fault> {
+        let (mut step, usual) = (pin!(step), self.idle / 10);
+        let mut outcome = timeout(usual, &mut step).await;
+        if outcome.is_err() {
+            (self.progress)(Progress::Silent(self.idle));
+            outcome = timeout(self.idle - usual, step).await;
+        }
+        match outcome {
+            Ok(outcome) => outcome.map_err(|error| Fault::of_network(&error)),
+            Err(_) => Err(Fault::broken(format!(
+                "the server sent nothing for {} (--idle-timeout)",
+                humantime::format_duration(self.idle)
+            ))),
+        }
     }
 }
