@@ -299,3 +299,17 @@ fn atif_pairs_each_call_with_its_result_and_embeds_subagents() {
         (&json!(4), &json!("Done."))
     );
 }
+
+#[test]
+fn trials_that_were_cut_short_do_not_crowd_out_the_real_failures() {
+    let project = Project::new();
+    project.store_run("run", &[("a", "E"), ("b", "E"), ("c", "F"), ("d", "E")]);
+    for (task, kind) in [("a", "interrupted"), ("b", "budget")] {
+        let error = json!({"error": {"kind": kind, "message": kind}});
+        project.amend(&format!("run/trials/{task}/1/result.json"), error);
+    }
+    let run = project.nano(&["report", "run"]).exits(2).says("1 interrupted");
+    let rows = run.stdout.lines().filter(|line| line.len() == "ERROR a".len());
+    assert_eq!(Vec::from_iter(rows), ["ERROR d", "FAIL  c", "ERROR b"]);
+    assert!(project.read("run/junit.xml").contains(r#"message="interrupted""#));
+}

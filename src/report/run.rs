@@ -225,6 +225,7 @@ impl Trial {
                 format!("it passed, but did not match --expect; its {} says how", folder::MISMATCH)
             }
             (Verdict::Pass, ..) => String::new(),
+            (_, Some(error), _) if error.kind == FailureKind::Interrupted => error.to_string(),
             (_, Some(error), _) => format!("{}: {error}", wire_name(error.kind)),
             (_, None, reason) => {
                 let reason = reason.as_deref().unwrap_or("it did not pass");

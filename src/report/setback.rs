@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::figures::{as_line, some_of};
 use super::run::{Run, State, Task, Trial};
-use crate::record::{ModelSource, OracleRecord, TestStatus, Verdict, folder};
+use crate::record::{FailureKind, ModelSource, OracleRecord, TestStatus, Verdict, folder};
 use crate::{model, text};
 
 const CLUE_WIDTH: usize = 160;
@@ -21,13 +21,21 @@ pub struct Setback<'a> {
     times: usize,
 }
 
-/// ERRORs, then FAILs. Trials that never started are only counted, by the summary.
+/// ERRORs, then FAILs, then what the budget cut, which says nothing of its task. Trials that were
+/// interrupted or never started are only counted, by the summary.
 pub fn setbacks(run: &Run) -> impl Iterator<Item = Setback<'_>> {
-    [Verdict::Error, Verdict::Fail].into_iter().flat_map(move |verdict| {
+    let rank = |trial: &Trial| match (trial.effect(), trial.error_kind) {
+        _ if trial.state == State::NeverStarted => None,
+        (Verdict::Pass, _) | (_, Some(FailureKind::Interrupted)) => None,
+        (_, Some(FailureKind::Budget)) => Some(2),
+        (Verdict::Fail, _) => Some(1),
+        _ => Some(0),
+    };
+    (0..=2).flat_map(move |wanted| {
         run.tasks.iter().flat_map(move |task| {
             let mut by_reason = HashMap::new();
             for first in &task.trials {
-                if first.effect() == verdict && first.state != State::NeverStarted {
+                if rank(first) == Some(wanted) {
                     let unseen = Setback { run, task, first, times: 0 };
                     by_reason.entry(&first.reason).or_insert(unseen).times += 1;
                 }
