@@ -125,3 +125,16 @@ fn a_folder_of_another_shard_or_a_later_nano_is_refused_untouched() {
     project.run_line(&format!("{RESUME} --shard 1/2")).exits(2).says("upgrade nano");
     assert!(!project.path("out/earlier").exists());
 }
+
+#[test]
+fn a_resume_that_is_killed_leaves_no_green_report_of_the_sitting_before() {
+    let project = Project::new();
+    project.add_passing(&["tasks/a"]);
+    resume(&project, "");
+    project.add_task("tasks/a", "", "sleep 600");
+    let mut nano = Watched::start(&mut project.line(RESUME));
+    nano.wait_for("tasks/a", "trial_started").signal(Signal::KILL).finish();
+    for report in ["summary.json", "summary.md", "junit.xml", "report.html"] {
+        assert!(!project.path("out").join(report).exists(), "{report}");
+    }
+}

@@ -9,6 +9,7 @@ use super::{Entry, RunFolder, Suite, pool};
 use crate::agent::Budget;
 use crate::problem::Problem;
 use crate::record::{self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, Usage, folder};
+use crate::report;
 use crate::trial::{Context, Prepared, Turns};
 
 /// What a run is asked to do with its suite.
@@ -56,6 +57,7 @@ impl Plan {
             |error: io::Error| Problem::new(&path, format!("cannot hold the run: {error}"));
         // With `run.json` gone, results may still be there, and must not pass for this run's.
         if path.join(folder::TRIALS).exists() {
+            report::remove_all(&path).map_err(unwritable)?;
             let planned = previous.as_ref().map_or(&[][..], |previous| &previous.tasks);
             plan.sort_out_attempts(&info, planned).map_err(unwritable)?;
             info.earlier_usage = resume::earlier_usage(&path);

@@ -32,6 +32,15 @@ pub use summary::{Counts, Summary};
 use crate::record::{Verdict, folder};
 
 pub const PAGE: &str = "report.html";
+const JUNIT: &str = "junit.xml";
+const MARKDOWN: &str = "summary.md";
+const SUMMARY: &str = "summary.json";
+
+/// Removes a run's reports, which must not stand for it once it goes on.
+pub fn remove_all(run: &Path) -> io::Result<()> {
+    let paths = [SUMMARY, JUNIT, MARKDOWN, PAGE].map(|name| run.join(name));
+    paths.iter().filter(|path| path.is_file()).try_for_each(std::fs::remove_file)
+}
 
 /// Writes the reports into the run's folder, and JUnit to `junit` too. One that fails makes the run
 /// an ERROR in those after it, of which `summary.json` is the last.
@@ -44,16 +53,14 @@ pub fn write_all(run: &Run, summary: &mut Summary<'_>, junit: Option<&Path>) -> 
         }
     };
     let path = |name| run.folder.join(name);
-    attempt(&|_| junit::write(run, &path("junit.xml")));
+    attempt(&|_| junit::write(run, &path(JUNIT)));
     if let Some(copy) = junit {
         // If this fails, so does the write, with an error that names the file.
         let _ = copy.parent().map(std::fs::create_dir_all);
         attempt(&|_| junit::write(run, copy));
     }
     attempt(&|summary| folder::write_with(&path(PAGE), |file| html::write(run, summary, file)));
-    attempt(&|summary| {
-        folder::write(&path("summary.md"), markdown::render(run, summary).as_bytes())
-    });
-    attempt(&|summary| folder::write_json(&path("summary.json"), summary));
+    attempt(&|summary| folder::write(&path(MARKDOWN), markdown::render(run, summary).as_bytes()));
+    attempt(&|summary| folder::write_json(&path(SUMMARY), summary));
     errors
 }
