@@ -303,3 +303,13 @@ fn settings_are_read_once_so_that_editing_them_changes_nothing() {
     let run = guarded("protect: '!.claude/'").play(&[off, write("a", "x")], &[]);
     assert_eq!(run.call_outcomes(), ["ok", "denied"]);
 }
+
+#[test]
+fn cutting_a_failed_hooks_complaint_leaves_no_part_of_a_secret() {
+    let project = Project::with_files("", &[]);
+    let hook = json!(r#"printf '%s%0290d' "$TOKEN" 0 >&2; exit 1"#);
+    project.hooks(&[("Stop", "", hook)]).script("t", &[say("Done.")]);
+    let mut command = project.line("run t --replay --json --pass-env TOKEN");
+    let warnings = Run::of(command.env("TOKEN", "dummy-token-abcdefghij")).warning_lines();
+    assert!(warnings.contains("status 1: ***000"), "{warnings}");
+}

@@ -70,7 +70,8 @@ pub(super) fn add(response: &mut Response, handler: &Handler, output: &Output, j
         }
         Ending::Cancelled => return,
     };
-    let (stdout, stderr) = (output.stdout.text(), output.stderr.text());
+    // Masked before it is cut, or part of a secret could be left.
+    let (stdout, stderr) = (output.stdout.text(), journal.secrets().masked(output.stderr.text()));
     let (stdout, stderr) = (stdout.trim_start_matches('\u{feff}').trim(), stderr.trim());
     match (status, parse(stdout, handler.event)) {
         (2, reply) => {
