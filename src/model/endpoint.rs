@@ -159,8 +159,8 @@ fn no_key(provider: Provider, id: &str) -> String {
     let name = vendor.keys[0].0;
     let state = if env::var_os(name).is_some() { "is empty" } else { "is not set" };
     let mut message = format!(
-        "no key for {id}: {name} {state}. Set it (or {} for a server of your own), or pass \
-         --replay to take the turns from each task's cassette",
+        "no key for {id}: {name} {state}. Set it (or {} for a server of your own). With no \
+         model, `nano run --replay` takes the turns from each task's cassette",
         vendor.url_variable
     );
     if provider == Provider::Anthropic && OPENAI.variables().any(|name| variable(name).is_some()) {
