@@ -149,3 +149,15 @@ fn keep_leaves_each_workspace_and_prints_its_path() {
         assert_eq!(kept.count(), trials, "{run:?}");
     }
 }
+
+#[test]
+fn the_cause_of_an_error_is_on_both_streams_but_only_once_in_a_log_of_both() {
+    let project = Project::new();
+    project.add_invalid("t");
+    let apart = project.run_line("run t --replay").exits(2);
+    assert!(apart.stdout.contains("promt") && apart.stderr.contains("promt"), "{apart:?}");
+    let log = std::fs::File::create(project.path("log")).unwrap();
+    project.line("run t --replay").stdout(log.try_clone().unwrap()).stderr(log).status().unwrap();
+    let log = project.read("log");
+    assert!(log.contains("promt") && !log.contains("error:"), "{log}");
+}

@@ -60,6 +60,7 @@ impl Printer {
                 if let Some(error) = &result.error
                     && self.text == Stream::Out
                     && !Stream::Out.is_terminal()
+                    && !streams_are_joined()
                 {
                     console::error(error);
                 }
@@ -128,6 +129,12 @@ impl Observer for Printer {
             (View::Lines, _) => {}
         }
     }
+}
+
+/// As after `2>&1`.
+fn streams_are_joined() -> bool {
+    let stats = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())];
+    matches!(stats, [Ok(out), Ok(err)] if (out.st_dev, out.st_ino) == (err.st_dev, err.st_ino))
 }
 
 /// A CI runner obeys `##[` anywhere in a line. Outside a string JSON has no `#`, so this is safe.
