@@ -313,3 +313,20 @@ fn cutting_a_failed_hooks_complaint_leaves_no_part_of_a_secret() {
     let warnings = Run::of(command.env("TOKEN", "dummy-token-abcdefghij")).warning_lines();
     assert!(warnings.contains("status 1: ***000"), "{warnings}");
 }
+
+#[test]
+fn the_transcript_grows_in_one_file_and_is_the_same_however_often_hooks_fire() {
+    let path = r#"path=$(sed 's/.*"transcript_path":"\([^"]*\)".*/\1/')"#;
+    let copy = ("Stop", "", json!(format!(r#"{path}; cp "$path" seen"#)));
+    let note = ("PreToolUse", "", json!(format!(r#"{path}; ls -i "$path" >> inodes"#)));
+    let two = [write("a", "1"), write("b", "2")].map(|turn| turn["calls"][0].clone());
+    let turns = [json!({"text": "Two.", "calls": two}), write("c", "3")];
+    let [once, often] = [&[copy.clone()][..], &[copy, note]].map(|hooks| play("", hooks, &turns));
+    let messages = |run: &Run| {
+        let message = |line: &str| serde_json::from_str::<Value>(line).unwrap()["message"].take();
+        Vec::from_iter(run.changed_file("seen").lines().map(message))
+    };
+    assert_eq!((messages(&once).len(), messages(&once)), (9, messages(&often)));
+    let inodes = often.changed_file("inodes");
+    assert_eq!(inodes, format!("{}\n", inodes.lines().next().unwrap()).repeat(3));
+}

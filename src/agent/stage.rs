@@ -13,7 +13,7 @@ use super::approver::Approver;
 use super::prompt::Briefing;
 use super::subagent;
 use crate::config::Project;
-use crate::hooks::{Caller, Hooks, Occasion, Response};
+use crate::hooks::{Caller, Hooks, Occasion, Response, Transcript};
 use crate::mcp::Servers;
 use crate::policy::{Effect, Mode, Policy, Rules};
 use crate::record::{Failure, Journal};
@@ -46,6 +46,7 @@ pub struct Stage<'a> {
     servers: Servers<'a>,
     /// A mount keeps only what exists read-only, so this is of use in every tier.
     guard: RefCell<Option<Rc<Guard>>>,
+    transcript: Transcript,
     /// Every tool that exists, whether or not policy lets it be offered.
     tool_names: HashSet<String>,
     lasting_policy: RefCell<Rc<Policy>>,
@@ -70,6 +71,7 @@ impl<'a> Stage<'a> {
             setting,
             servers,
             guard: RefCell::default(),
+            transcript: Transcript::default(),
             tool_names: HashSet::new(),
             lasting_policy: RefCell::new(Rc::clone(&policy)),
             policy: RefCell::new(policy),
@@ -148,7 +150,8 @@ impl<'a> Stage<'a> {
 
     fn hooks<'b>(&'b self, guard: Option<&'b Guard>) -> Hooks<'b> {
         let Setting { project, sandbox, workspace, journal, session_id, .. } = self.setting;
-        Hooks { set: &project.settings.hooks, sandbox, workspace, guard, journal, session_id }
+        let (set, transcript) = (&project.settings.hooks, &self.transcript);
+        Hooks { set, sandbox, workspace, guard, journal, transcript, session_id }
     }
 
     pub(super) fn toolbox(&self) -> Toolbox<'a> {

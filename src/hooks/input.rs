@@ -46,11 +46,9 @@ pub(super) fn for_hooks(
     caller: Caller<'_>,
 ) -> Result<Value, Failure> {
     let (event, subject) = occasion.event_and_subject(caller);
-    let so_far = hooks.journal.result();
-    let main = transcript::lines(Some(&so_far.prompt), &so_far.transcript, hooks.session_id);
     let mut input = json!({
         "session_id": hooks.session_id,
-        "transcript_path": hooks.sandbox.publish("transcript.jsonl", main.as_bytes())?,
+        "transcript_path": transcript::of_main_loop(hooks)?,
         "cwd": occasion.call().map_or_else(|| WORKSPACE.to_owned(), |call| call.place.cwd()),
         "permission_mode": caller.mode,
         "hook_event_name": event.to_string(),
@@ -65,7 +63,8 @@ pub(super) fn for_hooks(
     }
     match *occasion {
         Occasion::SessionStart { source } => {
-            (input["source"], input["model"]) = (source.into(), so_far.model.id.into());
+            input["source"] = source.into();
+            input["model"] = hooks.journal.peek().model.id.as_str().into();
         }
         Occasion::UserPromptSubmit { prompt } => input["prompt"] = prompt.into(),
         Occasion::AfterTool { output, duration_ms, .. } => {
@@ -83,10 +82,7 @@ pub(super) fn for_hooks(
             input["stop_hook_active"] = active.into();
             input["last_assistant_message"] = last_message.into();
             if caller.subagent.is_some() {
-                let own =
-                    transcript::lines(None, &hooks.journal.subagent_turns(), hooks.session_id);
-                input["agent_transcript_path"] =
-                    hooks.sandbox.publish("subagent.jsonl", own.as_bytes())?.into();
+                input["agent_transcript_path"] = transcript::of_subagent(hooks)?.into();
             }
         }
         Occasion::PreCompact { .. } => {

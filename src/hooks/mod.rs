@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub use self::transcript::Transcript;
 use crate::config::{Handler, HookEvent, HookSet};
 use crate::message::ToolOutput;
 use crate::policy::{Call, Mode};
@@ -30,6 +31,7 @@ pub struct Hooks<'a> {
     /// Puts `.claude/` back before a hook runs, where the sandbox cannot keep it read-only.
     pub guard: Option<&'a Guard>,
     pub journal: &'a Journal<'a>,
+    pub transcript: &'a Transcript,
     pub session_id: &'a str,
 }
 

@@ -1,10 +1,48 @@
 //! The conversation so far, in the JSON lines that hooks expect at `transcript_path`.
 
+use std::cell::Cell;
+
 use serde_json::{Value, json};
 
-use crate::record::{Outcome, Turn};
+use super::Hooks;
+use crate::record::{Failure, Outcome, Turn};
 
-pub(super) fn lines(prompt: Option<&str>, turns: &[Turn], session_id: &str) -> String {
+const MAIN: &str = "transcript.jsonl";
+
+/// How much of the main transcript is in its file, which is only appended to.
+#[derive(Default)]
+pub struct Transcript(Cell<Option<Written>>);
+
+/// So many turns have begun, and the last of them has so many calls.
+#[derive(Clone, Copy, Default)]
+struct Written {
+    turns: usize,
+    calls: usize,
+}
+
+/// Brings the main transcript up to date, and gives its path.
+pub(super) fn of_main_loop(hooks: &Hooks<'_>) -> Result<String, Failure> {
+    let so_far = hooks.journal.peek();
+    let turns = &so_far.transcript;
+    let now = Written { turns: turns.len(), calls: turns.last().map_or(0, |it| it.calls.len()) };
+    let before = hooks.transcript.0.take();
+    let prompt = before.is_none().then_some(&*so_far.prompt);
+    let lines = lines(prompt, turns, before.unwrap_or_default(), hooks.session_id);
+    let path = match before {
+        None => hooks.sandbox.publish(MAIN, lines.as_bytes())?,
+        Some(_) => hooks.sandbox.publish_more(MAIN, lines.as_bytes())?,
+    };
+    hooks.transcript.0.set(Some(now));
+    Ok(path)
+}
+
+/// Writes the transcript of the subagent that is running, and gives its path.
+pub(super) fn of_subagent(hooks: &Hooks<'_>) -> Result<String, Failure> {
+    let lines = lines(None, &hooks.journal.subagent_turns(), Written::default(), hooks.session_id);
+    hooks.sandbox.publish("subagent.jsonl", lines.as_bytes())
+}
+
+fn lines(prompt: Option<&str>, turns: &[Turn], written: Written, session_id: &str) -> String {
     let mut lines = String::new();
     let mut add = |role: &str, content: Value| {
         let message = json!({"role": role, "content": content});
@@ -14,14 +52,15 @@ pub(super) fn lines(prompt: Option<&str>, turns: &[Turn], session_id: &str) -> S
     if let Some(prompt) = prompt {
         add("user", prompt.into());
     }
-    for turn in turns {
-        if let Some(told) = &turn.told {
+    for (index, turn) in turns.iter().enumerate().skip(written.turns.saturating_sub(1)) {
+        let is_new = index >= written.turns;
+        if is_new && let Some(told) = &turn.told {
             add("user", told.as_str().into());
         }
-        if !turn.text.is_empty() {
+        if is_new && !turn.text.is_empty() {
             add("assistant", json!([{"type": "text", "text": turn.text}]));
         }
-        for call in &turn.calls {
+        for call in turn.calls.iter().skip(if is_new { 0 } else { written.calls }) {
             let (id, name, input) = (&call.id, &call.tool, call.final_input());
             add("assistant", json!([{"type": "tool_use", "id": id, "name": name, "input": input}]));
             let result = json!({

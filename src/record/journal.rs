@@ -1,6 +1,6 @@
 //! The one way into a trial's record: each event is masked, stored, shown and added up.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::path::Path;
@@ -118,6 +118,11 @@ impl<'a> Journal<'a> {
     /// The result so far.
     pub fn result(&self) -> TrialResult {
         self.state.borrow().result.clone()
+    }
+
+    /// The same with no copy. It must be dropped before the next event.
+    pub fn peek(&self) -> Ref<'_, TrialResult> {
+        Ref::map(self.state.borrow(), |state| &state.result)
     }
 
     /// Why `events.jsonl` is incomplete, if it is.

@@ -186,6 +186,15 @@ impl Sandbox {
         Ok(format!("{}/{name}", self.published.inside))
     }
 
+    /// Appends to a file that was published, and gives its path.
+    pub fn publish_more(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
+        let path = self.published.host.join(name);
+        let file = fs::File::options().append(true).create(true).open(&path);
+        file.and_then(|mut file| std::io::Write::write_all(&mut file, content))
+            .map_err(|error| Failure::io("write", &path, &error))?;
+        Ok(format!("{}/{name}", self.published.inside))
+    }
+
     /// The sandbox's temporary folder: on the host, and as commands see it.
     pub fn tmp(&self) -> (&Path, &str) {
         (&self.tmp.host, &self.tmp.inside)
