@@ -125,6 +125,10 @@ pub fn size(bytes: u64) -> String {
     count(bytes, "byte")
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// `1 task`, `2 tasks`.
 pub fn count<N: std::fmt::Display>(number: N, noun: &str) -> String {
     let number = number.to_string();

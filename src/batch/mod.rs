@@ -46,5 +46,5 @@ pub fn file_digest(path: &Path) -> io::Result<String> {
 }
 
 fn short_hex(hasher: Sha256) -> String {
-    hasher.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    crate::text::hex(&hasher.finalize()[..8])
 }

@@ -20,7 +20,7 @@ pub(super) fn distinct(tools: &[(&str, &str)]) -> Vec<String> {
         let stem = names[at][..names[at].len().min(LONGEST - SUFFIX)].to_owned();
         let mut digest = Sha256::digest(&whole[at]);
         while names[at].len() > LONGEST || !taken.insert(names[at].clone()) {
-            names[at] = format!("{stem}_{:02x}{:02x}{:02x}", digest[0], digest[1], digest[2]);
+            names[at] = format!("{stem}_{}", crate::text::hex(&digest[..3]));
             digest = Sha256::digest(digest);
         }
     }

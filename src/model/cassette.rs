@@ -192,7 +192,7 @@ impl Fingerprint {
         // A checkout with other line endings holds the same task.
         let digest = |text: &str| {
             let hash = Sha256::digest(text.replace("\r\n", "\n"));
-            hash.iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+            crate::text::hex(&hash[..6])
         };
         Self {
             prompt: digest(prompt),

@@ -28,9 +28,6 @@ impl Task {
             "protect": [self.protect.lines(), self.writable.as_ref().map(|paths| paths.lines())],
             "limits": [limits.turns, limits.time, limits.tokens, limits.cost, limits.command, limits.memory],
         });
-        Ok(Sha256::digest(values.to_string())[..16]
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect())
+        Ok(crate::text::hex(&Sha256::digest(values.to_string())[..16]))
     }
 }

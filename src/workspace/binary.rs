@@ -9,14 +9,12 @@ use flate2::Compression;
 use flate2::read::{ZlibDecoder, ZlibEncoder};
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 
+use crate::text::hex;
+
 const DIGITS: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 /// A line starts with the letter for its number of bytes, 1 to 52.
 const LENGTHS: &[u8; 52] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 /// `None` is a side on which the file does not exist.
 pub fn write(patch: &mut Vec<u8>, old: Option<&[u8]>, new: Option<&[u8]>) -> io::Result<()> {

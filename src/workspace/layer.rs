@@ -39,7 +39,7 @@ impl Layer {
                 use sha2::Digest;
                 let file = std::fs::File::open(path);
                 let patch = file.and_then(|file| folder::read_whole(file, apply::LIMIT));
-                Ok(super::binary::hex(&sha2::Sha256::digest(patch.map_err(cannot("read", path))?)))
+                Ok(crate::text::hex(&sha2::Sha256::digest(patch.map_err(cannot("read", path))?)))
             }
         }
     }

@@ -170,5 +170,5 @@ pub fn digest(preamble: &str, entries: &[Entry]) -> Result<String, Failure> {
     for entry in entries {
         add(entry).map_err(cannot("read", &entry.path))?;
     }
-    Ok(super::binary::hex(&hasher.finalize()))
+    Ok(crate::text::hex(&hasher.finalize()))
 }
