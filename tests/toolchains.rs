@@ -88,7 +88,7 @@ def test_over_loopback() -> None:
 }
 
 #[test]
-#[ignore = "needs crates.io"]
+#[ignore = "needs the crate registry"]
 fn a_rust_project_passes_with_a_dependency() {
     let project = Project::with_task(
         "requires: [cargo]\nsetup: cargo fetch\noracle: {run: cargo test --offline, output: '1 passed'}",

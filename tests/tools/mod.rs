@@ -117,9 +117,11 @@ fn hooks_get_each_response_in_claude_codes_shape() {
     ];
     let result = project.play(&turns, &[]).exits(0).result();
     let events = serde_json::Deserializer::from_str(result["files"]["seen"].as_str().unwrap());
-    let responses: Vec<_> =
-        events.into_iter::<Value>().map(|event| event.unwrap()["tool_response"].clone()).collect();
-    let path = "/workspace/a.js";
+    let events: Vec<Value> = events.into_iter().map(Result::unwrap).collect();
+    let responses: Vec<_> = events.iter().map(|event| event["tool_response"].clone()).collect();
+    // A hook gets paths that it can open, and only `namespaces` has a real `/workspace`.
+    let path = format!("{}/a.js", events[0]["cwd"].as_str().unwrap());
+    assert!(path.ends_with("/workspace/a.js"), "{path}");
     assert_eq!(
         responses,
         [
