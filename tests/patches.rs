@@ -127,7 +127,8 @@ fn with_everything_protected_the_start_is_what_is_judged() {
 fn git_applies_the_patch_and_gets_what_was_judged() {
     for seed in 0..400 {
         let (project, _) = trial(seed, &[]);
-        project.sh("replica", "test ! -s ../changes.patch || git apply ../changes.patch");
+        let apply = "git apply --whitespace=nowarn ../changes.patch";
+        project.sh("replica", &format!("test ! -s ../changes.patch || {apply}"));
         assert_replicated(&project, seed);
     }
 }
