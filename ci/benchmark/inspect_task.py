@@ -24,6 +24,7 @@ def oracle() -> Any:
     return score
 
 
+@task  # type: ignore[untyped-decorator]
 def sums(source: str, count: int) -> Any:
     files = {path.name: str(path) for path in Path(source).iterdir()}
     return Task(
@@ -32,6 +33,3 @@ def sums(source: str, count: int) -> Any:
         scorer=scorer(metrics=[accuracy()])(oracle)(),
         sandbox="local",
     )
-
-
-task(sums)
