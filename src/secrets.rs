@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::text;
+
 const MASK: &str = "***";
 
 /// Shorter values are no secret, and masking `1` or `test` would garble every record.
@@ -33,6 +35,47 @@ impl Secrets {
             if text.contains(secret) {
                 *text = text.replace(secret, MASK);
             }
+        }
+        if !self.0.is_empty() {
+            self.mask_at_cuts(text);
+        }
+    }
+
+    /// Long output is cut before it gets here, and a cut may have split a secret.
+    fn mask_at_cuts(&self, text: &mut String) {
+        let (mut masked, mut done) = (String::new(), 0);
+        for cut in text::cuts(text) {
+            self.push_piece(&mut masked, &text[done..cut.start], true);
+            masked.push_str(&text[cut.clone()]);
+            done = cut.end;
+        }
+        if done > 0 {
+            self.push_piece(&mut masked, &text[done..], false);
+            *text = masked;
+        }
+    }
+
+    /// Appends what lies between two cuts, less the end of a secret at its start and the start of
+    /// one at its end.
+    fn push_piece(&self, masked: &mut String, mut piece: &str, is_before_cut: bool) {
+        let longest = |piece: &str, overlaps: fn(&str, &str, usize) -> Option<bool>| {
+            let lengths = self.0.iter().filter_map(|secret| {
+                (SHORTEST_SECRET..=secret.len().min(piece.len()))
+                    .rfind(|&length| overlaps(piece, secret, length) == Some(true))
+            });
+            lengths.max()
+        };
+        let ends_it =
+            |piece: &str, secret: &str, length| Some(secret.ends_with(piece.get(..length)?));
+        let starts_it =
+            |piece: &str, secret: &str, length| Some(piece.ends_with(secret.get(..length)?));
+        if let Some(length) = (!masked.is_empty()).then(|| longest(piece, ends_it)).flatten() {
+            masked.push_str(MASK);
+            piece = &piece[length..];
+        }
+        match is_before_cut.then(|| longest(piece, starts_it)).flatten() {
+            Some(length) => masked.extend([&piece[..piece.len() - length], MASK]),
+            None => masked.push_str(piece),
         }
     }
 

@@ -3,8 +3,12 @@
 use std::borrow::Cow;
 use std::fs::OpenOptions;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::problem::Problem;
 
@@ -106,7 +110,21 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     }
     let (head, tail) = (&text[..text.floor_char_boundary(limit / 2)], tail(text, limit / 2));
     let left_out = text.len() - head.len() - tail.len();
-    Cow::Owned(format!("{head}\n[{left_out} of {} bytes left out]\n{tail}", text.len()))
+    Cow::Owned(around_cut(head, tail, left_out as u64, text.len() as u64))
+}
+
+/// The two ends of a text of `size` bytes, around a note of what was left out.
+pub fn around_cut(head: &str, tail: &str, left_out: u64, size: u64) -> String {
+    format!("{head}\n[{left_out} of {size} bytes left out]\n{tail}")
+}
+
+/// Where `text` was cut: each note of [`around_cut`], and each ellipsis.
+pub fn cuts(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static MARK: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\n\[[0-9]+ of [0-9]+ bytes left out\]\n|…").ok());
+    // Most runs cut nothing, and need not build the regex.
+    let mark = (text.contains("left out]") || text.contains('…')).then(|| MARK.as_ref()).flatten();
+    mark.into_iter().flat_map(|mark| mark.find_iter(text)).map(|found| found.range())
 }
 
 /// The last `limit` bytes of `text` at most.

@@ -100,6 +100,36 @@ fn a_passed_value_is_in_no_output_and_no_request() {
 }
 
 #[test]
+fn no_cut_of_long_output_leaves_half_a_secret() {
+    let token = "firsthalf0-1secondhalf";
+    // The token straddles both cuts of an output of which `half` bytes are kept at each end.
+    let long = |half: usize| {
+        format!("printf %0{0}d 0; printf $TOKEN$TOKEN; printf %0{0}d 0", half - token.len() / 2)
+    };
+    let project = Project::with_task(&format!("setup: {0}\noracle: {0}", long(1 << 19)));
+    let line = "printf '%01989d%s%090d%s%02000d' 0 $TOKEN 0 MARK 0 > line";
+    let turns = [
+        bash(&long(15_000)),
+        bash(line),
+        call("Read", json!({"file_path": "line"})),
+        call("Grep", json!({"pattern": "0MARK", "output_mode": "content"})),
+        say("Done."),
+    ];
+    project.script("t", &turns);
+    let mut command = project.line("run t --replay --json --out out --pass-env TOKEN");
+    let seen = Run::of(command.env("TOKEN", token)).exits(0).observations();
+    let logs = ["setup", "oracle"].map(|log| project.read(&format!("out/trials/t/1/{log}.log")));
+    for text in [&seen[0], &logs[0], &logs[1]] {
+        assert_holds(&text.replace("00", ""), &["***\n[22 of ", " bytes left out]\n***"]);
+    }
+    assert_holds(&seen[2], &["0***… [line of"]);
+    assert_holds(&seen[3], &["…***0"]);
+    for text in seen.iter().chain(&logs) {
+        assert!(!text.contains("half"), "{}", text.replace("00", ""));
+    }
+}
+
+#[test]
 fn a_variable_that_is_not_set_is_bad_usage() {
     let project = Project::with_task("oracle: 'true'");
     project.play(&[], &["--pass-env", "UNSET_TOKEN"]).exits(2).says("is not set");

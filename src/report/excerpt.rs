@@ -148,6 +148,6 @@ impl Log {
         }
         let ends = [&bytes[..limit / 2], &bytes[bytes.len() - limit / 2..]];
         let [head, tail] = ends.map(String::from_utf8_lossy);
-        format!("{head}\n[{} of {size} bytes left out]\n{tail}", size - limit as u64)
+        text::around_cut(&head, &tail, size - limit as u64, *size)
     }
 }

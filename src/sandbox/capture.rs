@@ -1,6 +1,7 @@
 //! A stream of any length, held in bounded memory.
 
 use super::paths::Paths;
+use crate::text;
 
 /// Both ends of a stream, and its true size.
 #[derive(Default)]
@@ -25,8 +26,7 @@ impl Capture {
             let (head, tail) = self.kept.split_at(self.kept.len() / 2);
             let (head, tail) = (without_cut_end(head), without_cut_start(tail));
             let left_out = self.size - (head.len() + tail.len()) as u64;
-            let (head, tail) = (decode(head), decode(tail));
-            format!("{head}\n[{left_out} of {} bytes left out]\n{tail}", self.size)
+            text::around_cut(&decode(head), &decode(tail), left_out, self.size)
         };
         if replaced {
             text.push_str(if text.ends_with('\n') { "" } else { "\n" });

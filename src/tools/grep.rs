@@ -239,7 +239,10 @@ impl<'a> Page<'a> {
                 let from = found.map_or(0, |found| found.start().saturating_sub(100));
                 let rest = &shown[shown.floor_char_boundary(from)..];
                 let part = &rest[..rest.floor_char_boundary(MAX_LINE_BYTES)];
-                shown = format!("{part} [part of a line of {} bytes]", line.len()).into();
+                let [before, after] = [rest.len() < shown.len(), part.len() < rest.len()]
+                    .map(|is_cut| if is_cut { "…" } else { "" });
+                let length = line.len();
+                shown = format!("{before}{part}{after} [part of a line of {length} bytes]").into();
             }
             let number = if self.grep.numbered { format!("{number}{mark}") } else { String::new() };
             self.push(format!("{}{mark}{number}{shown}", self.file));

@@ -109,7 +109,8 @@ impl Read {
             page.has_invalid_bytes |= matches!(text, Cow::Owned(_));
             page.shown += 1;
             page.passed += 1;
-            let cut = if is_cut { format!(" [line of {length} bytes cut]") } else { String::new() };
+            let cut =
+                if is_cut { format!("… [line of {length} bytes cut]") } else { String::new() };
             let _ = writeln!(page.text, "{}\t{text}{cut}", page.passed);
         }
         Ok(page)

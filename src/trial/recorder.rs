@@ -239,7 +239,8 @@ impl<'a> Recorder<'a> {
             }
         }
         if let Some(ruling) = &findings.ruling {
-            write(folder::ORACLE_LOG, ruling.log.as_bytes())?;
+            let log = self.journal.secrets().masked(&ruling.log);
+            folder::write(&folder.join(folder::ORACLE_LOG), log.as_bytes())?;
         }
         let cassette =
             Cassette::of_trial(result, findings.shown.clone(), findings.replayed.as_deref())

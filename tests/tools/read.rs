@@ -30,7 +30,7 @@ fn read_numbers_lines_and_says_what_it_leaves_out() {
             (page(2499), "2499\tx\n2500\tx"),
             (page(9000), "[The file has only 2500 lines.]"),
             (read("heavy"), "…[Lines 1-60 of 100. Go on with offset=61.]"),
-            (read("wide"), "…€ [line of 300001 bytes cut]\n2\tend"),
+            (read("wide"), "…€… [line of 300001 bytes cut]\n2\tend"),
             (read("latin"), "1\tcaf\u{fffd}\n[Bytes that are not UTF-8 are shown as \u{fffd}.]"),
             (read("image"), "image is a binary file (6 bytes)."),
             (read("wide16"), "wide16 is UTF-16…"),

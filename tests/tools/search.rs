@@ -116,7 +116,7 @@ fn long_results_are_capped_and_say_so() {
             (grep("hit", json!({"offset": 10_000})), "[The results end at 10000.]"),
             (grep("hit", json!({"head_limit": 0})), "…[There are more.…"),
             (grep("needle", json!({})), "…éneedleé…"),
-            (grep("needle", json!({})), "…é [part of a line of 200006 bytes]"),
+            (grep("needle", json!({})), "…é… [part of a line of 200006 bytes]"),
         ],
     );
 }
