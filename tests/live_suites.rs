@@ -79,6 +79,17 @@ fn totals_carry_over_an_interrupt_and_a_kill_and_are_never_doubled() {
 }
 
 #[test]
+fn trials_that_a_resume_leaves_out_stay_in_the_bill() {
+    let (project, server) = (Project::new(), Server::start(&solving()));
+    project.add_passing(&["tasks/a", "tasks/b"]);
+    for flags in ["--repeat 2", "--repeat 1", "--repeat 2 --filter /a", "--repeat 2"] {
+        let words = format!("run tasks --out out --resume {flags}");
+        Run::of(&mut live(&server, &project, &words)).exits(0);
+        assert_eq!(total(&project), 800, "{flags}");
+    }
+}
+
+#[test]
 fn the_budget_caps_parallel_trials_and_spans_a_resume() {
     let (project, server) = (Project::new(), Server::start(&solving()));
     project.add_passing(&["t"]);

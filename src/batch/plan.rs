@@ -60,7 +60,9 @@ impl Plan {
             report::remove_all(&path).map_err(unwritable)?;
             let planned = previous.as_ref().map_or(&[][..], |previous| &previous.tasks);
             plan.sort_out_attempts(&info, planned).map_err(unwritable)?;
-            info.earlier_usage = resume::earlier_usage(&path);
+            let kept = (plan.reused.iter())
+                .map(|&(index, number)| folder::trial(&path, &info.tasks[index].id, number));
+            info.earlier_usage = resume::earlier_usage(&path, &kept.collect());
             plan.spent += info.earlier_usage;
         }
         if let Some(previous) = previous {

@@ -3,6 +3,7 @@
 //! Nothing is deleted. An attempt that must be run again moves to `earlier/`, and totals are added
 //! up afresh from there each time, so a kill at any point can neither lose nor double them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -51,12 +52,16 @@ impl Shelf {
     }
 }
 
-/// What all the replaced attempts were billed.
-pub fn earlier_usage(run: &Path) -> Usage {
+/// What was billed for all attempts but those in the `kept` folders: the replaced ones, and those
+/// that this sitting leaves out.
+pub fn earlier_usage(run: &Path, kept: &HashSet<PathBuf>) -> Usage {
     let mut usage = Usage::default();
-    for entry in WalkDir::new(run.join(folder::EARLIER)).into_iter().flatten() {
-        if entry.file_name() == folder::EVENTS {
-            usage += entry.path().parent().map(record::billed).unwrap_or_default();
+    let places = [folder::EARLIER, folder::TRIALS].map(|name| WalkDir::new(run.join(name)));
+    for entry in places.into_iter().flatten().flatten() {
+        if entry.file_name() == folder::EVENTS
+            && let Some(attempt) = entry.path().parent().filter(|it| !kept.contains(*it))
+        {
+            usage += record::billed(attempt);
         }
     }
     usage
