@@ -63,6 +63,14 @@ fn what_does_not_fit_after_a_summary_is_context_full_and_the_oracle_still_runs()
 }
 
 #[test]
+fn a_first_request_that_does_not_fit_says_so() {
+    let server = Server::start(&[say("Done.")]).with_window(100);
+    let run = server.run(&Project::with_task(TASK), &[]).exits(1);
+    assert_eq!(run.result()["stopReason"], "context_full");
+    assert_holds(&run.warning_lines(), &["alone", "do not fit the model's context window"]);
+}
+
+#[test]
 fn nano_serve_keeps_its_place_through_compactions() {
     let project = Project::with_task(TASK);
     let mut turns = long_work(80);

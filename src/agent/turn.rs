@@ -40,6 +40,7 @@ impl Agent<'_> {
             let started = Instant::now();
             let Some(reply) = self.ask(self.request(), meter).await? else {
                 if !self.history.can_shrink() {
+                    self.explain_overflow();
                     return Err(StopReason::ContextFull.into());
                 }
                 self.compact_overflowed(meter).await?;
@@ -60,6 +61,15 @@ impl Agent<'_> {
             }
             return Ok(reply);
         }
+    }
+
+    /// With only a prompt in it, the request is too long through no doing of the agent's.
+    fn explain_overflow(&self) {
+        let tokens = self.context_tokens();
+        self.stage.journal().warn(format!(
+            "the prompt, instructions and tools alone (about {tokens} tokens) do not fit the \
+             model's context window; shorten them, or use a larger window"
+        ));
     }
 
     pub(super) fn request(&self) -> Request<'_> {
