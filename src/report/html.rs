@@ -121,7 +121,7 @@ impl Serialize for Grid<'_> {
 fn row(task: &Task) -> impl Serialize {
     let cells = task.trials.iter().map(|trial| {
         let Trial { verdict, reason, turns, duration_ms, usage, .. } = trial;
-        let marks = [trial.denied, trial.tampered, trial.drifted].map(u8::from);
+        let marks = [trial.denied, trial.tampered, trial.drifted, trial.mismatched].map(u8::from);
         (verdict, reason, turns, duration_ms, usage.total_tokens(), usage.cost_usd, marks)
     });
     (&task.tags, Vec::from_iter(cells))

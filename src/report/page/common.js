@@ -84,9 +84,9 @@ const tasks = readData("grid").map(([tags, cells], index) => {
   const task = { ...summary.tasks[index], index, tags };
   task.flaky = task.passed > 0 && task.failed > 0;
   task.trials = cells.map(([verdict, reason, turns, millis, used, cost, marks], position) => {
-    const [denied, tampered, drifted] = marks;
-    const number = position + 1;
-    return { task, number, verdict, reason, turns, millis, used, cost, denied, tampered, drifted };
+    const [denied, tampered, drifted, unexpected] = marks;
+    const figures = { turns, millis, used, cost };
+    return { task, number: position + 1, verdict, reason, ...figures, denied, tampered, drifted, unexpected };
   });
   return task;
 });

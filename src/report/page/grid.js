@@ -11,6 +11,7 @@ const KINDS = new Map([
   ["denied", ["Denied", (trial) => trial.denied]],
   ["tampered", ["Tampered", (trial) => trial.tampered]],
   ["drifted", ["Drifted", (trial) => trial.drifted]],
+  ["unexpected", ["Not as expected", (trial) => trial.unexpected]],
 ]);
 
 const badness = (task) => (task.failed + task.errors) / task.trials.length;
@@ -63,7 +64,7 @@ function drawRows(upTo) {
     const cells = task.trials.map((trial) => {
       const cell = button(`button.cell.${trial.verdict}`, () => openTrial(trial), GLYPHS[trial.verdict]);
       cell.title = [describe(trial), trial.reason].filter(Boolean).join("\n");
-      cell.classList.toggle("marked", Boolean(trial.denied || trial.tampered));
+      cell.classList.toggle("marked", Boolean(trial.denied || trial.tampered || trial.unexpected));
       cell.classList.toggle("faded", !lit.has(trial));
       view.cells.set(trial, cell);
       return withAttributes(cell, { tabindex: -1, "aria-label": describe(trial) });
@@ -80,7 +81,8 @@ function drawRows(upTo) {
   byId("more").hidden = view.drawn >= view.rows.length;
 }
 
-const firstToSee = (some) => some.find((trial) => trial.verdict !== "pass") ?? some[0];
+const isSetback = (trial) => trial.verdict !== "pass" || trial.unexpected;
+const firstToSee = (some) => some.find(isSetback) ?? some[0];
 
 function applyFilters() {
   const [query, tag, show, sort] = ["q", "tag", "show", "sort"].map(setting);
@@ -148,7 +150,7 @@ function destination(key, inGrid) {
   const { current } = view;
   if (!current) return undefined;
   if (key === "j" || key === "k") {
-    const stops = matching().filter((trial) => trial === current || trial.verdict !== "pass");
+    const stops = matching().filter((trial) => trial === current || isSetback(trial));
     return stops[stops.indexOf(current) + (key === "j" ? 1 : -1)];
   }
   if (!inGrid) return undefined;
