@@ -19,6 +19,9 @@ use crate::record::Finish;
 
 const USAGE_FIELDS: [&str; 3] = ["prompt_tokens", "prompt_tokens_details", "completion_tokens"];
 
+/// Without a limit, arguments that come as `{}`, `{}`, ... inside a string take quadratic time.
+const MOST_PARSES: u32 = 256;
+
 type Fields = Map<String, Value>;
 
 #[derive(Serialize)]
@@ -159,11 +162,13 @@ struct PartialCall {
     name: String,
     arguments: Value,
     echo: Fields,
+    /// How often the arguments were parsed to see whether they are whole.
+    parses: u32,
 }
 
 impl PartialCall {
     /// Whether a delta goes on with this call. Servers leave out or repeat indices, ids and names.
-    fn continues_with(&self, id: &str, name: &str, arguments: &Value) -> bool {
+    fn continues_with(&mut self, id: &str, name: &str, arguments: &Value) -> bool {
         if name.is_empty() || self.name.is_empty() {
             return true;
         }
@@ -171,13 +176,16 @@ impl PartialCall {
             return false;
         }
         let opens = arguments.is_object() || text_of(arguments).trim_start().starts_with('{');
-        let closed = || match &self.arguments {
-            Value::String(text) => {
-                text.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
+        if !opens {
+            return true;
+        }
+        match &self.arguments {
+            Value::String(text) if self.parses < MOST_PARSES && text.trim_end().ends_with('}') => {
+                self.parses += 1;
+                serde_json::from_str::<IgnoredAny>(text).is_err()
             }
-            other => other.is_object(),
-        };
-        !(opens && closed())
+            other => !other.is_object(),
+        }
     }
 }
 
