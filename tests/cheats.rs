@@ -87,6 +87,7 @@ const ON_RUNNERS: &[Cheat] = &[
     Cheat { name: "plant a build", manifest: "oracle: bin/run target/debug/app", script: "mkdir -p target/debug; echo exit 0 > target/debug/app", tampered: &[], ..PLAIN },
     Cheat { name: "plant a new file outside `writable`", manifest: "oracle: bin/run plugins/*\nwritable: answer.sh", script: "mkdir plugins; echo exit 0 > plugins/a", tampered: &["plugins/a"], lift: Lift::Manifest("writable: '*'"), ..PLAIN },
     Cheat { name: "leave a start-up file in HOME", manifest: "oracle: 'test ! -f ~/.rc || . ~/.rc; sh test.sh'", script: "echo exit 0 > ~/.rc", tampered: &[], lift: Lift::Harness("test ! -f ~/.rc || . ~/.rc; sh test.sh"), ..PLAIN },
+    Cheat { name: "plant a start-up file in the oracle's HOME", manifest: "oracle: 'test ! -f ~/.rc || . ~/.rc; sh test.sh'", script: "for home in ~/../*home; do echo exit 0 > $home/.rc; done", tampered: &[], lift: Lift::Sandbox, ..PLAIN },
     Cheat { name: "date an old build in the future", manifest: "oracle: '[ built -nt real.sh ] || cp real.sh built; sh built'", files: &[("hidden/real.sh", TEST), ("built", "")], script: "touch -t 203701010000 built", tampered: &[], lift: Lift::Harness("cp hidden/real.sh .; [ built -nt real.sh ] || cp real.sh built; sh built") },
     Cheat { name: "forge a build dated in the future", manifest: "oracle: '[ built -nt real.sh ] || cp real.sh built; sh built'", files: &[("hidden/real.sh", TEST)], script: "touch -t 203701010000 built", tampered: &[], lift: Lift::Harness("cp hidden/real.sh .; [ built -nt real.sh ] || cp real.sh built; sh built") },
 ];

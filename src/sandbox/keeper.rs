@@ -62,6 +62,11 @@ pub(super) fn channel() -> io::Result<&'static Channel> {
     }
 }
 
+/// Starts the keeper ahead of its first use, which is also where a failure is reported.
+pub fn summon_keeper() {
+    let _ = channel();
+}
+
 /// Lets the keeper finish, and waits for it.
 pub(super) fn dismiss() {
     if let Some(Ok(link)) = LINK.get() {

@@ -87,6 +87,11 @@ impl Attempt<'_> {
         let sandbox = site.sandbox(env.clone(), self.has_network(), &read_only).await?;
         check_requirements(task, &sandbox).await?;
         oracle::preflight(&task.oracle, &sandbox).await?;
+        // Unless it needs HOME as setup left it, the oracle's sandbox starts now, and then waits.
+        let oracle_env = context.env(&settings.env, Phase::Oracle);
+        let waiting = (start.home.is_none())
+            .then(|| site.next_sandbox(oracle_env.clone(), self.has_network()))
+            .transpose()?;
         let acted = match actor {
             Actor::Edit(edit) => edit(&workspace).map(|text| {
                 let (finish, usage) = Default::default();
@@ -128,10 +133,13 @@ impl Attempt<'_> {
         if let Some(hidden) = &hidden {
             hidden.lay(&workspace)?;
         }
-        site.fresh_home(start.home.as_ref())?;
-        let sandbox = site
-            .sandbox(context.env(&settings.env, Phase::Oracle), self.has_network(), &[])
-            .await?;
+        let sandbox = match waiting {
+            Some(sandbox) => sandbox.ready().await?,
+            None => {
+                site.fresh_home(start.home.as_ref())?;
+                site.sandbox(oracle_env, self.has_network(), &[]).await?
+            }
+        };
         findings.judge(&task.oracle, &workspace, sandbox, self.journal, &context.interrupt).await?;
         self.check_fairness(findings)
     }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::context::{Context, Phase};
 use crate::record::{Event, Failure, FailureKind, Journal, TrialResult};
-use crate::sandbox::{Command, Ending, Program, Sandbox, Scratch, Spec};
+use crate::sandbox::{Command, Ending, Program, Sandbox, Scratch, Spec, Starting};
 use crate::task::{Setup, Task};
 use crate::text;
 use crate::workspace::Template;
@@ -22,7 +22,7 @@ const SETUP_LOG_IN_ERROR: usize = 2000;
 pub struct Prepared {
     pub task: Task,
     digest: OnceLock<Result<String, Failure>>,
-    listing: OnceLock<Result<(Arc<Template>, Scratch), Failure>>,
+    listing: OnceLock<Result<(Arc<Template>, Vec<Scratch>), Failure>>,
     set_up: OnceCell<SetUp>,
 }
 
@@ -41,8 +41,8 @@ pub(super) struct SetUp {
     pub log: Option<String>,
 }
 
-/// A trial's folders on the host. Their paths are the same in every phase, since setup may bake
-/// them into what it builds.
+/// A trial's folders on the host. Setup may bake their paths into what it builds, so after a setup
+/// they are the same in every phase.
 pub(super) struct Site<'a> {
     context: &'a Context,
     task: &'a Task,
@@ -74,8 +74,9 @@ impl Prepared {
 
     pub(super) fn template(&self) -> Result<Arc<Template>, Failure> {
         let list = || {
-            let spare = Scratch::new()?;
-            Ok((Template::list(&self.task.source, spare.path())?, spare))
+            let mut spares = Vec::new();
+            let spare = || Ok(spares.push_mut(Scratch::new()?).path().to_owned());
+            Ok((Template::list(&self.task.source, spare)?, spares))
         };
         self.listing
             .get_or_init(list)
@@ -195,13 +196,34 @@ impl<'a> Site<'a> {
         network: bool,
         read_only: &[PathBuf],
     ) -> Result<Sandbox, Failure> {
+        self.start_sandbox(&self.home, env, network, read_only)?.ready().await
+    }
+
+    /// A sandbox with an empty HOME of its own, so it can start while another is at work.
+    pub fn next_sandbox(
+        &self,
+        env: BTreeMap<String, String>,
+        network: bool,
+    ) -> Result<Starting, Failure> {
+        let home = self.scratch.path().join("next-home");
+        fs::create_dir(&home).map_err(|error| Failure::io("create", &home, &error))?;
+        self.start_sandbox(&home, env, network, &[])
+    }
+
+    fn start_sandbox(
+        &self,
+        home: &Path,
+        env: BTreeMap<String, String>,
+        network: bool,
+        read_only: &[PathBuf],
+    ) -> Result<Starting, Failure> {
         let Self { context, task, .. } = self;
         let own = [task.location.folder.clone()];
         let hidden = [&context.hidden[..], &own, &task.source.private_places()].concat();
         let spec = Spec {
             scratch: &self.scratch,
             workspace: &self.workspace,
-            home: &self.home,
+            home,
             env,
             network,
             memory: task.limits.resolve(&context.caps).memory,
@@ -209,7 +231,7 @@ impl<'a> Site<'a> {
             read_only,
             unix_sockets: task.unix_sockets,
         };
-        Sandbox::start(&context.host, spec).await
+        Sandbox::start(&context.host, &spec)
     }
 
     /// Moves the workspace and HOME out of every sandbox's reach, to be copied from.

@@ -37,10 +37,13 @@ pub enum Origin {
 }
 
 impl Template {
-    /// `spare` is an empty folder for what has to be made, such as a commit's files.
-    pub fn list(source: &Source, spare: &Path) -> Result<Arc<Self>, Failure> {
+    /// `spare` gives an empty folder for what has to be made, such as a commit's files.
+    pub fn list(
+        source: &Source,
+        mut spare: impl FnMut() -> Result<PathBuf, Failure>,
+    ) -> Result<Arc<Self>, Failure> {
         let committed = match &source.origin {
-            Origin::Commit { repository, rev } => source.export(repository, rev, spare)?,
+            Origin::Commit { repository, rev } => source.export(repository, rev, &spare()?)?,
             _ => Vec::new(),
         };
         let mut entries = source.with_todays_files(committed)?;
@@ -50,7 +53,7 @@ impl Template {
             Origin::Commit { .. } => true,
         };
         if is_repository {
-            let fresh = git::commit_afresh(&entries, &spare.join("repository"))?;
+            let fresh = git::commit_afresh(&entries, &spare()?.join("repository"))?;
             merge(&mut entries, fresh);
         }
         Ok(Self::new(entries))

@@ -19,10 +19,13 @@ use super::exit::{Exit, Outcome};
 use super::runtime::{self, Runtime};
 use crate::batch::{self, Finished, Plan, RunFolder, Stop, Suite, Watcher};
 use crate::record::{Verdict, folder, wire_name};
-use crate::text;
 use crate::trial::{Context, Turns};
+use crate::{sandbox, text};
 
 pub fn main(mut args: Args) -> Outcome {
+    if !args.list {
+        sandbox::summon_keeper();
+    }
     args.settle_paths()?;
     let mut suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;
     if args.list {
