@@ -80,12 +80,12 @@ class Bench:
         return folder
 
     def one(self) -> None:
-        times = medians(
-            {"floor": partial(self.floor, self.files), **self.in_each_tier(self.task, 1)}, 100
-        )
+        contenders = {"floor": partial(self.floor, self.files), **self.in_each_tier(self.task, 1)}
         if self.with_peers:
-            claude_code = partial(peers.claude_code, self.files, self.model)
-            times |= medians({"Claude Code": claude_code, "Inspect": partial(self.inspect, 1)}, 5)
+            contenders["Claude Code"] = partial(peers.claude_code, self.files, self.model)
+        times = medians(contenders, 100)
+        if self.with_peers:
+            times |= medians({"Inspect": partial(self.inspect, 1)}, 5)
         report_times("One task", times)
 
     def memory(self) -> None:
@@ -129,10 +129,10 @@ class Bench:
 
     def many(self) -> None:
         floor = partial(self.floor, self.files, 200)
-        times = medians({"floor": floor, **self.in_each_tier(self.suite(200), 200)}, 5)
+        contenders = {"floor": floor, **self.in_each_tier(self.suite(200), 200)}
         if self.with_peers:
-            times["Inspect"] = self.inspect(200).seconds
-        report_times("200 tasks", times)
+            contenders["Inspect"] = partial(self.inspect, 200)
+        report_times("200 tasks", medians(contenders, 5))
 
     def scale(self) -> None:
         for name in ["tasks", "repeats"]:
