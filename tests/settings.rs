@@ -47,7 +47,8 @@ fn a_file_with_nothing_in_it_configures_nothing() {
 fn a_file_that_cannot_be_understood_is_an_error_with_its_line() {
     let deep = "[".repeat(100_000);
     let large = " ".repeat((1 << 20) + 1);
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 11] = [
+        (b"```json\n{}\n```", ":1: is a Markdown fence"),
         (b"{\n\"env\": {}\n\"hooks\": {}}", "is not valid JSON"),
         (b"[]", ":1: the file must be an object, not a list"),
         (b"{\n\"permissions\": []}", ":2: `permissions` must be an object"),
@@ -131,6 +132,7 @@ fn a_guard_that_would_be_lost_in_the_tasks_own_settings_stops_the_run() {
         (r#"{"permissions": {"deny": ["Bash(unclosed"]}}"#, "Bash(unclosed"),
         (r#"{"permissions": {"ask": [7]}}"#, "a rule in `ask` must be a string"),
         (r#"{"permissions": {"denny": []}}"#, "did you mean `deny`?"),
+        (r#"{"permissions": {"deny ": []}}"#, "key `deny` has white space around it"),
         (r#"{"permission": {}}"#, "did you mean `permissions`?"),
         (r#"{"hooks": {"PreTooluse": []}}"#, "did you mean `PreToolUse`?"),
         (r#"{"permissions": {"defaultMode": "auto"}}"#, "unknown mode `auto`"),

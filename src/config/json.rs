@@ -38,7 +38,11 @@ pub(super) fn parse(text: &str, notes: &Notes) -> Result<Node, Problem> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map_err(
         |error| {
             let (kind, column) = (error.kind(), error.column_display());
-            let message = format!("is not valid JSON at column {column}: {kind}");
+            let rest = text.get(error.range().start..).unwrap_or_default();
+            let message = match rest.starts_with("```") {
+                true => "is a Markdown fence, which is no part of JSON; remove it".to_owned(),
+                false => format!("is not valid JSON at column {column}: {kind}"),
+            };
             notes.problem(Some(error.line_display()), message)
         },
     )?;
