@@ -94,9 +94,13 @@ fn every_spelling_of_an_event_stream_reads_the_same() {
         clean.replace("\n\n", "\n\nevent: future\ndata: {\"type\": \"future\"}\n\n"),
         clean.trim_end().to_owned(),
         format!("\u{feff}\n\n{clean}"),
+        format!("\r\n\r\n\u{feff}{clean}"),
     ] {
-        let (result, _) = receive(Protocol::Anthropic, json!({"body": body, "bytewise": true}));
-        assert_eq!(result["finalMessage"], "Fertig é€😀.", "{body}\n{result}");
+        for bytewise in [true, false] {
+            let response = json!({"body": body, "bytewise": bytewise});
+            let (result, _) = receive(Protocol::Anthropic, response);
+            assert_eq!(result["finalMessage"], "Fertig é€😀.", "{body}\n{result}");
+        }
     }
 }
 

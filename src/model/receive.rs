@@ -17,6 +17,7 @@ use crate::text;
 /// Twice what the longest replies take when each token is an event of its own.
 const REPLY_LIMIT: usize = 64 << 20;
 const ERROR_LIMIT: usize = 64 << 10;
+const BOM: &[u8] = "\u{feff}".as_bytes();
 /// How long to wait for the end of a body whose last event has come, to use its connection again.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -47,15 +48,15 @@ pub async fn read_response(
         return Err(Fault::of_response(status.as_u16(), body.response.headers(), &start));
     }
     // Servers mislabel their replies, so the first character decides and not the content type.
-    body.read_until(&mut start, |bytes| bytes.len() > 3 && !unpadded(bytes).is_empty()).await?;
-    match unpadded(&start).first() {
+    body.read_until(&mut start, |bytes| bytes.len() >= BOM.len()).await?;
+    match start.first() {
         None => Err(Fault::broken("the reply is empty")),
         Some(b':' | b'd' | b'e' | b'i' | b'r') => {
             read_events(start, body, assembler, reception).await
         }
         Some(b'{') => {
             body.read_until(&mut start, |_| false).await?;
-            let reply = serde_json::from_slice(unpadded(&start))
+            let reply = serde_json::from_slice(&start)
                 .map_err(|error| Fault::broken(format!("the reply is not valid JSON: {error}")))?;
             assembler.whole(reply, reception)
         }
@@ -66,8 +67,12 @@ pub async fn read_response(
     }
 }
 
-fn unpadded(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
+/// A proxy's padding, which keeps the connection alive, may come before the server's BOM.
+fn unpadded(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.trim_ascii_start().strip_prefix(BOM) {
+        bytes = rest;
+    }
+    bytes.trim_ascii_start()
 }
 
 async fn read_events(
@@ -86,7 +91,7 @@ async fn read_events(
             Some((chunk?, (body, interruption)))
         });
         // Some servers leave out the blank line after their last event.
-        let chunks = stream::iter([Bytes::copy_from_slice(unpadded(&start))])
+        let chunks = stream::iter([Bytes::from(start)])
             .chain(rest)
             .chain(stream::iter([Bytes::from_static(b"\n\n")]));
         let mut events = pin!(SseByteStream::new(chunks.map(Ok::<_, std::convert::Infallible>)));
@@ -145,7 +150,7 @@ impl Body<'_> {
         Ok(chunk)
     }
 
-    /// Appends to `bytes` until they are `enough`, or the body ends.
+    /// Appends to `bytes` until they are `enough`, or the body ends. Drops padding at their start.
     async fn read_until(
         &mut self,
         bytes: &mut Vec<u8>,
@@ -154,11 +159,8 @@ impl Body<'_> {
         while !enough(bytes)
             && let Some(chunk) = self.chunk().await?
         {
-            // Padding that keeps a connection alive is dropped as it comes.
-            if bytes.trim_ascii_start().is_empty() {
-                bytes.clear();
-            }
             bytes.extend_from_slice(&chunk);
+            bytes.drain(..bytes.len() - unpadded(bytes).len());
         }
         Ok(())
     }
