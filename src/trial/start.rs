@@ -22,8 +22,14 @@ const SETUP_LOG_IN_ERROR: usize = 2000;
 pub struct Prepared {
     pub task: Task,
     digest: OnceLock<Result<String, Failure>>,
-    listing: OnceLock<Result<(Arc<Template>, Vec<Scratch>), Failure>>,
+    listing: OnceLock<Result<Listing, Failure>>,
     set_up: OnceCell<SetUp>,
+}
+
+struct Listing {
+    template: Arc<Template>,
+    /// Hold the files that had to be made.
+    _stores: Vec<Scratch>,
 }
 
 /// A workspace and a HOME to copy from.
@@ -74,14 +80,14 @@ impl Prepared {
 
     pub(super) fn template(&self) -> Result<Arc<Template>, Failure> {
         let list = || {
-            let mut spares = Vec::new();
-            let spare = || Ok(spares.push_mut(Scratch::new()?).path().to_owned());
-            Ok((Template::list(&self.task.source, spare)?, spares))
+            let mut stores = Vec::new();
+            let spare = || Ok(stores.push_mut(Scratch::new()?).path().to_owned());
+            Ok(Listing { template: Template::list(&self.task.source, spare)?, _stores: stores })
         };
         self.listing
             .get_or_init(list)
             .as_ref()
-            .map(|(template, _)| Arc::clone(template))
+            .map(|listing| Arc::clone(&listing.template))
             .map_err(Failure::clone)
     }
 
