@@ -187,7 +187,7 @@ impl<'a> Place<'a> {
             read_only: &self.read_only,
             unix_sockets: false,
         };
-        context.runtime.block_on(Sandbox::start(&context.host, &spec)?.ready())
+        context.runtime.block_on(Sandbox::start(&context.host, spec))
     }
 
     fn setting<'s>(

@@ -122,7 +122,7 @@ pub async fn try_guarantees(host: &Host) -> Result<Vec<Check>, Failure> {
     ];
     let env = env.map(|(name, value)| (name.to_owned(), value)).into();
     let spec = Spec { workspace: &workspace, home: &home, env, ..Spec::bare(&scratch) };
-    let sandbox = Sandbox::start(host, &spec)?.ready().await?;
+    let sandbox = Sandbox::start(host, spec).await?;
     let run = |line| sandbox.run(Command::new(Program::Shell(line), Duration::from_secs(30)));
 
     let mut checks = Vec::new();

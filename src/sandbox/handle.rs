@@ -55,19 +55,14 @@ struct Folder {
     inside: String,
 }
 
-/// A sandbox whose supervisor confines itself while the caller does something else.
-pub struct Starting(Sandbox);
-
-impl Starting {
-    pub async fn ready(self) -> Result<Sandbox, Failure> {
-        answer::<Ready>(&self.0.supervisor, Duration::ZERO).await?.message.map_err(not_started)?;
-        Ok(self.0)
-    }
-}
-
 impl Sandbox {
-    pub fn start(host: &Host, spec: &Spec) -> Result<Starting, Failure> {
-        Self::order(host, spec).map(Starting).map_err(not_started)
+    pub async fn start(host: &Host, spec: Spec<'_>) -> Result<Self, Failure> {
+        let failure = |reason: String| {
+            Failure::new(FailureKind::Sandbox, format!("the sandbox did not start: {reason}"))
+        };
+        let sandbox = Self::order(host, &spec).map_err(|error| failure(error.to_string()))?;
+        answer::<Ready>(&sandbox.supervisor, Duration::ZERO).await?.message.map_err(failure)?;
+        Ok(sandbox)
     }
 
     /// Has a supervisor forked and sends it its plan. Its first message is [`Ready`].
@@ -264,10 +259,6 @@ pub(super) fn rehearse(host: &Host, spec: &Spec) -> Ready {
 async fn answer<T: DeserializeOwned>(from: &Channel, due: Duration) -> Result<Packet<T>, Failure> {
     let answered = tokio::time::timeout(due.saturating_add(PATIENCE), from.received()).await;
     answered.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(lost)
-}
-
-fn not_started(reason: impl std::fmt::Display) -> Failure {
-    Failure::new(FailureKind::Sandbox, format!("the sandbox did not start: {reason}"))
 }
 
 fn lost(error: io::Error) -> Failure {

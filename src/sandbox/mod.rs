@@ -31,7 +31,7 @@ use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
 pub use self::canaries::{Check, Finding, try_guarantees};
 pub use self::capture::Capture;
 pub use self::command::{Command, Ending, Output, Program, Service};
-pub use self::handle::{Sandbox, Spec, Starting};
+pub use self::handle::{Sandbox, Spec};
 pub use self::host::{Choice, Host, Refusal};
 pub use self::keeper::{summon_keeper, supervise_if_asked};
 pub use self::scratch::{Scratch, finish_deleting};

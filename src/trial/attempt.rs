@@ -84,14 +84,19 @@ impl Attempt<'_> {
 
         let read_only = read_only(settings, &protection);
         let env = context.env(&settings.env, Phase::Agent);
-        let sandbox = site.sandbox(env.clone(), self.has_network(), &read_only).await?;
+        let oracle_env = context.env(&settings.env, Phase::Oracle);
+        // The oracle's sandbox starts beside the agent's, unless it needs HOME as setup left it.
+        // Starting touches the workspace, so it must be over before the agent acts.
+        let for_agent = site.sandbox(env.clone(), self.has_network(), &read_only);
+        let for_oracle = async {
+            match start.home {
+                Some(_) => Ok(None),
+                None => site.next_sandbox(oracle_env.clone(), self.has_network()).await.map(Some),
+            }
+        };
+        let (sandbox, waiting) = tokio::try_join!(for_agent, for_oracle)?;
         check_requirements(task, &sandbox).await?;
         oracle::preflight(&task.oracle, &sandbox).await?;
-        // Unless it needs HOME as setup left it, the oracle's sandbox starts now, and then waits.
-        let oracle_env = context.env(&settings.env, Phase::Oracle);
-        let waiting = (start.home.is_none())
-            .then(|| site.next_sandbox(oracle_env.clone(), self.has_network()))
-            .transpose()?;
         let acted = match actor {
             Actor::Edit(edit) => edit(&workspace).map(|text| {
                 let (finish, usage) = Default::default();
@@ -134,7 +139,7 @@ impl Attempt<'_> {
             hidden.lay(&workspace)?;
         }
         let sandbox = match waiting {
-            Some(sandbox) => sandbox.ready().await?,
+            Some(sandbox) => sandbox,
             None => {
                 site.fresh_home(start.home.as_ref())?;
                 site.sandbox(oracle_env, self.has_network(), &[]).await?

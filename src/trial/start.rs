@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::context::{Context, Phase};
 use crate::record::{Event, Failure, FailureKind, Journal, TrialResult};
-use crate::sandbox::{Command, Ending, Program, Sandbox, Scratch, Spec, Starting};
+use crate::sandbox::{Command, Ending, Program, Sandbox, Scratch, Spec};
 use crate::task::{Setup, Task};
 use crate::text;
 use crate::workspace::Template;
@@ -202,27 +202,27 @@ impl<'a> Site<'a> {
         network: bool,
         read_only: &[PathBuf],
     ) -> Result<Sandbox, Failure> {
-        self.start_sandbox(&self.home, env, network, read_only)?.ready().await
+        self.start_sandbox(&self.home, env, network, read_only).await
     }
 
-    /// A sandbox with an empty HOME of its own, so it can start while another is at work.
-    pub fn next_sandbox(
+    /// A sandbox with an empty HOME of its own, so it can start beside the one before it.
+    pub async fn next_sandbox(
         &self,
         env: BTreeMap<String, String>,
         network: bool,
-    ) -> Result<Starting, Failure> {
+    ) -> Result<Sandbox, Failure> {
         let home = self.scratch.path().join("next-home");
         fs::create_dir(&home).map_err(|error| Failure::io("create", &home, &error))?;
-        self.start_sandbox(&home, env, network, &[])
+        self.start_sandbox(&home, env, network, &[]).await
     }
 
-    fn start_sandbox(
+    async fn start_sandbox(
         &self,
         home: &Path,
         env: BTreeMap<String, String>,
         network: bool,
         read_only: &[PathBuf],
-    ) -> Result<Starting, Failure> {
+    ) -> Result<Sandbox, Failure> {
         let Self { context, task, .. } = self;
         let own = [task.location.folder.clone()];
         let hidden = [&context.hidden[..], &own, &task.source.private_places()].concat();
@@ -237,7 +237,7 @@ impl<'a> Site<'a> {
             read_only,
             unix_sockets: task.unix_sockets,
         };
-        Sandbox::start(&context.host, &spec)
+        Sandbox::start(&context.host, spec).await
     }
 
     /// Moves the workspace and HOME out of every sandbox's reach, to be copied from.
