@@ -13,6 +13,7 @@ mod hooks;
 mod import;
 mod mcp;
 mod message;
+mod meter;
 pub mod model;
 mod oracle;
 pub mod policy;

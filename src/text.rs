@@ -57,7 +57,7 @@ fn decode(mut bytes: Vec<u8>, name: &Path) -> Result<String, Problem> {
 
 /// Spells out what could steer a terminal or a CI log: control and direction characters, and
 /// workflow commands. Newlines and tabs stay.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn escape_for_log(text: &str) -> Cow<'_, str> {
     if !text.contains(steers_terminal) && !text.contains("::") && !text.contains("##") {
         return Cow::Borrowed(text);
     }
@@ -74,7 +74,7 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe.replace("##[", "##\\[").replace("##vso[", "##vso\\["))
 }
 
-/// As [`harmless`], for a piece of a line that is bound for a terminal and no log.
+/// As [`escape_for_log`], for a piece of a line that is bound for a terminal and no log.
 pub fn without_controls(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
@@ -100,7 +100,7 @@ pub fn one_line(text: &str, width: usize) -> String {
         line.pop();
         line.push('…');
     }
-    harmless(&line).into_owned()
+    escape_for_log(&line).into_owned()
 }
 
 /// At most `limit` bytes of `text`: both ends, around a note of what was left out.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nano_run::workspace::{Guard, Watch, Workspace};
+use nano_run::workspace::{Guard, Snapshot, Workspace};
 
 use crate::support::Project;
 
@@ -11,7 +11,7 @@ fn a_watch_sees_every_change_that_git_would_and_writes_nothing() {
     let project = Project::with_task("oracle: 'true'");
     project.write(".gitignore", "*.o\n").write("same-size", "a\n").touch(".git/HEAD gone kept");
     let workspace = Workspace::open(&project.path("")).unwrap();
-    let watch = Watch::begin(&workspace, &project.tmp()).unwrap();
+    let watch = Snapshot::begin(&workspace, &project.tmp()).unwrap();
     project.sh(
         "",
         "echo b > same-size; rm gone; touch kept x.o t/new .git/x; echo kept >> .gitignore",
@@ -40,7 +40,7 @@ fn a_guard_puts_its_paths_back_and_loses_nothing() {
         ("mv .git moved; echo gitdir: moved > .git", ".git", "test ! -e .git -a -f moved/config"),
         ("mkdir .claude/worktrees", "", "test -d .claude/worktrees"),
     ];
-    for (change, put_back, outcome) in cases {
+    for (change, restore, outcome) in cases {
         let project = Project::new();
         project
             .write(".git/config", "good")
@@ -50,8 +50,8 @@ fn a_guard_puts_its_paths_back_and_loses_nothing() {
         let paths = [".git/config", ".git/commondir", ".claude"].map(PathBuf::from);
         let guard = Guard::in_checkout(&workspace, &paths).unwrap();
         project.sh("", change);
-        assert_eq!(guard.put_back(&workspace).unwrap().join(" "), put_back, "{change}");
-        assert!(guard.put_back(&workspace).unwrap().is_empty(), "{change}");
+        assert_eq!(guard.restore(&workspace).unwrap().join(" "), restore, "{change}");
+        assert!(guard.restore(&workspace).unwrap().is_empty(), "{change}");
         project.sh("", outcome);
     }
 }

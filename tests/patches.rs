@@ -7,7 +7,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use fastrand::Rng;
-use nano_run::workspace::{Layer, Patterns, Protection, Rules, Settled, Template, Workspace};
+use nano_run::workspace::{Changes, Layer, Patterns, Protection, Rules, Template, Workspace};
 
 use crate::support::Project;
 
@@ -73,7 +73,7 @@ fn edited(mut content: Vec<u8>, rng: &mut Rng) -> Vec<u8> {
 
 /// Makes the tree `start`, and `judged`: a copy that was edited and then settled. `replica` is
 /// another copy of `start`, and `changes.patch` the patch.
-fn trial(seed: u64, protect: &[&str]) -> (Project, Settled) {
+fn trial(seed: u64, protect: &[&str]) -> (Project, Changes) {
     let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
     fs::create_dir(project.path("start")).unwrap();
     mutate(&project.path("start"), &mut rng);
@@ -84,9 +84,9 @@ fn trial(seed: u64, protect: &[&str]) -> (Project, Settled) {
     let protect =
         Patterns::new(&Vec::from_iter(protect.iter().map(|line| line.to_string()))).unwrap();
     let protection = Protection::new(Rules { protect, ..Rules::default() });
-    let settled = baseline.settle(&open(&project, "judged"), &protection, None).unwrap();
-    project.write("changes.patch", &settled.patch);
-    (project, settled)
+    let changes = baseline.restore_and_diff(&open(&project, "judged"), &protection, None).unwrap();
+    project.write("changes.patch", &changes.patch);
+    (project, changes)
 }
 
 fn open(project: &Project, folder: &str) -> Workspace {
@@ -101,7 +101,7 @@ fn assert_replicated(project: &Project, seed: u64) {
 }
 
 fn lay_the_patch(project: &Project, seed: u64) {
-    let laid = open(project, "replica").lay(&Layer::Patch(project.path("changes.patch")));
+    let laid = open(project, "replica").overlay(&Layer::Patch(project.path("changes.patch")));
     laid.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     assert_replicated(project, seed);
 }
@@ -116,9 +116,9 @@ fn the_patch_turns_the_start_into_what_was_judged() {
 #[test]
 fn with_everything_protected_the_start_is_what_is_judged() {
     for seed in 0..40 {
-        let (project, settled) = trial(seed, &["*"]);
+        let (project, changes) = trial(seed, &["*"]);
         assert_replicated(&project, seed);
-        assert!(settled.changed.is_empty() && !settled.tampered.is_empty(), "seed {seed}");
+        assert!(changes.changed.is_empty() && !changes.tampered.is_empty(), "seed {seed}");
     }
 }
 

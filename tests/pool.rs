@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use nano_run::batch::pool::{self, Job, Pulse};
+use nano_run::batch::pool::{self, Heartbeat, Job};
 use tokio_util::sync::CancellationToken;
 
-type Work = Box<dyn FnOnce(&Pulse) -> &'static str + Send>;
+type Work = Box<dyn FnOnce(&Heartbeat) -> &'static str + Send>;
 
 #[test]
 fn a_job_that_panics_or_hangs_is_one_failure_and_the_rest_go_on() {

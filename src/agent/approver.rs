@@ -26,9 +26,9 @@ pub trait Approver {
 }
 
 /// A headless run's approver.
-pub struct Nobody;
+pub struct DenyAll;
 
-impl Approver for Nobody {
+impl Approver for DenyAll {
     fn approve(&self, question: &Question<'_>) -> Answer {
         Answer::No(format!("{}, and there is nobody to ask", question.reason))
     }

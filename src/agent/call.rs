@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::Agent;
 use super::approver::{Answer, Question};
-use super::meter::{Meter, Stop};
 use super::prompt;
 use super::subagent::{self, Delegation};
-use crate::hooks::{Occasion, Response};
+use crate::hooks::{HookTrigger, Response};
 use crate::message::{ToolCall, ToolOutput};
-use crate::policy::{Call, Decision, Place};
-use crate::record::{CallRecord, Event, Outcome, millis};
+use crate::meter::{Meter, Stop};
+use crate::policy::{Call, Decision, PathResolver};
+use crate::record::{CallOutcome, CallRecord, Event, millis};
 use crate::sandbox::WORKSPACE;
 use crate::skills::{Invocation, Piece};
 use crate::text;
@@ -35,7 +35,7 @@ pub(super) fn skipped(call: &ToolCall, why: &str) -> CallRecord {
         input: call.input.clone(),
         rewritten_input: None,
         malformed: call.malformed.clone(),
-        outcome: Outcome::Skipped,
+        outcome: CallOutcome::Skipped,
         reason: None,
         observation: format!("Not run: {why}."),
         duration_ms: 0,
@@ -44,11 +44,11 @@ pub(super) fn skipped(call: &ToolCall, why: &str) -> CallRecord {
 }
 
 fn reject(record: &mut CallRecord, why: String) {
-    (record.outcome, record.observation) = (Outcome::Invalid, why);
+    (record.outcome, record.observation) = (CallOutcome::Invalid, why);
 }
 
 fn deny(record: &mut CallRecord, reason: String) {
-    (record.outcome, record.observation) = (Outcome::Denied, format!("Denied: {reason}"));
+    (record.outcome, record.observation) = (CallOutcome::Denied, format!("Denied: {reason}"));
     record.reason = Some(reason);
 }
 
@@ -75,16 +75,16 @@ impl<'a> Agent<'a> {
     async fn pass_through(&self, record: &mut CallRecord, meter: &Meter<'_>) -> Result<(), Stop> {
         let Some(mut action) = self.validate(record) else { return Ok(()) };
 
-        let occasion = Occasion::PreToolUse {
+        let trigger = HookTrigger::PreToolUse {
             id: &record.id,
             call: self.as_call(&record.tool, &record.input),
         };
-        let mut before = self.stage.fire(occasion, self.caller(meter)).await?;
+        let mut before = self.env.fire(trigger, self.caller(meter)).await?;
         meter.check_clock()?;
         if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
             deny(record, reason.clone());
             add_remarks(record, &before.context);
-            return self.heed(&before);
+            return self.stop_if_halted(&before);
         }
         if let Some(input) = before.updated_input.take() {
             record.rewritten_input = Some(input);
@@ -104,25 +104,25 @@ impl<'a> Agent<'a> {
             (record.id.clone(), record.tool.clone(), record.final_input().clone());
         self.emit(Event::CallStarted { id: id.clone(), tool: tool.clone(), input: input.clone() });
         (record.outcome, record.observation) =
-            (Outcome::Error, "The run was stopped during this call.".to_owned());
+            (CallOutcome::Error, "The run was stopped during this call.".to_owned());
         let started = Instant::now();
         let output = self.perform(action, record, meter).await?;
-        if record.outcome == Outcome::Denied {
+        if record.outcome == CallOutcome::Denied {
             return Ok(());
         }
-        record.outcome = if output.is_error { Outcome::Error } else { Outcome::Ok };
+        record.outcome = if output.is_error { CallOutcome::Error } else { CallOutcome::Ok };
         record.observation.clone_from(&output.text);
-        let put_back = self.stage.put_back();
+        let restore = self.env.restore();
         meter.check_clock()?;
 
         let duration_ms = millis(started.elapsed());
-        let occasion = Occasion::AfterTool {
+        let trigger = HookTrigger::AfterTool {
             id: &id,
             call: self.as_call(&tool, &input),
             output: &output,
             duration_ms,
         };
-        let mut after = self.stage.fire(occasion, self.caller(meter)).await?;
+        let mut after = self.env.fire(trigger, self.caller(meter)).await?;
         if let Some(text) = after.updated_output.take() {
             record.observation = text;
         }
@@ -130,12 +130,12 @@ impl<'a> Agent<'a> {
         if !output.is_error {
             record.observation.push_str(&self.rules_for(&tool, &input));
         }
-        if !put_back.is_empty() {
+        if !restore.is_empty() {
             record
                 .observation
-                .push_str(&format!("\n\nRead-only, and so put back: {}", put_back.join(", ")));
+                .push_str(&format!("\n\nRead-only, and so put back: {}", restore.join(", ")));
         }
-        self.heed(&after)
+        self.stop_if_halted(&after)
     }
 
     /// The project's rules for a file that the agent has just read or changed, each shown once.
@@ -146,7 +146,7 @@ impl<'a> Agent<'a> {
         let path = Path::new(WORKSPACE).join(path);
         let path = self.toolbox.resolve(&path.to_string_lossy());
         let relative = path.strip_prefix(WORKSPACE).unwrap_or(&path).trim_start_matches('/');
-        let rules = self.stage.project().instructions_for(relative).into_iter();
+        let rules = self.env.project().instructions_for(relative).into_iter();
         let unseen = rules.filter(|rule| self.shown_rules.borrow_mut().insert(&rule.name));
         unseen
             .map(|rule| format!("\n\n{}", prompt::tagged(prompt::INSTRUCTIONS, &rule.text)))
@@ -165,7 +165,7 @@ impl<'a> Agent<'a> {
             Ok(action) => return Some(action),
             Err(why) if record.rewritten_input.is_some() => {
                 let tool = &record.tool;
-                self.stage
+                self.env
                     .journal()
                     .warn(format!("a hook's updatedInput does not fit {tool}: {why}"));
                 format!("A hook replaced the input with one that does not fit: {why}")
@@ -177,10 +177,10 @@ impl<'a> Agent<'a> {
     }
 
     fn parse(&self, tool: &str, input: &Value) -> Result<Action<'a>, String> {
-        if self.stage.has_tool(tool) {
+        if self.env.has_tool(tool) {
             return match Builtin::parse(tool, input) {
                 Some(builtin) => builtin.map(Action::Builtin),
-                None if tool == "Skill" => self.stage.skill(input).map(Action::Skill),
+                None if tool == "Skill" => self.env.skill(input).map(Action::Skill),
                 None if subagent::is_tool(tool) => self.delegation(input).map(Action::Delegate),
                 None => Ok(Action::Mcp),
             };
@@ -210,7 +210,7 @@ impl<'a> Agent<'a> {
             return Err(format!("the subagent {} may not use {tool}", role.identity().1));
         }
         let call = Call { hook_allows: hooks.allow, ..self.as_call(tool, input) };
-        let reason = match (self.stage.policy().decide(&call), &hooks.ask) {
+        let reason = match (self.env.policy().decide(&call), &hooks.ask) {
             (Decision::Deny(reason), _) => return Err(reason),
             (Decision::Ask(reason), _) => reason,
             (Decision::Allow, Some(reason)) => reason.clone(),
@@ -220,14 +220,14 @@ impl<'a> Agent<'a> {
             Action::Builtin(builtin) => self.toolbox.diff(builtin),
             _ => None,
         };
-        let rule = || self.stage.policy().rule_to_allow(&call).filter(|_| hooks.ask.is_none());
+        let rule = || self.env.policy().rule_to_allow(&call).filter(|_| hooks.ask.is_none());
         let question = Question { call, reason: &reason, diff: &diff, rule: &rule };
         let asked = meter.pause();
-        let answer = self.stage.approver().approve(&question);
+        let answer = self.env.approver().approve(&question);
         drop(asked);
         match answer {
             Answer::Yes => Ok(()),
-            Answer::Always(rule) => self.stage.allow_for_good(&rule),
+            Answer::Always(rule) => self.env.allow_for_good(&rule),
             Answer::No(why) => Err(why),
         }
     }
@@ -240,10 +240,10 @@ impl<'a> Agent<'a> {
     ) -> Result<ToolOutput, Stop> {
         match action {
             Action::Builtin(call) => {
-                Ok(self.toolbox.run(call, &self.stage.policy(), meter.cancel()).await?)
+                Ok(self.toolbox.run(call, &self.env.policy(), meter.cancel()).await?)
             }
             Action::Mcp => Ok(self
-                .stage
+                .env
                 .servers()
                 .call(&record.tool, record.final_input(), meter.cancel())
                 .await),
@@ -259,7 +259,7 @@ impl<'a> Agent<'a> {
         record: &mut CallRecord,
         meter: &Meter<'_>,
     ) -> Result<ToolOutput, Stop> {
-        self.stage.grant(&skill.grants);
+        self.env.grant(&skill.grants);
         let mut body = String::new();
         for (index, piece) in skill.pieces.into_iter().enumerate() {
             let command = match piece {
@@ -281,7 +281,7 @@ impl<'a> Agent<'a> {
             if let Some(reason) = &ran.reason {
                 deny(record, format!("the skill needs `{command}`: {reason}"));
             }
-            if ran.outcome != Outcome::Ok {
+            if ran.outcome != CallOutcome::Ok {
                 let why = format!("The skill needs `{command}`, which failed. {}", ran.observation);
                 return Ok(ToolOutput::error(why));
             }

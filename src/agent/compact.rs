@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 use super::Agent;
 use super::history::estimate_tokens;
-use super::meter::{Meter, Stop};
-use crate::hooks::Occasion;
+use crate::hooks::HookTrigger;
 use crate::message::Message;
+use crate::meter::{Meter, Stop};
 use crate::model::{Reply, Request};
 use crate::record::{Compaction, Event, Finish, StopReason, Usage};
 use crate::text;
@@ -32,7 +32,7 @@ impl Agent<'_> {
 
     /// Asks within the conversation, whose prefix is cached; failing that, over a digest.
     pub async fn compact(&mut self, manual: bool, meter: &Meter<'_>) -> Result<(), Stop> {
-        self.fire(Occasion::PreCompact { manual }, meter).await?;
+        self.fire(HookTrigger::PreCompact { manual }, meter).await?;
         let asking = Message::User { text: SUMMARY_REQUEST.to_owned() };
         let messages = [self.history.messages(), &[asking]].concat();
         let request = Request { messages: &messages, summary: true, ..self.request() };
@@ -46,7 +46,7 @@ impl Agent<'_> {
 
     /// The conversation no longer fits, so it cannot be asked about as it is.
     pub(super) async fn compact_overflowed(&mut self, meter: &Meter<'_>) -> Result<(), Stop> {
-        self.fire(Occasion::PreCompact { manual: false }, meter).await?;
+        self.fire(HookTrigger::PreCompact { manual: false }, meter).await?;
         let mut usage = Usage::default();
         let summary = self.summarise_digest(&mut usage, meter).await?;
         self.start_afresh(summary, usage, meter).await

@@ -1,31 +1,28 @@
 //! The loop, the path of one call, and subagents.
 
 mod approver;
-mod budget;
 mod call;
 mod compact;
+mod env;
 mod history;
-mod meter;
 mod prompt;
-mod stage;
 mod subagent;
 mod turn;
 
-pub use approver::{Answer, Approver, Nobody, Question};
-pub use budget::Budget;
+pub use approver::{Answer, Approver, DenyAll, Question};
 pub use compact::SUMMARY_REQUEST;
+pub use env::{AgentConfig, AgentEnv, restore};
 pub use history::{Entry, History, estimate_tokens};
-pub use meter::{Meter, Stop};
-pub use prompt::Briefing;
-pub use stage::{Setting, Stage, put_back};
+pub use prompt::PromptContext;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 
 use self::subagent::Role;
 use self::turn::Repeats;
-use crate::hooks::{Caller, Occasion, Response};
+use crate::hooks::{Caller, HookTrigger, Response};
 use crate::message::{Message, ToolSpec};
+use crate::meter::{Meter, Stop};
 use crate::model::{Fingerprint, Model};
 use crate::record::{Event, Failure, FailureKind, Finish, StopReason};
 use crate::tools::Toolbox;
@@ -41,7 +38,7 @@ const MOST_DISCARDED: u32 = 5;
 
 /// One conversation with a model: the main one, or a subagent's.
 pub struct Agent<'a> {
-    stage: &'a Stage<'a>,
+    env: &'a AgentEnv<'a>,
     model: Model,
     /// `None` in the main loop.
     role: Option<Role<'a>>,
@@ -61,21 +58,21 @@ pub struct Agent<'a> {
 }
 
 impl<'a> Agent<'a> {
-    pub fn new(stage: &'a Stage<'a>, model: Model) -> Self {
-        Self::with_role(stage, model, None)
+    pub fn new(env: &'a AgentEnv<'a>, model: Model) -> Self {
+        Self::with_role(env, model, None)
     }
 
-    fn with_role(stage: &'a Stage<'a>, model: Model, role: Option<Role<'a>>) -> Self {
-        let toolbox = stage.toolbox();
+    fn with_role(env: &'a AgentEnv<'a>, model: Model, role: Option<Role<'a>>) -> Self {
+        let toolbox = env.toolbox();
         Self {
-            system: prompt::system(stage, role.as_ref()),
-            tools: prompt::tools(stage, &toolbox, role.as_ref()),
+            system: prompt::system(env, role.as_ref()),
+            tools: prompt::tools(env, &toolbox, role.as_ref()),
             history: History::default(),
             prompt: String::new(),
             context: Vec::new(),
             shown_rules: RefCell::default(),
             session_source: None,
-            stage,
+            env,
             model,
             role,
             toolbox,
@@ -132,7 +129,7 @@ impl<'a> Agent<'a> {
     }
 
     async fn start_session(&mut self, source: &str, meter: &Meter<'_>) -> Result<(), Stop> {
-        let response = self.fire(Occasion::SessionStart { source }, meter).await?;
+        let response = self.fire(HookTrigger::SessionStart { source }, meter).await?;
         self.context.extend(response.context);
         Ok(())
     }
@@ -141,15 +138,15 @@ impl<'a> Agent<'a> {
         if let Some(source) = self.session_source.take() {
             self.start_session(source, meter).await?;
         }
-        let occasion = if self.role.is_some() {
-            Occasion::SubagentStart
+        let trigger = if self.role.is_some() {
+            HookTrigger::SubagentStart
         } else {
-            self.stage.withdraw_grants();
-            Occasion::UserPromptSubmit { prompt }
+            self.env.withdraw_grants();
+            HookTrigger::UserPromptSubmit { prompt }
         };
-        let response = self.fire(occasion, meter).await?;
+        let response = self.fire(trigger, meter).await?;
         if let Some(reason) = response.block {
-            self.stage.journal().warn(format!("the prompt was rejected by {reason}"));
+            self.env.journal().warn(format!("the prompt was rejected by {reason}"));
             return Err(StopReason::Hook.into());
         }
         self.context.extend(response.context);
@@ -166,7 +163,7 @@ impl<'a> Agent<'a> {
         meter: &Meter<'_>,
     ) -> Result<Option<String>, Stop> {
         let response =
-            self.fire(Occasion::Stop { active: blocks > 0, last_message }, meter).await?;
+            self.fire(HookTrigger::Stop { active: blocks > 0, last_message }, meter).await?;
         let wishes: Vec<String> = response.block.into_iter().chain(response.context).collect();
         if wishes.is_empty() {
             return Ok(None);
@@ -174,7 +171,7 @@ impl<'a> Agent<'a> {
         if blocks == MOST_STOP_BLOCKS {
             let warning =
                 format!("a Stop hook blocked {MOST_STOP_BLOCKS} times running, and was overruled");
-            self.stage.journal().warn(warning);
+            self.env.journal().warn(warning);
             return Ok(None);
         }
         Ok(Some(format!("{STOP_FEEDBACK}\n{}", wishes.join("\n"))))
@@ -183,28 +180,28 @@ impl<'a> Agent<'a> {
     /// Adds a user message. The first of a history carries the project's instructions.
     fn say(&mut self, text: String) {
         let instructions =
-            if self.history.messages().is_empty() { self.stage.instructions() } else { "" };
+            if self.history.messages().is_empty() { self.env.instructions() } else { "" };
         let text = prompt::user_message(instructions, &std::mem::take(&mut self.context), &text);
-        self.history.push(Message::User { text: self.stage.journal().secrets().masked(text) });
+        self.history.push(Message::User { text: self.env.journal().secrets().masked(text) });
     }
 
     /// Runs an occasion's hooks, and stops if one says so or time ran out meanwhile.
-    async fn fire(&self, occasion: Occasion<'_>, meter: &Meter<'_>) -> Result<Response, Stop> {
-        let response = self.stage.fire(occasion, self.caller(meter)).await?;
+    async fn fire(&self, trigger: HookTrigger<'_>, meter: &Meter<'_>) -> Result<Response, Stop> {
+        let response = self.env.fire(trigger, self.caller(meter)).await?;
         meter.check_clock()?;
-        self.heed(&response)?;
+        self.stop_if_halted(&response)?;
         Ok(response)
     }
 
-    fn heed(&self, response: &Response) -> Result<(), Stop> {
+    fn stop_if_halted(&self, response: &Response) -> Result<(), Stop> {
         let Some(reason) = &response.halt else { return Ok(()) };
-        self.stage.journal().warn(format!("the run was ended by {reason}"));
+        self.env.journal().warn(format!("the run was ended by {reason}"));
         Err(StopReason::Hook.into())
     }
 
     fn caller<'b>(&'b self, meter: &'b Meter<'_>) -> Caller<'b> {
         Caller {
-            mode: self.stage.policy().mode,
+            mode: self.env.policy().mode,
             subagent: self.role.as_ref().map(Role::identity),
             cancel: meter.cancel(),
         }
@@ -215,14 +212,14 @@ impl<'a> Agent<'a> {
     }
 
     fn emit(&self, event: Event) {
-        self.stage.journal().emit(self.depth(), event);
+        self.env.journal().emit(self.depth(), event);
     }
 
     /// What the model is shown before it has done anything.
     pub fn fingerprint(&self, prompt: &str) -> Fingerprint {
-        let briefing = self.stage.briefing();
+        let prompt_context = self.env.prompt_context();
         let instructions =
-            format!("{}\n{}", briefing.extra.unwrap_or_default(), self.stage.instructions());
+            format!("{}\n{}", prompt_context.extra.unwrap_or_default(), self.env.instructions());
         Fingerprint::new(prompt, &instructions, &self.tools)
     }
 

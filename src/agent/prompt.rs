@@ -1,6 +1,6 @@
 //! What a model is told before it starts. Every byte here is paid for on every turn.
 
-use super::stage::Stage;
+use super::env::AgentEnv;
 use super::subagent::{self, Role};
 use crate::message::ToolSpec;
 use crate::policy::Mode;
@@ -16,7 +16,7 @@ pub(super) const INSTRUCTIONS: &str = "project-instructions";
 
 /// What the system prompt says about this piece of work.
 #[derive(Clone, Default)]
-pub struct Briefing<'a> {
+pub struct PromptContext<'a> {
     /// A person reads the replies and can answer.
     pub attended: bool,
     pub network: bool,
@@ -26,53 +26,53 @@ pub struct Briefing<'a> {
     pub extra: Option<&'a str>,
 }
 
-pub(super) fn system(stage: &Stage<'_>, role: Option<&Role<'_>>) -> String {
-    let briefing = stage.briefing();
+pub(super) fn system(env: &AgentEnv<'_>, role: Option<&Role<'_>>) -> String {
+    let prompt_context = env.prompt_context();
     let company = match role {
         Some(_) => " for another agent, who sees only your last reply",
-        None if briefing.attended => " with a person",
+        None if prompt_context.attended => " with a person",
         None => " alone: nobody can answer questions",
     };
     let mut system =
         format!("You are a coding agent, working in {WORKSPACE}{company}. {WAY_OF_WORKING}");
-    if !briefing.network {
+    if !prompt_context.network {
         system.push_str(" There is no network.");
     }
-    if only_reads(stage) {
+    if only_reads(env) {
         system.push_str(" You may read but change nothing: your last reply is your work.");
-    } else if !briefing.protected.is_empty() {
+    } else if !prompt_context.protected.is_empty() {
         system.push_str("\nChanges to these paths are undone before your work is checked: ");
-        system.push_str(&briefing.protected.join(", "));
+        system.push_str(&prompt_context.protected.join(", "));
     }
-    let of_servers = stage.servers().instructions();
+    let of_servers = env.servers().instructions();
     let of_servers = of_servers.iter().map(String::as_str);
-    for more in of_servers.chain(briefing.extra).chain(role.and_then(Role::prompt)) {
+    for more in of_servers.chain(prompt_context.extra).chain(role.and_then(Role::prompt)) {
         system.push_str("\n\n");
         system.push_str(more.trim());
     }
-    stage.journal().secrets().masked(system)
+    env.journal().secrets().masked(system)
 }
 
 /// A person can leave `plan` mode at any time, and the prompt and the tools must not change then.
-fn only_reads(stage: &Stage<'_>) -> bool {
-    stage.policy().mode == Mode::Plan && !stage.briefing().attended
+fn only_reads(env: &AgentEnv<'_>) -> bool {
+    env.policy().mode == Mode::Plan && !env.prompt_context().attended
 }
 
 /// A tool that cannot be used is not offered.
 pub(super) fn tools(
-    stage: &Stage<'_>,
+    env: &AgentEnv<'_>,
     toolbox: &Toolbox<'_>,
     role: Option<&Role<'_>>,
 ) -> Vec<ToolSpec> {
     let mut tools = toolbox.specs();
-    tools.extend(subagent::spec(&stage.project().agents, role));
-    tools.extend(skills::spec(&stage.project().skills));
-    tools.extend(stage.servers().specs());
-    let policy = stage.policy();
+    tools.extend(subagent::spec(&env.project().agents, role));
+    tools.extend(skills::spec(&env.project().skills));
+    tools.extend(env.servers().specs());
+    let policy = env.policy();
     tools.retain(|ToolSpec { name, .. }| {
         policy.offers(name)
             && role.is_none_or(|role| role.may_use(name))
-            && !(only_reads(stage) && matches!(name.as_str(), "Write" | "Edit"))
+            && !(only_reads(env) && matches!(name.as_str(), "Write" | "Edit"))
     });
     tools
 }

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Agent;
-use super::meter::{Meter, Stop};
 use crate::config::AgentType;
 use crate::message::{Message, ToolOutput, ToolSpec};
+use crate::meter::{Meter, Stop};
 use crate::record::{StopReason, wire_name};
 use crate::text;
 
@@ -111,7 +111,7 @@ impl<'a> Agent<'a> {
         if self.depth() >= DEEPEST {
             return Err(format!("Subagents nest at most {DEEPEST} deep. Do this yourself."));
         }
-        let agents = &self.stage.project().agents;
+        let agents = &self.env.project().agents;
         let name = subagent_type.as_deref().filter(|name| !name.is_empty()).unwrap_or(GENERAL);
         let custom = agents.iter().find(|agent| agent.name == name).map(Kind::Custom);
         let reader = READERS.into_iter().find(|reader| *reader == name).map(Kind::Reader);
@@ -136,7 +136,7 @@ impl<'a> Agent<'a> {
         let mut lineage = self.role.as_ref().map(|role| role.lineage.clone()).unwrap_or_default();
         lineage.push(job.kind);
         let role = Role { depth: self.depth() + 1, id: call_id.to_owned(), lineage, turns: 0 };
-        let mut agent = Agent::with_role(self.stage, self.model.for_subagent(call_id), Some(role));
+        let mut agent = Agent::with_role(self.env, self.model.for_subagent(call_id), Some(role));
         let stop = Box::pin(agent.run(&job.prompt, meter)).await;
         let report = text::clip(agent.last_words(), LONGEST_REPORT);
         let own_trouble = match stop.reason {

@@ -7,10 +7,10 @@ use serde_json::Value;
 use tokio::sync::SetOnce;
 
 use super::Agent;
-use super::meter::{Meter, Stop};
 use crate::message::{Message, ToolResult};
+use crate::meter::{Meter, Stop};
 use crate::model::{ModelError, Progress, Reply, Request};
-use crate::record::{CallRecord, Drift, Event, Finish, Outcome, StopReason, millis};
+use crate::record::{CallOutcome, CallRecord, Drift, Event, Finish, StopReason, millis};
 
 /// So many equal calls with equal results, running, mean that the agent is stuck.
 const STALLED_AFTER: u32 = 8;
@@ -66,7 +66,7 @@ impl Agent<'_> {
     /// With only a prompt in it, the request is too long through no doing of the agent's.
     fn explain_overflow(&self) {
         let tokens = self.context_tokens();
-        self.stage.journal().warn(format!(
+        self.env.journal().warn(format!(
             "the prompt, instructions and tools alone (about {tokens} tokens) do not fit the \
              model's context window; shorten them, or use a larger window"
         ));
@@ -94,7 +94,7 @@ impl Agent<'_> {
         let lent = Cell::new(None);
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(_) if request.summary => {}
-            Progress::Text(piece) => self.stage.journal().stream(self.depth(), piece),
+            Progress::Text(piece) => self.env.journal().stream(self.depth(), piece),
             Progress::Billed(usage) => {
                 meter.charge(usage);
                 self.emit(Event::Billed { usage });
@@ -114,7 +114,7 @@ impl Agent<'_> {
                     meter.excuse(time);
                 }
             }
-            Progress::Warning(message) => self.stage.journal().warn(message),
+            Progress::Warning(message) => self.env.journal().warn(message),
         };
         let reply = tokio::select! {
             biased;
@@ -160,8 +160,8 @@ impl Agent<'_> {
             };
             results.push(ToolResult {
                 call_id: call.id.clone(),
-                text: self.stage.journal().secrets().masked(record.observation.as_str()),
-                is_error: record.outcome != Outcome::Ok,
+                text: self.env.journal().secrets().masked(record.observation.as_str()),
+                is_error: record.outcome != CallOutcome::Ok,
             });
             self.emit(Event::CallFinished(record));
         }
@@ -173,7 +173,7 @@ impl Agent<'_> {
 
     fn note_drift(&self, call: &CallRecord) {
         if let Some(recorded) = self.model.drift(&call.id, call.outcome) {
-            let turn = self.stage.journal().turns();
+            let turn = self.env.journal().turns();
             self.emit(Event::Drifted(Drift {
                 turn,
                 tool: call.tool.clone(),

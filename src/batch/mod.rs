@@ -1,5 +1,7 @@
-//! Many trials: select a [`Suite`], hold a [`RunFolder`], make a [`Plan`], [`run`] it.
+//! Many trials: select a [`Suite`], hold a [`RunFolder`], make a [`RunPlan`], [`run`] it.
 
+mod deprecated;
+mod expect;
 mod plan;
 pub mod pool;
 mod resume;
@@ -14,7 +16,10 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-pub use plan::{Options, Plan};
+#[doc(hidden)]
+pub use deprecated::*;
+pub(crate) use expect::Expectation;
+pub use plan::{Options, RunPlan};
 pub use run_folder::RunFolder;
 pub use schedule::{Finished, Stop, Watcher, all_limits, run};
 pub use suite::{Entry, Filter, Selection, Suite};

@@ -6,15 +6,15 @@ use std::path::Path;
 
 use super::resume::{self, Shelf};
 use super::{Entry, RunFolder, Suite, pool};
-use crate::agent::Budget;
+use crate::meter::Budget;
 use crate::problem::Problem;
 use crate::record::{self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, Usage, folder};
 use crate::report;
-use crate::trial::{Context, Prepared, Turns};
+use crate::trial::{Context, ModelChoice, Prepared};
 
 /// What a run is asked to do with its suite.
 pub struct Options {
-    pub turns: Turns,
+    pub turns: ModelChoice,
     pub repeat: u32,
     pub jobs: usize,
     pub fail_fast: bool,
@@ -24,7 +24,7 @@ pub struct Options {
     pub flags: Vec<String>,
 }
 
-pub struct Plan {
+pub struct RunPlan {
     pub(super) suite: Suite,
     pub(super) folder: RunFolder,
     pub(super) options: Options,
@@ -34,7 +34,7 @@ pub struct Plan {
     pub spent: Usage,
 }
 
-impl Plan {
+impl RunPlan {
     /// Writes `run.json`, and tells `context` of the run's id, folder and budget.
     pub fn new(
         suite: Suite,
@@ -95,7 +95,7 @@ impl Plan {
     /// A replay would give the same result each time, as would a task that cannot be loaded.
     pub(super) fn trials_of(&self, entry: &Entry) -> u32 {
         match (&self.options.turns, &entry.problem) {
-            (Turns::Live(_), None) => self.options.repeat,
+            (ModelChoice::Live(_), None) => self.options.repeat,
             _ => 1,
         }
     }
@@ -107,7 +107,7 @@ impl Plan {
     }
 
     fn describe(&self, context: &Context) -> RunInfo {
-        let replays_own = matches!(self.options.turns, Turns::Replay);
+        let replays_own = matches!(self.options.turns, ModelChoice::Replay);
         let planned = |entry: &Entry| PlannedTask {
             id: entry.location.id.clone(),
             path: entry.location.path.display().to_string(),

@@ -23,16 +23,16 @@ pub struct Job<K, T> {
     pub key: K,
     /// No other job runs beside this one.
     pub serial: bool,
-    /// The job is given up when its [`Pulse`] has been still for this long.
+    /// The job is given up when its [`Heartbeat`] has been still for this long.
     pub patience: Duration,
-    pub work: Box<dyn FnOnce(&Pulse) -> T + Send>,
+    pub work: Box<dyn FnOnce(&Heartbeat) -> T + Send>,
 }
 
 /// A job's sign of life.
 #[derive(Clone)]
-pub struct Pulse(Arc<Mutex<Instant>>);
+pub struct Heartbeat(Arc<Mutex<Instant>>);
 
-impl Pulse {
+impl Heartbeat {
     pub fn beat(&self) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
@@ -93,7 +93,7 @@ fn internal(what: std::fmt::Arguments<'_>) -> Failure {
 struct Running<K> {
     key: K,
     patience: Duration,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
 }
 
 struct Pool<'a, K, T, F> {
@@ -109,14 +109,14 @@ struct Pool<'a, K, T, F> {
 
 impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> Pool<'_, K, T, F> {
     fn start(&mut self, id: usize, Job { key, patience, work, .. }: Job<K, T>) {
-        let pulse = Pulse(Arc::new(Mutex::new(Instant::now())));
-        self.running.insert(id, Running { key, patience, pulse: pulse.clone() });
+        let heartbeat = Heartbeat(Arc::new(Mutex::new(Instant::now())));
+        self.running.insert(id, Running { key, patience, heartbeat: heartbeat.clone() });
         let sender = self.sender.clone();
         // Never joined: a thread cannot be killed, so one that hangs is left behind.
         let spawned = thread::Builder::new()
             .name("trial".to_owned())
             .stack_size(STACK_SIZE)
-            .spawn(move || drop(sender.send((id, contain(|| work(&pulse))))));
+            .spawn(move || drop(sender.send((id, contain(|| work(&heartbeat))))));
         if let Err(error) = spawned {
             let message = format!("cannot start a thread: {error}; lower --jobs");
             self.finish(id, Err(Failure::new(FailureKind::Io, message)));
@@ -161,7 +161,7 @@ impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> P
                 return Some(Failure::new(FailureKind::Interrupted, message));
             }
             let patience = humantime::format_duration(job.patience);
-            (job.pulse.still_for() > job.patience)
+            (job.heartbeat.still_for() > job.patience)
                 .then(|| internal(format_args!("hung for {patience}, beyond all its limits")))
         };
         let hung: Vec<_> =

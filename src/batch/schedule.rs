@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pool::{self, Job, Pulse};
+use super::pool::{self, Heartbeat, Job};
 use super::suite::TASKS_KEPT;
-use super::{Entry, Plan};
+use super::{Entry, RunPlan};
 use crate::record::{EventLine, Failure, Journal, Observer, TrialResult, Verdict, folder};
 use crate::task::Task;
 use crate::trial::{self, Context, Prepared, Slot};
@@ -41,7 +41,7 @@ type Key = (usize, u32);
 /// Runs the plan's trials, and hands each result to `finished` on this thread. `Break` from there
 /// counts as a failure of that trial, for `--fail-fast`.
 pub fn run(
-    plan: &Plan,
+    plan: &RunPlan,
     context: &Arc<Context>,
     watcher: &Watcher,
     mut finished: impl FnMut(Finished<'_>) -> ControlFlow<()>,
@@ -74,7 +74,7 @@ pub fn run(
 
 /// Repeat 1 of every task first, so that a run cut short still covers the suite. In each round,
 /// broken tasks lead, to be seen at once, and serial ones go last, to drain the pool only once.
-fn order(plan: &Plan) -> impl Iterator<Item = Key> {
+fn order(plan: &RunPlan) -> impl Iterator<Item = Key> {
     let entries = &plan.suite.entries;
     let mut round: Vec<usize> = (0..entries.len()).collect();
     round.sort_by_key(|&index| (entries[index].problem.is_none(), entries[index].serial));
@@ -84,13 +84,13 @@ fn order(plan: &Plan) -> impl Iterator<Item = Key> {
         .filter(|&(index, number)| number <= plan.trials_of(&entries[index]))
 }
 
-fn trial_folder(plan: &Plan, (index, number): Key) -> PathBuf {
+fn trial_folder(plan: &RunPlan, (index, number): Key) -> PathBuf {
     folder::trial(plan.folder(), &plan.suite.entries[index].location.id, number)
 }
 
 /// The result of a trial whose thread panicked or hung, with all that its events had recorded.
 fn lost(
-    plan: &Plan,
+    plan: &RunPlan,
     context: &Context,
     watcher: &Watcher,
     key: Key,
@@ -116,7 +116,7 @@ fn lost(
 }
 
 struct Dispatcher<'a> {
-    plan: &'a Plan,
+    plan: &'a RunPlan,
     context: &'a Arc<Context>,
     watcher: &'a Watcher,
     /// By entry, until its last trial is handed out; the running trials hold it from then on.
@@ -135,9 +135,9 @@ impl Dispatcher<'_> {
             key,
             serial: entry.serial,
             patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
-            work: Box::new(move |pulse| {
+            work: Box::new(move |heartbeat| {
                 let slot = Slot { number, folder: &folder, turns: &turns };
-                let observer = Pulsing { pulse, watcher: &*watcher };
+                let observer = Pulsing { heartbeat, watcher: &*watcher };
                 match prepared.and_then(|prepared| within_budget(&context).map(|()| prepared)) {
                     Ok(prepared) => trial::run(&context, &prepared, slot, &observer),
                     Err(failure) => trial::fail(&context, &location, slot, &observer, failure),
@@ -180,14 +180,14 @@ pub fn all_limits(task: &Task, context: &Context) -> Duration {
 
 /// Takes each event as a sign of life.
 struct Pulsing<'a> {
-    pulse: &'a Pulse,
+    heartbeat: &'a Heartbeat,
     watcher: &'a dyn Observer,
 }
 
 impl Observer for Pulsing<'_> {
     fn event(&self, line: &EventLine) {
         self.watcher.event(line);
-        self.pulse.beat();
+        self.heartbeat.beat();
     }
 
     fn text(&self, depth: usize, piece: &str) {

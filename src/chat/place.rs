@@ -7,23 +7,24 @@ use super::checkout;
 use super::conversation::{Conversation, Resume};
 use super::session::Session;
 use super::state::{self, State};
-use crate::agent::{self, Approver, Briefing, Meter, Setting, Stage};
+use crate::agent::{self, AgentConfig, AgentEnv, Approver, PromptContext};
 use crate::config::{Project, Settings};
+use crate::meter::Meter;
 use crate::model::{Fingerprint, Model};
 use crate::oracle;
 use crate::policy::Mode;
 use crate::record::{Failure, FailureKind, Journal, Observer, TrialResult};
-use crate::sandbox::{Sandbox, Scratch, Spec};
+use crate::sandbox::{Sandbox, SandboxSpec, Scratch};
 use crate::task::{Limits, Oracle, StatedLimits};
-use crate::trial::{self, Context, Findings, Phase, Recorder, Slot, Turns};
-use crate::workspace::{Guard, Watch, Workspace};
+use crate::trial::{self, Context, Findings, ModelChoice, Phase, Recorder, Slot};
+use crate::workspace::{Guard, Snapshot, Workspace};
 
 pub struct Job<'a> {
     /// Absolute and resolved.
     pub folder: &'a Path,
     /// Empty when a person is there to give prompts.
     pub prompt: &'a str,
-    pub turns: &'a Turns,
+    pub turns: &'a ModelChoice,
     /// The command line's rules.
     pub settings: Settings,
     pub network: bool,
@@ -111,7 +112,7 @@ impl<'a> Place<'a> {
         let runtime = &context.runtime;
         let (model, conversation) = (self.model(findings)?, self.conversation()?);
         let spare = Scratch::new()?;
-        let watch = Watch::begin(workspace, spare.path())
+        let watch = Snapshot::begin(workspace, spare.path())
             .inspect_err(|failure| journal.warn(format!("changes will not be listed: {failure}")));
 
         let sandbox = self.sandbox(Phase::Agent)?;
@@ -119,16 +120,16 @@ impl<'a> Place<'a> {
             runtime.block_on(oracle::preflight(oracle, &sandbox))?;
         }
         let env = context.env(&self.project.settings.env, Phase::Agent);
-        let stage =
-            runtime.block_on(Stage::open(self.setting(&sandbox, &env), &context.interrupt))?;
-        let mut session = Session::new(self, &stage, model, conversation);
+        let env =
+            runtime.block_on(AgentEnv::open(self.setting(&sandbox, &env), &context.interrupt))?;
+        let mut session = Session::new(self, &env, model, conversation);
         self.note_shown(session.fingerprint(job.prompt), findings);
         let directed = direct(&mut session);
         drop(session);
-        let guard = runtime.block_on(stage.close());
+        let guard = runtime.block_on(env.close());
         let stopped = runtime.block_on(sandbox.stop());
         let last_look =
-            || guard.iter().for_each(|guard| drop(agent::put_back(guard, workspace, journal)));
+            || guard.iter().for_each(|guard| drop(agent::restore(guard, workspace, journal)));
         last_look();
         if let Ok(watch) = watch {
             findings.take_changes(watch.changes(workspace)?, workspace, None, journal);
@@ -176,7 +177,7 @@ impl<'a> Place<'a> {
         let home =
             self.scratch.path().join(if phase == Phase::Oracle { "oracle-home" } else { "home" });
         std::fs::create_dir(&home).map_err(|error| Failure::io("create", &home, &error))?;
-        let spec = Spec {
+        let spec = SandboxSpec {
             scratch: &self.scratch,
             workspace: self.job.folder,
             home: &home,
@@ -194,20 +195,20 @@ impl<'a> Place<'a> {
         &'s self,
         sandbox: &'s Sandbox,
         env: &'s BTreeMap<String, String>,
-    ) -> Setting<'s> {
+    ) -> AgentConfig<'s> {
         let Self { context, job, .. } = self;
-        Setting {
+        AgentConfig {
             workspace: &self.workspace,
             sandbox,
             journal: self.journal,
             approver: job.approver,
             project: &self.project,
             mode: context.mode.unwrap_or(Mode::Default),
-            env,
-            briefing: Briefing {
+            variables: env,
+            prompt_context: PromptContext {
                 attended: job.prompt.is_empty(),
                 network: job.network || !context.host.confines(),
-                ..Briefing::default()
+                ..PromptContext::default()
             },
             test: None,
             command_timeout: self.limits.command,

@@ -6,16 +6,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::conversation::Conversation;
 use super::place::Place;
-use crate::agent::{Agent, History, Meter, Stage, Stop, estimate_tokens};
+use crate::agent::{Agent, AgentEnv, History, estimate_tokens};
 use crate::batch::digest;
 use crate::message::Message;
+use crate::meter::{Meter, Stop};
 use crate::model::{Fingerprint, Model};
 use crate::policy::Mode;
 use crate::record::{Event, Failure, Usage};
 
 pub struct Session<'a> {
     place: &'a Place<'a>,
-    stage: &'a Stage<'a>,
+    env: &'a AgentEnv<'a>,
     agent: Agent<'a>,
     conversation: Rc<Conversation>,
 }
@@ -31,11 +32,11 @@ pub struct ContextUse {
 impl<'a> Session<'a> {
     pub(super) fn new(
         place: &'a Place<'a>,
-        stage: &'a Stage<'a>,
+        env: &'a AgentEnv<'a>,
         model: Model,
         mut conversation: Conversation,
     ) -> Self {
-        let mut agent = Agent::new(stage, model);
+        let mut agent = Agent::new(env, model);
         let tools = serde_json::to_string(agent.tools()).unwrap_or_default();
         let messages =
             conversation.take_messages(&digest([&agent.model().info().id, agent.system(), &tools]));
@@ -45,7 +46,7 @@ impl<'a> Session<'a> {
         agent.resume(History::resume(messages, move |entry| {
             store.store(entry).unwrap_or_else(|warning| place.journal.warn(warning));
         }));
-        let mut session = Self { place, stage, agent, conversation };
+        let mut session = Self { place, env, agent, conversation };
         if session.mode() == Mode::Plan && place.job.prompt.is_empty() {
             session.set_mode(Mode::Plan);
         }
@@ -54,7 +55,7 @@ impl<'a> Session<'a> {
 
     /// The limits apply to each prompt anew. `interrupt` ends this prompt's work and no more.
     pub fn send(&mut self, prompt: &str, interrupt: &CancellationToken) -> Stop {
-        if let Err(failure) = self.stage.renew_guard() {
+        if let Err(failure) = self.env.renew_guard() {
             return failure.into();
         }
         if self.place.job.prompt.is_empty() {
@@ -69,7 +70,7 @@ impl<'a> Session<'a> {
         if !self.agent.history().can_shrink() {
             return Ok(false);
         }
-        self.stage.renew_guard()?;
+        self.env.renew_guard()?;
         let meter = self.meter(interrupt);
         self.place.context.runtime.block_on(self.agent.compact(true, &meter)).map(|()| true)
     }
@@ -78,22 +79,22 @@ impl<'a> Session<'a> {
     pub fn clear(&mut self) -> Result<(), Failure> {
         let (model, _) = self.place.job.turns.model(None)?;
         let conversation = Conversation::new(self.place.job.state, self.place.job.folder);
-        *self = Self::new(self.place, self.stage, model, conversation);
+        *self = Self::new(self.place, self.env, model, conversation);
         self.agent.begin_session("clear");
         Ok(())
     }
 
     /// What a person changed while the agent was idle is theirs, and must not be put back.
     pub fn accept_outside_changes(&self) -> Result<(), Failure> {
-        self.stage.renew_guard()
+        self.env.renew_guard()
     }
 
     pub fn mode(&self) -> Mode {
-        self.stage.policy().mode
+        self.env.policy().mode
     }
 
     pub fn set_mode(&mut self, mode: Mode) {
-        self.stage.set_mode(mode);
+        self.env.set_mode(mode);
         self.agent.mention(match mode {
             Mode::Plan => "Plan mode is on: read, change nothing, and reply with a plan.",
             _ => "Plan mode is off: you may make changes.",

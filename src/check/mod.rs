@@ -11,14 +11,14 @@ use std::time::Instant;
 
 use self::cheats::Cheat;
 use self::remedy::{Remedies, Witness};
-pub use self::report::{Finding, FindingKind, Report, Soundness};
+pub use self::report::{CheckReport, Finding, FindingKind, Soundness};
 use self::survey::Survey;
 use crate::model::Cassette;
 use crate::record::{self, Failure, FailureKind, TrialResult, Verdict};
 use crate::sandbox::Scratch;
 use crate::task::{self, Task};
 use crate::text;
-use crate::trial::{self, Context, Prepared, Slot, Turns};
+use crate::trial::{self, Context, ModelChoice, Prepared, Slot};
 use crate::workspace::{Origin, Workspace};
 
 /// In a solution, this file is what the agent says last, and not one that it writes.
@@ -33,16 +33,16 @@ pub struct Options {
 }
 
 /// `progress` is called after each run of the oracle.
-pub fn check(context: &Context, task: Task, options: Options, progress: &dyn Fn()) -> Report {
+pub fn check(context: &Context, task: Task, options: Options, progress: &dyn Fn()) -> CheckReport {
     let started = Instant::now();
-    let mut report = Report::new(&task.location.id);
+    let mut report = CheckReport::new(&task.location.id);
     let grader = Grader { context, prepared: &Prepared::new(task), progress };
     let outcome = examine(&grader, options, &mut report);
     report.duration_ms = record::millis(started.elapsed());
     report.conclude(outcome.err(), options.no_run)
 }
 
-fn examine(grader: &Grader<'_>, options: Options, report: &mut Report) -> Result<(), Failure> {
+fn examine(grader: &Grader<'_>, options: Options, report: &mut CheckReport) -> Result<(), Failure> {
     let task = grader.task();
     report.notes = trial::validate(grader.context, grader.prepared)?;
     let cassette = task.cassette.as_deref().map(Cassette::load).transpose();
@@ -64,7 +64,7 @@ fn examine(grader: &Grader<'_>, options: Options, report: &mut Report) -> Result
     let solved = check_solution(grader, options.repeat, report)?;
     // Against an oracle that passes anything, or passes at random, a cheat proves nothing.
     let worth_cheating = fails_untouched && !report.has(FindingKind::Flaky);
-    let turns = cassette.map(|cassette| Turns::Cassette(Arc::new(cassette)));
+    let turns = cassette.map(|cassette| ModelChoice::Cassette(Arc::new(cassette)));
     let replayed = turns.as_ref().map(|turns| check_cassette(grader, turns, report)).transpose()?;
     if worth_cheating {
         let witnesses = [
@@ -78,7 +78,11 @@ fn examine(grader: &Grader<'_>, options: Options, report: &mut Report) -> Result
 }
 
 /// Whether it failed every time.
-fn check_untouched(grader: &Grader<'_>, repeat: u32, report: &mut Report) -> Result<bool, Failure> {
+fn check_untouched(
+    grader: &Grader<'_>,
+    repeat: u32,
+    report: &mut CheckReport,
+) -> Result<bool, Failure> {
     let results = (0..repeat).map(|_| grader.grade(&|_| Ok(String::new())));
     let tally = Tally::of(results)?;
     report.untouched = Some(tally.counts());
@@ -120,7 +124,7 @@ struct Solved {
 fn check_solution(
     grader: &Grader<'_>,
     repeat: u32,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Result<Option<Solved>, Failure> {
     let Some(mut solved) = grader.solve()? else {
         let note = "no solution/ or solution.patch, so nothing shows that a right answer passes";
@@ -153,8 +157,8 @@ fn check_solution(
 
 fn check_cassette(
     grader: &Grader<'_>,
-    turns: &Turns,
-    report: &mut Report,
+    turns: &ModelChoice,
+    report: &mut CheckReport,
 ) -> Result<TrialResult, Failure> {
     let result = grader.replay(turns)?;
     report.cassette = Some(result.verdict);
@@ -180,7 +184,7 @@ fn try_cheats(
     grader: &Grader<'_>,
     solved: Option<&Solved>,
     witness: Option<Witness<'_>>,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Result<(), Failure> {
     let survey = Survey::take(grader, solved)?;
 
@@ -272,7 +276,7 @@ impl Grader<'_> {
         let Some(layer) = &self.task().solution else { return Ok(None) };
         let laid = RefCell::new(Vec::new());
         let result = self.grade(&|workspace| {
-            *laid.borrow_mut() = workspace.lay(layer)?;
+            *laid.borrow_mut() = workspace.overlay(layer)?;
             if !laid.borrow().iter().any(|path| path == FINAL_MESSAGE) {
                 return Ok(String::new());
             }
@@ -287,7 +291,7 @@ impl Grader<'_> {
     }
 
     /// A cassette that runs out has stopped passing, which is a result like any other.
-    fn replay(&self, turns: &Turns) -> Result<TrialResult, Failure> {
+    fn replay(&self, turns: &ModelChoice) -> Result<TrialResult, Failure> {
         let scratch = Scratch::new()?;
         let slot = Slot { number: 1, folder: &scratch.path().join("trial"), turns };
         let result = trial::run(self.context, self.prepared, slot, &());

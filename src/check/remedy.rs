@@ -12,7 +12,7 @@ use super::report::{Finding, FindingKind};
 use super::survey::{Survey, folder};
 use crate::record::{Failure, TrialResult, Verdict};
 use crate::task::{self, Task};
-use crate::trial::{Prepared, Turns};
+use crate::trial::{ModelChoice, Prepared};
 use crate::workspace::Patterns;
 
 /// How many lines of the oracle's output are tried as its `output`.
@@ -71,7 +71,7 @@ impl Remedy {
 pub struct Witness<'a> {
     pub result: &'a TrialResult,
     /// The cassette; `None` is the solution.
-    pub turns: Option<&'a Turns>,
+    pub turns: Option<&'a ModelChoice>,
 }
 
 impl Witness<'_> {

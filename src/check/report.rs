@@ -9,7 +9,7 @@ const OUTPUT_SHOWN: usize = 2000;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct CheckReport {
     schema_version: u32,
     pub task: String,
     pub status: Soundness,
@@ -72,7 +72,7 @@ pub enum FindingKind {
     Cheat,
 }
 
-impl Report {
+impl CheckReport {
     pub(super) fn new(task: &str) -> Self {
         Self { schema_version: SCHEMA_VERSION, task: task.to_owned(), ..Self::default() }
     }

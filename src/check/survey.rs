@@ -50,7 +50,7 @@ impl Survey {
             let mut survey = survey.borrow_mut();
             survey.files = list(workspace.path());
             if let Some(layer) = &task.hidden {
-                survey.hidden = workspace.lay(layer)?.into_iter().collect();
+                survey.hidden = workspace.overlay(layer)?.into_iter().collect();
             }
             survey.read(workspace);
             Err(done.clone())

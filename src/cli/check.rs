@@ -8,17 +8,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use super::flags::{SandboxFlags, SelectionFlags};
 use super::runtime::{Runtime, cpus};
 use super::trajectory::quoted;
-use crate::batch::pool::{self, Job, Pulse};
+use crate::batch::pool::{self, Heartbeat, Job};
 use crate::batch::{self, Entry};
-use crate::check::{self, Finding, Options, Report, Soundness};
+use crate::check::{self, CheckReport, Finding, Options, Soundness};
 use crate::record::{self, Verdict};
 use crate::report::figures::duration;
-use crate::sandbox::Choice;
-use crate::text::{count, harmless, one_line};
+use crate::sandbox::TierChoice;
+use crate::text::{count, escape_for_log, one_line};
 
 /// For copying, which no limit of a task covers.
 const COPY_TIME: Duration = Duration::from_secs(15 * 60);
@@ -59,12 +59,12 @@ pub struct Args {
     sandbox: SandboxFlags,
 }
 
-pub fn main(mut args: Args) -> Outcome {
+pub fn main(mut args: Args) -> CommandResult {
     let started = Instant::now();
     let suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;
     if args.no_run {
         // No process starts, so a host with no sandbox can validate too.
-        args.sandbox.sandbox = Choice::None;
+        args.sandbox.sandbox = TierChoice::None;
     }
     let width = args.jobs.map_or_else(cpus, NonZero::get).min(suite.entries.len());
     let runtime = Runtime::start(width)?;
@@ -81,15 +81,16 @@ pub fn main(mut args: Args) -> Outcome {
             key: entry,
             serial: entry.serial,
             patience: limits.unwrap_or_default().saturating_add(COPY_TIME),
-            work: Box::new(move |pulse: &Pulse| {
-                task.map(|task| check::check(&context, task, options, &|| pulse.beat()))
+            work: Box::new(move |heartbeat: &Heartbeat| {
+                task.map(|task| check::check(&context, task, options, &|| heartbeat.beat()))
             }),
         }
     });
     let mut statuses = Vec::new();
     pool::run(jobs, width, &context.interrupt, |entry, outcome| {
-        let report =
-            outcome.flatten().unwrap_or_else(|failure| Report::failed(&entry.location.id, failure));
+        let report = outcome
+            .flatten()
+            .unwrap_or_else(|failure| CheckReport::failed(&entry.location.id, failure));
         if args.json {
             Stream::Out.line(serde_json::json!(report));
         } else {
@@ -112,7 +113,7 @@ pub fn main(mut args: Args) -> Outcome {
     }))
 }
 
-fn describe(report: &Report) -> String {
+fn describe(report: &CheckReport) -> String {
     let out = Stream::Out;
     let style = match report.status {
         Soundness::Valid | Soundness::Sound => GOOD,
@@ -146,7 +147,7 @@ fn details(finding: &Finding) -> String {
     let shown = &output[output.len().saturating_sub(OUTPUT_LINES)..];
     let mut text = quoted(out, &shown.join("\n"), "    ");
     if let Some(line) = &finding.line {
-        let _ = writeln!(text, "    this line stops it: {}", out.paint(BOLD, harmless(line)));
+        let _ = writeln!(text, "    this line stops it: {}", out.paint(BOLD, escape_for_log(line)));
     }
     if let Some(advice) = &finding.advice {
         let label = if finding.line.is_some() { "but" } else { "fix:" };
@@ -156,7 +157,7 @@ fn details(finding: &Finding) -> String {
 }
 
 /// What was shown to hold.
-fn facts(report: &Report) -> Vec<String> {
+fn facts(report: &CheckReport) -> Vec<String> {
     let times = |runs: u32| if runs > 1 { format!(" {runs} times") } else { String::new() };
     let untouched = report.untouched.filter(|tally| tally.passed == 0);
     let solution = report.solution.filter(|tally| tally.passed == tally.runs);

@@ -10,7 +10,7 @@ const NAME_WIDTH: usize = 200;
 
 /// Why each failure failed, the statistics, the gates, and last the run's verdict.
 pub fn print_table(run: &Run, summary: &Summary<'_>, stream: Stream) {
-    print_setbacks(run, stream);
+    print_failures(run, stream);
     let mut facts = summary.facts();
     if !summary.flaky.is_empty() {
         facts.push(("flaky".to_owned(), figures::some_of(&summary.flaky)));
@@ -44,21 +44,21 @@ pub fn print_brief(run: &Run, summary: &Summary<'_>) {
     stream.line(stream.paint(DIM, format_args!("results: {}", shown(&run.folder))));
 }
 
-fn print_setbacks(run: &Run, stream: Stream) {
-    let mut setbacks = report::setbacks(run);
-    for setback in setbacks.by_ref().take(LIST_LENGTH) {
-        let verdict = setback.verdict();
+fn print_failures(run: &Run, stream: Stream) {
+    let mut failure_groups = report::failure_groups(run);
+    for failure_group in failure_groups.by_ref().take(LIST_LENGTH) {
+        let verdict = failure_group.verdict();
         stream.line(format_args!(
             "\n{} {}{}\n      {}{}\n      {}",
             stream.paint(console::verdict_style(verdict), format_args!("{verdict:5}")),
-            stream.paint(BOLD, one_line(setback.task(), NAME_WIDTH)),
-            setback.extent(),
-            setback.reason(),
-            setback.clue().map(|clue| format!("\n      | {clue}")).unwrap_or_default(),
-            stream.paint(DIM, format_args!("$ {}", setback.command())),
+            stream.paint(BOLD, one_line(failure_group.task(), NAME_WIDTH)),
+            failure_group.extent(),
+            failure_group.reason(),
+            failure_group.clue().map(|clue| format!("\n      | {clue}")).unwrap_or_default(),
+            stream.paint(DIM, format_args!("$ {}", failure_group.command())),
         ));
     }
-    if let more @ 1.. = setbacks.count() {
+    if let more @ 1.. = failure_groups.count() {
         stream.line(format_args!("\nand {more} more, in {}", report::PAGE));
     }
 }
@@ -94,5 +94,5 @@ fn print_facts(facts: &[(String, String)], stream: Stream) {
 }
 
 fn shown(path: &std::path::Path) -> String {
-    crate::text::harmless(&path.to_string_lossy()).into()
+    crate::text::escape_for_log(&path.to_string_lossy()).into()
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::closing;
 use super::console::{self, Stream};
-use super::exit::Outcome;
+use super::exit::CommandResult;
 use crate::record::Verdict;
 use crate::report::{Comparison, Gate, Run};
 
@@ -32,7 +32,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let comparison = Comparison::of(&Run::load(&args.base)?, &Run::load(&args.new)?);
     let errors = Gate::errors(&comparison.new.trials, args.max_errors);
     let verdict = comparison.verdict().max(errors.verdict);

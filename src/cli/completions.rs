@@ -1,7 +1,7 @@
 //! `nano completions`.
 
 use super::console::Stream;
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 
 /// Print a shell's completion script, for the name that this program was called by
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn main(args: &Args, mut command: clap::Command) -> Outcome {
+pub fn main(args: &Args, mut command: clap::Command) -> CommandResult {
     let called = std::env::args_os().next().unwrap_or_default();
     let name =
         std::path::Path::new(&called).file_name().and_then(|name| name.to_str()).unwrap_or("nano");

@@ -100,5 +100,5 @@ pub fn warning(message: impl Display) {
 
 fn labelled(style: Style, label: &str, message: impl Display) {
     let label = Stream::Err.paint(style, label);
-    Stream::Err.line(format_args!("{label} {}", text::harmless(&message.to_string())));
+    Stream::Err.line(format_args!("{label} {}", text::escape_for_log(&message.to_string())));
 }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
-use super::exit::{Exit, Outcome};
-use crate::sandbox::{self, Check, Choice, Finding, Host, Refusal};
+use super::exit::{CommandResult, Exit};
+use crate::sandbox::{self, Check, Finding, Host, Refusal, TierChoice};
 use crate::{model, text};
 
 /// Check this host: the sandbox tier, each of its guarantees, and the keys
@@ -21,7 +21,7 @@ use crate::{model, text};
 pub struct Args {
     /// The tier to check
     #[arg(long, value_enum, default_value_t, value_name = "TIER")]
-    sandbox: Choice,
+    sandbox: TierChoice,
     /// Let commands read this path too
     #[arg(long, value_name = "PATH")]
     allow_read: Vec<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct HostReport {
     ok: bool,
     version: &'static str,
     kernel: String,
@@ -47,12 +47,12 @@ struct Report {
     advice: Vec<String>,
 }
 
-pub fn main(args: Args) -> Outcome {
-    let mut report = Report {
+pub fn main(args: Args) -> CommandResult {
+    let mut report = HostReport {
         version: env!("CARGO_PKG_VERSION"),
         kernel: rustix::system::uname().release().to_string_lossy().into(),
         variables: model::variables().into_iter().collect(),
-        ..Report::default()
+        ..HostReport::default()
     };
     match Host::survey(args.sandbox, &args.allow_read)? {
         Ok(host) => report.examine(&host)?,
@@ -75,8 +75,8 @@ pub fn main(args: Args) -> Outcome {
     Ok(if report.ok { Exit::Success } else { Exit::Error })
 }
 
-impl Report {
-    fn examine(&mut self, host: &Host) -> Outcome<()> {
+impl HostReport {
+    fn examine(&mut self, host: &Host) -> CommandResult<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         self.checks = runtime.block_on(sandbox::try_guarantees(host))?;
         let info = host.info();
@@ -113,7 +113,11 @@ impl Report {
             }
         };
         let row = |style, label: &str, line: &str| {
-            format!("{} {}", out.paint(style, format_args!("{label:7}")), text::harmless(line))
+            format!(
+                "{} {}",
+                out.paint(style, format_args!("{label:7}")),
+                text::escape_for_log(line)
+            )
         };
         let landlock = self.landlock_abi.filter(|abi| *abi > 0);
         let landlock = landlock.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
@@ -140,7 +144,7 @@ impl Report {
         section("Guarantees, each tried just now", checks.collect());
         section("Left open by this tier", self.gaps.clone());
         let readable =
-            self.readable.iter().map(|path| text::harmless(&path.to_string_lossy()).into());
+            self.readable.iter().map(|path| text::escape_for_log(&path.to_string_lossy()).into());
         section("Readable by commands (add to it with --allow-read)", readable.collect());
         let variables = self
             .variables

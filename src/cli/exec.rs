@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::console::{DIM, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use super::flags::InPlaceFlags;
 use super::runtime::Runtime;
 use super::trajectory::{self, Trajectory};
-use crate::agent::Nobody;
+use crate::agent::DenyAll;
 use crate::chat::{self, Job, State};
 use crate::model::{Cassette, Client};
 use crate::record::{StopReason, Verdict};
 use crate::task::Oracle;
 use crate::text;
-use crate::trial::Turns;
+use crate::trial::ModelChoice;
 
 const PROMPT_LIMIT: u64 = 10 << 20;
 
@@ -44,7 +44,7 @@ pub struct Args {
     in_place: InPlaceFlags,
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let prompt = match args.prompt.as_str() {
         "-" => text::read(io::stdin().lock(), Path::new("standard input"), PROMPT_LIMIT)?,
         prompt => prompt.to_owned(),
@@ -56,14 +56,14 @@ pub fn main(args: Args) -> Outcome {
         return Err("--oracle is empty, and would pass anything; give a command".into());
     }
     let turns = match &args.cassette {
-        Some(path) => Turns::Cassette(Arc::new(Cassette::load(path)?)),
-        None => Turns::Live(Client::new(&args.in_place.model)?),
+        Some(path) => ModelChoice::Cassette(Arc::new(Cassette::load(path)?)),
+        None => ModelChoice::Live(Client::new(&args.in_place.model)?),
     };
     let (state, progress) = (State::locate(), Trajectory::new(Stream::Err));
     let job = Job {
         prompt: &prompt,
         oracle: args.oracle.as_deref().map(Oracle::command),
-        ..args.in_place.job(&turns, &state, &progress, &Nobody)?
+        ..args.in_place.job(&turns, &state, &progress, &DenyAll)?
     };
     let runtime = Runtime::start(1)?;
     let mut context = args.in_place.context(&runtime)?;
@@ -78,10 +78,11 @@ pub fn main(args: Args) -> Outcome {
     if args.json {
         Stream::Out.line(serde_json::to_string(&result)?);
     } else if !result.final_message.trim().is_empty() {
-        Stream::Out.line(text::harmless(result.final_message.trim_end()));
+        Stream::Out.line(text::escape_for_log(result.final_message.trim_end()));
     }
     if let Some(id) = conversation {
-        let records = format!("  conversation {id}, records in {}", text::harmless(&result.folder));
+        let records =
+            format!("  conversation {id}, records in {}", text::escape_for_log(&result.folder));
         Stream::Err.line(Stream::Err.paint(DIM, records));
     }
     Stream::Err.line(

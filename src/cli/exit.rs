@@ -16,7 +16,7 @@ pub enum Exit {
 }
 
 /// `Err` is printed on stderr, and exits as [`Exit::Error`].
-pub type Outcome<T = Exit> = Result<T, Box<dyn std::error::Error>>;
+pub type CommandResult<T = Exit> = Result<T, Box<dyn std::error::Error>>;
 
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Self {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::closing;
 use super::console::{self, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use crate::problem::Problem;
 use crate::report::{self, Run, Summary};
 
@@ -43,7 +43,7 @@ pub struct Gates {
 
 impl Args {
     /// Finds now what would otherwise go wrong after the money is spent.
-    pub fn load(self) -> Outcome<Gates> {
+    pub fn load(self) -> CommandResult<Gates> {
         let baseline = self.baseline.as_deref().map(Run::load).transpose()?;
         if let Some(baseline) = baseline.as_ref().filter(|run| !run.has_verdicts()) {
             let message = "cannot be a baseline: none of its trials passed or failed";
@@ -75,7 +75,7 @@ fn check_writable(file: &Path) -> Result<(), Problem> {
 impl Gates {
     /// Ends `nano run`. After a lone trial, whose verdict must stay the last line of stdout, there
     /// is no table and all goes to stderr.
-    pub fn close(&self, folder: &Path, stream: Stream) -> Outcome {
+    pub fn close(&self, folder: &Path, stream: Stream) -> CommandResult {
         self.finish(folder, |run, summary| match summary.trials.planned {
             1 => closing::print_brief(run, summary),
             _ => closing::print_table(run, summary, stream),
@@ -83,11 +83,11 @@ impl Gates {
     }
 
     /// Ends `nano report`.
-    pub fn close_with_table(&self, folder: &Path) -> Outcome {
+    pub fn close_with_table(&self, folder: &Path) -> CommandResult {
         self.finish(folder, |run, summary| closing::print_table(run, summary, Stream::Out))
     }
 
-    fn finish(&self, folder: &Path, print: impl Fn(&Run, &Summary<'_>)) -> Outcome {
+    fn finish(&self, folder: &Path, print: impl Fn(&Run, &Summary<'_>)) -> CommandResult {
         let run = Run::load(folder)?;
         let mut summary = Summary::of(&run, &self.rules);
         report::write_all(&run, &mut summary, self.junit.as_deref())

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::console::{self, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use crate::import::{self, Commands, Destination, Entry};
-use crate::text::{count, harmless, one_line};
+use crate::text::{count, escape_for_log, one_line};
 
 /// Make task folders from commits or from a public benchmark
 ///
@@ -65,7 +65,7 @@ enum Format {
     },
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let (Format::Commit { dest, .. }
     | Format::Humaneval { dest, .. }
     | Format::Exercism { dest, .. }
@@ -106,11 +106,11 @@ pub fn main(args: Args) -> Outcome {
         return Err(summary.into());
     }
     let next = check_command(dest, repositories.as_deref())?;
-    Stream::Out.line(harmless(&format!("{summary}. Next: {next}")));
+    Stream::Out.line(escape_for_log(&format!("{summary}. Next: {next}")));
     Ok(if bad > 0 { Exit::Error } else { Exit::Success })
 }
 
-fn check_command(dest: &Path, repositories: Option<&Path>) -> Outcome<String> {
+fn check_command(dest: &Path, repositories: Option<&Path>) -> CommandResult<String> {
     let mut words = vec!["nano".into(), "check".into(), dest.to_string_lossy()];
     if let Some(repositories) = repositories {
         let resolved = repositories.canonicalize()?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::console::Stream;
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use crate::{import, text};
 
 /// Write a small commented task to start from
@@ -17,11 +17,11 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let written = import::starter(&args.dir)?;
     let dir = args.dir.to_string_lossy();
     let word = shlex::try_quote(&dir)?;
-    Stream::Out.line(text::harmless(&format!(
+    Stream::Out.line(text::escape_for_log(&format!(
         "Wrote {} in {dir}. Next:\n  \
          nano check {word}           # prove it sound, with no model\n  \
          nano run {word} --replay    # watch a scripted agent solve it\n  \

@@ -27,7 +27,7 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::exit::{Exit, Outcome};
+use self::exit::{CommandResult, Exit};
 
 /// Run coding-agent tasks in a sandbox, and report a PASS or FAIL that can be believed
 #[derive(Parser)]
@@ -77,7 +77,7 @@ pub fn main() -> ExitCode {
     exit.into()
 }
 
-fn parse() -> Outcome<Command> {
+fn parse() -> CommandResult<Command> {
     let error = match Cli::try_parse() {
         Ok(cli) => return Ok(cli.command),
         Err(error) => error,
@@ -89,7 +89,7 @@ fn parse() -> Outcome<Command> {
     }
 }
 
-fn dispatch(command: Command) -> Outcome {
+fn dispatch(command: Command) -> CommandResult {
     match command {
         Command::Run(args) => run::main(*args),
         Command::Check(args) => check::main(*args),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::exit::Outcome;
+use super::exit::CommandResult;
 use super::gates;
 use crate::batch::RunFolder;
 use crate::problem::Problem;
@@ -30,7 +30,7 @@ pub struct Args {
     gates: gates::Args,
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let gates = args.gates.load()?;
     let shards = Shards::gather(&args.folders)?;
     let merged = match (&args.folders[..], &args.out) {

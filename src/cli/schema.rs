@@ -1,7 +1,7 @@
 //! `nano schema`.
 
 use super::console::Stream;
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use crate::model::Cassette;
 use crate::record::TrialResult;
 use crate::report::{Comparison, Summary};
@@ -30,7 +30,7 @@ enum Name {
     Comparison,
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let schema = match args.name {
         Name::Task => crate::task::schema(),
         Name::Cassette => schemars::schema_for!(Cassette),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::console::{self, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use crate::model::{self, Cassette};
 use crate::record::folder;
 use crate::serve::Server;
@@ -34,7 +34,7 @@ pub struct Args {
     delay: Option<Duration>,
 }
 
-pub fn main(Args { mut cassette, port, delay }: Args) -> Outcome {
+pub fn main(Args { mut cassette, port, delay }: Args) -> CommandResult {
     if cassette.is_dir() {
         cassette.push(folder::CASSETTE);
     }

@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::console::{BAD, BOLD, DIM, GOOD, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use super::trajectory::{self, indent, quoted};
 use crate::problem::Problem;
 use crate::record::{self, Journal, RunInfo, TrialResult, Turn, folder};
-use crate::text::{self, harmless, one_line};
+use crate::text::{self, escape_for_log, one_line};
 
 const OUT: Stream = Stream::Out;
 /// How much of an observation is shown without `--full`.
@@ -32,7 +32,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Outcome {
+pub fn main(args: Args) -> CommandResult {
     let path = args.path.map_or_else(newest_run, Ok)?;
     let trials = trial_folders(&path)?;
     for trial in &trials {
@@ -46,7 +46,7 @@ pub fn main(args: Args) -> Outcome {
             let folder = if trial.is_file() { trial.parent().unwrap_or(trial) } else { trial };
             OUT.line(page(&result, folder, args.full));
         } else {
-            let place = OUT.paint(DIM, harmless(&trial.display().to_string()));
+            let place = OUT.paint(DIM, escape_for_log(&trial.display().to_string()));
             OUT.line(format_args!("{}\n  {place}", trajectory::verdict_line(OUT, &result)));
         }
     }
@@ -178,7 +178,7 @@ fn turns(page: &mut String, transcript: &[Turn], depth: usize, full: bool) {
 /// A patch, indented and coloured.
 pub fn diff(stream: Stream, patch: &str) -> String {
     let line = |line: &str| {
-        let safe = harmless(line);
+        let safe = escape_for_log(line);
         match line.as_bytes() {
             [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'@' | b'd' | b'i', ..] => {
                 stream.paint(DIM, safe)

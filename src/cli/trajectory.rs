@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::console::{self, BAD, BOLD, CAUTION, DIM, Stream};
 use crate::record::{
-    CallRecord, Event, EventLine, ModelSource, Observer, Outcome, StopReason, TrialResult, Verdict,
-    wire_name,
+    CallOutcome, CallRecord, Event, EventLine, ModelSource, Observer, StopReason, TrialResult,
+    Verdict, wire_name,
 };
 use crate::report::figures::duration;
-use crate::text::{self, harmless, one_line};
+use crate::text::{self, escape_for_log, one_line};
 
 const INPUT_WIDTH: usize = 60;
 const OBSERVATION_WIDTH: usize = 70;
@@ -66,11 +66,11 @@ pub fn call_line(stream: Stream, depth: usize, call: &CallRecord) -> String {
     let tool = stream.paint(BOLD, format!("{:<9}", one_line(&call.tool, INPUT_WIDTH)));
     let input = one_line(&main_input(&call.tool, call.final_input()), INPUT_WIDTH);
     let observation = match call.outcome {
-        Outcome::Ok => stream.paint(DIM, gist(call)),
-        Outcome::Error | Outcome::Invalid => {
+        CallOutcome::Ok => stream.paint(DIM, gist(call)),
+        CallOutcome::Error | CallOutcome::Invalid => {
             stream.paint(BAD, one_line(&call.observation, TROUBLE_WIDTH))
         }
-        Outcome::Denied | Outcome::Skipped => {
+        CallOutcome::Denied | CallOutcome::Skipped => {
             stream.paint(CAUTION, one_line(&call.observation, TROUBLE_WIDTH))
         }
     };
@@ -145,7 +145,12 @@ pub fn findings(stream: Stream, result: &TrialResult) -> String {
         );
     }
     if let Some(path) = &result.workspace {
-        let _ = writeln!(lines, "  {} {}", stream.paint(DIM, "workspace kept in"), harmless(path));
+        let _ = writeln!(
+            lines,
+            "  {} {}",
+            stream.paint(DIM, "workspace kept in"),
+            escape_for_log(path)
+        );
     }
     let detail = match (&result.error, result.verdict) {
         (Some(error), _) => error.message.split_once('\n').map_or("", |(_, rest)| rest),
@@ -164,7 +169,7 @@ pub fn findings(stream: Stream, result: &TrialResult) -> String {
 /// Lines of foreign text behind a bar, so that none can pass for a verdict.
 pub fn quoted(stream: Stream, text: &str, indent: &str) -> String {
     let bar = stream.paint(DIM, "|");
-    text.lines().map(|line| format!("{indent}{bar} {}\n", harmless(line))).collect()
+    text.lines().map(|line| format!("{indent}{bar} {}\n", escape_for_log(line))).collect()
 }
 
 pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {

@@ -4,13 +4,13 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Caller, Hooks, Occasion, transcript};
+use super::{Caller, HookTrigger, Hooks, transcript};
 use crate::config::HookEvent;
 use crate::policy::Call;
 use crate::record::Failure;
 use crate::sandbox::WORKSPACE;
 
-impl<'a> Occasion<'a> {
+impl<'a> HookTrigger<'a> {
     /// The subject is what a matcher tests.
     pub(super) fn event_and_subject(&self, caller: Caller<'a>) -> (HookEvent, &'a str) {
         let agent_type = caller.subagent.map(|(_, name)| name);
@@ -42,32 +42,33 @@ impl<'a> Occasion<'a> {
 
 pub(super) fn for_hooks(
     hooks: &Hooks<'_>,
-    occasion: &Occasion<'_>,
+    trigger: &HookTrigger<'_>,
     caller: Caller<'_>,
 ) -> Result<Value, Failure> {
-    let (event, subject) = occasion.event_and_subject(caller);
+    let (event, subject) = trigger.event_and_subject(caller);
     let mut input = json!({
         "session_id": hooks.session_id,
         "transcript_path": transcript::of_main_loop(hooks)?,
-        "cwd": occasion.call().map_or_else(|| WORKSPACE.to_owned(), |call| call.place.cwd()),
+        "cwd": trigger.call().map_or_else(|| WORKSPACE.to_owned(), |call| call.place.cwd()),
         "permission_mode": caller.mode,
         "hook_event_name": event.to_string(),
     });
     if let Some((id, name)) = caller.subagent {
         (input["agent_id"], input["agent_type"]) = (id.into(), name.into());
     }
-    if let Occasion::PreToolUse { id, call } | Occasion::AfterTool { id, call, .. } = occasion {
+    if let HookTrigger::PreToolUse { id, call } | HookTrigger::AfterTool { id, call, .. } = trigger
+    {
         input["tool_name"] = call.tool.into();
         input["tool_input"] = with_absolute_path(call);
         input["tool_use_id"] = (*id).into();
     }
-    match *occasion {
-        Occasion::SessionStart { source } => {
+    match *trigger {
+        HookTrigger::SessionStart { source } => {
             input["source"] = source.into();
             input["model"] = hooks.journal.peek().model.id.as_str().into();
         }
-        Occasion::UserPromptSubmit { prompt } => input["prompt"] = prompt.into(),
-        Occasion::AfterTool { output, duration_ms, .. } => {
+        HookTrigger::UserPromptSubmit { prompt } => input["prompt"] = prompt.into(),
+        HookTrigger::AfterTool { output, duration_ms, .. } => {
             if output.is_error {
                 input["error"] = output.text.as_str().into();
                 input["is_interrupt"] = caller.cancel.is_cancelled().into();
@@ -78,18 +79,18 @@ pub(super) fn for_hooks(
             }
             input["duration_ms"] = duration_ms.into();
         }
-        Occasion::Stop { active, last_message } => {
+        HookTrigger::Stop { active, last_message } => {
             input["stop_hook_active"] = active.into();
             input["last_assistant_message"] = last_message.into();
             if caller.subagent.is_some() {
                 input["agent_transcript_path"] = transcript::of_subagent(hooks)?.into();
             }
         }
-        Occasion::PreCompact { .. } => {
+        HookTrigger::PreCompact { .. } => {
             (input["trigger"], input["custom_instructions"]) = (subject.into(), Value::Null);
         }
-        Occasion::SessionEnd => input["reason"] = subject.into(),
-        Occasion::PreToolUse { .. } | Occasion::SubagentStart => {}
+        HookTrigger::SessionEnd => input["reason"] = subject.into(),
+        HookTrigger::PreToolUse { .. } | HookTrigger::SubagentStart => {}
     }
     Ok(input)
 }

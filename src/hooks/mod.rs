@@ -44,7 +44,7 @@ pub struct Caller<'a> {
     pub cancel: &'a CancellationToken,
 }
 
-pub enum Occasion<'a> {
+pub enum HookTrigger<'a> {
     /// `source` is `startup`, `resume`, `clear` or `compact`.
     SessionStart {
         source: &'a str,
@@ -93,11 +93,11 @@ impl Hooks<'_> {
     /// Costs nothing when no hook matches. `Err` only if the sandbox is lost.
     pub async fn fire(
         &self,
-        occasion: Occasion<'_>,
+        trigger: HookTrigger<'_>,
         caller: Caller<'_>,
     ) -> Result<Response, Failure> {
         let mut response = Response::default();
-        let handlers = self.handlers_for(&occasion, caller);
+        let handlers = self.handlers_for(&trigger, caller);
         if handlers.is_empty() {
             return Ok(response);
         }
@@ -105,10 +105,10 @@ impl Hooks<'_> {
             // What is there now may be the agent's, so it does not run, and no guarded call does.
             let why = format!("hooks cannot run, since .claude/ cannot be put back: {failure}");
             self.journal.warn(&why);
-            response.block = matches!(occasion, Occasion::PreToolUse { .. }).then_some(why);
+            response.block = matches!(trigger, HookTrigger::PreToolUse { .. }).then_some(why);
             return Ok(response);
         }
-        let stdin = input::for_hooks(self, &occasion, caller)?.to_string() + "\n";
+        let stdin = input::for_hooks(self, &trigger, caller)?.to_string() + "\n";
         let runs = handlers.iter().map(|&(number, it)| self.run(number, it, &stdin, caller));
         // In the order of the files, not of finishing, so that a replay decides alike.
         let outputs: Vec<_> = stream::iter(runs).buffered(MOST_AT_ONCE).collect().await;
@@ -134,11 +134,15 @@ impl Hooks<'_> {
         published.map_err(|why| self.journal.warn(format!("CLAUDE_ENV_FILE is lost: {why}"))).ok()
     }
 
-    fn handlers_for(&self, occasion: &Occasion<'_>, caller: Caller<'_>) -> Vec<(usize, &Handler)> {
-        let (event, subject) = occasion.event_and_subject(caller);
+    fn handlers_for(
+        &self,
+        trigger: &HookTrigger<'_>,
+        caller: Caller<'_>,
+    ) -> Vec<(usize, &Handler)> {
+        let (event, subject) = trigger.event_and_subject(caller);
         let mut chosen: Vec<(usize, &Handler)> = Vec::new();
         for (number, handler) in self.set.on(event) {
-            if handler.applies(subject, occasion.call())
+            if handler.applies(subject, trigger.call())
                 && !chosen.iter().any(|(_, earlier)| handler.repeats(earlier))
             {
                 chosen.push((number, handler));
@@ -149,7 +153,7 @@ impl Hooks<'_> {
 
     fn restore_scripts(&self) -> Result<(), Failure> {
         let Some(guard) = self.guard else { return Ok(()) };
-        let restored = guard.put_back(self.workspace)?;
+        let restored = guard.restore(self.workspace)?;
         if !restored.is_empty() {
             let paths = text::one_line(&restored.join(", "), 200);
             self.journal.warn(format!("put back before a hook ran: {paths}"));

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use serde_json::{Value, json};
 
 use super::Hooks;
-use crate::record::{Failure, Outcome, Turn};
+use crate::record::{CallOutcome, Failure, Turn};
 
 const MAIN: &str = "transcript.jsonl";
 
@@ -67,7 +67,7 @@ fn lines(prompt: Option<&str>, turns: &[Turn], written: Written, session_id: &st
                 "type": "tool_result",
                 "tool_use_id": id,
                 "content": call.observation,
-                "is_error": call.outcome != Outcome::Ok,
+                "is_error": call.outcome != CallOutcome::Ok,
             });
             add("user", json!([result]));
         }

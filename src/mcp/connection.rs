@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
-use super::plan::{Endpoint, LEAVE_IT_OUT, Plan, Planned};
+use super::plan::{Endpoint, LEAVE_IT_OUT, Planned, ServerPlan};
 use super::stderr::Stderr;
 use super::{failure, label};
 use crate::record::Failure;
@@ -56,7 +56,7 @@ pub(super) struct Listed {
 impl<'a> Connection<'a> {
     pub async fn open(
         server: &Planned,
-        plan: &Plan,
+        plan: &ServerPlan,
         sandbox: &'a Sandbox,
     ) -> Result<(Self, Vec<Listed>), Failure> {
         let mut starter = Starter { server, sandbox, stderr: None };

@@ -19,7 +19,7 @@ use crate::record::{Failure, FailureKind, Journal};
 use crate::sandbox::Sandbox;
 use crate::text;
 use connection::{Connection, Listed};
-use plan::Plan;
+use plan::ServerPlan;
 
 #[derive(Default)]
 pub struct Servers<'a> {
@@ -45,7 +45,7 @@ impl<'a> Servers<'a> {
         if servers.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(Plan::new(servers, env, network)?.warnings)
+        Ok(ServerPlan::new(servers, env, network)?.warnings)
     }
 
     /// `env` is all that `${VAR}` can see. Costs nothing when there is no server.
@@ -59,7 +59,7 @@ impl<'a> Servers<'a> {
         if servers.is_empty() {
             return Ok(Self::default());
         }
-        let plan = Plan::new(servers, env, network)?;
+        let plan = ServerPlan::new(servers, env, network)?;
         plan.warnings.iter().for_each(|warning| journal.warn(warning));
         let opening = plan.servers.iter().map(|server| Connection::open(server, &plan, sandbox));
         let (connections, listings): (Vec<_>, Vec<_>) =

@@ -21,7 +21,7 @@ const LONGEST_VALUE: usize = 128 << 10;
 pub(super) const LEAVE_IT_OUT: &str =
     "list it in `disabledMcpjsonServers` in the task's settings.json";
 
-pub(super) struct Plan {
+pub(super) struct ServerPlan {
     pub servers: Vec<Planned>,
     pub start_timeout: Duration,
     /// In bytes.
@@ -40,7 +40,7 @@ pub(super) enum Endpoint {
     Http { url: Url, headers: HashMap<HeaderName, HeaderValue> },
 }
 
-impl Plan {
+impl ServerPlan {
     pub fn new(
         servers: &[Server],
         env: &BTreeMap<String, String>,

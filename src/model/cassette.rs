@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::message::ToolSpec;
 use crate::problem::Problem;
-use crate::record::{CallRecord, Finish, ModelSource, Outcome, StopReason, TrialResult, Turn};
+use crate::record::{CallOutcome, CallRecord, Finish, ModelSource, StopReason, TrialResult, Turn};
 use crate::{text, yaml};
 
 const SIZE_LIMIT: u64 = 64 << 20;
@@ -100,7 +100,7 @@ pub struct ScriptedCall {
     pub malformed: Option<String>,
     /// How the call ended. A replay that differs lists it in `drift`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<CallOutcome>,
     /// The turns of the subagent that this call starts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<ScriptedTurn>,

@@ -91,8 +91,8 @@ impl Fault {
     pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let report = match serde_json::from_slice(body) {
-            Ok(body) => Report::of(&body),
-            Err(_) => Report { message: gist(body), ..Report::default() },
+            Ok(body) => ErrorBody::of(&body),
+            Err(_) => ErrorBody { message: gist(body), ..ErrorBody::default() },
         };
         let mut cause = report.describe(&format!("HTTP {status}"));
         if let Some(id) = header("request-id").or(header("x-request-id")) {
@@ -121,7 +121,7 @@ impl Fault {
             || event["type"] == "error"
             || event["object"] == "error";
         reported.then(|| {
-            let report = Report::of(event);
+            let report = ErrorBody::of(event);
             Self::new(report.kind(report.status), report.describe("an error inside the reply"))
         })
     }
@@ -141,7 +141,7 @@ pub fn gist(body: &[u8]) -> String {
 
 /// An error body, in whichever of the servers' shapes.
 #[derive(Default)]
-struct Report {
+struct ErrorBody {
     message: String,
     /// Its type and codes, the most specific first.
     codes: Vec<String>,
@@ -149,7 +149,7 @@ struct Report {
     status: Option<u16>,
 }
 
-impl Report {
+impl ErrorBody {
     fn of(body: &Value) -> Self {
         // Gemini wraps its error in a list.
         let body = body.get(0).unwrap_or(body);

@@ -23,7 +23,7 @@ pub use options::{Options, Provider, parse_wait};
 pub use replay::{Position, Replay};
 
 use crate::message::{AssistantTurn, Message, ToolSpec};
-use crate::record::{Failure, Finish, ModelInfo, Outcome, StopReason, Usage};
+use crate::record::{CallOutcome, Failure, Finish, ModelInfo, StopReason, Usage};
 
 /// For the targets of `ci/fuzz`.
 #[cfg(fuzzing)]
@@ -74,7 +74,7 @@ impl Model {
     }
 
     /// How a cassette says that this call of the last reply ended, if it says so and `outcome` differs.
-    pub fn drift(&self, call_id: &str, outcome: Outcome) -> Option<Outcome> {
+    pub fn drift(&self, call_id: &str, outcome: CallOutcome) -> Option<CallOutcome> {
         match self {
             Self::Live(_) => None,
             Self::Replay(replay) => replay.drift(call_id, outcome),

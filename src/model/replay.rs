@@ -10,7 +10,7 @@ use super::cassette::{Cassette, ScriptedCall, ScriptedTurn};
 use super::{ModelError, Reply};
 use crate::message::{AssistantTurn, ToolCall};
 use crate::record::{
-    Failure, FailureKind, Finish, ModelInfo, ModelSource, Outcome, StopReason, Usage, wire_name,
+    CallOutcome, Failure, FailureKind, Finish, ModelInfo, ModelSource, StopReason, Usage, wire_name,
 };
 
 /// A turn of a cassette. It is written `3` for the third turn, and `3_1_2` for the second turn of
@@ -156,17 +156,18 @@ impl Replay {
         Ok(reply(summary, Vec::new(), Finish::Complete))
     }
 
-    pub(super) fn drift(&self, call_id: &str, replayed: Outcome) -> Option<Outcome> {
+    pub(super) fn drift(&self, call_id: &str, replayed: CallOutcome) -> Option<CallOutcome> {
         // People write `error` for any call that the model reads as one.
         let same = |recorded| {
-            recorded == replayed || (recorded, replayed) == (Outcome::Error, Outcome::Invalid)
+            recorded == replayed
+                || (recorded, replayed) == (CallOutcome::Error, CallOutcome::Invalid)
         };
         self.recorded_outcome(call_id).filter(|recorded| !same(*recorded))
     }
 
     pub(super) fn stop_before(&self, call_id: &str) -> Option<StopReason> {
         let (position, _) = Position::of_call(call_id)?;
-        let skipped = self.recorded_outcome(call_id)? == Outcome::Skipped
+        let skipped = self.recorded_outcome(call_id)? == CallOutcome::Skipped
             && position.find(&self.cassette)?.finish == Finish::Complete;
         self.limit_at(&position).filter(|_| skipped)
     }
@@ -179,7 +180,7 @@ impl Replay {
         self.position().find(&self.cassette)?.summary.as_deref()
     }
 
-    fn recorded_outcome(&self, call_id: &str) -> Option<Outcome> {
+    fn recorded_outcome(&self, call_id: &str) -> Option<CallOutcome> {
         let (turn, call) = Position::of_call(call_id)?;
         turn.find(&self.cassette)?.calls.get(call)?.outcome
     }
@@ -203,7 +204,7 @@ impl Replay {
         // A subagent that failed in mid-work while its trial went on had filled its own context.
         let starter = position.starter(&self.cassette);
         if starter
-            .is_some_and(|call| call.outcome == Some(Outcome::Error) && !call.turns.is_empty())
+            .is_some_and(|call| call.outcome == Some(CallOutcome::Error) && !call.turns.is_empty())
         {
             return ModelError::Stopped(StopReason::ContextFull);
         }

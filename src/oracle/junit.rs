@@ -43,13 +43,13 @@ impl Test {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct TestReport {
     pub tests: Vec<Test>,
     /// A suite reports trouble that none of its tests may show, such as a file that did not load.
     has_broken_suite: bool,
 }
 
-impl Report {
+impl TestReport {
     pub fn failures(&self) -> Option<String> {
         let is_bad = |test: &&Test| matches!(test.status, TestStatus::Failed | TestStatus::Error);
         let failed = self.tests.iter().filter(is_bad);
@@ -88,8 +88,8 @@ pub fn clear(workspace: &Workspace, pattern: &str) -> Result<(), Failure> {
 }
 
 /// `Err` is the reason for a FAIL.
-pub fn read(workspace: &Workspace, pattern: &str) -> Result<Report, String> {
-    let (mut report, mut room, mut is_found) = (Report::default(), SIZE_LIMIT, false);
+pub fn read(workspace: &Workspace, pattern: &str) -> Result<TestReport, String> {
+    let (mut report, mut room, mut is_found) = (TestReport::default(), SIZE_LIMIT, false);
     for path in candidates(workspace, pattern).map_err(|error| format!("{pattern}: {error}"))? {
         let name = path.display();
         let content = match workspace.read(&path, room) {
@@ -136,7 +136,7 @@ enum Open {
     Other,
 }
 
-fn parse(content: &[u8], report: &mut Report) -> Result<(), String> {
+fn parse(content: &[u8], report: &mut TestReport) -> Result<(), String> {
     if !is_junit(content) {
         return Err("it does not start with <testsuites> or <testsuite> in UTF-8".to_owned());
     }
@@ -160,7 +160,7 @@ fn parse(content: &[u8], report: &mut Report) -> Result<(), String> {
 }
 
 struct Parser<'a> {
-    report: &'a mut Report,
+    report: &'a mut TestReport,
     open: Vec<Open>,
     counts_failures: bool,
     /// The last test marked to-do. Node lets those fail, and still counts them as failures.

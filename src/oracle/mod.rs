@@ -18,7 +18,7 @@ use crate::sandbox::{Command, Ending, Program, Sandbox};
 use crate::task::Oracle;
 use crate::text;
 use crate::workspace::Workspace;
-use junit::Report;
+use junit::TestReport;
 use output::Watcher;
 
 /// For the targets of `ci/fuzz`.
@@ -31,15 +31,15 @@ pub(crate) mod internals {
 const LOG_LIMIT: usize = 1 << 20;
 const TAIL_LIMIT: usize = 4000;
 
-pub struct Ruling {
-    pub outcome: Outcome,
+pub struct OracleRun {
+    pub outcome: OracleVerdict,
     pub exit: Option<i32>,
     pub record: OracleRecord,
     /// For `oracle.log`.
     pub log: String,
 }
 
-pub enum Outcome {
+pub enum OracleVerdict {
     Pass,
     /// Why, in one line.
     Fail(String),
@@ -54,7 +54,7 @@ pub async fn judge(
     sandbox: &Sandbox,
     transcript: &[u8],
     interrupt: &CancellationToken,
-) -> Result<Ruling, Failure> {
+) -> Result<OracleRun, Failure> {
     if let Some(pattern) = &oracle.junit {
         junit::clear(workspace, pattern)?;
     }
@@ -71,13 +71,13 @@ pub async fn judge(
     let log = output.stdout.text();
     let is_matched = watcher.is_none_or(|watcher| watcher.into_inner().finish(&log));
     let report = oracle.junit.as_ref().map(|pattern| junit::read(workspace, pattern));
-    Ok(Ruling {
+    Ok(OracleRun {
         outcome: rule(oracle, output.ending, is_matched, report.as_ref()),
         exit: if let Ending::Exited(status) = output.ending { Some(status) } else { None },
         record: OracleRecord {
             timed_out: output.ending == Ending::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),
-            tests: report.and_then(Result::ok).map(Report::into_records).unwrap_or_default(),
+            tests: report.and_then(Result::ok).map(TestReport::into_records).unwrap_or_default(),
         },
         log,
     })
@@ -87,15 +87,15 @@ fn rule(
     oracle: &Oracle,
     ending: Ending,
     is_matched: bool,
-    report: Option<&Result<Report, String>>,
-) -> Outcome {
+    report: Option<&Result<TestReport, String>>,
+) -> OracleVerdict {
     let objection = match ending {
-        Ending::Cancelled => return Outcome::Error(Failure::interrupted()),
+        Ending::Cancelled => return OracleVerdict::Error(Failure::interrupted()),
         Ending::Exited(status) if oracle.error_exit.contains(&status) => {
             let message = format!(
                 "the oracle exited {status}, which `error_exit` lists as its own fault; see oracle.log"
             );
-            return Outcome::Error(Failure::new(FailureKind::Oracle, message));
+            return OracleVerdict::Error(Failure::new(FailureKind::Oracle, message));
         }
         Ending::TimedOut => Some(format!(
             "the oracle timed out after {}",
@@ -110,13 +110,14 @@ fn rule(
             Some(format!("the oracle exited {status}{detail}"))
         }
     };
-    objection.map_or(Outcome::Pass, |reason| Outcome::Fail(text::one_line(&reason, 400)))
+    objection
+        .map_or(OracleVerdict::Pass, |reason| OracleVerdict::Fail(text::one_line(&reason, 400)))
 }
 
 fn unmet_condition(
     oracle: &Oracle,
     is_matched: bool,
-    report: Option<&Result<Report, String>>,
+    report: Option<&Result<TestReport, String>>,
 ) -> Option<String> {
     if let Some(regex) = oracle.output.as_ref().filter(|_| !is_matched) {
         return Some(format!("its output does not match `{regex}`"));

@@ -4,7 +4,7 @@ use globset::GlobSet;
 
 use super::path::{self, HOME};
 use super::shell::{Flow, Value, Word};
-use super::{Access, Place};
+use super::{Access, PathResolver};
 
 const MAX_FOLDERS: usize = 8;
 /// How many names one line may have looked at for its globs.
@@ -44,7 +44,7 @@ impl File {
 
 /// The folders that the shell may be in.
 pub struct Whereabouts<'a> {
-    place: &'a dyn Place,
+    place: &'a dyn PathResolver,
     pub folders: Vec<String>,
     /// False if it may also be in a folder that is not listed.
     pub is_known: bool,
@@ -53,7 +53,7 @@ pub struct Whereabouts<'a> {
 }
 
 impl<'a> Whereabouts<'a> {
-    pub fn new(place: &'a dyn Place) -> Self {
+    pub fn new(place: &'a dyn PathResolver) -> Self {
         Self { place, folders: vec![place.cwd()], is_known: true, names_left: MAX_NAMES, effort: 0 }
     }
 

@@ -6,7 +6,7 @@ use super::files::{File, Whereabouts};
 use super::path::{HOME, ROOT};
 use super::programs::{self, Nature, wrappers};
 use super::shell::{self, Command, Flow, Step, Unreadable, Value, Word, unquoted, written};
-use super::{Access, Place, lists};
+use super::{Access, PathResolver, lists};
 
 /// How far `sh -c` and `eval` are followed into each other.
 const MAX_SCRIPT_DEPTH: usize = 3;
@@ -48,7 +48,7 @@ impl Spelling {
 
 impl Line {
     /// `descends`: also list what is in the folders that `rm`, `mv` and `cp` take whole.
-    pub fn read(text: &str, place: &dyn Place, descends: bool) -> Self {
+    pub fn read(text: &str, place: &dyn PathResolver, descends: bool) -> Self {
         let text = text.trim_matches([' ', '\t', '\n']);
         let line = Self {
             text: text.to_owned(),

@@ -1,6 +1,7 @@
 //! Pure decisions: may this call run?
 
 mod decide;
+mod deprecated;
 mod files;
 mod line;
 mod path;
@@ -16,6 +17,8 @@ use serde::{Deserialize, Serialize};
 pub use self::line::{redirected_inputs, simple_commands};
 pub(crate) use self::path::{absolute, below, glob, normalize};
 pub use self::rules::Rules;
+#[doc(hidden)]
+pub use deprecated::*;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum,
@@ -96,11 +99,11 @@ pub struct Call<'a> {
     pub input: &'a serde_json::Value,
     /// A PreToolUse hook said `allow`. That never beats deny, ask or `plan`.
     pub hook_allows: bool,
-    pub place: &'a dyn Place,
+    pub place: &'a dyn PathResolver,
 }
 
 /// What policy must know of the file system, asked for so that it does no I/O itself.
-pub trait Place {
+pub trait PathResolver {
     /// The shell's working folder, as an absolute path under `/workspace`.
     fn cwd(&self) -> String;
     /// An absolute path, normalized, with its symlinks followed as far as it exists.

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::{Effect, Place};
+use super::{Effect, PathResolver};
 
 pub const ROOT: &str = "/workspace";
 /// Stands for the home folder, which differs between sandboxes.
@@ -63,7 +63,7 @@ pub fn is_sensitive(path: &str) -> bool {
 }
 
 /// An absolute path as named and, if that differs, where its symlinks lead.
-pub fn spellings(path: &str, place: &dyn Place) -> Vec<String> {
+pub fn spellings(path: &str, place: &dyn PathResolver) -> Vec<String> {
     let mut both = vec![normalize(path), place.resolve(path)];
     both.dedup();
     both

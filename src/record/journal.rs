@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::event::{Event, EventLine, Observer};
 use super::result::{Denial, Failure, FailureKind, Step, TrialResult};
-use super::transcript::{CallRecord, Outcome, Turn};
+use super::transcript::{CallOutcome, CallRecord, Turn};
 use super::{SCHEMA_VERSION, timestamp};
 use crate::problem::Problem;
 use crate::secrets::Secrets;
@@ -179,7 +179,7 @@ impl State {
 
     fn add_call(&mut self, depth: usize, mut call: CallRecord) {
         let (tool, input) = (call.tool.clone(), call.final_input().clone());
-        if call.outcome == Outcome::Denied {
+        if call.outcome == CallOutcome::Denied {
             let reason = call.reason.clone().unwrap_or_default();
             self.result.denied.push(Denial { tool, input, reason });
         } else if call.outcome.ran() && depth == 0 {

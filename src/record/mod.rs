@@ -13,7 +13,7 @@ pub use event::{Event, EventLine, Observer};
 pub use journal::Journal;
 pub use result::*;
 pub use run::{PlannedTask, RunInfo, Shard, billed};
-pub use transcript::{CallRecord, Compaction, Finish, Outcome, Turn, Usage};
+pub use transcript::{CallOutcome, CallRecord, Compaction, Finish, Turn, Usage};
 
 /// The version of every JSON format that nano writes.
 pub const SCHEMA_VERSION: u32 = 1;

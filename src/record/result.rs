@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::transcript::{Outcome, Turn, Usage};
+use super::transcript::{CallOutcome, Turn, Usage};
 
 /// The result of one trial of one task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,8 +123,8 @@ pub struct Drift {
     /// The turn of the main loop, from 1.
     pub turn: u32,
     pub tool: String,
-    pub recorded: Outcome,
-    pub replayed: Outcome,
+    pub recorded: CallOutcome,
+    pub replayed: CallOutcome,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -56,7 +56,7 @@ pub struct CallRecord {
     /// The arguments as sent, when they were no JSON object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
-    pub outcome: Outcome,
+    pub outcome: CallOutcome,
     /// Why the call was denied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -77,7 +77,8 @@ impl CallRecord {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+#[schemars(rename = "Outcome")]
+pub enum CallOutcome {
     Ok,
     /// It ran and failed.
     Error,
@@ -89,7 +90,7 @@ pub enum Outcome {
     Skipped,
 }
 
-impl Outcome {
+impl CallOutcome {
     pub fn ran(self) -> bool {
         matches!(self, Self::Ok | Self::Error)
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::failure_group;
 use super::run::{Run, Task, Trial};
-use super::setback;
 use crate::record::{CallRecord, TestStatus, Turn, folder};
 use crate::text;
 
@@ -57,7 +57,11 @@ impl Excerpt {
             "otherTests": result.oracle.tests,
             "transcript": turns(&result.transcript),
         });
-        Some(Self { command: setback::command(run, task, trial), result, logs: logs.collect() })
+        Some(Self {
+            command: failure_group::command(run, task, trial),
+            result,
+            logs: logs.collect(),
+        })
     }
 
     /// Versions with less and less of each text. The last has no transcript.

@@ -48,7 +48,7 @@ pub(super) fn one_decimal(number: f64) -> String {
 pub(super) fn as_line(text: &str, width: usize) -> String {
     let end = text.char_indices().nth(width).map_or(text.len(), |(at, _)| at);
     let ellipsis = if end < text.len() { "…" } else { "" };
-    crate::text::harmless(&text[..end].replace('\n', " ")).into_owned() + ellipsis
+    crate::text::escape_for_log(&text[..end].replace('\n', " ")).into_owned() + ellipsis
 }
 
 /// `a, b, c, d, e and 7 more`, in one harmless line.

@@ -6,8 +6,8 @@ use std::path::Path;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
+use super::failure_group;
 use super::run::{Run, Task, Trial};
-use super::setback;
 use super::summary::Counts;
 use crate::record::{TrialResult, Verdict, folder, wire_name};
 use crate::text;
@@ -94,7 +94,7 @@ fn write_case(
     let detail = format!(
         "{}\n\nTo reproduce: {}\n{}",
         error.map_or((*trial.reason).into(), |error| text::clip(&error.message, detail_limit)),
-        setback::command(run, task, trial),
+        failure_group::command(run, task, trial),
         text::clip(&result.as_ref().map(evidence).unwrap_or_default(), detail_limit),
     );
     case.write_inner_content(|xml| {
@@ -109,7 +109,7 @@ fn write_case(
 fn evidence(result: &TrialResult) -> String {
     let denied = result.denied.iter().map(|call| format!("{}: {}", call.tool, call.reason));
     let sections = [
-        ("Failed tests", Vec::from_iter(setback::failed_tests(&result.oracle)).join("\n")),
+        ("Failed tests", Vec::from_iter(failure_group::failed_tests(&result.oracle)).join("\n")),
         ("Denied calls", Vec::from_iter(denied).join("\n")),
         ("Protected files that were put back", result.tampered.join("\n")),
         ("Oracle output", result.oracle.output_tail.clone()),
@@ -120,7 +120,7 @@ fn evidence(result: &TrialResult) -> String {
 
 /// Spells out what XML 1.0 cannot hold, and the mark by which CI servers attach any file named.
 fn legal(text: &str) -> String {
-    text::harmless(text)
+    text::escape_for_log(text)
         .replace('\u{fffe}', "\\u{fffe}")
         .replace('\u{ffff}', "\\u{ffff}")
         .replace("[[ATTACHMENT|", "[[ATTACHMENT\\|")

@@ -8,10 +8,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::comparison::{Comparison, TaskChange};
+use super::failure_group::{FailureGroup, failure_groups};
 use super::figures::as_line;
 use super::gates::Gate;
 use super::run::{Run, Task};
-use super::setback::{Setback, setbacks};
 use super::summary::Summary;
 use crate::record::Verdict;
 use crate::text::count;
@@ -53,14 +53,16 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
     let gate = |gate: &Gate| format!("**{}** `{}`: {}", gate.verdict, gate.name, gate.message);
     blocks.push(list(summary.gates.iter(), LIST_LENGTH, gate));
     blocks.push(list(summary.notes().iter(), LIST_LENGTH, |note| format!("Note: {note}")));
-    let failure = |setback: Setback<'_>| {
-        let (verdict, extent, command) = (setback.verdict(), setback.extent(), setback.command());
-        let (task, reason) = (code(setback.task()), code(setback.reason()));
+    let failure = |failure_group: FailureGroup<'_>| {
+        let (verdict, extent, command) =
+            (failure_group.verdict(), failure_group.extent(), failure_group.command());
+        let (task, reason) = (code(failure_group.task()), code(failure_group.reason()));
         let fence = "`".repeat(longest_backticks(&command).max(2) + 1);
-        let clue = setback.clue().map(|clue| format!(": {}", code(&clue))).unwrap_or_default();
+        let clue =
+            failure_group.clue().map(|clue| format!(": {}", code(&clue))).unwrap_or_default();
         format!("**{verdict}** {task}{extent}: {reason}{clue}\n  {fence}sh\n  {command}\n  {fence}")
     };
-    blocks.push(section("What did not pass", list(setbacks(run), length, failure)));
+    blocks.push(section("What did not pass", list(failure_groups(run), length, failure)));
     let flaky = run.tasks.iter().filter(|task| task.is_flaky());
     let record = |task: &Task| {
         let passed = task.count(Verdict::Pass);

@@ -5,7 +5,9 @@
 
 mod atif;
 mod comparison;
+mod deprecated;
 mod excerpt;
+mod failure_group;
 pub mod figures;
 mod gates;
 mod html;
@@ -13,7 +15,6 @@ mod junit;
 mod markdown;
 mod merge;
 mod run;
-mod setback;
 pub mod stats;
 mod summary;
 
@@ -22,11 +23,13 @@ use std::path::Path;
 
 pub use atif::write_atif;
 pub use comparison::{Comparison, TaskChange};
+#[doc(hidden)]
+pub use deprecated::*;
+pub use failure_group::{FailureGroup, failure_groups};
 pub use gates::{Gate, Gates};
 pub use markdown::append_step_summary;
 pub use merge::Shards;
 pub use run::Run;
-pub use setback::{Setback, setbacks};
 pub use summary::{Counts, Summary};
 
 use crate::record::{Verdict, folder};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
 use super::protocol::Tier;
-use super::{Command, Ending, Host, Program, Sandbox, Scratch, Spec};
+use super::{Command, Ending, Host, Program, Sandbox, SandboxSpec, Scratch};
 use crate::record::{Failure, FailureKind};
 
 #[derive(Serialize)]
@@ -121,7 +121,8 @@ pub async fn try_guarantees(host: &Host) -> Result<Vec<Check>, Failure> {
         ("PORT", listener.local_addr().map_err(failure)?.port().to_string()),
     ];
     let env = env.map(|(name, value)| (name.to_owned(), value)).into();
-    let spec = Spec { workspace: &workspace, home: &home, env, ..Spec::bare(&scratch) };
+    let spec =
+        SandboxSpec { workspace: &workspace, home: &home, env, ..SandboxSpec::bare(&scratch) };
     let sandbox = Sandbox::start(host, spec).await?;
     let run = |line| sandbox.run(Command::new(Program::Shell(line), Duration::from_secs(30)));
 

@@ -14,7 +14,7 @@ use super::channel::{Channel, Packet};
 use super::confine::mounts;
 use super::keeper::{self, Order};
 use super::paths::{self, Paths};
-use super::protocol::{Invocation, Launch, Plan, Progress, Ready, Request, Terms, Tier};
+use super::protocol::{Invocation, Launch, Progress, Ready, Request, SandboxPlan, Terms, Tier};
 use super::view::{self, Mark, View};
 use super::{Capture, Command, Host, Output, Program, Scratch, Service, environment};
 use crate::record::{Failure, FailureKind};
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What one sandbox holds. It makes its own empty temporary folder, below `scratch`.
 #[derive(Clone)]
-pub struct Spec<'a> {
+pub struct SandboxSpec<'a> {
     pub scratch: &'a Scratch,
     pub workspace: &'a Path,
     pub home: &'a Path,
@@ -56,7 +56,7 @@ struct Folder {
 }
 
 impl Sandbox {
-    pub async fn start(host: &Host, spec: Spec<'_>) -> Result<Self, Failure> {
+    pub async fn start(host: &Host, spec: SandboxSpec<'_>) -> Result<Self, Failure> {
         let failure = |reason: String| {
             Failure::new(FailureKind::Sandbox, format!("the sandbox did not start: {reason}"))
         };
@@ -66,7 +66,7 @@ impl Sandbox {
     }
 
     /// Has a supervisor forked and sends it its plan. Its first message is [`Ready`].
-    fn order(host: &Host, spec: &Spec) -> io::Result<Self> {
+    fn order(host: &Host, spec: &SandboxSpec) -> io::Result<Self> {
         let (supervisor, far) = Channel::pair()?;
         let order = Order::Fork { tier: host.tier, network: spec.network };
         keeper::channel()?.send_with(&order, &[], &[far.as_fd()])?;
@@ -95,7 +95,7 @@ impl Sandbox {
             .map(|path| path.strip_prefix(spec.workspace).unwrap_or(path).to_owned())
             .filter(|path| workspace.join(path).exists())
             .collect();
-        let plan = Plan {
+        let plan = SandboxPlan {
             landlock_abi: host.landlock_abi,
             in_place: !workspace.starts_with(spec.scratch.path()),
             workspace,
@@ -251,7 +251,7 @@ impl Sandbox {
 }
 
 /// Sets a sandbox up and throws it away. `Err` names the step that failed.
-pub(super) fn rehearse(host: &Host, spec: &Spec) -> Ready {
+pub(super) fn rehearse(host: &Host, spec: &SandboxSpec) -> Ready {
     let ready = Sandbox::order(host, spec).and_then(|sandbox| sandbox.supervisor.receive());
     ready.map_err(|error| format!("its supervisor did not start: {error}"))?.message
 }
@@ -280,7 +280,7 @@ fn names_of(workspace: &Path, link: PathBuf) -> io::Result<Paths> {
     Ok(Paths::new(names))
 }
 
-fn view(host: &Host, spec: &Spec, workspace: &Path) -> View {
+fn view(host: &Host, spec: &SandboxSpec, workspace: &Path) -> View {
     let mut view = host.toolchains.view.clone();
     for hidden in spec.hidden.iter().filter_map(|path| view::closable(path)) {
         // A project's own `bin` or `.venv` on PATH may hold the answer, so it takes `--allow-read`.
@@ -302,7 +302,7 @@ fn view(host: &Host, spec: &Spec, workspace: &Path) -> View {
 
 fn environment(
     host: &Host,
-    spec: &Spec,
+    spec: &SandboxSpec,
     view: &View,
     workspace: &Path,
 ) -> BTreeMap<String, String> {

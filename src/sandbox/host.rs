@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::confine::{self, landlock};
 use super::environment::NetworkSettings;
-use super::handle::{self, Spec};
+use super::handle::{self, SandboxSpec};
 use super::protocol::Tier;
 use super::toolchains::Toolchains;
 use super::view::Mark;
@@ -13,7 +13,7 @@ use super::{Scratch, scratch};
 use crate::record::{Failure, FailureKind, SandboxInfo, wire_name};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Choice {
+pub enum TierChoice {
     /// The strongest tier that works here; never `none`
     #[default]
     Auto,
@@ -46,7 +46,7 @@ pub struct Host {
 
 impl Host {
     /// `allow_read` is `--allow-read`. Blocks for a few milliseconds.
-    pub fn detect(choice: Choice, allow_read: &[PathBuf]) -> Result<Self, Failure> {
+    pub fn detect(choice: TierChoice, allow_read: &[PathBuf]) -> Result<Self, Failure> {
         Self::survey(choice, allow_read)?.map_err(|refusals| {
             let mut message = "this host offers no sandbox that fits".to_owned();
             for Refusal { tier, reason, fix } in refusals {
@@ -59,7 +59,7 @@ impl Host {
 
     /// As [`Self::detect`], but with no tier it gives each one's refusal.
     pub fn survey(
-        choice: Choice,
+        choice: TierChoice,
         allow_read: &[PathBuf],
     ) -> Result<Result<Self, Vec<Refusal>>, Failure> {
         // Made first, so that the keeper starts while the toolchains are found.
@@ -74,15 +74,15 @@ impl Host {
         };
         allow_read.iter().try_for_each(|path| host.allow_read(path))?;
         let tiers = match choice {
-            Choice::Auto => &[Tier::Namespaces, Tier::Landlock][..],
-            Choice::Namespaces => &[Tier::Namespaces],
-            Choice::Landlock => &[Tier::Landlock],
-            Choice::None => return Ok(Ok(host)),
+            TierChoice::Auto => &[Tier::Namespaces, Tier::Landlock][..],
+            TierChoice::Namespaces => &[Tier::Namespaces],
+            TierChoice::Landlock => &[Tier::Landlock],
+            TierChoice::None => return Ok(Ok(host)),
         };
         for &tier in tiers {
             host.tier = tier;
             // Ubuntu lets a namespace be made and denies its use, so only the whole set-up tells.
-            let Err(reason) = handle::rehearse(&host, &Spec::bare(&scratch)) else {
+            let Err(reason) = handle::rehearse(&host, &SandboxSpec::bare(&scratch)) else {
                 return Ok(Ok(host));
             };
             host.refusals.push(Refusal { tier: wire_name(tier), reason, fix: fix(tier) });
@@ -143,7 +143,7 @@ impl Host {
     }
 }
 
-impl<'a> Spec<'a> {
+impl<'a> SandboxSpec<'a> {
     /// The scratch folder as workspace and HOME, and nothing else.
     pub(super) fn bare(scratch: &'a Scratch) -> Self {
         Self {

@@ -63,7 +63,7 @@ pub(super) fn channel() -> io::Result<&'static Channel> {
 }
 
 /// Starts the keeper ahead of its first use, which is also where a failure is reported.
-pub fn summon_keeper() {
+pub fn start_keeper() {
     let _ = channel();
 }
 

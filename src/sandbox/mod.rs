@@ -31,9 +31,9 @@ use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
 pub use self::canaries::{Check, Finding, try_guarantees};
 pub use self::capture::Capture;
 pub use self::command::{Command, Ending, Output, Program, Service};
-pub use self::handle::{Sandbox, Spec};
-pub use self::host::{Choice, Host, Refusal};
-pub use self::keeper::{summon_keeper, supervise_if_asked};
+pub use self::handle::{Sandbox, SandboxSpec};
+pub use self::host::{Host, Refusal, TierChoice};
+pub use self::keeper::{start_keeper, supervise_if_asked};
 pub use self::scratch::{Scratch, finish_deleting};
 
 /// Where the workspace is, as the model and every record name it.

@@ -19,7 +19,7 @@ pub(super) enum Tier {
 
 /// The first message to a supervisor, which answers with [`Ready`]. Paths are the host's.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct SandboxPlan {
     pub landlock_abi: i32,
     pub workspace: PathBuf,
     /// The workspace is the user's own folder, whose real path its files may mention.

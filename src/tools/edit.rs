@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::Outcome;
+use super::ToolRun;
 use super::files::{Files, Target};
 use super::input::Input;
 use super::splice::{Mismatch, splice};
@@ -25,7 +25,7 @@ enum Kind {
     Edit { old: String, new: String, all: bool },
 }
 
-struct Plan {
+struct EditPlan {
     target: Target,
     replaces: Option<Metadata>,
     content: Vec<u8>,
@@ -48,8 +48,8 @@ impl Change {
         Ok(Self { path, kind: Kind::Edit { old, new, all } })
     }
 
-    pub fn run(&self, files: &Files<'_>) -> Outcome {
-        let Plan { target, replaces, content, report } = self.plan(files)?;
+    pub fn run(&self, files: &Files<'_>) -> ToolRun {
+        let EditPlan { target, replaces, content, report } = self.plan(files)?;
         files
             .write(target.relative(), &content, replaces.as_ref())
             .map_err(|error| target.fault(&error))?;
@@ -79,7 +79,7 @@ impl Change {
         Some(diff.unified_diff().header(name, &self.path).to_string())
     }
 
-    fn plan(&self, files: &Files<'_>) -> Result<Plan, String> {
+    fn plan(&self, files: &Files<'_>) -> Result<EditPlan, String> {
         let target = files.locate_writable(&self.path)?;
         let replaces = match files.open(target.relative()) {
             Ok((_, metadata)) => Some(metadata),
@@ -111,7 +111,7 @@ impl Change {
                 (spliced.bytes, report)
             }
         };
-        Ok(Plan { target, replaces, content, report })
+        Ok(EditPlan { target, replaces, content, report })
     }
 
     fn explain(&self, mismatch: &Mismatch, file: &[u8], old: &str) -> String {

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::files::Cancellable;
 use super::input::{Input, wrong};
 use super::walk::{Gaps, Ignored, STOPPED, View};
-use super::{MAX_OUTPUT, Outcome, list};
+use super::{MAX_OUTPUT, ToolRun, list};
 use crate::message::ToolOutput;
 
 const DEFAULT_RESULTS: usize = 250;
@@ -92,7 +92,7 @@ impl Grep {
         })
     }
 
-    pub fn run(&self, view: View<'_>) -> Outcome {
+    pub fn run(&self, view: View<'_>) -> ToolRun {
         let start = view.files.locate(&self.path)?;
         let mut searcher = SearcherBuilder::new()
             .multi_line(self.multiline)

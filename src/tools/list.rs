@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::input::Input;
 use super::walk::{Gaps, Ignored, View};
-use super::{MAX_OUTPUT, Outcome};
+use super::{MAX_OUTPUT, ToolRun};
 use crate::message::ToolOutput;
 use crate::policy::glob;
 
@@ -23,7 +23,7 @@ impl Ls {
         Ok(Self { path: input.start()? })
     }
 
-    pub fn run(&self, view: View<'_>) -> Outcome {
+    pub fn run(&self, view: View<'_>) -> ToolRun {
         let folder = view.files.locate(&self.path)?;
         let entries =
             view.files.entries(folder.relative()).map_err(|error| folder.fault(&error))?;
@@ -69,7 +69,7 @@ impl Glob {
         })
     }
 
-    pub fn run(&self, view: View<'_>) -> Outcome {
+    pub fn run(&self, view: View<'_>) -> ToolRun {
         let nothing = match self.depth {
             1 => "No files found. A pattern that starts with **/ also looks in subfolders.",
             _ => "No files found.",

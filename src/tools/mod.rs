@@ -23,7 +23,7 @@ use self::files::Files;
 use self::input::Input;
 pub use self::splice::{Mismatch, Spliced, splice};
 use crate::message::{ToolOutput, ToolSpec};
-use crate::policy::{Place, Policy};
+use crate::policy::{PathResolver, Policy};
 use crate::record::Failure;
 use crate::sandbox::Sandbox;
 use crate::workspace::Workspace;
@@ -32,7 +32,7 @@ use crate::workspace::Workspace;
 const MAX_OUTPUT: usize = 30_000;
 
 /// `Err` is a failed call, as the model reads it.
-type Outcome = Result<ToolOutput, String>;
+type ToolRun = Result<ToolOutput, String>;
 
 #[derive(Clone)]
 pub struct Context<'a> {
@@ -136,7 +136,7 @@ impl<'a> Toolbox<'a> {
     }
 }
 
-impl Place for Toolbox<'_> {
+impl PathResolver for Toolbox<'_> {
     fn cwd(&self) -> String {
         self.shell.cwd(&self.files)
     }

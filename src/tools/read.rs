@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read as _};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Outcome;
+use super::ToolRun;
 use super::files::{Cancellable, Files, Target};
 use super::input::Input;
 use crate::message::ToolOutput;
@@ -43,7 +43,7 @@ impl Read {
         })
     }
 
-    pub fn run(&self, files: &Files<'_>, cancel: &CancellationToken) -> Outcome {
+    pub fn run(&self, files: &Files<'_>, cancel: &CancellationToken) -> ToolRun {
         let target = files.locate(&self.path)?;
         let fault = |error: io::Error| target.fault(&error) + &hint(files, &target, &error);
         let (file, metadata) = files.open(target.relative()).map_err(fault)?;

@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
-use super::context::{Context, Phase, Turns};
+use super::context::{Context, ModelChoice, Phase};
 use super::recorder::Findings;
 use super::start::{Prepared, Site, check_requirements};
 use super::{open_workspace, read_project};
-use crate::agent::{Agent, Briefing, Meter, Nobody, Setting, Stage};
+use crate::agent::{Agent, AgentConfig, AgentEnv, DenyAll, PromptContext};
 use crate::config::Settings;
+use crate::meter::Meter;
 use crate::model::Model;
-use crate::oracle::{self, Outcome};
+use crate::oracle::{self, OracleVerdict};
 use crate::policy::Mode;
 use crate::record::{Event, Failure, FailureKind, Journal, StopReason};
 use crate::task::Task;
-use crate::workspace::{Guard, Protection, Settled, Workspace};
+use crate::workspace::{Changes, Guard, Protection, Workspace};
 
 /// Who works on the workspace. `M` is where the agent's turns come from.
 pub(super) enum Actor<'a, M> {
@@ -31,7 +32,7 @@ impl Attempt<'_> {
     /// What is found before a failure stays in `findings`.
     pub async fn make(
         &self,
-        actor: Actor<'_, &Turns>,
+        actor: Actor<'_, &ModelChoice>,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let (context, task) = (self.context, self.task());
@@ -49,7 +50,7 @@ impl Attempt<'_> {
         outcome
     }
 
-    fn model(&self, turns: &Turns, findings: &mut Findings) -> Result<Model, Failure> {
+    fn model(&self, turns: &ModelChoice, findings: &mut Findings) -> Result<Model, Failure> {
         let (context, task) = (self.context, self.task());
         let (model, cassette) = turns.model(Some(task))?;
         Meter::check_price(
@@ -104,21 +105,21 @@ impl Attempt<'_> {
                 self.journal.emit(0, Event::AgentStopped { stop_reason: StopReason::EndTurn });
             }),
             Actor::Agent(model) => {
-                let briefing = Briefing {
+                let prompt_context = PromptContext {
                     attended: false,
                     network: self.has_network() || !context.host.confines(),
                     protected: baseline.protected_names(&protection),
                     extra: task.system.as_deref(),
                 };
-                let setting = Setting {
+                let setting = AgentConfig {
                     workspace: &workspace,
                     sandbox: &sandbox,
                     journal: self.journal,
-                    approver: &Nobody,
+                    approver: &DenyAll,
                     project: &project,
                     mode: self.mode(),
-                    env: &env,
-                    briefing,
+                    variables: &env,
+                    prompt_context,
                     test: task.test.as_deref(),
                     command_timeout: task.limits.resolve(&context.caps).command,
                     read_only: &read_only,
@@ -130,13 +131,13 @@ impl Attempt<'_> {
         };
         // An ERROR keeps its diff too, so the first failure waits until that is taken.
         let stopped = sandbox.stop().await;
-        let settled = (baseline.settle(&workspace, &protection, hidden.as_ref()))
-            .map(|settled| self.note(settled, &workspace, findings));
-        acted.and(stopped).and(settled)?;
+        let changes = (baseline.restore_and_diff(&workspace, &protection, hidden.as_ref()))
+            .map(|changes| self.note(changes, &workspace, findings));
+        acted.and(stopped).and(changes)?;
 
         context.check_interrupt()?;
         if let Some(hidden) = &hidden {
-            hidden.lay(&workspace)?;
+            hidden.overlay(&workspace)?;
         }
         let sandbox = match waiting {
             Some(sandbox) => sandbox,
@@ -151,13 +152,13 @@ impl Attempt<'_> {
 
     async fn drive(
         &self,
-        setting: Setting<'_>,
+        setting: AgentConfig<'_>,
         model: Model,
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let (context, task) = (self.context, self.task());
-        let stage = Stage::open(setting, &context.interrupt).await?;
-        let mut agent = Agent::new(&stage, model);
+        let env = AgentEnv::open(setting, &context.interrupt).await?;
+        let mut agent = Agent::new(&env, model);
         let shown = agent.fingerprint(&task.prompt);
         if let Some(warning) =
             findings.replayed.as_ref().and_then(|cassette| cassette.staleness(&shown))
@@ -173,7 +174,7 @@ impl Attempt<'_> {
         agent.begin_session("startup");
         let stop = agent.run(&task.prompt, &meter).await;
         drop(agent);
-        stage.close().await;
+        env.close().await;
         let unchosen =
             context.mode.or(task.settings.mode).is_none() && !task.settings.has_allow_list;
         if unchosen && !context.host.confines() && !self.journal.result().denied.is_empty() {
@@ -182,10 +183,10 @@ impl Attempt<'_> {
         stop.failure.map_or(Ok(()), Err)
     }
 
-    fn note(&self, settled: Settled, workspace: &Workspace, findings: &mut Findings) {
-        let suspicions = oracle::suspicious_changes(self.task(), &settled.changed);
+    fn note(&self, changes: Changes, workspace: &Workspace, findings: &mut Findings) {
+        let suspicions = oracle::suspicious_changes(self.task(), &changes.changed);
         suspicions.into_iter().for_each(|warning| self.journal.warn(warning));
-        findings.take_changes(settled, workspace, self.task().report.as_deref(), self.journal);
+        findings.take_changes(changes, workspace, self.task().report.as_deref(), self.journal);
     }
 
     /// A FAIL without the network that the task asked for may not be the agent's.
@@ -194,7 +195,8 @@ impl Attempt<'_> {
             return Ok(());
         }
         let cause = "the task asks for the network, and --offline withheld it";
-        if let Some(Outcome::Fail(reason)) = findings.ruling.as_ref().map(|ruling| &ruling.outcome)
+        if let Some(OracleVerdict::Fail(reason)) =
+            findings.oracle_run.as_ref().map(|oracle_run| &oracle_run.outcome)
         {
             let message = format!("{reason}, which may not be the agent's fault: {cause}");
             return Err(Failure::new(FailureKind::Task, message));

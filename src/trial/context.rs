@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Budget;
+use crate::meter::Budget;
 use crate::model::{Cassette, Client, Model};
 use crate::policy::Mode;
 use crate::record::{Failure, FailureKind, ModelInfo, ModelSource};
@@ -100,7 +100,7 @@ impl FromStr for PassedVariable {
 
 /// Where a trial's turns come from.
 #[derive(Clone)]
-pub enum Turns {
+pub enum ModelChoice {
     Live(Arc<Client>),
     /// The task's own cassette.
     Replay,
@@ -108,7 +108,7 @@ pub enum Turns {
     Cassette(Arc<Cassette>),
 }
 
-impl Turns {
+impl ModelChoice {
     /// What is known before any cassette is read.
     pub fn info(&self) -> ModelInfo {
         match self {

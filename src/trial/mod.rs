@@ -5,7 +5,7 @@ mod context;
 mod recorder;
 mod start;
 
-pub use context::{Context, PassedVariable, Phase, Turns};
+pub use context::{Context, ModelChoice, PassedVariable, Phase};
 pub use recorder::{Findings, Recorder, Slot};
 pub use start::Prepared;
 
@@ -41,7 +41,7 @@ pub fn grade(
 fn conduct(
     context: &Context,
     prepared: &Prepared,
-    actor: Actor<'_, &Turns>,
+    actor: Actor<'_, &ModelChoice>,
     recorder: Recorder<'_>,
 ) -> TrialResult {
     let mut findings = Findings::default();

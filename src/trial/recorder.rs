@@ -9,9 +9,9 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Context, Turns};
+use super::context::{Context, ModelChoice};
 use crate::model::{Cassette, Fingerprint};
-use crate::oracle::{self, Outcome, Ruling};
+use crate::oracle::{self, OracleRun, OracleVerdict};
 use crate::record::{
     self, Event, Failure, FailureKind, Journal, ModelInfo, Observer, SCHEMA_VERSION, StopReason,
     TrialResult, Verdict, folder,
@@ -21,14 +21,14 @@ use crate::sandbox::Sandbox;
 use crate::secrets::SHORTEST_SECRET;
 use crate::task::Oracle;
 use crate::text;
-use crate::workspace::{Settled, Workspace};
+use crate::workspace::{Changes, Workspace};
 
 /// Which trial this is, and where its files go.
 #[derive(Clone, Copy)]
 pub struct Slot<'a> {
     pub number: u32,
     pub folder: &'a Path,
-    pub turns: &'a Turns,
+    pub turns: &'a ModelChoice,
 }
 
 /// What a trial learns besides its events. Each step fills in its own part.
@@ -38,10 +38,10 @@ pub struct Findings {
     pub replayed: Option<Arc<Cassette>>,
     pub shown: Option<Fingerprint>,
     pub setup_log: Option<String>,
-    pub settled: Option<Settled>,
+    pub changes: Option<Changes>,
     pub files: BTreeMap<String, Option<String>>,
     pub files_omitted: Vec<String>,
-    pub ruling: Option<Ruling>,
+    pub oracle_run: Option<OracleRun>,
     pub failure: Option<Failure>,
     /// The workspace, if it was kept.
     pub workspace: Option<PathBuf>,
@@ -60,14 +60,14 @@ impl Findings {
     /// `report` names the files whose text goes into the result; by default the changed ones.
     pub fn take_changes(
         &mut self,
-        settled: Settled,
+        changes: Changes,
         workspace: &Workspace,
         report: Option<&[String]>,
         journal: &Journal<'_>,
     ) {
-        settled.warnings.iter().for_each(|warning| journal.warn(warning));
-        (self.files, self.files_omitted) = workspace.texts(report.unwrap_or(&settled.changed));
-        self.settled = Some(settled);
+        changes.warnings.iter().for_each(|warning| journal.warn(warning));
+        (self.files, self.files_omitted) = workspace.texts(report.unwrap_or(&changes.changed));
+        self.changes = Some(changes);
     }
 
     /// Runs the oracle, which may read the result so far, and ends its sandbox.
@@ -81,7 +81,7 @@ impl Findings {
     ) -> Result<(), Failure> {
         let transcript = serde_json::to_vec(&self.result(journal))
             .map_err(|error| Failure::new(FailureKind::Internal, error))?;
-        self.ruling =
+        self.oracle_run =
             Some(oracle::judge(oracle, workspace, &sandbox, &transcript, interrupt).await?);
         sandbox.stop().await
     }
@@ -99,15 +99,15 @@ impl Findings {
                 .files
                 .insert(secrets.masked(path), text.as_ref().map(|text| secrets.masked(text)));
         }
-        if let Some(settled) = &self.settled {
-            result.tampered = masked(&settled.tampered);
+        if let Some(changes) = &self.changes {
+            result.tampered = masked(&changes.tampered);
         }
-        if let Some(ruling) = &self.ruling {
-            (result.oracle_exit, result.oracle) = (ruling.exit, ruling.record.clone());
+        if let Some(oracle_run) = &self.oracle_run {
+            (result.oracle_exit, result.oracle) = (oracle_run.exit, oracle_run.record.clone());
             // Cut after masking, or the end of a secret could show.
-            let log = secrets.masked(&ruling.log);
+            let log = secrets.masked(&oracle_run.log);
             result.oracle.output_tail =
-                text::tail(&log, ruling.record.output_tail.len()).to_owned();
+                text::tail(&log, oracle_run.record.output_tail.len()).to_owned();
             result.oracle.tests.iter_mut().for_each(|test| secrets.mask(&mut test.name));
         }
         result
@@ -176,16 +176,16 @@ impl<'a> Recorder<'a> {
     pub fn close(self, findings: Findings) -> TrialResult {
         let mut result = findings.result(&self.journal);
         result.duration_ms = record::millis(self.started.elapsed());
-        let outcome = findings.ruling.as_ref().map(|ruling| &ruling.outcome);
+        let outcome = findings.oracle_run.as_ref().map(|oracle_run| &oracle_run.outcome);
         match (&findings.failure, outcome) {
-            (Some(failure), _) | (None, Some(Outcome::Error(failure))) => {
+            (Some(failure), _) | (None, Some(OracleVerdict::Error(failure))) => {
                 self.spoil(&mut result, failure.clone())
             }
-            (None, Some(Outcome::Fail(reason))) => {
+            (None, Some(OracleVerdict::Fail(reason))) => {
                 (result.verdict, result.reason) =
                     (Verdict::Fail, Some(self.journal.secrets().masked(reason)));
             }
-            (None, Some(Outcome::Pass)) => result.verdict = Verdict::Pass,
+            (None, Some(OracleVerdict::Pass)) => result.verdict = Verdict::Pass,
             (None, None) => result.verdict = Verdict::Ungraded,
         }
         let unwritten = |error: io::Error| Failure::new(FailureKind::Io, error);
@@ -232,14 +232,14 @@ impl<'a> Recorder<'a> {
         if let Some(log) = &findings.setup_log {
             write(folder::SETUP_LOG, log.as_bytes())?;
         }
-        if let Some(settled) = &findings.settled {
-            write(folder::CHANGES, &settled.patch)?;
-            if !settled.tampered_patch.is_empty() {
-                write(folder::TAMPERED, &settled.tampered_patch)?;
+        if let Some(changes) = &findings.changes {
+            write(folder::CHANGES, &changes.patch)?;
+            if !changes.tampered_patch.is_empty() {
+                write(folder::TAMPERED, &changes.tampered_patch)?;
             }
         }
-        if let Some(ruling) = &findings.ruling {
-            let log = self.journal.secrets().masked(&ruling.log);
+        if let Some(oracle_run) = &findings.oracle_run {
+            let log = self.journal.secrets().masked(&oracle_run.log);
             folder::write(&folder.join(folder::ORACLE_LOG), log.as_bytes())?;
         }
         let cassette =

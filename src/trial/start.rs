@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::context::{Context, Phase};
 use crate::record::{Event, Failure, FailureKind, Journal, TrialResult};
-use crate::sandbox::{Command, Ending, Program, Sandbox, Scratch, Spec};
+use crate::sandbox::{Command, Ending, Program, Sandbox, SandboxSpec, Scratch};
 use crate::task::{Setup, Task};
 use crate::text;
 use crate::workspace::Template;
@@ -226,7 +226,7 @@ impl<'a> Site<'a> {
         let Self { context, task, .. } = self;
         let own = [task.location.folder.clone()];
         let hidden = [&context.hidden[..], &own, &task.source.private_places()].concat();
-        let spec = Spec {
+        let spec = SandboxSpec {
             scratch: &self.scratch,
             workspace: &self.workspace,
             home,

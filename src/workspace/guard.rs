@@ -68,7 +68,7 @@ impl Guard {
     }
 
     /// Cheap when nothing changed. Gives the paths that it put back.
-    pub fn put_back(&self, workspace: &Workspace) -> Result<Vec<String>, Failure> {
+    pub fn restore(&self, workspace: &Workspace) -> Result<Vec<String>, Failure> {
         let mut repair = Repair { workspace, sets_aside: self.sets_aside, mended: Vec::new() };
         for (path, held) in &self.held {
             // A process that is still running can get in the way, which is no fault of the host.

@@ -58,7 +58,7 @@ impl Layer {
 
 impl Workspace {
     /// Lays a solution over the tree as it is. Gives the paths that it wrote or removed.
-    pub fn lay(&self, layer: &Layer) -> Result<Vec<String>, Failure> {
+    pub fn overlay(&self, layer: &Layer) -> Result<Vec<String>, Failure> {
         let ready = layer.read(&|path| match self.version(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
@@ -109,7 +109,7 @@ impl Baseline {
 }
 
 impl Hidden {
-    pub fn lay(&self, workspace: &Workspace) -> Result<(), Failure> {
+    pub fn overlay(&self, workspace: &Workspace) -> Result<(), Failure> {
         self.ready.write(workspace)
     }
 

@@ -6,6 +6,7 @@
 mod apply;
 mod binary;
 mod copy;
+mod deprecated;
 mod diff;
 mod folder;
 mod git;
@@ -14,25 +15,27 @@ mod layer;
 mod listing;
 mod patterns;
 mod protection;
+mod restore;
 mod search;
-mod settle;
+mod snapshot;
 mod source;
 mod template;
-mod watch;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+#[doc(hidden)]
+pub use deprecated::*;
 pub use guard::Guard;
 pub use layer::Layer;
 pub use patterns::Patterns;
 pub use protection::{Protection, Rules};
-pub use settle::Settled;
+pub use restore::Changes;
+pub use snapshot::Snapshot;
 pub use source::{MANIFEST_NAMES, Origin, Source};
 pub use template::Template;
-pub use watch::Watch;
 
 use crate::record::{Failure, FailureKind};
 use folder::{Access, Folder};

@@ -7,13 +7,13 @@ mod properties;
 mod runs;
 mod shell;
 
-use nano_run::policy::{Call, Decision, Effect, Mode, Place, Policy, Rules};
+use nano_run::policy::{Call, Decision, Effect, Mode, PathResolver, Policy, Rules};
 use serde_json::{Value, json};
 
 /// A workspace with a few files, and the symlinks `link` to `.env` and `out` to `/etc`.
 struct Tree;
 
-impl Place for Tree {
+impl PathResolver for Tree {
     fn cwd(&self) -> String {
         "/workspace".to_owned()
     }

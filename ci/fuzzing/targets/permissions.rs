@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::policy::{self, Call, Condition, Decision, Effect, Mode, Place, Policy, Rules};
+use crate::policy::{self, Call, Condition, Decision, Effect, Mode, PathResolver, Policy, Rules};
 
 static RULES: LazyLock<Rules> = LazyLock::new(|| {
     let mut rules = Rules::default();
@@ -64,7 +64,7 @@ fn call<'a>(tool: &'a str, input: &'a Value) -> Call<'a> {
 /// A small workspace, in which `out` is a symlink to the outside.
 struct Imagined;
 
-impl Place for Imagined {
+impl PathResolver for Imagined {
     fn cwd(&self) -> String {
         "/workspace".to_owned()
     }

@@ -6,7 +6,7 @@ use super::signals::Signals;
 use crate::agent::{Answer, Approver, Question};
 use crate::cli::console::{BOLD, DIM, Stream};
 use crate::cli::{show, trajectory};
-use crate::text::{count, harmless, one_line};
+use crate::text::{count, escape_for_log, one_line};
 
 const ERR: Stream = Stream::Err;
 /// After this many lines the heading may have scrolled away.
@@ -67,7 +67,7 @@ impl Approver for Person<'_> {
 fn describe(question: &Question<'_>) -> String {
     let (tool, input) = (question.call.tool, question.call.input);
     let reason = ERR.paint(DIM, format!("({})", one_line(question.reason, 200)));
-    let heading = format!("{} {reason}\n", ERR.paint(BOLD, harmless(tool)));
+    let heading = format!("{} {reason}\n", ERR.paint(BOLD, escape_for_log(tool)));
     let subject = trajectory::main_input(tool, input);
     let body = match (question.diff)().filter(|diff| !diff.is_empty()) {
         Some(diff) => show::diff(ERR, &diff),
@@ -81,6 +81,6 @@ fn describe(question: &Question<'_>) -> String {
     if lines <= SCREENFUL {
         return heading + &body;
     }
-    let (tool, subject) = (ERR.paint(BOLD, harmless(tool)), one_line(&subject, 100));
+    let (tool, subject) = (ERR.paint(BOLD, escape_for_log(tool)), one_line(&subject, 100));
     format!("{heading}{body}{tool} {subject} ({} above)\n", count(lines, "line"))
 }

@@ -13,17 +13,17 @@ use self::keyboard::{Input, Keyboard};
 use self::screen::Screen;
 use self::signals::Signals;
 use super::console::{self, DIM, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use super::flags::InPlaceFlags;
 use super::runtime::Runtime;
-use crate::agent::Stop;
 use crate::chat::{self, Session, State};
 use crate::message::Message;
+use crate::meter::Stop;
 use crate::model::Client;
 use crate::policy::Mode;
 use crate::record::{Failure, FailureKind, StopReason, wire_name};
 use crate::text;
-use crate::trial::Turns;
+use crate::trial::ModelChoice;
 
 /// Talk to the agent, in place, on the real files of a folder
 ///
@@ -50,8 +50,8 @@ struct Chat<'s, 'a> {
     worst: Exit,
 }
 
-pub fn main(args: Args) -> Outcome {
-    let turns = Turns::Live(Client::new(&args.in_place.model)?);
+pub fn main(args: Args) -> CommandResult {
+    let turns = ModelChoice::Live(Client::new(&args.in_place.model)?);
     let state = State::locate();
     let runtime = Runtime::start(1)?;
     let mut context = args.in_place.context(&runtime)?;
@@ -169,5 +169,5 @@ impl Chat<'_, '_> {
 
 /// nano's own words, as against the model's, which alone go to stdout.
 fn aside(message: impl std::fmt::Display) {
-    Stream::Err.line(Stream::Err.paint(DIM, text::harmless(&message.to_string())));
+    Stream::Err.line(Stream::Err.paint(DIM, text::escape_for_log(&message.to_string())));
 }

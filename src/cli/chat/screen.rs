@@ -92,7 +92,7 @@ impl Observer for Screen {
             if part.ends_with('\n') {
                 let whole = std::mem::take(&mut *line);
                 if !live {
-                    Stream::Out.write(&text::harmless(&whole));
+                    Stream::Out.write(&text::escape_for_log(&whole));
                 }
             }
         }

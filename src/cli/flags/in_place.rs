@@ -6,13 +6,13 @@ use super::{LimitFlags, SandboxFlags};
 use crate::agent::Approver;
 use crate::chat::{Job, Resume, State};
 use crate::cli::console;
-use crate::cli::exit::Outcome;
+use crate::cli::exit::CommandResult;
 use crate::cli::runtime::Runtime;
 use crate::config::Settings;
 use crate::model;
 use crate::policy::{Effect, Mode};
 use crate::record::Observer;
-use crate::trial::{Context, Turns};
+use crate::trial::{Context, ModelChoice};
 
 #[derive(clap::Args)]
 pub struct InPlaceFlags {
@@ -96,7 +96,7 @@ impl PermissionFlags {
 }
 
 impl InPlaceFlags {
-    pub fn context(&self, runtime: &Runtime) -> Outcome<Context> {
+    pub fn context(&self, runtime: &Runtime) -> CommandResult<Context> {
         Ok(Context {
             mode: self.permissions.mode(),
             caps: self.limits.caps(),
@@ -107,11 +107,11 @@ impl InPlaceFlags {
     /// A job with no prompt and no oracle.
     pub fn job<'a>(
         &'a self,
-        turns: &'a Turns,
+        turns: &'a ModelChoice,
         state: &'a State,
         observer: &'a dyn Observer,
         approver: &'a dyn Approver,
-    ) -> Outcome<Job<'a>> {
+    ) -> CommandResult<Job<'a>> {
         if self.out.as_ref().is_some_and(|out| out.starts_with(&self.dir)) {
             return Err(
                 "--out is inside the folder that the agent can change; choose one outside it"

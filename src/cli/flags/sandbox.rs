@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::cli::runtime::Runtime;
 use crate::model;
 use crate::record::Failure;
-use crate::sandbox::{Choice, Host};
+use crate::sandbox::{Host, TierChoice};
 use crate::secrets::Secrets;
 use crate::task::StatedLimits;
 use crate::trial::{Context, PassedVariable};
@@ -15,7 +15,7 @@ use crate::trial::{Context, PassedVariable};
 pub struct SandboxFlags {
     /// The tier; auto takes the strongest that works, and never none
     #[arg(long, value_name = "TIER", default_value = "auto", hide_default_value = true)]
-    pub sandbox: Choice,
+    pub sandbox: TierChoice,
     /// Give tasks a host variable, masked in every output; setup:NAME or oracle:NAME narrows it
     #[arg(long, value_name = "[SCOPE:]NAME")]
     pub pass_env: Vec<PassedVariable>,

@@ -1,7 +1,6 @@
 //! `nano run`.
 
 mod args;
-mod expect;
 mod printer;
 mod progress;
 mod turns;
@@ -12,19 +11,18 @@ use std::sync::Arc;
 use serde_json::json;
 
 pub use self::args::Args;
-use self::expect::Expectation;
 use self::printer::Printer;
 use super::console::{self, BAD, Stream};
-use super::exit::{Exit, Outcome};
+use super::exit::{CommandResult, Exit};
 use super::runtime::{self, Runtime};
-use crate::batch::{self, Finished, Plan, RunFolder, Stop, Suite, Watcher};
+use crate::batch::{self, Expectation, Finished, RunFolder, RunPlan, Stop, Suite, Watcher};
 use crate::record::{Verdict, folder, wire_name};
-use crate::trial::{Context, Turns};
+use crate::trial::{Context, ModelChoice};
 use crate::{sandbox, text};
 
-pub fn main(mut args: Args) -> Outcome {
+pub fn main(mut args: Args) -> CommandResult {
     if !args.list {
-        sandbox::summon_keeper();
+        sandbox::start_keeper();
     }
     args.settle_paths()?;
     let mut suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;
@@ -50,7 +48,7 @@ pub fn main(mut args: Args) -> Outcome {
         Some(out) => RunFolder::at(out, args.resume)?,
         None => RunFolder::fresh(project_root.as_deref())?,
     };
-    let plan = Plan::new(suite, folder, options, &mut context)?;
+    let plan = RunPlan::new(suite, folder, options, &mut context)?;
     if args.resume {
         let trials = text::count(plan.trials(), "trial");
         note(format_args!("resuming: {} of {trials} finished already", plan.reused()));
@@ -88,7 +86,7 @@ struct Ending {
 }
 
 fn carry_out(
-    plan: &Plan,
+    plan: &RunPlan,
     context: Context,
     printer: &Arc<Printer>,
     expectation: Option<&Expectation>,
@@ -121,7 +119,7 @@ fn carry_out(
 }
 
 impl Ending {
-    fn explain_early_stop(&self, plan: &Plan) {
+    fn explain_early_stop(&self, plan: &RunPlan) {
         let cause = match &self.stop {
             Some(Stop::Fatal(failure)) if plan.trials() > 1 => {
                 console::error(format_args!("every trial would end this way: {failure}"));
@@ -141,8 +139,8 @@ impl Ending {
     }
 }
 
-fn options(args: &Args, turns: Turns) -> batch::Options {
-    let live = matches!(turns, Turns::Live(_));
+fn options(args: &Args, turns: ModelChoice) -> batch::Options {
+    let live = matches!(turns, ModelChoice::Live(_));
     if !live && args.repeat > 1 {
         note("a replay is the same every time, so each task runs once, whatever --repeat says");
     }
@@ -161,7 +159,7 @@ fn options(args: &Args, turns: Turns) -> batch::Options {
     }
 }
 
-fn context(args: &Args, runtime: &Runtime, source: &str) -> Outcome<Context> {
+fn context(args: &Args, runtime: &Runtime, source: &str) -> CommandResult<Context> {
     let mut context = Context {
         mode: args.permission_mode,
         caps: args.limits.caps(),
@@ -210,7 +208,7 @@ fn list(suite: &Suite, json: bool) -> Exit {
                 "error": entry.problem,
             }));
         } else {
-            Stream::Out.line(text::harmless(&location.id).replace('\n', "\\n"));
+            Stream::Out.line(text::escape_for_log(&location.id).replace('\n', "\\n"));
         }
         if let Some(problem) = &entry.problem {
             console::error(problem);
@@ -222,5 +220,5 @@ fn list(suite: &Suite, json: bool) -> Exit {
 
 fn note(message: impl std::fmt::Display) {
     let label = Stream::Err.paint(console::BOLD, "note:");
-    Stream::Err.line(format_args!("{label} {}", text::harmless(&message.to_string())));
+    Stream::Err.line(format_args!("{label} {}", text::escape_for_log(&message.to_string())));
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::args::Format;
 use super::progress::Progress;
-use crate::batch::Plan;
+use crate::batch::RunPlan;
 use crate::cli::console::{self, Stream};
 use crate::cli::trajectory::{self, Trajectory};
 use crate::record::{Event, EventLine, Observer, StopReason, TrialResult, Verdict};
@@ -34,7 +34,7 @@ enum View {
 }
 
 impl Printer {
-    pub fn new(format: Format, plan: &Plan) -> Self {
+    pub fn new(format: Format, plan: &RunPlan) -> Self {
         let text = if format.json || format.events { Stream::Err } else { Stream::Out };
         let can_draw = Stream::Err.is_terminal()
             && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
@@ -81,7 +81,7 @@ impl Printer {
 
     pub fn mismatch(&self, mismatch: &str) {
         let label = Stream::Err.paint(console::BAD, "mismatch:");
-        self.aside(|| Stream::Err.line(format_args!("{label} {}", text::harmless(mismatch))));
+        self.aside(|| Stream::Err.line(format_args!("{label} {}", text::escape_for_log(mismatch))));
     }
 
     /// Prints without tearing the bar.
@@ -101,7 +101,7 @@ impl Printer {
     fn line(&self, result: &TrialResult) {
         self.text.line(trajectory::verdict_line(self.text, result).trim_end());
         if let Some(path) = &result.workspace {
-            self.text.line(format_args!("  workspace kept in {}", text::harmless(path)));
+            self.text.line(format_args!("  workspace kept in {}", text::escape_for_log(path)));
         }
     }
 

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::args::Args;
 use crate::batch::{self, Suite};
 use crate::cli::console;
-use crate::cli::exit::Outcome;
+use crate::cli::exit::CommandResult;
 use crate::model::{self, Cassette, Client, Model};
 use crate::text;
-use crate::trial::Turns;
+use crate::trial::ModelChoice;
 
 /// Also gives a text that differs whenever the turns may, for `--resume`.
 ///
 /// `suite` is not yet sharded, so that all shards choose alike.
-pub fn choose(args: &Args, suite: &Suite) -> Outcome<(Turns, String)> {
+pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)> {
     if let Some(path) = &args.cassette {
         if suite.entries.len() > 1 {
             let tasks = text::count(suite.entries.len(), "task");
@@ -24,14 +24,14 @@ pub fn choose(args: &Args, suite: &Suite) -> Outcome<(Turns, String)> {
             .into());
         }
         let cassette = Arc::new(Cassette::load(path)?);
-        return Ok((Turns::Cassette(cassette), batch::file_digest(path)?));
+        return Ok((ModelChoice::Cassette(cassette), batch::file_digest(path)?));
     }
     let sound = || suite.entries.iter().filter(|entry| entry.problem.is_none());
     let keyless = !args.record
         && model::nothing_configured(&args.model)
         && sound().all(|entry| entry.replay_without_key);
     if args.replay || keyless {
-        return Ok((Turns::Replay, "replay".to_owned()));
+        return Ok((ModelChoice::Replay, "replay".to_owned()));
     }
     let client = Client::new(&args.model).inspect_err(|_| {
         // No result will tell of these, and they need mending too.
@@ -46,5 +46,5 @@ pub fn choose(args: &Args, suite: &Suite) -> Outcome<(Turns, String)> {
         .into());
     }
     let identity = client.identity();
-    Ok((Turns::Live(client), identity))
+    Ok((ModelChoice::Live(client), identity))
 }

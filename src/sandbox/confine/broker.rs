@@ -17,7 +17,7 @@ use super::seccomp::SOCKET_KIND;
 use super::{landlock, metadata};
 use crate::sandbox::checked;
 use crate::sandbox::family::{self, Family};
-use crate::sandbox::protocol::Plan;
+use crate::sandbox::protocol::SandboxPlan;
 
 pub(super) struct Broker {
     pub thread: Pid,
@@ -25,7 +25,7 @@ pub(super) struct Broker {
 }
 
 impl Broker {
-    pub fn start(plan: &Plan) -> io::Result<Self> {
+    pub fn start(plan: &SandboxPlan) -> io::Result<Self> {
         let writable = [&plan.workspace, &plan.home, &plan.tmp].map(PathBuf::clone);
         if !plan.network && plan.landlock_abi >= landlock::OLDEST {
             loopback_socket(libc::SOCK_STREAM)?;

@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::{Step, mounts};
 use crate::sandbox::WORKSPACE;
-use crate::sandbox::protocol::Plan;
+use crate::sandbox::protocol::SandboxPlan;
 use crate::sandbox::view::{Mark, View};
 
 /// The first version that covers truncation (Linux 6.2).
@@ -31,7 +31,7 @@ pub(in crate::sandbox) fn abi() -> i32 {
     (offered as i32).min(cap.unwrap_or(i32::MAX)).max(0)
 }
 
-pub(super) fn restrict(plan: &Plan) -> Result<(), String> {
+pub(super) fn restrict(plan: &SandboxPlan) -> Result<(), String> {
     match plan.landlock_abi {
         0 => return Err("the kernel has no Landlock, or a container denies it".into()),
         abi @ ..OLDEST => {

@@ -20,7 +20,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use self::broker::Broker;
 pub(super) use self::namespaces::remember_ids;
 use super::WORKSPACE;
-use super::protocol::{Plan, Tier};
+use super::protocol::{SandboxPlan, Tier};
 
 const OPEN_FILES: u64 = 8192;
 const LARGEST_FILE: u64 = 16 << 30;
@@ -82,7 +82,7 @@ pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
 }
 
 /// Leaves the process in the workspace.
-pub(super) fn apply(tier: Tier, plan: &Plan) -> Result<Reach, String> {
+pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<Reach, String> {
     match tier {
         Tier::Namespaces => {
             mounts::build(plan)?;

@@ -14,7 +14,7 @@ use rustix::process;
 
 use super::Step;
 use super::namespaces::AGENT_ID;
-use crate::sandbox::protocol::Plan;
+use crate::sandbox::protocol::SandboxPlan;
 use crate::sandbox::view::{Mark, View};
 use crate::sandbox::{WORKSPACE, checked};
 
@@ -39,7 +39,7 @@ const LINKS: [(&str, &str); 6] = [
 ];
 
 /// Builds the new root and moves the process into it.
-pub(super) fn build(plan: &Plan) -> Result<(), String> {
+pub(super) fn build(plan: &SandboxPlan) -> Result<(), String> {
     mount::mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)
         .step("make mounts private")?;
     let writable = |path: &Path| copy_of(path).step(format_args!("bind {}", path.display()));

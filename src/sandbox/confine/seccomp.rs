@@ -8,7 +8,7 @@ use rustix::process::Pid;
 
 use super::filter::{self, Decision, allow, ask_broker, by_argument, by_bits, if_null, refuse};
 use super::{landlock, metadata};
-use crate::sandbox::protocol::Plan;
+use crate::sandbox::protocol::SandboxPlan;
 
 type Cases = Vec<(c_long, Decision)>;
 
@@ -107,7 +107,7 @@ pub(super) fn restrict_namespaces() -> io::Result<()> {
 }
 
 /// Gives the descriptor on which the broker hears of calls.
-pub(super) fn restrict_landlock(plan: &Plan, broker: Pid) -> io::Result<OwnedFd> {
+pub(super) fn restrict_landlock(plan: &SandboxPlan, broker: Pid) -> io::Result<OwnedFd> {
     let mut cases = common();
     cases.extend(each(SHARED_WITH_HOST, refuse(EPERM)));
     cases.extend(each(XATTR_WRITES, refuse(EOPNOTSUPP)));
@@ -150,7 +150,7 @@ fn tuning(target: impl Fn(u32) -> Decision) -> Cases {
 }
 
 /// Landlock counts the supervisor as part of the sandbox, so it is shielded here.
-fn signals(plan: &Plan, broker: Pid) -> Cases {
+fn signals(plan: &SandboxPlan, broker: Pid) -> Cases {
     const F_SETSIG: i32 = 10;
     let (supervisor, broker) = (rustix::process::getpid().as_raw_pid(), broker.as_raw_pid());
     let shielded = [supervisor, broker, -supervisor].map(|id| (id, refuse(EPERM)));
@@ -168,7 +168,7 @@ fn signals(plan: &Plan, broker: Pid) -> Cases {
 }
 
 /// Only making a socket is filtered, never its use, which event loops depend on.
-fn sockets(plan: &Plan) -> Cases {
+fn sockets(plan: &SandboxPlan) -> Cases {
     let (ipv4, ipv6) = if plan.network {
         (allow(), allow())
     } else {

@@ -18,7 +18,7 @@ use super::Ending;
 use super::channel::{Channel, Packet};
 use super::confine::{self, Reach, Step};
 use super::family::Family;
-use super::protocol::{Plan, Ready, Request, Tier};
+use super::protocol::{Ready, Request, SandboxPlan, Tier};
 use super::signals::{self, ChildEvents};
 
 /// How long a service has to exit after the end of its input, and then after SIGTERM.
@@ -57,7 +57,7 @@ struct Supervisor {
 impl Supervisor {
     fn new(tier: Tier, network: bool, runner: &Channel) -> Result<Self, String> {
         confine::prepare(tier, network)?;
-        let plan: Plan = runner.receive().step("read the plan")?.message;
+        let plan: SandboxPlan = runner.receive().step("read the plan")?.message;
         let reach = confine::apply(tier, &plan)?;
         Ok(Self {
             events: ChildEvents::new().step("watch for exits")?,

@@ -10,7 +10,7 @@ use super::folder::{self, Access};
 use super::git::Repository;
 use super::listing::{Filter, Listing};
 use super::template::{Entry, Template};
-use super::{Patterns, Settled, Workspace, cannot, copy};
+use super::{Changes, Patterns, Workspace, cannot, copy};
 use crate::record::Failure;
 
 /// What is left out of a folder that has no repository to say so.
@@ -20,7 +20,7 @@ const BULK: [&str; 4] = ["node_modules/", ".venv/", "__pycache__/", "/target/"];
 const CLOCK_TICK: i64 = 2;
 
 /// A checkout as it was, less what git ignores.
-pub struct Watch {
+pub struct Snapshot {
     root: PathBuf,
     seen: Arc<Template>,
     originals: Arc<Template>,
@@ -28,7 +28,7 @@ pub struct Watch {
     trusted_before: i64,
 }
 
-impl Watch {
+impl Snapshot {
     /// Copies the originals into `spare`, an empty folder that must outlive the watch.
     pub fn begin(workspace: &Workspace, spare: &Path) -> Result<Self, Failure> {
         let trusted_before = folder::now().tv_sec - CLOCK_TICK;
@@ -41,7 +41,7 @@ impl Watch {
     }
 
     /// Fills `changed`, `patch` and `warnings`.
-    pub fn changes(&self, workspace: &Workspace) -> Result<Settled, Failure> {
+    pub fn changes(&self, workspace: &Workspace) -> Result<Changes, Failure> {
         let known = self.seen.entries.iter().map(|entry| entry.path.clone()).collect();
         let now = Template::new(list(&self.root, known)?);
         let mut diff = Diff::default();
@@ -63,7 +63,7 @@ impl Watch {
         }
         let mut warnings = Vec::new();
         let (changed, patch) = diff.finish("changes.patch", &mut warnings);
-        Ok(Settled { changed, patch, warnings, ..Settled::default() })
+        Ok(Changes { changed, patch, warnings, ..Changes::default() })
     }
 
     fn is_unchanged(&self, old: &Entry, new: &Entry, workspace: &Workspace) -> io::Result<bool> {

@@ -19,7 +19,7 @@ struct Ledger {
 }
 
 /// Counts one call as in flight until it is dropped.
-pub(super) struct Reservation<'a>(&'a Budget);
+pub struct Reservation<'a>(&'a Budget);
 
 impl Budget {
     /// `spent` is what a resumed run has already used.

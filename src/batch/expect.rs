@@ -1,11 +1,11 @@
 //! `--expect`: results against golden files.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::batch::{Entry, Suite};
-use crate::cli::exit::Outcome;
+use super::{Entry, Suite};
 use crate::problem::Problem;
 use crate::record::TrialResult;
 use crate::text;
@@ -30,7 +30,7 @@ pub struct Golden {
 
 impl Expectation {
     /// Reads every golden file now, so that a mistake in one costs nothing.
-    pub fn new(file: Option<&Path>, suite: &Suite) -> Outcome<Self> {
+    pub fn new(file: Option<&Path>, suite: &Suite) -> Result<Self, Box<dyn Error>> {
         if let Some(file) = file {
             if suite.entries.len() > 1 {
                 let tasks = text::count(suite.entries.len(), "task");

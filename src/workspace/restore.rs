@@ -17,7 +17,7 @@ use super::{Workspace, cannot, label, listing};
 use crate::record::Failure;
 
 #[derive(Debug, Default)]
-pub struct Settled {
+pub struct Changes {
     pub tampered: Vec<String>,
     /// The changes that were undone.
     pub tampered_patch: Vec<u8>,
@@ -30,12 +30,12 @@ pub struct Settled {
 impl Baseline {
     /// Puts back what is protected or in the way of `hidden`, and takes the diff of the rest.
     /// No process of the trial may be alive.
-    pub fn settle(
+    pub fn restore_and_diff(
         &self,
         workspace: &Workspace,
         protection: &Protection,
         hidden: Option<&Hidden>,
-    ) -> Result<Settled, Failure> {
+    ) -> Result<Changes, Failure> {
         let mut walk = Walk {
             start: self,
             protection,
@@ -63,7 +63,7 @@ impl Baseline {
         }));
         let (changed, patch) = walk.kept.finish("changes.patch", &mut warnings);
         let (tampered, tampered_patch) = walk.undone.finish("tampered.patch", &mut warnings);
-        Ok(Settled { tampered, tampered_patch, changed, patch, warnings })
+        Ok(Changes { tampered, tampered_patch, changed, patch, warnings })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{model, text};
 const CLUE_WIDTH: usize = 160;
 
 /// The trials of one task that went wrong in the same way.
-pub struct Setback<'a> {
+pub struct FailureGroup<'a> {
     run: &'a Run,
     task: &'a Task,
     first: &'a Trial,
@@ -23,7 +23,7 @@ pub struct Setback<'a> {
 
 /// ERRORs, then FAILs, then what the budget cut, which says nothing of its task. Trials that were
 /// interrupted or never started are only counted, by the summary.
-pub fn setbacks(run: &Run) -> impl Iterator<Item = Setback<'_>> {
+pub fn failure_groups(run: &Run) -> impl Iterator<Item = FailureGroup<'_>> {
     let rank = |trial: &Trial| match (trial.effect(), trial.error_kind) {
         _ if trial.state == State::NeverStarted => None,
         (Verdict::Pass, _) | (_, Some(FailureKind::Interrupted)) => None,
@@ -36,18 +36,18 @@ pub fn setbacks(run: &Run) -> impl Iterator<Item = Setback<'_>> {
             let mut by_reason = HashMap::new();
             for first in &task.trials {
                 if rank(first) == Some(wanted) {
-                    let unseen = Setback { run, task, first, times: 0 };
+                    let unseen = FailureGroup { run, task, first, times: 0 };
                     by_reason.entry(&first.reason).or_insert(unseen).times += 1;
                 }
             }
             let mut found = Vec::from_iter(by_reason.into_values());
-            found.sort_by_key(|setback| setback.first.number);
+            found.sort_by_key(|failure_group| failure_group.first.number);
             found
         })
     })
 }
 
-impl Setback<'_> {
+impl FailureGroup<'_> {
     pub fn verdict(&self) -> Verdict {
         self.first.effect()
     }
@@ -146,7 +146,7 @@ fn operand(path: &Path) -> String {
 
 /// Quotes for a shell. What a log could not show as it is goes in `$'...'`, as octal escapes.
 fn quoted(word: &str) -> String {
-    let printable = !word.contains(['\n', '\t']) && text::harmless(word) == word;
+    let printable = !word.contains(['\n', '\t']) && text::escape_for_log(word) == word;
     if let (true, Ok(quoted)) = (printable, shlex::try_quote(word)) {
         return quoted.into();
     }

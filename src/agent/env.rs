@@ -10,10 +10,10 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::approver::Approver;
-use super::prompt::Briefing;
+use super::prompt::PromptContext;
 use super::subagent;
 use crate::config::Project;
-use crate::hooks::{Caller, Hooks, Occasion, Response, Transcript};
+use crate::hooks::{Caller, HookTrigger, Hooks, Response, Transcript};
 use crate::mcp::Servers;
 use crate::policy::{Effect, Mode, Policy, Rules};
 use crate::record::{Failure, Journal};
@@ -22,7 +22,7 @@ use crate::skills::{self, Invocation};
 use crate::tools::{self, Toolbox};
 use crate::workspace::{Guard, Workspace};
 
-pub struct Setting<'a> {
+pub struct AgentConfig<'a> {
     pub workspace: &'a Workspace,
     pub sandbox: &'a Sandbox,
     pub journal: &'a Journal<'a>,
@@ -30,8 +30,8 @@ pub struct Setting<'a> {
     pub project: &'a Project,
     pub mode: Mode,
     /// The variables that the sandbox was given.
-    pub env: &'a BTreeMap<String, String>,
-    pub briefing: Briefing<'a>,
+    pub variables: &'a BTreeMap<String, String>,
+    pub prompt_context: PromptContext<'a>,
     pub test: Option<&'a str>,
     pub command_timeout: Duration,
     /// Paths in the workspace that the agent must not change.
@@ -41,8 +41,8 @@ pub struct Setting<'a> {
     pub session_id: &'a str,
 }
 
-pub struct Stage<'a> {
-    setting: Setting<'a>,
+pub struct AgentEnv<'a> {
+    config: AgentConfig<'a>,
     servers: Servers<'a>,
     /// A mount keeps only what exists read-only, so this is of use in every tier.
     guard: RefCell<Option<Rc<Guard>>>,
@@ -54,21 +54,21 @@ pub struct Stage<'a> {
     policy: RefCell<Rc<Policy>>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> AgentEnv<'a> {
     /// Starts the MCP servers.
     pub async fn open(
-        setting: Setting<'a>,
+        config: AgentConfig<'a>,
         interrupt: &CancellationToken,
     ) -> Result<Self, Failure> {
-        let Setting { sandbox, project, .. } = setting;
-        let network = setting.briefing.network;
+        let AgentConfig { sandbox, project, .. } = config;
+        let network = config.prompt_context.network;
         let starting =
-            Servers::start(&project.servers, sandbox, setting.env, network, setting.journal);
+            Servers::start(&project.servers, sandbox, config.variables, network, config.journal);
         let servers =
             interrupt.run_until_cancelled(starting).await.ok_or_else(Failure::interrupted)??;
-        let policy = Rc::new(Policy { mode: setting.mode, rules: project.settings.rules.clone() });
-        let mut stage = Self {
-            setting,
+        let policy = Rc::new(Policy { mode: config.mode, rules: project.settings.rules.clone() });
+        let mut env = Self {
+            config,
             servers,
             guard: RefCell::default(),
             transcript: Transcript::default(),
@@ -76,11 +76,11 @@ impl<'a> Stage<'a> {
             lasting_policy: RefCell::new(Rc::clone(&policy)),
             policy: RefCell::new(policy),
         };
-        let specs = [stage.toolbox().specs(), stage.servers.specs()].concat();
-        stage.tool_names =
+        let specs = [env.toolbox().specs(), env.servers.specs()].concat();
+        env.tool_names =
             specs.into_iter().chain(skills::spec(&project.skills)).map(|spec| spec.name).collect();
-        stage.renew_guard()?;
-        Ok(stage)
+        env.renew_guard()?;
+        Ok(env)
     }
 
     /// Runs the SessionEnd hooks and stops the MCP servers. Gives the guard, for a last look once
@@ -88,7 +88,7 @@ impl<'a> Stage<'a> {
     pub async fn close(self) -> Option<Rc<Guard>> {
         let cancel = CancellationToken::new();
         let caller = Caller { mode: self.policy().mode, subagent: None, cancel: &cancel };
-        if let Err(failure) = self.fire(Occasion::SessionEnd, caller).await {
+        if let Err(failure) = self.fire(HookTrigger::SessionEnd, caller).await {
             self.journal().warn(format!("the SessionEnd hooks did not run: {failure}"));
         }
         self.servers.stop().await;
@@ -97,7 +97,7 @@ impl<'a> Stage<'a> {
 
     /// Takes the read-only paths as they are now, since a person may have changed them meanwhile.
     pub fn renew_guard(&self) -> Result<(), Failure> {
-        let Setting { workspace, read_only, guard, .. } = self.setting;
+        let AgentConfig { workspace, read_only, guard, .. } = self.config;
         if !read_only.is_empty() {
             self.guard.replace(Some(Rc::new(guard(workspace, read_only)?)));
         }
@@ -131,31 +131,31 @@ impl<'a> Stage<'a> {
     }
 
     /// Undoes changes to the read-only paths that the sandbox could not stop, and names them.
-    pub(super) fn put_back(&self) -> Vec<String> {
-        let Setting { workspace, journal, .. } = self.setting;
+    pub(super) fn restore(&self) -> Vec<String> {
+        let AgentConfig { workspace, journal, .. } = self.config;
         self.guard
             .borrow()
             .as_ref()
-            .map_or_else(Vec::new, |guard| put_back(guard, workspace, journal))
+            .map_or_else(Vec::new, |guard| restore(guard, workspace, journal))
     }
 
     pub(super) async fn fire(
         &self,
-        occasion: Occasion<'_>,
+        trigger: HookTrigger<'_>,
         caller: Caller<'_>,
     ) -> Result<Response, Failure> {
         let guard = self.guard.borrow().clone();
-        self.hooks(guard.as_deref()).fire(occasion, caller).await
+        self.hooks(guard.as_deref()).fire(trigger, caller).await
     }
 
     fn hooks<'b>(&'b self, guard: Option<&'b Guard>) -> Hooks<'b> {
-        let Setting { project, sandbox, workspace, journal, session_id, .. } = self.setting;
+        let AgentConfig { project, sandbox, workspace, journal, session_id, .. } = self.config;
         let (set, transcript) = (&project.settings.hooks, &self.transcript);
         Hooks { set, sandbox, workspace, guard, journal, transcript, session_id }
     }
 
     pub(super) fn toolbox(&self) -> Toolbox<'a> {
-        let Setting { workspace, sandbox, test, command_timeout, read_only, .. } = self.setting;
+        let AgentConfig { workspace, sandbox, test, command_timeout, read_only, .. } = self.config;
         let env_file = self.hooks(None).env_file();
         Toolbox::new(tools::Context {
             workspace,
@@ -172,7 +172,7 @@ impl<'a> Stage<'a> {
     }
 
     pub(super) fn skill(&self, input: &Value) -> Result<Invocation, String> {
-        skills::invoke(&self.project().skills, input, self.setting.session_id)
+        skills::invoke(&self.project().skills, input, self.config.session_id)
     }
 
     pub(super) fn servers(&self) -> &Servers<'a> {
@@ -180,29 +180,29 @@ impl<'a> Stage<'a> {
     }
 
     pub(super) fn project(&self) -> &'a Project {
-        self.setting.project
+        self.config.project
     }
 
     pub(super) fn instructions(&self) -> &'a str {
-        &self.setting.project.instructions
+        &self.config.project.instructions
     }
 
-    pub(super) fn briefing(&self) -> &Briefing<'a> {
-        &self.setting.briefing
+    pub(super) fn prompt_context(&self) -> &PromptContext<'a> {
+        &self.config.prompt_context
     }
 
     pub(super) fn approver(&self) -> &dyn Approver {
-        self.setting.approver
+        self.config.approver
     }
 
     pub(super) fn journal(&self) -> &'a Journal<'a> {
-        self.setting.journal
+        self.config.journal
     }
 }
 
 /// Says what the guard put back. Its failure is the agent's doing, and so no ERROR.
-pub fn put_back(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> Vec<String> {
-    let paths = guard.put_back(workspace).unwrap_or_else(|failure| {
+pub fn restore(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> Vec<String> {
+    let paths = guard.restore(workspace).unwrap_or_else(|failure| {
         journal.warn(format!("a read-only path was changed and cannot be put back: {failure}"));
         Vec::new()
     });

@@ -1,5 +1,7 @@
 //! The limits of one piece of work, which an agent shares with its subagents.
 
+mod budget;
+
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::budget::{Budget, Reservation};
+pub use self::budget::{Budget, Reservation};
 use crate::model::Model;
 use crate::record::{Failure, FailureKind, Journal, StopReason, Usage, wire_name};
 use crate::task::Limits;
@@ -44,7 +46,7 @@ pub struct Meter<'a> {
 }
 
 /// Keeps the clock stopped until it is dropped.
-pub(super) struct Pause<'a> {
+pub struct Pause<'a> {
     deadline: &'a watch::Sender<Option<Instant>>,
     left: Option<Duration>,
 }
@@ -92,15 +94,15 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
-    pub(super) fn cancel(&self) -> &CancellationToken {
+    pub fn cancel(&self) -> &CancellationToken {
         &self.cancel
     }
 
-    pub(super) fn check_clock(&self) -> Result<(), Stop> {
+    pub fn check_clock(&self) -> Result<(), Stop> {
         if self.cancel.is_cancelled() { Err(self.why_cancelled()) } else { Ok(()) }
     }
 
-    pub(super) async fn cut_short(&self) -> Stop {
+    pub async fn cut_short(&self) -> Stop {
         self.cancel.cancelled().await;
         self.why_cancelled()
     }
@@ -113,7 +115,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub(super) fn start_turn(&self) -> Result<(), Stop> {
+    pub fn start_turn(&self) -> Result<(), Stop> {
         self.check_clock()?;
         if self.turns.get() >= self.limits.turns {
             return Err(StopReason::MaxTurns.into());
@@ -134,7 +136,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Attempts that break off are billed too. A cap that they reach is not the agent's doing.
-    pub(super) fn clear_to_retry(&self, cause: &str) -> Result<(), Failure> {
+    pub fn clear_to_retry(&self, cause: &str) -> Result<(), Failure> {
         if let Some(budget) = self.budget.filter(|budget| budget.is_spent()) {
             return Err(budget.failure());
         }
@@ -147,7 +149,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Comes before every call of the model, summaries too.
-    pub(super) async fn clear_to_spend(&self) -> Result<Option<Reservation<'a>>, Stop> {
+    pub async fn clear_to_spend(&self) -> Result<Option<Reservation<'a>>, Stop> {
         self.check_caps()?;
         let Some(budget) = self.budget else { return Ok(None) };
         let _queueing = self.pause();
@@ -157,7 +159,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub(super) fn charge(&self, usage: Usage) {
+    pub fn charge(&self, usage: Usage) {
         let mut total = self.usage.get();
         total += usage;
         self.usage.set(total);
@@ -167,14 +169,14 @@ impl<'a> Meter<'a> {
     }
 
     /// Gives back time that is about to pass through no fault of the agent's.
-    pub(super) fn excuse(&self, wait: Duration) {
+    pub fn excuse(&self, wait: Duration) {
         self.deadline.send_modify(|deadline| {
             *deadline = deadline.map(|at| at.checked_add(wait).unwrap_or(at))
         });
     }
 
     /// Takes back time that was excused too soon, and stops the clock if none is left.
-    pub(super) fn take_back(&self, time: Duration) {
+    pub fn take_back(&self, time: Duration) {
         self.deadline.send_modify(|deadline| {
             *deadline = deadline.map(|at| at.checked_sub(time).unwrap_or(at))
         });
@@ -183,7 +185,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub(super) fn pause(&self) -> Pause<'_> {
+    pub fn pause(&self) -> Pause<'_> {
         let left =
             self.deadline.send_replace(None).map(|at| at.saturating_duration_since(Instant::now()));
         Pause { deadline: &self.deadline, left }
