@@ -35,5 +35,5 @@ pub mod yaml;
 pub use sandbox::supervise_if_asked;
 
 #[cfg(fuzzing)]
-#[path = "../ci/fuzzing/targets/mod.rs"]
+#[path = "../ci/support/fuzz/targets/mod.rs"]
 pub mod fuzzing;

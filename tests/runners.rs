@@ -15,7 +15,8 @@ impl Runner {
         for (path, content) in self.files {
             project.write(&format!("t/{path}"), content);
         }
-        let tools = std::env::var("RUNNERS").expect("ci/interop.d/runners sets RUNNERS");
+        let tools =
+            std::env::var("RUNNERS").expect("ci/support/interop/checks/runners sets RUNNERS");
         let result =
             project.play(&[bash(script)], &["--sandbox", tier, "--allow-read", &tools]).result();
         let why =

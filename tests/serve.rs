@@ -1,4 +1,4 @@
-//! `nano serve`. The official SDKs drive it too, in `ci/interop.d/sdks`.
+//! `nano serve`. The official SDKs drive it too, in `ci/support/interop/checks/sdks`.
 
 use serde_json::{Value, json};
 

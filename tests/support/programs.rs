@@ -13,9 +13,9 @@ impl Project {
         compile(include_str!("probe.c"), self.path("t/probe"))
     }
 
-    /// `nano` on a host without these kernel features: see `ci/deny.c`.
+    /// `nano` on a host without these kernel features: see `ci/support/test/deny.c`.
     pub fn command_without(&self, features: &str, args: &[&str]) -> Command {
-        let deny = compile(include_str!("../../ci/deny.c"), self.path("deny"));
+        let deny = compile(include_str!("../../ci/support/test/deny.c"), self.path("deny"));
         wrapped(&self.command(args), &deny, &[features])
     }
 }

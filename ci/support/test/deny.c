@@ -1,6 +1,6 @@
 /* Runs a command as on a host that lacks a kernel feature. It needs no privilege.
  *
- *   cc -o deny ci/deny.c
+ *   cc -o deny ci/support/test/deny.c
  *   ./deny userns COMMAND...           as in a default Docker container
  *   ./deny userns,landlock COMMAND...  as under gVisor
  */
