@@ -23,12 +23,12 @@ pub struct AssistantTurn {
     pub calls: Vec<ToolCall>,
     /// What the provider wants back unchanged: thinking blocks, reasoning items and their like.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub native: Option<Native>,
+    pub native: Option<ProviderContent>,
 }
 
 /// Only the provider that made it looks inside; another builds the turn from its text and calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Native {
+pub struct ProviderContent {
     pub provider: String,
     pub content: Value,
 }

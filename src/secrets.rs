@@ -10,7 +10,7 @@ use crate::text;
 const MASK: &str = "***";
 
 /// Shorter values are no secret, and masking `1` or `test` would garble every record.
-pub const SHORTEST_SECRET: usize = 6;
+pub const MIN_SECRET_BYTES: usize = 6;
 
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<[String]>);
@@ -23,7 +23,7 @@ impl Secrets {
             forms.extend(value.lines().map(|line| line.trim().to_owned()));
             forms.push(value);
         }
-        forms.retain(|form| form.len() >= SHORTEST_SECRET);
+        forms.retain(|form| form.len() >= MIN_SECRET_BYTES);
         // Longest first, or a secret that holds another would be masked only in part.
         forms.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         forms.dedup();
@@ -60,7 +60,7 @@ impl Secrets {
     fn push_piece(&self, masked: &mut String, mut piece: &str, is_before_cut: bool) {
         let longest = |piece: &str, overlaps: fn(&str, &str, usize) -> Option<bool>| {
             let lengths = self.0.iter().filter_map(|secret| {
-                (SHORTEST_SECRET..=secret.len().min(piece.len()))
+                (MIN_SECRET_BYTES..=secret.len().min(piece.len()))
                     .rfind(|&length| overlaps(piece, secret, length) == Some(true))
             });
             lengths.max()

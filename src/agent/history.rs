@@ -5,12 +5,12 @@ use crate::model;
 
 /// A change to a history, for whoever stores it.
 #[derive(Clone, Copy)]
-pub enum Entry<'a> {
+pub enum HistoryChange<'a> {
     Appended(&'a Message),
     Cleared,
 }
 
-type Listener<'a> = Box<dyn Fn(Entry<'_>) + 'a>;
+type Listener<'a> = Box<dyn Fn(HistoryChange<'_>) + 'a>;
 
 #[derive(Default)]
 pub struct History<'a> {
@@ -40,7 +40,7 @@ pub fn estimate_tokens(value: &(impl serde::Serialize + ?Sized)) -> u64 {
 
 impl<'a> History<'a> {
     /// Goes on from stored messages, and tells `listener` of each later change.
-    pub fn resume(messages: Vec<Message>, listener: impl Fn(Entry<'_>) + 'a) -> Self {
+    pub fn resume(messages: Vec<Message>, listener: impl Fn(HistoryChange<'_>) + 'a) -> Self {
         let unmeasured = estimate_tokens(&messages);
         Self { messages, measured: None, unmeasured, listener: Some(Box::new(listener)) }
     }
@@ -51,16 +51,16 @@ impl<'a> History<'a> {
 
     pub(super) fn push(&mut self, message: Message) {
         self.unmeasured += estimate_tokens(&message);
-        self.tell(Entry::Appended(&message));
+        self.tell(HistoryChange::Appended(&message));
         self.messages.push(message);
     }
 
     pub(super) fn clear(&mut self) {
-        self.tell(Entry::Cleared);
+        self.tell(HistoryChange::Cleared);
         *self = Self { listener: self.listener.take(), ..Self::default() };
     }
 
-    fn tell(&self, entry: Entry<'_>) {
+    fn tell(&self, entry: HistoryChange<'_>) {
         if let Some(listener) = &self.listener {
             listener(entry);
         }

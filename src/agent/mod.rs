@@ -12,7 +12,7 @@ mod turn;
 pub use approver::{Answer, Approver, DenyAll, Question};
 pub use compact::SUMMARY_REQUEST;
 pub use env::{AgentConfig, AgentEnv, restore};
-pub use history::{Entry, History, estimate_tokens};
+pub use history::{History, HistoryChange, estimate_tokens};
 pub use prompt::PromptContext;
 
 use std::cell::RefCell;

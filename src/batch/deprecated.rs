@@ -2,3 +2,6 @@
 
 #[deprecated = "use `RunPlan`"]
 pub type Plan = super::RunPlan;
+
+#[deprecated = "use `SuiteEntry`"]
+pub type Entry = super::SuiteEntry;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::{Entry, Suite};
+use super::{Suite, SuiteEntry};
 use crate::problem::Problem;
 use crate::record::TrialResult;
 use crate::text;
@@ -54,7 +54,7 @@ impl Expectation {
     }
 
     /// One text for each difference; none if the result matches, or its task has no golden file.
-    pub fn mismatches(&self, entry: &Entry, result: &TrialResult) -> Vec<String> {
+    pub fn mismatches(&self, entry: &SuiteEntry, result: &TrialResult) -> Vec<String> {
         match self {
             Self::File(golden) => golden.mismatches(result),
             Self::Own => match Golden::own(entry) {
@@ -66,7 +66,7 @@ impl Expectation {
 }
 
 impl Golden {
-    fn own(entry: &Entry) -> Result<Option<Self>, Problem> {
+    fn own(entry: &SuiteEntry) -> Result<Option<Self>, Problem> {
         let path = entry.location.path.join(OWN_FILE);
         match path.symlink_metadata() {
             Err(_) => Ok(None),

@@ -22,7 +22,7 @@ pub(crate) use expect::Expectation;
 pub use plan::{Options, RunPlan};
 pub use run_folder::RunFolder;
 pub use schedule::{Finished, Stop, Watcher, all_limits, run};
-pub use suite::{Entry, Filter, Selection, Suite};
+pub use suite::{Filter, Selection, Suite, SuiteEntry};
 
 /// A short digest of a list, in which the borders between the parts count.
 pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
 
-use super::resume::{self, Shelf};
-use super::{Entry, RunFolder, Suite, pool};
+use super::resume::{self, ReplacedAttempts};
+use super::{RunFolder, Suite, SuiteEntry, pool};
 use crate::meter::Budget;
 use crate::problem::Problem;
 use crate::record::{self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, Usage, folder};
@@ -93,14 +93,14 @@ impl RunPlan {
     }
 
     /// A replay would give the same result each time, as would a task that cannot be loaded.
-    pub(super) fn trials_of(&self, entry: &Entry) -> u32 {
+    pub(super) fn trials_of(&self, entry: &SuiteEntry) -> u32 {
         match (&self.options.turns, &entry.problem) {
             (ModelChoice::Live(_), None) => self.options.repeat,
             _ => 1,
         }
     }
 
-    pub(super) fn prepare(&self, entry: &Entry) -> Result<Prepared, Failure> {
+    pub(super) fn prepare(&self, entry: &SuiteEntry) -> Result<Prepared, Failure> {
         let mut task = self.suite.load(entry)?;
         task.source.leave_out.push(self.folder.private.clone());
         Ok(Prepared::new(task))
@@ -108,7 +108,7 @@ impl RunPlan {
 
     fn describe(&self, context: &Context) -> RunInfo {
         let replays_own = matches!(self.options.turns, ModelChoice::Replay);
-        let planned = |entry: &Entry| PlannedTask {
+        let planned = |entry: &SuiteEntry| PlannedTask {
             id: entry.location.id.clone(),
             path: entry.location.path.display().to_string(),
             trials: self.trials_of(entry),
@@ -135,7 +135,7 @@ impl RunPlan {
     /// Keeps each stored verdict that this run would have to give again, and shelves the rest.
     fn sort_out_attempts(&mut self, info: &RunInfo, previous: &[PlannedTask]) -> io::Result<()> {
         let previous: HashMap<_, _> = previous.iter().map(|task| (&task.id, task)).collect();
-        let shelf = Shelf::next(&self.folder.path);
+        let replaced = ReplacedAttempts::next(&self.folder.path);
         for (index, (entry, planned)) in self.suite.entries.iter().zip(&info.tasks).enumerate() {
             let cassette = previous.get(&planned.id).and_then(|task| task.cassette_hash.as_ref());
             let mut digest = None;
@@ -150,7 +150,7 @@ impl RunPlan {
                     self.spent += result.usage;
                     self.reused.insert((index, number));
                 } else {
-                    shelf.put(&trial, &planned.id, number)?;
+                    replaced.move_in(&trial, &planned.id, number)?;
                 }
             }
         }

@@ -19,9 +19,9 @@ pub fn verdict_in(trial: &Path, settings_hash: &str) -> Option<TrialResult> {
 }
 
 /// Where this sitting puts the attempts that it replaces.
-pub struct Shelf(PathBuf);
+pub struct ReplacedAttempts(PathBuf);
 
-impl Shelf {
+impl ReplacedAttempts {
     pub fn next(run: &Path) -> Self {
         let mut sitting = 1;
         let path = |sitting: u32| run.join(folder::EARLIER).join(sitting.to_string());
@@ -32,7 +32,7 @@ impl Shelf {
     }
 
     /// Moves files only: a folder in `trials/a/1` belongs to the task `a/1`.
-    pub fn put(&self, trial: &Path, task_id: &str, number: u32) -> io::Result<()> {
+    pub fn move_in(&self, trial: &Path, task_id: &str, number: u32) -> io::Result<()> {
         let Ok(entries) = fs::read_dir(trial) else { return Ok(()) };
         let mut names = Vec::new();
         for entry in entries {

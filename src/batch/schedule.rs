@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pool::{self, Heartbeat, Job};
-use super::suite::TASKS_KEPT;
-use super::{Entry, RunPlan};
+use super::suite::MAX_LOADED_TASKS;
+use super::{RunPlan, SuiteEntry};
 use crate::record::{EventLine, Failure, Journal, Observer, TrialResult, Verdict, folder};
 use crate::task::Task;
 use crate::trial::{self, Context, Prepared, Slot};
@@ -22,7 +22,7 @@ pub type Watcher = Arc<dyn Observer + Send + Sync>;
 
 /// A trial that has its result.
 pub struct Finished<'a> {
-    pub entry: &'a Entry,
+    pub entry: &'a SuiteEntry,
     pub result: &'a TrialResult,
     /// An earlier sitting ran it.
     pub reused: bool,
@@ -155,7 +155,7 @@ impl Dispatcher<'_> {
         let mut later = (number..=plan.trials_of(entry)).skip(1);
         let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
         // Without a setup, preparing again is cheap, and holding thousands of tasks is not.
-        if needed_again && (prepared.task.setup.is_some() || self.shared.len() < TASKS_KEPT) {
+        if needed_again && (prepared.task.setup.is_some() || self.shared.len() < MAX_LOADED_TASKS) {
             self.shared.insert(index, Arc::clone(&prepared));
         }
         Ok(prepared)

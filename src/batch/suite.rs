@@ -11,7 +11,7 @@ use crate::task::{self, Location, Task};
 use crate::text;
 
 /// This many tasks stay loaded. Others are read again for their trials, so memory stays flat.
-pub(super) const TASKS_KEPT: usize = 128;
+pub(super) const MAX_LOADED_TASKS: usize = 128;
 
 #[derive(Default)]
 pub struct Selection {
@@ -53,14 +53,14 @@ impl Filter {
 
 /// Sorted by id. A task that cannot be loaded is among them whatever its tags may be.
 pub struct Suite {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<SuiteEntry>,
     /// A digest of the ids, before sharding.
     pub hash: String,
     pub shard: Option<Shard>,
     allow_read: Vec<PathBuf>,
 }
 
-pub struct Entry {
+pub struct SuiteEntry {
     pub location: Location,
     /// Why the task cannot be loaded.
     pub problem: Option<Box<Failure>>,
@@ -101,7 +101,7 @@ impl Suite {
                     continue;
                 }
             }
-            entries.push(Entry::new(location, task, entries.len() < TASKS_KEPT));
+            entries.push(SuiteEntry::new(location, task, entries.len() < MAX_LOADED_TASKS));
         }
         if entries.is_empty() {
             let hint = nearest_tag.filter(|_| unmet_tags.len() == tags.len());
@@ -121,7 +121,7 @@ impl Suite {
     }
 
     /// The task of one of the entries.
-    pub fn load(&self, entry: &Entry) -> Result<Task, Failure> {
+    pub fn load(&self, entry: &SuiteEntry) -> Result<Task, Failure> {
         match (&entry.task, &entry.problem) {
             (Some(task), _) => Ok(Task::clone(task)),
             (_, Some(problem)) => Err(Failure::clone(problem)),
@@ -130,7 +130,7 @@ impl Suite {
     }
 }
 
-impl Entry {
+impl SuiteEntry {
     fn new(location: Location, task: Result<Task, Failure>, keep: bool) -> Self {
         let (task, problem) = match task {
             Ok(task) => (Some(task), None),

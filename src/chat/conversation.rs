@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::state::{self, State};
-use crate::agent::Entry;
+use crate::agent::HistoryChange;
 use crate::message::{Message, ToolResult};
 use crate::problem::Problem;
 use crate::record;
@@ -203,15 +203,15 @@ impl Conversation {
     }
 
     /// `Err` once, for the first change that could not be saved.
-    pub(super) fn store(&self, entry: Entry<'_>) -> Result<(), String> {
+    pub(super) fn store(&self, entry: HistoryChange<'_>) -> Result<(), String> {
         let mut file = self.file.borrow_mut();
         if let Some(Err(_)) = *file {
             return Ok(());
         }
         let mut lines = self.pending.take();
         lines.push(match entry {
-            Entry::Appended(message) => Line::Message { message: message.clone() },
-            Entry::Cleared => Line::Cleared,
+            HistoryChange::Appended(message) => Line::Message { message: message.clone() },
+            HistoryChange::Cleared => Line::Cleared,
         });
         let opened = file.take().unwrap_or_else(|| self.create());
         let written = file.insert(opened.and_then(|file| append(file, &lines)));

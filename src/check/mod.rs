@@ -25,7 +25,7 @@ use crate::workspace::{Origin, Workspace};
 const FINAL_MESSAGE: &str = "FINAL_MESSAGE.md";
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct CheckOptions {
     /// How often the untouched workspace and the solution are graded.
     pub repeat: u32,
     /// Only load and validate.
@@ -33,7 +33,12 @@ pub struct Options {
 }
 
 /// `progress` is called after each run of the oracle.
-pub fn check(context: &Context, task: Task, options: Options, progress: &dyn Fn()) -> CheckReport {
+pub fn check(
+    context: &Context,
+    task: Task,
+    options: CheckOptions,
+    progress: &dyn Fn(),
+) -> CheckReport {
     let started = Instant::now();
     let mut report = CheckReport::new(&task.location.id);
     let grader = Grader { context, prepared: &Prepared::new(task), progress };
@@ -42,7 +47,11 @@ pub fn check(context: &Context, task: Task, options: Options, progress: &dyn Fn(
     report.conclude(outcome.err(), options.no_run)
 }
 
-fn examine(grader: &Grader<'_>, options: Options, report: &mut CheckReport) -> Result<(), Failure> {
+fn examine(
+    grader: &Grader<'_>,
+    options: CheckOptions,
+    report: &mut CheckReport,
+) -> Result<(), Failure> {
     let task = grader.task();
     report.notes = trial::validate(grader.context, grader.prepared)?;
     let cassette = task.cassette.as_deref().map(Cassette::load).transpose();

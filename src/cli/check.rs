@@ -13,8 +13,8 @@ use super::flags::{SandboxFlags, SelectionFlags};
 use super::runtime::{Runtime, cpus};
 use super::trajectory::quoted;
 use crate::batch::pool::{self, Heartbeat, Job};
-use crate::batch::{self, Entry};
-use crate::check::{self, CheckReport, Finding, Options, Soundness};
+use crate::batch::{self, SuiteEntry};
+use crate::check::{self, CheckOptions, CheckReport, Finding, Soundness};
 use crate::record::{self, Verdict};
 use crate::report::figures::duration;
 use crate::sandbox::TierChoice;
@@ -71,8 +71,8 @@ pub fn main(mut args: Args) -> CommandResult {
     let context = Arc::new(args.sandbox.context(&runtime)?);
     runtime.catch_signals()?;
 
-    let options = Options { repeat: args.repeat.get(), no_run: args.no_run };
-    let mut entries: Vec<&Entry> = suite.entries.iter().collect();
+    let options = CheckOptions { repeat: args.repeat.get(), no_run: args.no_run };
+    let mut entries: Vec<&SuiteEntry> = suite.entries.iter().collect();
     entries.sort_by_key(|entry| entry.serial);
     let jobs = entries.into_iter().map(|entry| {
         let (task, context) = (suite.load(entry), Arc::clone(&context));

@@ -18,7 +18,7 @@ use crate::record::{
 };
 use crate::report;
 use crate::sandbox::Sandbox;
-use crate::secrets::SHORTEST_SECRET;
+use crate::secrets::MIN_SECRET_BYTES;
 use crate::task::Oracle;
 use crate::text;
 use crate::workspace::{Changes, Workspace};
@@ -147,10 +147,10 @@ impl<'a> Recorder<'a> {
         for variable in context
             .pass_env
             .iter()
-            .filter(|passed| (1..SHORTEST_SECRET).contains(&passed.value.len()))
+            .filter(|passed| (1..MIN_SECRET_BYTES).contains(&passed.value.len()))
         {
             journal.warn(format!(
-                "the value of {} is under {SHORTEST_SECRET} bytes, too short to mask",
+                "the value of {} is under {MIN_SECRET_BYTES} bytes, too short to mask",
                 variable.name
             ));
         }

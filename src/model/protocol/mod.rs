@@ -167,9 +167,9 @@ fn native(turn: &AssistantTurn, provider: Provider) -> Option<&Value> {
 }
 
 /// `None` for what nests so deeply that a stored conversation could not be read again.
-fn keep(content: Value, provider: Provider) -> Option<crate::message::Native> {
+fn keep(content: Value, provider: Provider) -> Option<crate::message::ProviderContent> {
     (calls::depth(&content) <= DEEPEST_NATIVE)
-        .then(|| crate::message::Native { provider: provider.name().to_owned(), content })
+        .then(|| crate::message::ProviderContent { provider: provider.name().to_owned(), content })
 }
 
 /// A result for the APIs that have no error flag.

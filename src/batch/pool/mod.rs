@@ -1,5 +1,7 @@
 //! Runs jobs side by side, each on a thread of its own, and outlives those that panic or hang.
 
+mod deprecated;
+
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
@@ -10,6 +12,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+#[doc(hidden)]
+pub use self::deprecated::*;
 use crate::record::{Failure, FailureKind};
 
 const STACK_SIZE: usize = 8 << 20;
