@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
-use crate::sandbox::{self, Check, Finding, Host, Refusal, TierChoice};
+use crate::sandbox::{self, CheckOutcome, GuaranteeCheck, Host, TierChoice, UnavailableTier};
 use crate::{model, text};
 
 /// Check this host: the sandbox tier, each of its guarantees, and the keys
@@ -38,9 +38,9 @@ struct HostReport {
     kernel: String,
     tier: Option<String>,
     landlock_abi: Option<i32>,
-    refusals: Vec<Refusal>,
+    refusals: Vec<UnavailableTier>,
     gaps: Vec<String>,
-    checks: Vec<Check>,
+    checks: Vec<GuaranteeCheck>,
     readable: Vec<PathBuf>,
     /// Whether each is set.
     variables: BTreeMap<&'static str, bool>,
@@ -54,7 +54,7 @@ pub fn main(args: Args) -> CommandResult {
         variables: model::variables().into_iter().collect(),
         ..HostReport::default()
     };
-    match Host::survey(args.sandbox, &args.allow_read)? {
+    match Host::probe(args.sandbox, &args.allow_read)? {
         Ok(host) => report.examine(&host)?,
         Err(refusals) => {
             report.refusals = refusals;
@@ -78,13 +78,13 @@ pub fn main(args: Args) -> CommandResult {
 impl HostReport {
     fn examine(&mut self, host: &Host) -> CommandResult<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        self.checks = runtime.block_on(sandbox::try_guarantees(host))?;
+        self.checks = runtime.block_on(sandbox::check_guarantees(host))?;
         let info = host.info();
         (self.tier, self.gaps) = (Some(info.tier), info.gaps);
         self.landlock_abi = Some(host.landlock_abi());
-        self.refusals = host.refusals().to_vec();
+        self.refusals = host.unavailable_tiers().to_vec();
         self.readable = if host.confines() { host.readable() } else { vec!["/".into()] };
-        self.ok = self.checks.iter().all(|check| check.outcome != Finding::Broken);
+        self.ok = self.checks.iter().all(|check| check.outcome != CheckOutcome::Broken);
         if !self.ok {
             self.advise(
                 "A guarantee is broken. If a program cannot be run, TMPDIR may be mounted \
@@ -123,7 +123,7 @@ impl HostReport {
         let landlock = landlock.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
         out.line(format_args!("nano {} on Linux {}{landlock}", self.version, self.kernel));
 
-        let refusals = self.refusals.iter().flat_map(|Refusal { tier, reason, fix }| {
+        let refusals = self.refusals.iter().flat_map(|UnavailableTier { tier, reason, fix }| {
             [
                 row(CAUTION, "no", &format!("{tier}: {reason}")),
                 row(DIM, "", &format!("to fix it: {fix}")),
@@ -133,14 +133,15 @@ impl HostReport {
             "Sandbox",
             refusals.chain(self.tier.iter().map(|tier| row(GOOD, "using", tier))).collect(),
         );
-        let checks = self.checks.iter().map(|Check { guarantee, outcome, detail }| match outcome {
-            Finding::Holds => row(GOOD, "ok", guarantee),
-            Finding::Gap => row(CAUTION, "gap", guarantee),
-            Finding::Untried => row(DIM, "untried", guarantee),
-            Finding::Broken => {
-                row(BAD, "BROKEN", &format!("{guarantee}: {}", text::one_line(detail, 200)))
-            }
-        });
+        let checks =
+            self.checks.iter().map(|GuaranteeCheck { guarantee, outcome, detail }| match outcome {
+                CheckOutcome::Holds => row(GOOD, "ok", guarantee),
+                CheckOutcome::Gap => row(CAUTION, "gap", guarantee),
+                CheckOutcome::Untried => row(DIM, "untried", guarantee),
+                CheckOutcome::Broken => {
+                    row(BAD, "BROKEN", &format!("{guarantee}: {}", text::one_line(detail, 200)))
+                }
+            });
         section("Guarantees, each tried just now", checks.collect());
         section("Left open by this tier", self.gaps.clone());
         let readable =

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::Response;
 use crate::config::{Handler, HookEvent};
 use crate::record::Journal;
-use crate::sandbox::{Ending, Output};
+use crate::sandbox::{Output, Termination};
 use crate::text;
 
 const LONGEST_TEXT: usize = 10_000;
@@ -57,18 +57,18 @@ enum Permission {
 /// Adds what this hook said to what the hooks before it said.
 pub(super) fn add(response: &mut Response, handler: &Handler, output: &Output, journal: &Journal) {
     let mut hook = Hook { response, handler, journal };
-    let status = match output.ending {
-        Ending::Exited(status) => status,
-        Ending::TimedOut => {
+    let status = match output.termination {
+        Termination::Exited(status) => status,
+        Termination::TimedOut => {
             let timeout = humantime::format_duration(handler.timeout);
             return hook.fail(&format!("timed out after {timeout}"));
         }
-        Ending::OverLimit => return hook.fail("went over the memory or process limit"),
+        Termination::OverLimit => return hook.fail("went over the memory or process limit"),
         // A guard that was cut short has not let the call through.
-        Ending::Cancelled if handler.event == HookEvent::PreToolUse => {
+        Termination::Cancelled if handler.event == HookEvent::PreToolUse => {
             return hook.block(Some("The run is ending."));
         }
-        Ending::Cancelled => return,
+        Termination::Cancelled => return,
     };
     // Masked before it is cut, or part of a secret could be left.
     let (stdout, stderr) = (output.stdout.text(), journal.secrets().masked(output.stderr.text()));

@@ -30,7 +30,7 @@ pub(super) fn of_main_loop(hooks: &Hooks<'_>) -> Result<String, Failure> {
     let lines = lines(prompt, turns, before.unwrap_or_default(), hooks.session_id);
     let path = match before {
         None => hooks.sandbox.publish(MAIN, lines.as_bytes())?,
-        Some(_) => hooks.sandbox.publish_more(MAIN, lines.as_bytes())?,
+        Some(_) => hooks.sandbox.append_published(MAIN, lines.as_bytes())?,
     };
     hooks.transcript.0.set(Some(now));
     Ok(path)

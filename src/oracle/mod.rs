@@ -14,7 +14,7 @@ pub use command::{named_files, protection, protection_for, suspicious_changes};
 pub use preflight::preflight;
 
 use crate::record::{Failure, FailureKind, OracleRecord};
-use crate::sandbox::{Command, Ending, Program, Sandbox};
+use crate::sandbox::{Command, Program, Sandbox, Termination};
 use crate::task::Oracle;
 use crate::text;
 use crate::workspace::Workspace;
@@ -72,10 +72,14 @@ pub async fn judge(
     let is_matched = watcher.is_none_or(|watcher| watcher.into_inner().finish(&log));
     let report = oracle.junit.as_ref().map(|pattern| junit::read(workspace, pattern));
     Ok(OracleRun {
-        outcome: rule(oracle, output.ending, is_matched, report.as_ref()),
-        exit: if let Ending::Exited(status) = output.ending { Some(status) } else { None },
+        outcome: rule(oracle, output.termination, is_matched, report.as_ref()),
+        exit: if let Termination::Exited(status) = output.termination {
+            Some(status)
+        } else {
+            None
+        },
         record: OracleRecord {
-            timed_out: output.ending == Ending::TimedOut,
+            timed_out: output.termination == Termination::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),
             tests: report.and_then(Result::ok).map(TestReport::into_records).unwrap_or_default(),
         },
@@ -85,26 +89,28 @@ pub async fn judge(
 
 fn rule(
     oracle: &Oracle,
-    ending: Ending,
+    termination: Termination,
     is_matched: bool,
     report: Option<&Result<TestReport, String>>,
 ) -> OracleVerdict {
-    let objection = match ending {
-        Ending::Cancelled => return OracleVerdict::Error(Failure::interrupted()),
-        Ending::Exited(status) if oracle.error_exit.contains(&status) => {
+    let objection = match termination {
+        Termination::Cancelled => return OracleVerdict::Error(Failure::interrupted()),
+        Termination::Exited(status) if oracle.error_exit.contains(&status) => {
             let message = format!(
                 "the oracle exited {status}, which `error_exit` lists as its own fault; see oracle.log"
             );
             return OracleVerdict::Error(Failure::new(FailureKind::Oracle, message));
         }
-        Ending::TimedOut => Some(format!(
+        Termination::TimedOut => Some(format!(
             "the oracle timed out after {}",
             humantime::format_duration(oracle.timeout)
         )),
-        Ending::OverLimit => Some("the oracle went over the memory or process limit".to_owned()),
-        Ending::Exited(0) => unmet_condition(oracle, is_matched, report)
+        Termination::OverLimit => {
+            Some("the oracle went over the memory or process limit".to_owned())
+        }
+        Termination::Exited(0) => unmet_condition(oracle, is_matched, report)
             .map(|unmet| format!("the oracle exited 0, but {unmet}")),
-        Ending::Exited(status) => {
+        Termination::Exited(status) => {
             let failures = report.and_then(|report| report.as_ref().ok()?.failures());
             let detail = failures.map(|failures| format!(": {failures}")).unwrap_or_default();
             Some(format!("the oracle exited {status}{detail}"))

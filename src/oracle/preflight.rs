@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::policy;
 use crate::record::{Failure, FailureKind};
-use crate::sandbox::{Command, Ending, Program, Sandbox, WORKSPACE};
+use crate::sandbox::{Command, Program, Sandbox, Termination, WORKSPACE};
 use crate::task::Oracle;
 
 /// The common ones, to save asking the shell.
@@ -79,5 +79,6 @@ async fn is_missing_for_good(program: &str, sandbox: &Sandbox) -> Result<bool, F
     let may_fill = |folder: &str| {
         (!folder.starts_with('/') || folder.starts_with(WORKSPACE)) && !is_fixed(folder)
     };
-    Ok(output.ending == Ending::Exited(1) && !output.stdout.text().split(':').any(may_fill))
+    Ok(output.termination == Termination::Exited(1)
+        && !output.stdout.text().split(':').any(may_fill))
 }

@@ -9,13 +9,13 @@ use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
 use super::protocol::Tier;
-use super::{Command, Ending, Host, Program, Sandbox, SandboxSpec, Scratch};
+use super::{Command, Host, Program, Sandbox, SandboxSpec, Scratch, Termination};
 use crate::record::{Failure, FailureKind};
 
 #[derive(Serialize)]
-pub struct Check {
+pub struct GuaranteeCheck {
     pub guarantee: &'static str,
-    pub outcome: Finding,
+    pub outcome: CheckOutcome,
     /// What the command printed, if it went wrong.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -23,7 +23,7 @@ pub struct Check {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Finding {
+pub enum CheckOutcome {
     Holds,
     /// It does not hold, and the tier says so.
     Gap,
@@ -104,7 +104,7 @@ const CANARIES: &[Canary] = &[
 ];
 
 /// Tries every guarantee in a sandbox of this host's tier.
-pub async fn try_guarantees(host: &Host) -> Result<Vec<Check>, Failure> {
+pub async fn check_guarantees(host: &Host) -> Result<Vec<GuaranteeCheck>, Failure> {
     let failure =
         |error: io::Error| Failure::new(FailureKind::Io, format!("cannot set a check up: {error}"));
     let scratch = Scratch::new()?;
@@ -129,14 +129,15 @@ pub async fn try_guarantees(host: &Host) -> Result<Vec<Check>, Failure> {
     let mut checks = Vec::new();
     for Canary { guarantee, line, holds_in } in CANARIES {
         let output = run(line).await?;
-        let outcome = match output.ending {
-            Ending::Exited(0) => Finding::Holds,
-            Ending::Exited(77) => Finding::Untried,
-            _ if holds_in.contains(&host.tier) => Finding::Broken,
-            _ => Finding::Gap,
+        let outcome = match output.termination {
+            Termination::Exited(0) => CheckOutcome::Holds,
+            Termination::Exited(77) => CheckOutcome::Untried,
+            _ if holds_in.contains(&host.tier) => CheckOutcome::Broken,
+            _ => CheckOutcome::Gap,
         };
-        let detail = if outcome == Finding::Broken { output.stdout.text() } else { String::new() };
-        checks.push(Check { guarantee, outcome, detail });
+        let detail =
+            if outcome == CheckOutcome::Broken { output.stdout.text() } else { String::new() };
+        checks.push(GuaranteeCheck { guarantee, outcome, detail });
     }
 
     // The pipe ends when the last process that holds it does.
@@ -145,8 +146,8 @@ pub async fn try_guarantees(host: &Host) -> Result<Vec<Check>, Failure> {
     let started = service.stdout.read_exact(&mut [0; 3]).await.is_ok();
     sandbox.stop().await?;
     let ended = rustix::io::read(&service.stdout, &mut [0; 1]) == Ok(0);
-    let outcome = if started && ended { Finding::Holds } else { Finding::Broken };
-    checks.push(Check {
+    let outcome = if started && ended { CheckOutcome::Holds } else { CheckOutcome::Broken };
+    checks.push(GuaranteeCheck {
         guarantee: "no process outlives the sandbox",
         outcome,
         detail: String::new(),

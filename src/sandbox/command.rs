@@ -54,14 +54,14 @@ impl<'a> Command<'a> {
 }
 
 pub struct Output {
-    pub ending: Ending,
+    pub termination: Termination,
     pub stdout: Capture,
     pub stderr: Capture,
     pub cwd: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum Termination {
     /// Death by a signal is 128 plus its number; a program that cannot start, 126 or 127.
     Exited(i32),
     TimedOut,

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Packet};
 use super::confine::mounts;
-use super::keeper::{self, Order};
+use super::fork_server::{self, Order};
 use super::paths::{self, Paths};
 use super::protocol::{Invocation, Launch, Progress, Ready, Request, SandboxPlan, Terms, Tier};
 use super::view::{self, Mark, View};
@@ -69,7 +69,7 @@ impl Sandbox {
     fn order(host: &Host, spec: &SandboxSpec) -> io::Result<Self> {
         let (supervisor, far) = Channel::pair()?;
         let order = Order::Fork { tier: host.tier, network: spec.network };
-        keeper::channel()?.send_with(&order, &[], &[far.as_fd()])?;
+        fork_server::channel()?.send_with(&order, &[], &[far.as_fd()])?;
         drop(far);
 
         let mounted = host.tier == Tier::Namespaces;
@@ -148,7 +148,7 @@ impl Sandbox {
         let stderr = stdout.split_off(finished.stdout_kept);
         let capture = |kept, size| Capture { kept, size, paths: self.paths.clone() };
         Ok(Output {
-            ending: finished.ending,
+            termination: finished.termination,
             stdout: capture(stdout, finished.stdout_size),
             stderr: capture(stderr, finished.stderr_size),
             cwd: finished.cwd.map(|cwd| self.paths.outward(&cwd).into()),
@@ -187,7 +187,7 @@ impl Sandbox {
     }
 
     /// Appends to a file that was published, and gives its path.
-    pub fn publish_more(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
+    pub fn append_published(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
         let path = self.published.host.join(name);
         let file = fs::File::options().append(true).create(true).open(&path);
         file.and_then(|mut file| std::io::Write::write_all(&mut file, content))

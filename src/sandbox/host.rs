@@ -27,7 +27,7 @@ pub enum TierChoice {
 
 /// Why a tier does not work here.
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Refusal {
+pub struct UnavailableTier {
     pub tier: String,
     pub reason: String,
     pub fix: &'static str,
@@ -41,15 +41,15 @@ pub struct Host {
     pub(super) network: NetworkSettings,
     /// `--allow-read`, resolved.
     pub(super) granted: Vec<PathBuf>,
-    refusals: Vec<Refusal>,
+    unavailable_tiers: Vec<UnavailableTier>,
 }
 
 impl Host {
     /// `allow_read` is `--allow-read`. Blocks for a few milliseconds.
     pub fn detect(choice: TierChoice, allow_read: &[PathBuf]) -> Result<Self, Failure> {
-        Self::survey(choice, allow_read)?.map_err(|refusals| {
+        Self::probe(choice, allow_read)?.map_err(|unavailable_tiers| {
             let mut message = "this host offers no sandbox that fits".to_owned();
-            for Refusal { tier, reason, fix } in refusals {
+            for UnavailableTier { tier, reason, fix } in unavailable_tiers {
                 message += &format!("\n  {tier}: {reason}\n    to fix it: {fix}");
             }
             message += "\n  `--sandbox none` runs tasks unconfined, so a PASS can be forged";
@@ -58,10 +58,10 @@ impl Host {
     }
 
     /// As [`Self::detect`], but with no tier it gives each one's refusal.
-    pub fn survey(
+    pub fn probe(
         choice: TierChoice,
         allow_read: &[PathBuf],
-    ) -> Result<Result<Self, Vec<Refusal>>, Failure> {
+    ) -> Result<Result<Self, Vec<UnavailableTier>>, Failure> {
         // Made first, so that the keeper starts while the toolchains are found.
         let scratch = Scratch::new()?;
         let mut host = Self {
@@ -70,7 +70,7 @@ impl Host {
             toolchains: Toolchains::find(),
             network: NetworkSettings::of_host(),
             granted: Vec::new(),
-            refusals: Vec::new(),
+            unavailable_tiers: Vec::new(),
         };
         allow_read.iter().try_for_each(|path| host.allow_read(path))?;
         let tiers = match choice {
@@ -85,9 +85,13 @@ impl Host {
             let Err(reason) = handle::rehearse(&host, &SandboxSpec::bare(&scratch)) else {
                 return Ok(Ok(host));
             };
-            host.refusals.push(Refusal { tier: wire_name(tier), reason, fix: fix(tier) });
+            host.unavailable_tiers.push(UnavailableTier {
+                tier: wire_name(tier),
+                reason,
+                fix: fix(tier),
+            });
         }
-        Ok(Err(host.refusals))
+        Ok(Err(host.unavailable_tiers))
     }
 
     fn allow_read(&mut self, path: &Path) -> Result<(), Failure> {
@@ -122,8 +126,8 @@ impl Host {
     }
 
     /// The stronger tiers that were tried first.
-    pub fn refusals(&self) -> &[Refusal] {
-        &self.refusals
+    pub fn unavailable_tiers(&self) -> &[UnavailableTier] {
+        &self.unavailable_tiers
     }
 
     /// 0 without Landlock.

@@ -13,11 +13,11 @@ mod channel;
 mod command;
 mod confine;
 mod environment;
-mod family;
+mod fork_server;
 mod handle;
 mod host;
-mod keeper;
 mod paths;
+mod process_tree;
 mod protocol;
 mod remove;
 mod scratch;
@@ -28,12 +28,12 @@ mod view;
 
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
 
-pub use self::canaries::{Check, Finding, try_guarantees};
+pub use self::canaries::{CheckOutcome, GuaranteeCheck, check_guarantees};
 pub use self::capture::Capture;
-pub use self::command::{Command, Ending, Output, Program, Service};
+pub use self::command::{Command, Output, Program, Service, Termination};
+pub use self::fork_server::{start_fork_server, supervise_if_asked};
 pub use self::handle::{Sandbox, SandboxSpec};
-pub use self::host::{Host, Refusal, TierChoice};
-pub use self::keeper::{start_keeper, supervise_if_asked};
+pub use self::host::{Host, TierChoice, UnavailableTier};
 pub use self::scratch::{Scratch, finish_deleting};
 
 /// Where the workspace is, as the model and every record name it.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ending;
+use super::Termination;
 use super::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,7 +84,7 @@ pub(super) enum Progress {
 /// The packet's bytes are what was kept of stdout, and then of stderr.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Finished {
-    pub ending: Ending,
+    pub termination: Termination,
     pub cwd: Option<String>,
     pub stdout_kept: usize,
     pub stdout_size: u64,

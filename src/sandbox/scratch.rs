@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use super::keeper::{self, Order};
+use super::fork_server::{self, Order};
 use super::{paths, remove};
 use crate::record::{Failure, FailureKind};
 
@@ -38,9 +38,9 @@ impl Scratch {
         let name: String = std::iter::repeat_with(fastrand::lowercase).take(12).collect();
         let path = PARENT.join(format!("nano-{name}"));
         // The keeper hears of it first, so there is no moment at which it could be left behind.
-        tell_keeper(&Order::Watch(path.clone()));
+        notify_fork_server(&Order::Watch(path.clone()));
         if let Err(error) = DirBuilder::new().mode(0o700).create(&path) {
-            tell_keeper(&Order::Forget(path));
+            notify_fork_server(&Order::Forget(path));
             let parent = PARENT.display();
             let message = format!(
                 "cannot make a folder in {parent}: {error}; point TMPDIR at a writable one"
@@ -57,7 +57,7 @@ impl Scratch {
 
     /// Leaves the folder in place for good.
     pub fn keep(mut self) -> PathBuf {
-        tell_keeper(&Order::Forget(self.path.clone()));
+        notify_fork_server(&Order::Forget(self.path.clone()));
         std::mem::take(&mut self.path)
     }
 
@@ -89,13 +89,13 @@ fn delete_later(path: PathBuf) -> bool {
 /// What a dying process still writes to is left to the keeper, which tries when all are dead.
 fn delete(path: PathBuf) {
     if remove::tree(&path).is_ok() {
-        tell_keeper(&Order::Forget(path));
+        notify_fork_server(&Order::Forget(path));
     }
 }
 
 /// A keeper that cannot be reached is reported when a sandbox is asked of it.
-fn tell_keeper(order: &Order) {
-    let _ = keeper::channel().and_then(|keeper| keeper.send(order));
+fn notify_fork_server(order: &Order) {
+    let _ = fork_server::channel().and_then(|fork_server| fork_server.send(order));
 }
 
 /// Waits until every [`Scratch`] and every process is gone. Called once, before nano exits.
@@ -105,5 +105,5 @@ pub fn finish_deleting() {
         drop(queue);
         let _ = thread.join();
     }
-    keeper::dismiss();
+    fork_server::dismiss();
 }

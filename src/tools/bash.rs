@@ -11,7 +11,7 @@ use super::input::Input;
 use super::{MAX_OUTPUT, Toolbox};
 use crate::message::ToolOutput;
 use crate::record::Failure;
-use crate::sandbox::{Command, Ending, Output, Program, WORKSPACE};
+use crate::sandbox::{Command, Output, Program, Termination, WORKSPACE};
 
 pub struct Bash {
     command: String,
@@ -119,15 +119,15 @@ impl Toolbox<'_> {
 fn describe(output: &Output, timeout: Duration) -> ToolOutput {
     let printed = output.stdout.text();
     let printed = printed.trim_end_matches('\n');
-    let heading = match output.ending {
-        Ending::Exited(0) => None,
-        Ending::Exited(status) => Some(format!("Exit code {status}")),
-        Ending::TimedOut => Some(format!(
+    let heading = match output.termination {
+        Termination::Exited(0) => None,
+        Termination::Exited(status) => Some(format!("Exit code {status}")),
+        Termination::TimedOut => Some(format!(
             "The command timed out after {} and was killed.",
             humantime::format_duration(timeout)
         )),
-        Ending::Cancelled => Some("The command was stopped before it finished.".to_owned()),
-        Ending::OverLimit => {
+        Termination::Cancelled => Some("The command was stopped before it finished.".to_owned()),
+        Termination::OverLimit => {
             Some("The command was killed: it passed the memory or process limit.".to_owned())
         }
     };
@@ -137,6 +137,6 @@ fn describe(output: &Output, timeout: Duration) -> ToolOutput {
         (Some(heading), "") => ToolOutput::error(heading),
         (Some(heading), _) => ToolOutput::error(format!("{heading}\n{printed}")),
     };
-    let interrupted = !matches!(output.ending, Ending::Exited(_));
+    let interrupted = !matches!(output.termination, Termination::Exited(_));
     told.with_response(json!({"stdout": printed, "stderr": "", "interrupted": interrupted}))
 }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::context::{Context, Phase};
 use crate::record::{Event, Failure, FailureKind, Journal, TrialResult};
-use crate::sandbox::{Command, Ending, Program, Sandbox, SandboxSpec, Scratch};
+use crate::sandbox::{Command, Program, Sandbox, SandboxSpec, Scratch, Termination};
 use crate::task::{Setup, Task};
 use crate::text;
 use crate::workspace::Template;
@@ -130,20 +130,20 @@ impl Prepared {
         };
         let output = sandbox.run(command).await?;
         let log = log.insert(context.secrets.masked(output.stdout.text()));
-        let how = match output.ending {
-            Ending::Exited(0) => {
+        let how = match output.termination {
+            Termination::Exited(0) => {
                 sandbox.stop().await?;
                 return site.set_aside(&*self.template()?);
             }
-            Ending::Cancelled => return Err(Failure::interrupted()),
-            Ending::Exited(status) => format!("exited {status}"),
-            Ending::TimedOut => {
+            Termination::Cancelled => return Err(Failure::interrupted()),
+            Termination::Exited(status) => format!("exited {status}"),
+            Termination::TimedOut => {
                 format!(
                     "timed out after {} (raise setup.timeout)",
                     humantime::format_duration(setup.timeout)
                 )
             }
-            Ending::OverLimit => {
+            Termination::OverLimit => {
                 "went over its memory or process limit (raise limits.memory)".to_owned()
             }
         };

@@ -22,7 +22,7 @@ use crate::{sandbox, text};
 
 pub fn main(mut args: Args) -> CommandResult {
     if !args.list {
-        sandbox::start_keeper();
+        sandbox::start_fork_server();
     }
     args.settle_paths()?;
     let mut suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;

@@ -16,7 +16,7 @@ use rustix::process::{self, Pid};
 use super::seccomp::SOCKET_KIND;
 use super::{landlock, metadata};
 use crate::sandbox::checked;
-use crate::sandbox::family::{self, Family};
+use crate::sandbox::process_tree::{self, ProcessTree};
 use crate::sandbox::protocol::SandboxPlan;
 
 pub(super) struct Broker {
@@ -158,7 +158,7 @@ fn loopback_socket(kind: i32) -> io::Result<OwnedFd> {
 }
 
 fn only_in_sandbox(target: i32) -> io::Result<Answer> {
-    match Pid::from_raw(target.max(0)).and_then(family::is_descendant) {
+    match Pid::from_raw(target.max(0)).and_then(process_tree::is_descendant) {
         Some(true) => Ok(Answer::Proceed),
         Some(false) => Err(Errno::PERM.into()),
         None => Err(Errno::SRCH.into()),
@@ -167,8 +167,8 @@ fn only_in_sandbox(target: i32) -> io::Result<Answer> {
 
 /// `kill` of a group, or of -1, which here means the sandbox's other commands.
 fn signal_many(caller: Pid, target: i32, signal: i32) -> io::Result<Answer> {
-    let (mut family, nobody) = (Family::default(), HashSet::new());
-    let mut members = family.members(&nobody);
+    let (mut process_tree, nobody) = (ProcessTree::default(), HashSet::new());
+    let mut members = process_tree.members(&nobody);
     if target != -1 {
         let group = target.checked_neg().and_then(Pid::from_raw);
         let is_ours = members.any(|member| member.group == group);

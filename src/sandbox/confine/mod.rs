@@ -99,8 +99,9 @@ pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<Reach, String> {
             let broker = Broker::start(plan).step("start the broker")?;
             landlock::restrict(plan)?;
             // Asked of the kernel, since a mistake here would signal all the user's processes.
-            let keeper = process::getppid().map(process::test_kill_process);
-            let scoped = plan.landlock_abi >= landlock::SCOPES && keeper == Some(Err(Errno::PERM));
+            let fork_server = process::getppid().map(process::test_kill_process);
+            let scoped =
+                plan.landlock_abi >= landlock::SCOPES && fork_server == Some(Err(Errno::PERM));
             let listener = seccomp::restrict_landlock(plan, broker.thread);
             broker.listen(listener.step("install a seccomp filter with a listener")?);
             Ok(if scoped { Reach::Sandbox } else { Reach::Host })

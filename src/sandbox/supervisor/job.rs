@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal};
 
 use super::spawn::{SpawnError, Spawner, Tag};
-use crate::sandbox::Ending;
+use crate::sandbox::Termination;
 use crate::sandbox::capture::Collector;
 use crate::sandbox::channel::Channel;
 use crate::sandbox::protocol::{Finished, Invocation, Launch, Progress, Terms};
@@ -27,7 +27,7 @@ pub(super) struct Job {
     tracks_cwd: bool,
     cwd: Option<String>,
     /// Why it was killed.
-    verdict: Option<Ending>,
+    verdict: Option<Termination>,
 }
 
 struct Input {
@@ -83,7 +83,7 @@ impl Job {
             }),
             Err(error) => {
                 streams[usize::from(terms.split_stderr)].collector.push(error.text.as_bytes());
-                answer(&reply, Ending::Exited(error.status), None, streams);
+                answer(&reply, Termination::Exited(error.status), None, streams);
                 None
             }
         }
@@ -106,7 +106,7 @@ impl Job {
         &mut self,
         is_ready: &mut impl FnMut() -> bool,
         buffer: &mut [u8],
-    ) -> Option<Ending> {
+    ) -> Option<Termination> {
         let cancelled = self.verdict.is_none() && is_ready();
         self.input.take_if(|input| is_ready() && input.feed());
         for stream in &mut self.streams {
@@ -115,7 +115,7 @@ impl Job {
             }
         }
         let overdue = self.deadline().is_some_and(|deadline| Instant::now() >= deadline);
-        cancelled.then_some(Ending::Cancelled).or(overdue.then_some(Ending::TimedOut))
+        cancelled.then_some(Termination::Cancelled).or(overdue.then_some(Termination::TimedOut))
     }
 
     /// A tracked shell stops itself on its way out, to have its folder read.
@@ -127,7 +127,7 @@ impl Job {
         }
     }
 
-    pub fn kill(&mut self, why: Ending) {
+    pub fn kill(&mut self, why: Termination) {
         self.verdict.get_or_insert(why);
         let _ = process::kill_process_group(self.pid, Signal::KILL);
     }
@@ -135,15 +135,20 @@ impl Job {
     /// Answers the runner. Gives the pipes that other processes still hold.
     pub fn finish(mut self, status: i32, buffer: &mut [u8]) -> Vec<OwnedFd> {
         let held = self.streams.iter_mut().filter_map(|stream| stream.read_rest(buffer)).collect();
-        answer(&self.reply, self.verdict.unwrap_or(Ending::Exited(status)), self.cwd, self.streams);
+        answer(
+            &self.reply,
+            self.verdict.unwrap_or(Termination::Exited(status)),
+            self.cwd,
+            self.streams,
+        );
         held
     }
 }
 
-fn answer(reply: &Channel, ending: Ending, cwd: Option<String>, streams: [Stream; 2]) {
+fn answer(reply: &Channel, termination: Termination, cwd: Option<String>, streams: [Stream; 2]) {
     let [(mut kept, stdout_size), (stderr, stderr_size)] =
         streams.map(|stream| stream.collector.finish());
-    let finished = Finished { ending, cwd, stdout_kept: kept.len(), stdout_size, stderr_size };
+    let finished = Finished { termination, cwd, stdout_kept: kept.len(), stdout_size, stderr_size };
     kept.extend(stderr);
     let _ = reply.send_with(&Progress::Finished(finished), &kept, &[]);
 }

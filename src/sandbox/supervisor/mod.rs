@@ -14,10 +14,10 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use self::job::Job;
 use self::spawn::{Spawner, Tag};
 use self::watchdog::Watchdog;
-use super::Ending;
+use super::Termination;
 use super::channel::{Channel, Packet};
 use super::confine::{self, Reach, Step};
-use super::family::Family;
+use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Request, SandboxPlan, Tier};
 use super::signals::{self, ChildEvents};
 
@@ -43,7 +43,7 @@ pub(super) fn main(tier: Tier, network: bool, runner: Channel) -> ! {
 struct Supervisor {
     spawner: Spawner,
     events: ChildEvents,
-    family: Family,
+    process_tree: ProcessTree,
     reach: Reach,
     watchdog: Watchdog,
     jobs: Vec<Job>,
@@ -61,7 +61,7 @@ impl Supervisor {
         let reach = confine::apply(tier, &plan)?;
         Ok(Self {
             events: ChildEvents::new().step("watch for exits")?,
-            family: Family::default(),
+            process_tree: ProcessTree::default(),
             reach,
             watchdog: Watchdog::new(plan.memory, tier == Tier::Namespaces),
             spawner: Spawner::new(plan.env),
@@ -137,16 +137,18 @@ impl Supervisor {
         self.leftovers.retain(|pipe| !is_ready() || rustix::io::read(pipe, &mut *buffer) != Ok(0));
         let mut overdue = Vec::new();
         for job in &mut self.jobs {
-            overdue.extend(job.advance(&mut is_ready, buffer).map(|ending| (job.tag, ending)));
+            overdue.extend(
+                job.advance(&mut is_ready, buffer).map(|termination| (job.tag, termination)),
+            );
         }
         if child_changed {
             self.events.clear();
             self.reap();
         }
-        for (tag, ending) in overdue {
+        for (tag, termination) in overdue {
             // One that has just exited by itself is gone from the list.
             if self.jobs.iter().any(|job| job.tag == tag) {
-                self.end_command(tag, ending);
+                self.end_command(tag, termination);
             }
         }
         if self.has_children && Instant::now() >= self.watchdog.due() {
@@ -177,9 +179,10 @@ impl Supervisor {
 
     fn enforce_limits(&mut self) {
         // A fork bomb would leave no processor time for counting it.
-        let frozen = self.watchdog.is_crowded(&self.family) && self.reach.signal_all(Signal::STOP);
-        if let Some(tag) = self.watchdog.offender(&mut self.family) {
-            self.end_command(tag, Ending::OverLimit);
+        let frozen =
+            self.watchdog.is_crowded(&self.process_tree) && self.reach.signal_all(Signal::STOP);
+        if let Some(tag) = self.watchdog.offender(&mut self.process_tree) {
+            self.end_command(tag, Termination::OverLimit);
         }
         if frozen {
             self.reach.signal_all(Signal::CONT);
@@ -187,14 +190,15 @@ impl Supervisor {
     }
 
     /// Kills all that one command started, whichever session or parent it has by now.
-    fn end_command(&mut self, tag: Tag, ending: Ending) {
+    fn end_command(&mut self, tag: Tag, termination: Termination) {
         if let Some(job) = self.jobs.iter_mut().find(|job| job.tag == tag) {
-            job.kill(ending);
+            job.kill(termination);
         }
         let started = Instant::now();
         while started.elapsed() < KILLING {
             let nobody = HashSet::new();
-            let its_own = self.family.members(&nobody).filter(|member| Tag::of(member.pid) == tag);
+            let its_own =
+                self.process_tree.members(&nobody).filter(|member| Tag::of(member.pid) == tag);
             if its_own.inspect(|member| member.kill()).filter(|member| !member.is_zombie).count()
                 == 0
             {
@@ -223,7 +227,7 @@ impl Supervisor {
         self.reap();
         while self.has_children && started.elapsed() < KILLING {
             if !self.reach.signal_all(Signal::KILL) {
-                self.family.members(&HashSet::new()).for_each(|member| member.kill());
+                self.process_tree.members(&HashSet::new()).for_each(|member| member.kill());
             }
             self.events.wait(PAUSE);
             self.reap();

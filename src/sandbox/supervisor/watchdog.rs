@@ -5,7 +5,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use super::spawn::Tag;
-use crate::sandbox::family::{Family, Process};
+use crate::sandbox::process_tree::{Process, ProcessTree};
 
 const MOST_PROCESSES: usize = 1024;
 const SHORTEST_REST: Duration = Duration::from_millis(100);
@@ -33,14 +33,14 @@ impl Watchdog {
         self.due
     }
 
-    pub fn is_crowded(&self, family: &Family) -> bool {
-        self.knows_strangers && family.upper_bound() > MOST_PROCESSES
+    pub fn is_crowded(&self, process_tree: &ProcessTree) -> bool {
+        self.knows_strangers && process_tree.upper_bound() > MOST_PROCESSES
     }
 
     /// If a limit is passed, the command that has the largest share in it.
-    pub fn offender(&mut self, family: &mut Family) -> Option<Tag> {
+    pub fn offender(&mut self, process_tree: &mut ProcessTree) -> Option<Tag> {
         let started = Instant::now();
-        let members: Vec<_> = family.members(&HashSet::new()).collect();
+        let members: Vec<_> = process_tree.members(&HashSet::new()).collect();
         let resident: u64 = members.iter().map(resident).sum();
         let offender = if members.len() > MOST_PROCESSES {
             heaviest(&members, |_| 1, 0)

@@ -18,7 +18,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
-use super::family::Family;
+use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Tier};
 use super::signals::{self, ChildEvents};
 use super::{checked, confine, remove, supervisor};
@@ -63,7 +63,7 @@ pub(super) fn channel() -> io::Result<&'static Channel> {
 }
 
 /// Starts the keeper ahead of its first use, which is also where a failure is reported.
-pub fn start_keeper() {
+pub fn start_fork_server() {
     let _ = channel();
 }
 
@@ -93,16 +93,16 @@ fn keep() -> io::Result<()> {
     process::set_child_subreaper(Some(Pid::INIT))?;
     confine::remember_ids();
 
-    let mut keeper = Keeper { events: ChildEvents::new()?, supervisors: HashSet::new() };
+    let mut fork_server = ForkServer { events: ChildEvents::new()?, supervisors: HashSet::new() };
     let mut folders = HashSet::new();
     loop {
-        let mut both = [runner.as_fd(), keeper.events.as_fd()]
+        let mut both = [runner.as_fd(), fork_server.events.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let ready = signals::wait_for(&mut both, None);
         if ready[1] {
-            keeper.events.clear();
-            if keeper.reap() == Reaped::Killed {
-                keeper.kill_orphans();
+            fork_server.events.clear();
+            if fork_server.reap() == Reaped::Killed {
+                fork_server.kill_orphans();
             }
         }
         if !ready[0] {
@@ -115,9 +115,9 @@ fn keep() -> io::Result<()> {
             Order::Fork { tier, network } => {
                 let Some(channel) = packet.descriptors.pop().map(Channel) else { continue };
                 match fork(tier) {
-                    Ok(Some(pid)) => drop(keeper.supervisors.insert(pid)),
+                    Ok(Some(pid)) => drop(fork_server.supervisors.insert(pid)),
                     Ok(None) => {
-                        drop((runner, keeper));
+                        drop((runner, fork_server));
                         supervisor::main(tier, network, channel);
                     }
                     Err(step) => drop(channel.send(&Ready::Err(step))),
@@ -125,7 +125,7 @@ fn keep() -> io::Result<()> {
             }
         }
     }
-    keeper.end_all();
+    fork_server.end_all();
     for folder in folders {
         let _ = remove::tree(&folder);
     }
@@ -159,7 +159,7 @@ fn fork(tier: Tier) -> Result<Option<Pid>, String> {
     Ok(Pid::from_raw(pid as i32))
 }
 
-struct Keeper {
+struct ForkServer {
     events: ChildEvents,
     supervisors: HashSet<Pid>,
 }
@@ -172,7 +172,7 @@ enum Reaped {
     Quietly,
 }
 
-impl Keeper {
+impl ForkServer {
     fn reap(&mut self) -> Reaped {
         let mut reaped = Reaped::Quietly;
         loop {
@@ -194,8 +194,9 @@ impl Keeper {
     fn kill_orphans(&mut self) {
         let started = Instant::now();
         while started.elapsed() < PATIENCE {
-            let mut family = Family::default();
-            let killed = family.members(&self.supervisors).inspect(|orphan| orphan.kill()).count();
+            let mut process_tree = ProcessTree::default();
+            let killed =
+                process_tree.members(&self.supervisors).inspect(|orphan| orphan.kill()).count();
             self.events.wait(Duration::from_millis(5));
             if self.reap() != Reaped::Killed && killed == 0 {
                 break;

@@ -46,12 +46,12 @@ impl Process {
 }
 
 #[derive(Default)]
-pub(super) struct Family {
+pub(super) struct ProcessTree {
     /// Processes known not to belong, each with its inode in `/proc`, since ids are reused.
     strangers: HashSet<(Pid, u64)>,
 }
 
-impl Family {
+impl ProcessTree {
     /// How many processes may belong. Far quicker than [`Self::members`].
     pub fn upper_bound(&self) -> usize {
         listing().filter(|entry| !self.strangers.contains(entry)).count()
