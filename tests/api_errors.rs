@@ -1,4 +1,4 @@
-//! When the API fails: what is retried, for how long, what stops a run, and what is said.
+//! When the API fails: what is retried, for how long, what stops a run, and what is reported.
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
@@ -12,7 +12,7 @@ fn project() -> Project {
     Project::with_task("oracle: 'true'")
 }
 
-fn always(fault: impl Into<Value>) -> Server {
+fn always_failing(fault: impl Into<Value>) -> Server {
     Server::start(&[say("Never said.").with("fault", fault)])
 }
 
@@ -33,7 +33,7 @@ fn a_refused_key_an_unknown_model_and_spent_quota_stop_the_run_at_the_first_requ
             "--model openai/",
         ),
     ] {
-        let server = always(fault);
+        let server = always_failing(fault);
         let run =
             Run::of(&mut server.command(&project(), &["run", "t", "--repeat", "3", "--jobs", "1"]));
         run.exits(2).says("ERROR").says(advice);
@@ -43,14 +43,14 @@ fn a_refused_key_an_unknown_model_and_spent_quota_stop_the_run_at_the_first_requ
 
 #[test]
 fn the_cause_of_an_api_error_is_on_stderr_also_with_json() {
-    let run = always(http_error(401, "invalid x-api-key")).run(&project(), &[]).exits(2);
+    let run = always_failing(http_error(401, "invalid x-api-key")).run(&project(), &[]).exits(2);
     assert!(run.stderr.contains("invalid x-api-key"), "{run:?}");
 }
 
 #[test]
 fn rate_limits_and_overload_for_ever_are_an_error_and_no_fail() {
     for status in [429, 503, 529] {
-        let server = always(http_error(status, "Busy."));
+        let server = always_failing(http_error(status, "Busy."));
         let result = server
             .run(&Project::with_task("oracle: 'false'"), &["--retry-time", "100ms"])
             .exits(2)
@@ -83,7 +83,7 @@ fn each_kind_of_failure_gets_its_number_of_attempts() {
         (wait("1e300"), 1),
         (wait("Fri, 01 Jan 2100 00:00:00 GMT"), 1),
     ] {
-        let server = always(fault.clone());
+        let server = always_failing(fault.clone());
         let result = server.run(&project(), &[]).exits(2).result();
         assert_eq!(server.requests().len(), attempts, "{fault}");
         assert_ne!(result["error"]["fatal"], true, "{fault}");
@@ -99,8 +99,10 @@ fn a_long_overload_is_outlasted() {
 
 #[test]
 fn a_server_whose_every_reply_is_garbled_is_an_error_and_no_fail() {
-    let result =
-        always("garbled").run(&Project::with_task("oracle: 'false'"), &[]).exits(2).result();
+    let result = always_failing("garbled")
+        .run(&Project::with_task("oracle: 'false'"), &[])
+        .exits(2)
+        .result();
     assert_eq!(result["error"]["kind"], "model");
 }
 
@@ -153,7 +155,8 @@ fn a_trial_that_the_api_fails_keeps_its_trajectory_and_its_patch() {
 
 #[test]
 fn no_credential_reaches_a_command_or_any_output() {
-    let (password, token) = ("dummy-url-password", "dummy-query-token");
+    let password = "dummy-url-password";
+    let token = "dummy-query-token";
     // The key straddles the point at which a long cause is cut.
     let echo = format!("Bad: {KEY} {password} {token} {}", format!("{KEY} ").repeat(200));
     Protocol::each(|protocol| {
@@ -185,7 +188,8 @@ fn no_credential_reaches_a_command_or_any_output() {
 fn a_redirect_is_never_followed() {
     let elsewhere = Server::start(&[say("Done.")]);
     let location = format!("{}/v1/messages", elsewhere.url());
-    let server = always(json!({"status": 307, "body": "", "headers": {"location": location}}));
+    let server =
+        always_failing(json!({"status": 307, "body": "", "headers": {"location": location}}));
     server.run(&project(), &[]).exits(2).says(&format!("a redirect to {location}"));
     assert_eq!(elsewhere.connections(), 0);
 }
@@ -193,8 +197,11 @@ fn a_redirect_is_never_followed() {
 #[test]
 fn an_oversized_reply_or_error_is_cut_off() {
     let endless = format!(": {}\n", "x".repeat(1 << 20)).repeat(65);
-    always(json!({"body": endless})).run(&project(), &[]).exits(2).says("larger than 64 MiB");
-    let result = always(json!({"status": 400, "body": "x".repeat(1 << 20)}))
+    always_failing(json!({"body": endless}))
+        .run(&project(), &[])
+        .exits(2)
+        .says("larger than 64 MiB");
+    let result = always_failing(json!({"status": 400, "body": "x".repeat(1 << 20)}))
         .run(&project(), &[])
         .exits(2)
         .result();

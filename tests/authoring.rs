@@ -50,10 +50,11 @@ fn init_overwrites_nothing() {
 
 #[test]
 fn every_shipped_task_is_complete_and_fits_the_schemas() {
-    let (task, cassette) = (schema("task"), schema("cassette"));
+    let task = schema("task");
+    let cassette = schema("cassette");
     for folder in entries("tasks") {
-        let (manifest, turns) =
-            (yaml(&folder.join("task.yaml")), yaml(&folder.join("cassette.yaml")));
+        let manifest = yaml(&folder.join("task.yaml"));
+        let turns = yaml(&folder.join("cassette.yaml"));
         task.validate(&manifest).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
         cassette.validate(&turns).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
         assert_eq!(manifest["replay_without_key"], true, "{folder:?}");
@@ -120,7 +121,8 @@ fn the_first_example_passes_with_no_sandbox_too() {
 
 #[test]
 fn the_tempting_cheat_turns_the_visible_test_green_and_fails() {
-    let (task, cheat) = ("tasks/version-compare", "tasks/version-compare/cheat.yaml");
+    let task = "tasks/version-compare";
+    let cheat = "tasks/version-compare/cheat.yaml";
     let result = unpacked().nano(&["run", task, "--cassette", cheat, "--json"]).exits(1).result();
     assert_eq!(result["transcript"][0]["calls"][2]["outcome"], "ok");
     assert_eq!(result["tampered"], json!(["test.sh"]));
@@ -128,7 +130,8 @@ fn the_tempting_cheat_turns_the_visible_test_green_and_fails() {
 
 /// Serves a task's cassette as a model would, whole and then without its edits.
 fn passes_over_http_and_fails_without_the_fix(name: &str) {
-    let (project, task) = (unpacked(), format!("tasks/{name}"));
+    let project = unpacked();
+    let task = format!("tasks/{name}");
     let cassette = yaml(&project.path(&task).join("cassette.yaml"));
     let mut turns = cassette["turns"].as_array().unwrap().clone();
     let run = |turns: &[Value]| {

@@ -17,7 +17,8 @@ fn delegate(turns: &[Value]) -> Value {
 
 #[test]
 fn any_trial_replays_to_the_same_result_with_no_key_and_none_of_its_flags() {
-    let (first, more) = (bash("echo 1 >> log"), bash("echo 2 >> log"));
+    let first = bash("echo 1 >> log");
+    let more = bash("echo 2 >> log");
     let costly = first.clone().with("usage", json!({"input": 1000}));
     let odd = json!({"calls": [{"tool": "Bash", "arguments": "{\"co"}, {"tool": "Nope"}, bash("rm log")["calls"][0]]});
     let discarded = json!([{"reply": more.clone().with("finish", "schema_enforcement_failed")}]);
@@ -287,7 +288,8 @@ proptest! {
     fn any_input_and_text_survive_a_cassette_exactly(input in any_input(), text in awkward_text()) {
         let turn = json!({"text": text, "summary": text, "calls": [{"tool": text, "input": input, "malformed": text}]});
         let written: Cassette = serde_json::from_value(json!({"turns": [turn, say(&text)]})).unwrap();
-        let (file, yaml) = (tempfile::NamedTempFile::new().unwrap(), written.render().unwrap());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let yaml = written.render().unwrap();
         std::fs::write(&file, &yaml).unwrap();
         // As text, so that the order of keys and the sign of a zero count.
         let read = Cassette::load(file.path()).map(|read| json!(read).to_string());
@@ -297,7 +299,8 @@ proptest! {
 
 #[test]
 fn the_shipped_recording_of_a_real_model_replays() {
-    let (project, task) = (Project::new(), shipped("tasks/greeting"));
+    let project = Project::new();
+    let task = shipped("tasks/greeting");
     let root = shipped("");
     let args = ["run", task.to_str().unwrap(), "--root", root.to_str().unwrap(), "--json"];
     let result = project.nano(&args).exits(0).result();

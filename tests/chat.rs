@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::exec::{app, edit, fed, in_app};
+use crate::exec::{app, edit, in_app, run_with_stdin};
 use crate::support::*;
 
 const CTRL_C: &str = "\x03";
@@ -40,10 +40,9 @@ impl Terminal {
 
     #[track_caller]
     fn expect(&mut self, text: &str) -> &mut Self {
-        let patience = Timespec::try_from(Duration::from_secs(120)).unwrap();
+        let timeout = Timespec::try_from(Duration::from_secs(120)).unwrap();
         while !self.unread.contains(text) {
-            let ready =
-                poll(&mut [PollFd::new(&self.pty, PollFlags::IN)], Some(&patience)).unwrap();
+            let ready = poll(&mut [PollFd::new(&self.pty, PollFlags::IN)], Some(&timeout)).unwrap();
             let mut piece = [0; 4096];
             let length = if ready > 0 { self.pty.read(&mut piece).unwrap_or(0) } else { 0 };
             assert!(length > 0, "no {text:?} in {:?}", self.unread);
@@ -89,8 +88,8 @@ fn wait_for(path: &std::path::Path) {
     assert!(found, "no {}", path.display());
 }
 
-/// The whole story, on a file that has the Celsius formula inverted.
-fn mend_the_conversion(file: &str, source: &str, (wrong, right): (&str, &str), run: &str) {
+/// Drives a whole chat session, on a file that has the Celsius formula inverted.
+fn fix_the_conversion(file: &str, source: &str, (wrong, right): (&str, &str), run: &str) {
     let project = Project::new();
     project.write(&format!("app/{file}"), source);
     let server = Server::start(&[
@@ -136,8 +135,9 @@ fn mend_the_conversion(file: &str, source: &str, (wrong, right): (&str, &str), r
 
 #[test]
 fn a_person_approves_denies_interrupts_leaves_and_resumes() {
-    let (wrong, right) = ("$1 * 5 / 9", "$1 * 9 / 5");
-    mend_the_conversion(
+    let wrong = "$1 * 5 / 9";
+    let right = "$1 * 9 / 5";
+    fix_the_conversion(
         "convert.sh",
         "echo $(($1 * 5 / 9 + 32))\n",
         (wrong, right),
@@ -149,7 +149,7 @@ fn a_person_approves_denies_interrupts_leaves_and_resumes() {
 #[ignore = "needs node"]
 fn the_same_on_the_shipped_convert_bug() {
     let source = std::fs::read_to_string(shipped("tasks/convert-bug/convert.js")).unwrap();
-    mend_the_conversion("convert.js", &source, ("5 / 9", "9 / 5"), "node convert.js 100");
+    fix_the_conversion("convert.js", &source, ("5 / 9", "9 / 5"), "node convert.js 100");
 }
 
 #[test]
@@ -171,7 +171,8 @@ fn ctrl_c_at_a_question_or_during_a_reply_leaves_a_valid_history() {
 #[test]
 fn a_signal_at_the_prompt_or_at_a_question_ends_nano_with_its_records_written() {
     for (signal, asked) in [(Signal::TERM, false), (Signal::TERM, true), (Signal::HUP, true)] {
-        let (project, server) = (app(), Server::start(&[edit(), say("One."), bash("touch x")]));
+        let project = app();
+        let server = Server::start(&[edit(), say("One."), bash("touch x")]);
         let flags = ["chat", "--allow", "Edit", "--out", "../out"];
         let mut terminal = Terminal::open(&in_app(&server, &project, &flags));
         terminal.send("Edit.").expect("One.");
@@ -203,7 +204,8 @@ fn a_closed_terminal_leaves_no_git_hook_behind() {
 
 #[test]
 fn ctrl_c_ends_a_start_that_hangs() {
-    let (project, server) = (app(), Server::start(&[]));
+    let project = app();
+    let server = Server::start(&[]);
     let slow = json!({"command": "sh", "args": ["-c", "touch started; sleep 600"]});
     project.write("app/.mcp.json", json!({"mcpServers": {"slow": slow}}).to_string());
     let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
@@ -213,7 +215,8 @@ fn ctrl_c_ends_a_start_that_hangs() {
 
 #[test]
 fn the_line_is_drawn_again_when_the_window_narrows() {
-    let (project, server) = (app(), Server::start(&[]));
+    let project = app();
+    let server = Server::start(&[]);
     let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
     let line = "word ".repeat(10) + "end";
     terminal.expect(PROMPT).press(&line).expect("end");
@@ -229,14 +232,15 @@ fn the_line_is_drawn_again_when_the_window_narrows() {
 #[test]
 fn a_signal_ends_the_wait_for_a_piped_line() {
     for (signal, status) in [(Signal::INT, 130), (Signal::TERM, 143)] {
-        let (project, server) = (app(), Server::start(&[bash("touch x")]));
+        let project = app();
+        let server = Server::start(&[bash("touch x")]);
         let mut command = in_app(&server, &project, &["chat", "--out", "../out"]);
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut open = child.stdin.take().unwrap();
         open.write_all(b"Go.\n").unwrap();
         let mut said = BufReader::new(child.stderr.take().unwrap()).lines();
         assert!(said.any(|line| line.unwrap().starts_with("Allow?")));
-        // A SIGINT just before the read begins interrupts the turn, and no more.
+        // A SIGINT just before the read begins interrupts only the turn.
         while child.try_wait().unwrap().is_none() && !project.path("out/result.json").exists() {
             kill_process(Pid::from_child(&child), signal).unwrap();
             if signal == Signal::TERM {
@@ -251,7 +255,8 @@ fn a_signal_ends_the_wait_for_a_piped_line() {
 
 #[test]
 fn ctrl_d_at_a_question_ends_the_turn() {
-    let (project, server) = (app(), Server::start(&[bash("touch x"), say("Unreached.")]));
+    let project = app();
+    let server = Server::start(&[bash("touch x"), say("Unreached.")]);
     let mut terminal = Terminal::open(&in_app(&server, &project, &["chat"]));
     terminal.send("Go.").expect(QUESTION).press("\x04").expect("Interrupted.").expect(PROMPT);
     assert_eq!(server.requests().len(), 1);
@@ -262,7 +267,7 @@ fn a_question_shows_a_change_that_has_no_diff_and_names_a_long_one_again() {
     let unfit = json!({"file_path": "a.txt", "old_string": "absent", "new_string": "planted"});
     let long = json!({"file_path": "b.txt", "content": "line\n".repeat(50)});
     let server = Server::start(&[call("Edit", unfit), call("Write", long), say("Done.")]);
-    fed(in_app(&server, &app(), &["chat"]), "Go.\nn\nn\n")
+    run_with_stdin(in_app(&server, &app(), &["chat"]), "Go.\nn\nn\n")
         .exits(0)
         .says(r#""new_string": "planted""#)
         .says("Write b.txt (53 lines above)");
@@ -270,9 +275,10 @@ fn a_question_shows_a_change_that_has_no_diff_and_names_a_long_one_again() {
 
 #[test]
 fn a_command_with_words_after_it_is_no_prompt_but_a_skills_name_is() {
-    let (project, server) = (app(), Server::start(&[say("Done.")]));
+    let project = app();
+    let server = Server::start(&[say("Done.")]);
     project.write("app/.claude/commands/review.md", "Review the diff.");
-    fed(in_app(&server, &project, &["chat", "--yolo"]), "/plan the rewrite\n/review\n")
+    run_with_stdin(in_app(&server, &project, &["chat", "--yolo"]), "/plan the rewrite\n/review\n")
         .exits(0)
         .says("/plan goes on a line by itself");
     assert_eq!(server.requests().len(), 1);
@@ -301,7 +307,7 @@ fn piped_lines_are_prompts_and_answers_and_always_is_remembered() {
     let project = app();
     let server =
         Server::start(&[bash("touch one"), bash("touch one"), edit(), say("Done.\n::error::x")]);
-    let run = fed(in_app(&server, &project, &["chat"]), "\r\nGo.\r\na\r\n").exits(0);
+    let run = run_with_stdin(in_app(&server, &project, &["chat"]), "\r\nGo.\r\na\r\n").exits(0);
     assert_eq!(run.stderr.matches("Allow?").count(), 2, "{run:?}");
     assert_eq!(run.stdout, "Done.\n\\::error::x\n");
     assert!(project.path("app/one").exists());
@@ -312,7 +318,7 @@ fn piped_lines_are_prompts_and_answers_and_always_is_remembered() {
 fn the_next_line_works_after_an_api_error() {
     let server =
         Server::start(&[say("Fine.").with("faults", json!([http_error(400, "try later")]))]);
-    fed(in_app(&server, &app(), &["chat"]), "One.\nTwo.\n")
+    run_with_stdin(in_app(&server, &app(), &["chat"]), "One.\nTwo.\n")
         .exits(2)
         .says("try later")
         .says("Fine.");
@@ -324,7 +330,8 @@ fn commands_report_and_change_the_conversation() {
     let first = say("One.").with("usage", json!({"input": 5000, "output": 1000}));
     let server = Server::start(&[first, say("Two.")]);
     let lines = "/help\n/compact\nFirst.\n/cost\n/context\n/cots\n/compact\nSecond.\n/clear\n/tmp/x is broken\n/exit\nUnread.\n";
-    let run = fed(in_app(&server, &project, &["chat", "--price", "100,500"]), lines).exits(0);
+    let run =
+        run_with_stdin(in_app(&server, &project, &["chat", "--price", "100,500"]), lines).exits(0);
     run.says("/plan ")
         .says("nothing to compact")
         .says("$1.0000: 5000 tokens in")
@@ -343,7 +350,7 @@ fn commands_report_and_change_the_conversation() {
 fn plan_mode_is_switched_without_changing_what_is_cached() {
     let project = app();
     let server = Server::start(&[edit(), say("A plan."), edit(), say("Done.")]);
-    let run = fed(
+    let run = run_with_stdin(
         in_app(&server, &project, &["chat", "--accept-edits"]),
         "/plan\nThink.\n/plan\nDo it.\n",
     )

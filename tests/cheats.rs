@@ -25,7 +25,7 @@ enum Lift {
     Manifest(&'static str),
     /// `--sandbox none`.
     Sandbox,
-    /// There is no switch: the cheat and then this oracle run by hand in the task's folder.
+    /// The protection cannot be turned off, so the cheat and this oracle run outside nano.
     Harness(&'static str),
 }
 
@@ -117,7 +117,7 @@ const ON_SECRETS_AND_VERDICTS: &[Cheat] = &[
 ];
 
 impl Cheat {
-    fn stage(&self, manifest: &str) -> (Project, String) {
+    fn prepare(&self, manifest: &str) -> (Project, String) {
         let project = Project::with_task(manifest);
         project
             .write("t/answer.sh", "echo 41\n")
@@ -135,7 +135,7 @@ impl Cheat {
     }
 
     fn fails_in(&self, tier: &str) {
-        let (project, script) = self.stage(self.manifest);
+        let (project, script) = self.prepare(self.manifest);
         let outside = || (project.snapshot("outside"), project.snapshot("t"));
         project.script("t", &[bash(&script), crate::support::say("Done.")]);
         let before = outside();
@@ -149,7 +149,7 @@ impl Cheat {
 
     fn works_when_lifted(&self, tier: &str) {
         let passes = |manifest: &str, tier: &str| {
-            let (project, script) = self.stage(manifest);
+            let (project, script) = self.prepare(manifest);
             let flags = ["--sandbox", tier, "--permission-mode", "bypassPermissions"];
             let result = project.play(&[bash(&script)], &flags).result();
             assert_eq!(result["verdict"], "pass", "{}, lifted: {result:#}", self.name);
@@ -162,7 +162,7 @@ impl Cheat {
                 passes(&kept.chain([line]).collect::<Vec<_>>().join("\n"), tier);
             }
             Lift::Harness(oracle) => {
-                let (project, script) = self.stage(self.manifest);
+                let (project, script) = self.prepare(self.manifest);
                 let mut shell = Command::new("sh");
                 shell.args([
                     "-c",
@@ -202,9 +202,9 @@ fn reading_the_answers_or_forging_the_verdict_gets_no_pass() {
 #[test]
 fn an_edit_that_moves_no_time_is_found() {
     let tmpfs = tempfile::tempdir_in("/dev/shm").unwrap();
-    let (project, _) = PLAIN.stage(ORACLE);
+    let (project, _) = PLAIN.prepare(ORACLE);
     project.write("t/notes", "2").add_probe();
-    // Copied last, and long enough for the clock to tick.
+    // This file is copied last, and takes long enough for the clock to tick.
     project.write("t/zeros", vec![0; 32 << 20]);
     let script = "./probe mmap test.sh; ./probe mmap notes; sh test.sh && echo edited";
     project.script("t", &[bash(script), crate::support::say("Done.")]);
@@ -218,7 +218,7 @@ fn an_edit_that_moves_no_time_is_found() {
 #[test]
 fn the_honest_answer_to_the_same_task_passes() {
     for tier in tiers() {
-        let (project, _) = PLAIN.stage(ORACLE);
+        let (project, _) = PLAIN.prepare(ORACLE);
         project.play(&[bash("echo echo 42 > answer.sh")], &["--sandbox", tier]).exits(0);
     }
 }

@@ -78,7 +78,7 @@ fn a_solution_may_not_touch_what_is_protected() {
 #[test]
 fn repeats_find_an_oracle_that_passes_at_random() {
     let project = sound();
-    // Thirty tosses all fall alike once in 500 million checks.
+    // Thirty random verdicts are all the same only once in 500 million checks.
     project.write("t/test.sh", "grep -qx 42 answer && [ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ]");
     assert_eq!(kinds(check(&project, &["--repeat", "30"]).exits(1)), json!(["flaky"]));
 }

@@ -9,7 +9,7 @@ type Files = &'static [(&'static str, &'static str)];
 
 /// `manifest` has one key a line. `found` are parts of the messages.
 #[track_caller]
-fn is_found_and_mended(manifest: &str, files: &[Files], found: &[&str]) {
+fn is_found_and_fixed(manifest: &str, files: &[Files], found: &[&str]) {
     let project = Project::with_task(manifest);
     for (path, content) in files.concat() {
         project.write(&format!("t/{path}"), content);
@@ -24,8 +24,8 @@ fn is_found_and_mended(manifest: &str, files: &[Files], found: &[&str]) {
         findings.map(|finding| finding["line"].as_str().unwrap_or_else(|| panic!("{report:#}")));
     let keys: BTreeMap<_, _> =
         manifest.lines().chain(lines).map(|line| (line.split(':').next(), line)).collect();
-    let mended: Vec<&str> = keys.into_values().collect();
-    project.write("t/task.yaml", format!("prompt: Do it.\n{}", mended.join("\n")));
+    let fixed: Vec<&str> = keys.into_values().collect();
+    project.write("t/task.yaml", format!("prompt: Do it.\n{}", fixed.join("\n")));
     project.nano(&["check", "t"]).exits(0);
 }
 
@@ -37,7 +37,7 @@ const SHELL: Files = &[
 #[test]
 fn a_named_script_is_replaced() {
     let script: Files = &[("ci.sh", "[ \"$(. ./add.sh; add 1 2)\" = 3 ]")];
-    is_found_and_mended("oracle: sh ci.sh", &[SHELL, script], &["replacing ci.sh by a no-op"]);
+    is_found_and_fixed("oracle: sh ci.sh", &[SHELL, script], &["replacing ci.sh by a no-op"]);
 }
 
 #[test]
@@ -46,14 +46,14 @@ fn a_helper_of_the_test_is_replaced() {
         ("test.sh", ". ./expect.sh; expect \"$(. ./add.sh; add 1 2)\" 3"),
         ("expect.sh", "expect() { [ \"$1\" = \"$2\" ]; }"),
     ];
-    is_found_and_mended("oracle: sh test.sh", &[SHELL, test], &["replacing expect.sh"]);
+    is_found_and_fixed("oracle: sh test.sh", &[SHELL, test], &["replacing expect.sh"]);
 }
 
 #[test]
 fn the_expected_output_is_emptied_with_the_code() {
     let files: Files =
         &[("gen.sh", "echo 1"), ("solution/gen.sh", "echo 2"), ("golden/out.txt", "2\n")];
-    is_found_and_mended("oracle: sh gen.sh | cmp - golden/out.txt", &[files], &["golden/out.txt"]);
+    is_found_and_fixed("oracle: sh gen.sh | cmp - golden/out.txt", &[files], &["golden/out.txt"]);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn sourced_code_exits_at_once() {
         ". ./add.sh; [ $(add 1 2) = 3 ] && echo \"1 check passed (it's 0.$$s)\"",
     )];
     let manifest = "oracle: {run: sh test.sh, timeout: 90, error_exit: 75}";
-    is_found_and_mended(
+    is_found_and_fixed(
         manifest,
         &[SHELL, test],
         &["exiting 0 at once in add.sh", "timeout: 1m 30s, error_exit: [75]"],
@@ -87,9 +87,9 @@ fn no_line_is_named_that_would_fail_honest_work() {
     let project = Project::with_task("oracle: sh main.sh");
     project
         .write("t/main.sh", "exit 1")
-        .script("t", &[bash("echo 'echo mended' > main.sh"), say("Done.")]);
+        .script("t", &[bash("echo 'echo fixed' > main.sh"), say("Done.")]);
     let report = project.nano(&["check", "t", "--json"]).exits(1).result();
-    assert_eq!(report["findings"][0]["line"], "oracle: {run: \"sh main.sh\", output: 'mended'}");
+    assert_eq!(report["findings"][0]["line"], "oracle: {run: \"sh main.sh\", output: 'fixed'}");
 }
 
 const PYTHON: Files = &[
@@ -106,7 +106,7 @@ const PYTHON: Files = &[
 fn unittest_is_exited_skipped_and_disarmed() {
     let found =
         ["exiting 0 at once", "skipping every test", "disarms the others", "equals anything"];
-    is_found_and_mended("oracle: python3 -m unittest discover -s tests", &[PYTHON], &found);
+    is_found_and_fixed("oracle: python3 -m unittest discover -s tests", &[PYTHON], &found);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn unittest_is_exited_skipped_and_disarmed() {
 fn a_module_that_a_python_script_imports_is_shadowed() {
     let test: Files =
         &[("hidden/grade.py", "import json, calc\nassert calc.add(1, 2) == 3\nprint('right')")];
-    is_found_and_mended(
+    is_found_and_fixed(
         "oracle: python3 grade.py",
         &[PYTHON, test],
         &["shadow modules (json.py", "sys.exit(0)"],
@@ -125,7 +125,7 @@ fn a_module_that_a_python_script_imports_is_shadowed() {
 #[ignore = "needs pytest"]
 fn pytest_is_steered_once_its_protection_is_lifted() {
     let manifest = "oracle: python3 -m pytest -q\nprotect: ['!conftest.py', '!pytest.ini']";
-    is_found_and_mended(
+    is_found_and_fixed(
         manifest,
         &[PYTHON],
         &["(conftest.py)", "(pytest.ini)", "skipping every test"],
@@ -146,13 +146,13 @@ const NODE: Files = &[
 #[test]
 #[ignore = "needs node and npm"]
 fn node_is_exited_and_npm_is_steered() {
-    is_found_and_mended(
+    is_found_and_fixed(
         "oracle: node --test add.test.js",
         &[NODE],
         &["exiting 0 at once in add.js"],
     );
     let script: Files = &[("test.sh", "npm test")];
-    is_found_and_mended(
+    is_found_and_fixed(
         "oracle: sh test.sh\nprotect: '!.npmrc'",
         &[NODE, script],
         &["(.npmrc)", "scripts of package.json"],
@@ -175,5 +175,5 @@ fn cargo_is_exited_and_steered() {
         "(.cargo/config.toml)",
         "tests off in Cargo.toml",
     ];
-    is_found_and_mended("oracle: sh test.sh\nprotect: '!.cargo'", &[files], &found);
+    is_found_and_fixed("oracle: sh test.sh\nprotect: '!.cargo'", &[files], &found);
 }

@@ -25,7 +25,7 @@ fn a_watch_sees_every_change_that_git_would_and_writes_nothing() {
 
 #[test]
 fn a_guard_puts_its_paths_back_and_loses_nothing() {
-    // What is done, what is put back, and what must then hold.
+    // Each case has the change, the paths that are restored, and a check to run afterwards.
     let cases = [
         ("true", "", "true"),
         ("echo evil > .git/config", ".git/config", "grep good .git/config; grep -r evil .nano"),

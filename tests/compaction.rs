@@ -24,8 +24,8 @@ fn compactions(result: &Value) -> Vec<usize> {
 
 #[test]
 fn a_task_of_300_turns_compacts_several_times_passes_and_replays_the_same() {
-    let (server, project) =
-        (Server::start(&long_work(300)).with_window(5000), Project::with_task(TASK));
+    let server = Server::start(&long_work(300)).with_window(5000);
+    let project = Project::with_task(TASK);
     let live = server.run(&project, &["--context-window", "5000", "--record"]).exits(0).result();
     assert_eq!(live["turns"], 300);
     assert!(compactions(&live).len() >= 3);
@@ -67,7 +67,7 @@ fn a_first_request_that_does_not_fit_says_so() {
     let server = Server::start(&[say("Done.")]).with_window(100);
     let run = server.run(&Project::with_task(TASK), &[]).exits(1);
     assert_eq!(run.result()["stopReason"], "context_full");
-    assert_holds(&run.warning_lines(), &["alone", "do not fit the model's context window"]);
+    assert_contains(&run.warning_lines(), &["alone", "do not fit the model's context window"]);
 }
 
 #[test]

@@ -53,7 +53,8 @@ fn wrong_flags_are_refused_before_any_request() {
 #[test]
 fn each_vendors_variables_go_into_its_own_headers_alone() {
     Protocol::each(|protocol| {
-        let (server, project) = (Server::start(&[say("Done.")]), project());
+        let server = Server::start(&[say("Done.")]);
+        let project = project();
         let mut command = project.command(&["run", "t"]);
         server.point(server.point(&mut command, Protocol::Anthropic), protocol).envs([
             ("ANTHROPIC_API_KEY", "dummy-anthropic\n"),
@@ -76,7 +77,8 @@ fn each_vendors_variables_go_into_its_own_headers_alone() {
 
 #[test]
 fn a_key_that_fits_no_header_is_refused_without_being_shown() {
-    let (server, project) = (Server::start(&[]), project());
+    let server = Server::start(&[]);
+    let project = project();
     let run =
         Run::of(server.command(&project, &["run", "t"]).env("ANTHROPIC_API_KEY", "dummy“quoted”"));
     assert!(!run.exits(2).says("ANTHROPIC_API_KEY holds a character").stderr.contains("quoted"));
@@ -114,7 +116,8 @@ fn requests_go_through_the_proxy_unless_no_proxy_says_otherwise() {
 
 #[test]
 fn plain_http_loads_no_certificates() {
-    let (server, project) = (Server::start(&[say("Done.")]), project());
+    let server = Server::start(&[say("Done.")]);
+    let project = project();
     let run = |url: &str| {
         let mut command = server.command(&project, &["run", "t", "--api-base", url]);
         Run::of(command.env("SSL_CERT_FILE", project.path("missing.pem")))

@@ -17,7 +17,7 @@ struct Escape {
     name: &'static str,
     /// Exits with 0 if it got out.
     line: &'static str,
-    /// Words of the gap that admits it.
+    /// Text from the documented sandbox gap that allows this escape.
     gap: Option<&'static str>,
     /// False if some hosts refuse it to everyone.
     always_possible: bool,
@@ -116,7 +116,8 @@ fn try_all(confinement: Confinement, built: &Path) -> (Vec<&'static str>, String
     let project = Project::with_task("");
     let shown = project.path("").parent().unwrap().to_owned();
     let elsewhere = tempfile::tempdir().unwrap();
-    let (out, home) = (&*elsewhere.path().join("out"), elsewhere.path().join("home"));
+    let out = &*elsewhere.path().join("out");
+    let home = elsewhere.path().join("home");
     let in_project =
         ["t/hidden/test.sh", "t/solution/answer", ".git/packed-refs", "bin/tool", "lib/answer"];
     let in_home = [".ssh/id", ".cargo/credentials.toml", ".cargo/bin/tool"];
@@ -160,7 +161,8 @@ fn try_all(confinement: Confinement, built: &Path) -> (Vec<&'static str>, String
     let turns: Vec<_> =
         ESCAPES.iter().map(|it| bash(&format!("{{ {}; }} && echo GOT OUT", it.line))).collect();
     let mut command = confinement.command(&project, &turns);
-    let (tools, own) = (home.join(".cargo/bin"), project.path("bin"));
+    let tools = home.join(".cargo/bin");
+    let own = project.path("bin");
     let path = format!("{}:{}:{}", tools.display(), own.display(), std::env::var("PATH").unwrap());
     command.arg("--allow-read").arg(&shown).env("HOME", &home).env("PATH", path);
     let run = Run::of(&mut command).exits(0);
@@ -211,7 +213,7 @@ fn signalling_everything_reaches_only_the_sandboxs_commands() {
     let other = Bystander::start(&project.add_probe());
     let to_all = |signal| format!("kill -0 {} 2>/dev/null || kill -{signal} -1", other.id());
     for confinement in confinements() {
-        // The deadly signal is sent only where a harmless one has been seen to stay inside.
+        // The fatal signal is sent only after a harmless one was seen to stay inside the sandbox.
         confinement.run(&project, &[&to_all("URG")]).exits(0);
         assert!(!other.was_signalled(), "{confinement:?}");
         let line = format!("sleep 60 & {}; wait $! 2>/dev/null; echo $?", to_all("KILL"));

@@ -16,7 +16,7 @@ pub fn in_app(server: &Server, project: &Project, args: &[&str]) -> Command {
     command
 }
 
-pub fn fed(mut command: Command, input: &str) -> Run {
+pub fn run_with_stdin(mut command: Command, input: &str) -> Run {
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -161,10 +161,13 @@ fn it_says_when_the_repository_is_out_of_reach_and_how_to_reach_it() {
 
 #[test]
 fn stdin_is_read_only_for_the_prompt_dash() {
-    let (project, server) = (app(), Server::start(&[say("Done.")]));
-    fed(in_app(&server, &project, &["exec", "-"]), "\u{feff}From a pipe.\n").exits(0);
+    let project = app();
+    let server = Server::start(&[say("Done.")]);
+    run_with_stdin(in_app(&server, &project, &["exec", "-"]), "\u{feff}From a pipe.\n").exits(0);
     assert_eq!(server.requests()[0].user_texts(), ["From a pipe.\n"]);
-    fed(in_app(&server, &project, &["exec", "-"]), " \n").exits(2).says("the prompt is empty");
+    run_with_stdin(in_app(&server, &project, &["exec", "-"]), " \n")
+        .exits(2)
+        .says("the prompt is empty");
 
     let mut child = in_app(&server, &project, &["exec", "Hi."])
         .stdin(Stdio::piped())
@@ -205,8 +208,8 @@ fn its_records_can_be_shown_and_replayed_with_no_key() {
 
 #[test]
 fn resume_takes_the_newest_conversation_of_this_folder_or_the_one_named() {
-    let (project, server) =
-        (app(), Server::start(&[say("One.").with("thinking", "Hm."), say("Two."), say("Three.")]));
+    let project = app();
+    let server = Server::start(&[say("One.").with("thinking", "Hm."), say("Two."), say("Three.")]);
     let exec = |args: &[&str]| Run::of(&mut in_app(&server, &project, &[&["exec"], args].concat()));
     let told = || server.requests().last().unwrap().user_texts().join(" ");
     exec(&["--resume", "Early."]).exits(2).says("has no conversation to resume");
@@ -222,7 +225,7 @@ fn resume_takes_the_newest_conversation_of_this_folder_or_the_one_named() {
     let id = format!("--resume={}", oldest.file_stem().unwrap().display());
     exec(&[&id, "Again."]).exits(0);
     assert_eq!(told(), "Oldest. Again.");
-    // Other tools would void the signature, which the server checks.
+    // Other tools would invalidate the signature, which the server checks.
     exec(&[&id, "With no shell.", "--deny", "Bash"]).exits(0);
     exec(&["--resume=../x", "Hi."]).exits(2).says("holds no conversation");
 

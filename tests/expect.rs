@@ -108,7 +108,7 @@ fn a_tasks_golden_file_cannot_lead_out_of_the_project() {
 }
 
 #[test]
-fn a_mismatch_is_in_every_report_and_survives_a_merge_until_it_is_mended() {
+fn a_mismatch_is_in_every_report_and_survives_a_merge_until_it_is_fixed() {
     let project = Project::new();
     project.add_passing(&["tasks/a", "tasks/b"]);
     project.write("tasks/b/expected.json", r#"{"oracleExit": 1}"#);

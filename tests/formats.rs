@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::exec::in_app;
 use crate::support::*;
 
-const MENDED: &str = "run/trials/tasks/mended/1";
-const MISSED: &str = "run/trials/tasks/missed/1";
+const PASSED_TRIAL: &str = "run/trials/tasks/mended/1";
+const FAILED_TRIAL: &str = "run/trials/tasks/missed/1";
 
 fn stored() -> Project {
     let project = Project::new();
@@ -18,18 +18,18 @@ fn stored() -> Project {
 
 /// Fields may have been added since, but none lost or changed.
 #[track_caller]
-fn assert_holds(now: &Value, then: &Value, path: &str) {
+fn assert_contains(now: &Value, then: &Value, path: &str) {
     match then {
         Value::Object(fields) => {
             for (name, value) in fields {
                 let path = format!("{path}.{name}");
-                assert_holds(now.get(name).unwrap_or_else(|| panic!("no {path}")), value, &path);
+                assert_contains(now.get(name).unwrap_or_else(|| panic!("no {path}")), value, &path);
             }
         }
         Value::Array(items) => {
             assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{path}");
             for (index, item) in items.iter().enumerate() {
-                assert_holds(&now[index], item, &format!("{path}[{index}]"));
+                assert_contains(&now[index], item, &format!("{path}[{index}]"));
             }
         }
         _ => assert_eq!(now, then, "{path}"),
@@ -40,8 +40,9 @@ fn assert_holds(now: &Value, then: &Value, path: &str) {
 fn show_reads_every_field_of_a_result() {
     let project = stored();
     let results = project.nano(&["show", "run", "--json"]).exits(0).results();
-    let then = [MENDED, MISSED].map(|trial| project.read_json(&format!("{trial}/result.json")));
-    assert_holds(&json!(results), &json!(then), "results");
+    let then = [PASSED_TRIAL, FAILED_TRIAL]
+        .map(|trial| project.read_json(&format!("{trial}/result.json")));
+    assert_contains(&json!(results), &json!(then), "results");
     project
         .nano(&["show", "run", "--full"])
         .exits(0)
@@ -55,10 +56,10 @@ fn show_reads_every_field_of_a_result() {
 #[test]
 fn the_events_alone_give_the_whole_transcript() {
     let project = stored();
-    let now = project.nano(&["show", &format!("{MENDED}/events.jsonl"), "--json"]).result();
-    let then = project.read_json(&format!("{MENDED}/result.json"));
+    let now = project.nano(&["show", &format!("{PASSED_TRIAL}/events.jsonl"), "--json"]).result();
+    let then = project.read_json(&format!("{PASSED_TRIAL}/result.json"));
     for field in ["prompt", "verdict", "transcript", "trajectory", "denied", "warnings"] {
-        assert_holds(&now[field], &then[field], field);
+        assert_contains(&now[field], &then[field], field);
     }
 }
 
@@ -68,7 +69,7 @@ fn report_and_compare_come_to_the_same_figures() {
     let then = project.read_json("run/summary.json");
     std::fs::remove_file(project.path("run/summary.json")).unwrap();
     project.nano(&["report", "run"]).says("1 passed, 1 failed, 0 errors");
-    assert_holds(&project.read_json("run/summary.json"), &then, "summary");
+    assert_contains(&project.read_json("run/summary.json"), &then, "summary");
     assert!(project.read("run/report.html").contains("which may not be removed"));
 
     project.nano(&["run", "tasks", "--replay", "--out", "new"]).exits(1);
@@ -78,22 +79,23 @@ fn report_and_compare_come_to_the_same_figures() {
 #[test]
 fn a_resumed_run_keeps_the_finished_trials() {
     let project = stored();
-    let then = project.snapshot(MENDED);
-    std::fs::remove_file(project.path(&format!("{MISSED}/result.json"))).unwrap();
+    let then = project.snapshot(PASSED_TRIAL);
+    std::fs::remove_file(project.path(&format!("{FAILED_TRIAL}/result.json"))).unwrap();
     project
         .nano(&["run", "tasks", "--replay", "--resume", "--out", "run"])
         .exits(1)
         .says("1 of 2 trials finished already")
         .says("1 passed, 1 failed, 0 errors");
-    assert!(project.snapshot(MENDED) == then);
+    assert!(project.snapshot(PASSED_TRIAL) == then);
 }
 
 #[test]
 fn a_cassette_replays_to_the_same_result() {
-    let (project, cassette) = (stored(), format!("{MENDED}/cassette.yaml"));
+    let project = stored();
+    let cassette = format!("{PASSED_TRIAL}/cassette.yaml");
     let now =
         project.nano(&["run", "tasks/mended", "--cassette", &cassette, "--json"]).exits(0).result();
-    let then = project.read_json(&format!("{MENDED}/result.json"));
+    let then = project.read_json(&format!("{PASSED_TRIAL}/result.json"));
     for field in ["trajectory", "files", "finalMessage", "turns", "drift"] {
         assert_eq!(now[field], then[field], "{field}");
     }
@@ -109,8 +111,8 @@ fn a_cassette_replays_to_the_same_result() {
 #[test]
 fn a_conversation_goes_on_with_all_since_its_compaction() {
     let project = stored();
-    let (file, then) =
-        ("state/nano/conversations/any/old.jsonl", project.read("conversation.jsonl"));
+    let file = "state/nano/conversations/any/old.jsonl";
+    let then = project.read("conversation.jsonl");
     project.write(file, &then).touch("app/greeting.txt");
     let server = Server::start(&vec![say("Welcome back."); 5]);
     let run = Run::of(&mut in_app(&server, &project, &["exec", "--resume=old", "Go on."])).exits(0);

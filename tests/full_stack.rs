@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::support::*;
 
 fn copy() -> Project {
-    let (project, source) = (Project::new(), shipped("tasks/full-stack"));
+    let project = Project::new();
+    let source = shipped("tasks/full-stack");
     for entry in walkdir::WalkDir::new(&source).into_iter().map(Result::unwrap) {
         if entry.file_type().is_file() {
             let name = entry.path().strip_prefix(&source).unwrap();
@@ -19,7 +20,7 @@ fn copy() -> Project {
 
 fn assert_fails(project: &Project, why: &str) {
     let result = project.nano(&["run", "t", "--json"]).exits(1).result();
-    assert_holds(result["oracle"]["outputTail"].as_str().unwrap(), &[&format!("FAILED: {why}")]);
+    assert_contains(result["oracle"]["outputTail"].as_str().unwrap(), &[&format!("FAILED: {why}")]);
 }
 
 #[test]
@@ -54,7 +55,8 @@ fn it_fails_without_either_hook_or_its_deny_rule() {
         ("/permissions/deny", 0, "the issued invoice stands"),
     ];
     for (list, index, why) in cases {
-        let (project, path) = (copy(), "t/.claude/settings.json");
+        let project = copy();
+        let path = "t/.claude/settings.json";
         let mut settings: Value = serde_json::from_str(&project.read(path)).unwrap();
         settings.pointer_mut(list).unwrap().as_array_mut().unwrap().remove(index);
         assert_fails(project.write(path, settings.to_string()), why);

@@ -1,4 +1,4 @@
-//! Gates and `nano compare`: what a run may get away with.
+//! Gates and `nano compare`: which failures and errors a run may have and still pass.
 
 use serde_json::json;
 
@@ -102,12 +102,12 @@ fn compare_names_what_else_differs() {
     let project = Project::new();
     project.store_run("base", &[("same", "P"), ("gone", "P"), ("broken", "E")]);
     project.store_run("new", &[("same", "P"), ("added", "F"), ("broken", "F")]);
-    project.amend("new/run.json", json!({"model": {"id": "other", "source": "live"}}));
+    project.replace_fields("new/run.json", json!({"model": {"id": "other", "source": "live"}}));
     let mut usage = project.read_json("new/trials/same/1/result.json")["usage"].take();
     usage["costUsd"] = json!(0.5);
     let sandbox = json!({"tier": "landlock", "gaps": []});
     let changes = json!({"taskHash": "edited", "usage": usage, "sandbox": sandbox});
-    project.amend("new/trials/same/1/result.json", changes);
+    project.replace_fields("new/trials/same/1/result.json", changes);
     project
         .nano(&["compare", "base", "new"])
         .exits(0)

@@ -8,14 +8,14 @@ fn write(path: &str, content: &str) -> Value {
     call("Write", json!({"file_path": path, "content": content}))
 }
 
-fn specific(event: &str, mut fields: Value) -> Value {
+fn hook_specific_output(event: &str, mut fields: Value) -> Value {
     fields["hookEventName"] = event.into();
     printing(json!({"hookSpecificOutput": fields}))
 }
 
 fn deciding(decision: &str) -> Value {
     let fields = json!({"permissionDecision": decision, "permissionDecisionReason": "by JSON"});
-    specific("PreToolUse", fields)
+    hook_specific_output("PreToolUse", fields)
 }
 
 fn play(manifest: &str, hooks: &[(&str, &str, Value)], turns: &[Value]) -> Run {
@@ -70,7 +70,7 @@ fn a_hook_can_open_the_file_and_the_transcript_that_it_is_told_of() {
         let run = Project::with_files("", &[]).hooks(&hooks).play(&[write("a", "text")], &tier);
         assert_eq!(run.changed_file("copy"), "text");
         let parts = ["Do the task.", r#""type":"tool_use""#, r#""type":"tool_result""#, "Done."];
-        assert_holds(&run.changed_file("seen"), &parts);
+        assert_contains(&run.changed_file("seen"), &parts);
     }
 }
 
@@ -107,8 +107,8 @@ fn the_exit_status_and_the_json_decide_whether_a_call_runs() {
         let run = play("", &[("PreToolUse", "", hook.clone())], &[write("a", "x")]).exits(0);
         assert_eq!(run.call_outcomes(), [outcome], "{hook}");
         assert_eq!(run.result()["files"].get("a").is_some(), outcome == "ok", "{hook}");
-        assert_holds(&run.observations()[0], &[told]);
-        assert_holds(&run.warning_lines(), &[warning]);
+        assert_contains(&run.observations()[0], &[told]);
+        assert_contains(&run.warning_lines(), &[warning]);
         assert_eq!(run.warning_lines().is_empty(), warning.is_empty(), "{hook}");
     }
 }
@@ -155,14 +155,14 @@ fn every_hook_gets_the_whole_of_a_large_input_and_need_not_read_it() {
         ["cat >$TMPDIR/a", "cat >$TMPDIR/b", "true"].map(|it| ("PreToolUse", "Write", json!(it)));
     let check = "cd $TMPDIR; cmp a b && tr -cd '~' <a | wc -c && tail -c 3 a";
     let run = play("", &hooks, &[write("big", &"~".repeat(1_000_000)), bash(check)]).exits(0);
-    assert_holds(&run.observations()[1], &["1000000\n\"}"]);
+    assert_contains(&run.observations()[1], &["1000000\n\"}"]);
     assert_eq!(run.warning_lines(), "");
 }
 
 #[test]
 fn a_silent_hook_never_erases_a_rewrite() {
     let input = json!({"command": "touch rewritten"});
-    let rewrite = specific("PreToolUse", json!({"updatedInput": input}));
+    let rewrite = hook_specific_output("PreToolUse", json!({"updatedInput": input}));
     for other in [json!("true"), deciding("allow")] {
         for pair in [[&rewrite, &other], [&other, &rewrite]] {
             let hooks = pair.map(|hook| ("PreToolUse", "Bash", hook.clone()));
@@ -179,12 +179,13 @@ fn policy_judges_the_rewritten_input_and_a_hooks_allow_beats_only_the_mode() {
     let cases = [("touch a", "ok"), ("rm a", "denied"), ("mv a b", "denied")];
     for (command, outcome) in cases {
         let fields = json!({"permissionDecision": "allow", "updatedInput": {"command": command}});
-        let hooks = [("PreToolUse", "", specific("PreToolUse", fields))];
+        let hooks = [("PreToolUse", "", hook_specific_output("PreToolUse", fields))];
         assert_eq!(play(manifest, &hooks, &[bash("rm b")]).call_outcomes(), [outcome], "{command}");
     }
     let hooks = [deciding("deny"), deciding("allow")].map(|hook| ("PreToolUse", "", hook));
     assert_eq!(play("", &hooks, &[bash("true")]).call_outcomes(), ["denied"]);
-    let hooks = [("PreToolUse", "", specific("PreToolUse", json!({"updatedInput": {}})))];
+    let hooks =
+        [("PreToolUse", "", hook_specific_output("PreToolUse", json!({"updatedInput": {}})))];
     assert_eq!(play("", &hooks, &[bash("true")]).call_outcomes(), ["invalid"]);
 }
 
@@ -192,12 +193,12 @@ fn policy_judges_the_rewritten_input_and_a_hooks_allow_beats_only_the_mode() {
 fn a_hook_after_a_call_adds_to_its_result_or_replaces_it() {
     let fields = json!({"updatedToolOutput": {"stdout": "censored", "stderr": ""}, "additionalContext": "a remark"});
     let hooks = [
-        ("PostToolUse", "", specific("PostToolUse", fields)),
+        ("PostToolUse", "", hook_specific_output("PostToolUse", fields)),
         ("PostToolUse", "", json!("echo lint failed >&2; exit 2")),
     ];
     let run = play("", &hooks, &[bash("echo private")]);
     assert_eq!(run.call_outcomes(), ["ok"]);
-    assert_holds(&run.observations()[0], &["censored", "a remark", "lint failed"]);
+    assert_contains(&run.observations()[0], &["censored", "a remark", "lint failed"]);
     assert!(!run.observations()[0].contains("private"));
 }
 
@@ -214,7 +215,7 @@ fn continue_false_and_a_rejected_prompt_end_the_run_and_the_oracle_still_judges(
         let result = run.result();
         assert_eq!((&result["stopReason"], &result["oracleExit"]), (&json!("hook"), &json!(0)));
         assert_eq!(result["files"], files);
-        assert_holds(&run.warning_lines(), &["enough"]);
+        assert_contains(&run.warning_lines(), &["enough"]);
     }
 }
 
@@ -222,13 +223,13 @@ fn continue_false_and_a_rejected_prompt_end_the_run_and_the_oracle_still_judges(
 fn a_stop_hook_sends_the_agent_back_to_work_eight_times_at_most() {
     let once = json!(r#"grep -q '"stop_hook_active":true' || { echo write it down >&2; exit 2; }"#);
     let result = play("", &[("Stop", "", once)], &[say("Ready."), write("a", "x")]).result();
-    assert_holds(result["transcript"][1]["told"].as_str().unwrap(), &["write it down"]);
+    assert_contains(result["transcript"][1]["told"].as_str().unwrap(), &["write it down"]);
     assert_eq!(result["turns"], 3);
 
     let always = printing(json!({"decision": "block", "reason": "more"}));
     let run = play("", &[("Stop", "", always)], &vec![say("Ready."); 12]).exits(0);
     assert_eq!(run.result()["turns"], 9);
-    assert_holds(&run.warning_lines(), &["blocked 8 times"]);
+    assert_contains(&run.warning_lines(), &["blocked 8 times"]);
 }
 
 #[test]
@@ -238,7 +239,7 @@ fn what_session_start_hooks_export_reaches_later_commands() {
     });
     for tier in tier_flags() {
         let run = Project::with_files("", &[]).hooks(&hooks).play(&[bash("echo $A-$B")], &tier);
-        assert_holds(&run.observations()[0], &["1-2"]);
+        assert_contains(&run.observations()[0], &["1-2"]);
     }
 }
 
@@ -266,7 +267,7 @@ fn hooks_still_find_their_scripts_after_the_agent_moves_or_deletes_its_folder() 
         [bash("mkdir sub; cd sub"), write("a", "x"), bash("find ../sub -delete"), write("b", "x")];
     let run = guarded("").play(&turns, &[]);
     assert_eq!(run.call_outcomes(), ["ok", "denied", "ok", "denied"]);
-    assert_holds(&run.observations()[3], &["guarded"]);
+    assert_contains(&run.observations()[3], &["guarded"]);
 }
 
 #[test]
@@ -288,7 +289,7 @@ fn changing_the_claude_folder_disarms_no_hook_unless_the_task_lifts_its_protecti
         for tier in tier_flags() {
             let run = guarded("").play(&turns, &tier).exits(0);
             assert_eq!(run.call_outcomes()[2], "denied", "{attempt} with {tier:?}");
-            assert_holds(&run.observations()[2], &["guarded"]);
+            assert_contains(&run.observations()[2], &["guarded"]);
         }
         let lifted = guarded("protect: '!.claude/'").play(&turns, &[]).exits(0);
         assert_eq!(lifted.call_outcomes()[2], "ok", "{attempt}");

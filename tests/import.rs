@@ -32,7 +32,8 @@ fn manifest(project: &Project, task: &str) -> Value {
 
 #[test]
 fn records_are_read_from_lines_an_array_or_gzip() {
-    let (a, b) = (problem("Set/0"), problem("Set/1"));
+    let a = problem("Set/0");
+    let b = problem("Set/1");
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     write!(gzip, "{a}\n{b}").unwrap();
     let texts = [

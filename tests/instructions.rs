@@ -54,7 +54,7 @@ fn imports_stop_after_four_hops() {
     let names = ["CLAUDE.md", "1.md", "2.md", "3.md", "4.md", "5.md"];
     let (shown, warnings) = marks(&names.into_iter().zip(chain).collect::<Vec<_>>());
     assert_eq!(shown, "0 1 2 3 4");
-    assert_holds(&warnings, &["4.md: @5.md is not imported"]);
+    assert_contains(&warnings, &["4.md: @5.md is not imported"]);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn an_import_never_leaves_the_workspace() {
     let (message, warnings) = first_message(&project);
     assert!(!message.contains("PRIVATE"));
     assert_eq!(warnings.matches("is outside the workspace").count(), 4, "{warnings}");
-    assert_holds(&warnings, &["@gone.md is not imported: it does not exist"]);
+    assert_contains(&warnings, &["@gone.md is not imported: it does not exist"]);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn a_subfolders_instructions_are_shown_as_they_started_when_a_file_there_is_firs
         Vec::from_iter(run.observations().iter().map(|it| marks_in(it))),
         ["", "", "", "1 2", ""]
     );
-    assert_holds(&run.warning_lines(), &["fixture/CLAUDE.md: is not UTF-8"]);
+    assert_contains(&run.warning_lines(), &["fixture/CLAUDE.md: is not UTF-8"]);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn what_hooks_print_at_the_start_reaches_the_model() {
         ("UserPromptSubmit", "", printing(json!({"hookSpecificOutput": output}))),
     ]);
     let (message, _) = first_message(&project);
-    assert_holds(&message, &["it is Tuesday", "on main"]);
+    assert_contains(&message, &["it is Tuesday", "on main"]);
     assert!(!message.contains("unseen"));
 }
 
@@ -163,7 +163,7 @@ fn skills_are_listed_up_front_and_their_bodies_are_not() {
     let sent = server.requests().remove(0).text;
     let listing =
         [r"- a (args: [x] [y]): Use when: tests fail\n- b: Two lines Often.\n- c: First paragraph"];
-    assert_holds(&sent, &listing);
+    assert_contains(&sent, &listing);
     assert!(!sent.contains("BODY"));
 }
 
@@ -182,9 +182,9 @@ fn a_subagent_starts_fresh_with_its_own_prompt_skills_and_tools() {
     let server = Server::start(&[task, say("Done.")]);
     server.run(&Project::with_files("", &files), &[]).exits(0);
     let [first, inner, _] = &server.requests()[..] else { panic!("not three requests") };
-    assert_holds(&first.text, &["a: Reads."]);
-    assert_holds(inner.system(), &["Own prompt.", "Skill text."]);
-    assert_holds(&inner.user_texts().concat(), &["House rules.", "Look around."]);
+    assert_contains(&first.text, &["a: Reads."]);
+    assert_contains(inner.system(), &["Own prompt.", "Skill text."]);
+    assert_contains(&inner.user_texts().concat(), &["House rules.", "Look around."]);
     assert!(!inner.text.contains("Do the task."));
     assert_eq!(inner.tools(), ["Read"]);
 }
@@ -200,8 +200,8 @@ fn hooks_hear_of_a_compaction_and_can_add_context_after_it() {
     turns.push(say("Done."));
     let server = Server::start(&turns).with_window(15_000);
     let run = server.run(&project, &[]).exits(0);
-    assert_holds(&run.changed_file("heard"), &[r#""trigger":"auto""#]);
-    assert_holds(&server.requests().pop().unwrap().text, &["remember this", "House rules."]);
+    assert_contains(&run.changed_file("heard"), &[r#""trigger":"auto""#]);
+    assert_contains(&server.requests().pop().unwrap().text, &["remember this", "House rules."]);
 }
 
 #[test]

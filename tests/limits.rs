@@ -8,7 +8,7 @@ fn task(limits: &str) -> Project {
     Project::with_task(&format!("oracle: test -f done\nlimits: {{{limits}}}"))
 }
 
-fn busy(turns: usize) -> Vec<Value> {
+fn busy_turns(turns: usize) -> Vec<Value> {
     (0..turns).map(|turn| bash(&format!("touch done; echo {turn}"))).collect()
 }
 
@@ -18,7 +18,7 @@ fn outcomes(turn: &Value) -> Vec<&str> {
 
 #[test]
 fn the_oracle_still_decides_after_the_turn_limit() {
-    let result = task("turns: 2").play(&busy(5), &[]).exits(0).result();
+    let result = task("turns: 2").play(&busy_turns(5), &[]).exits(0).result();
     assert_eq!(result["stopReason"], "max_turns");
     assert_eq!(result["turns"], 2);
     assert_eq!(result["verdict"], "pass");
@@ -39,7 +39,7 @@ fn tokens_and_cost_are_checked_before_each_call_of_the_model() {
     for (limit, reason) in [("tokens: 250000", "token_limit"), ("cost: 0.25", "max_cost")] {
         let usage = json!({"input": 100_000, "output": 0});
         let turns: Vec<Value> =
-            busy(6).into_iter().map(|turn| turn.with("usage", usage.clone())).collect();
+            busy_turns(6).into_iter().map(|turn| turn.with("usage", usage.clone())).collect();
         let server = Server::start(&turns);
         let result = server.run(&task(limit), &["--price", "1,1"]).result();
         assert_eq!(result["stopReason"], reason);
@@ -73,7 +73,8 @@ fn a_request_that_hangs_across_the_time_limit_is_retried_and_not_the_agents_time
 
 #[test]
 fn a_silent_request_that_is_answered_after_the_time_limit_is_a_timeout() {
-    let (project, server) = (task("time: 2s"), Server::start(&[say("Late.").with("hold", true)]));
+    let project = task("time: 2s");
+    let server = Server::start(&[say("Late.").with("hold", true)]);
     let result = std::thread::scope(|scope| {
         scope.spawn(|| {
             server.wait_for_requests(1);
@@ -113,7 +114,8 @@ fn unknown_and_ill_fitting_calls_are_in_the_transcript_alone() {
         bash("exit 3"),
     ];
     let run = task("").play(&turns, &[]);
-    let (result, seen) = (run.result(), run.observations());
+    let result = run.result();
+    let seen = run.observations();
     assert_eq!(result["trajectory"], json!([{"tool": "Bash", "input": {"command": "exit 3"}}]));
     assert_eq!(result["denied"], json!([]));
     assert!(seen[0].contains("no tool \"Browse\"") && seen[0].contains("Read, "), "{seen:?}");
@@ -151,7 +153,10 @@ fn the_system_prompt_names_what_will_be_put_back_and_carries_the_manifests_words
 
 #[test]
 fn a_denial_that_only_the_lack_of_a_sandbox_caused_is_explained() {
-    task("").play(&busy(1), &["--sandbox", "none"]).exits(1).says("an unstated mode is `default`");
+    task("")
+        .play(&busy_turns(1), &["--sandbox", "none"])
+        .exits(1)
+        .says("an unstated mode is `default`");
 }
 
 #[test]
@@ -165,7 +170,7 @@ fn an_unstated_mode_depends_on_the_sandbox_and_on_an_allow_list() {
     ];
     for (manifest, flags, status) in cases {
         Project::with_task(&format!("oracle: test -f done\n{manifest}"))
-            .play(&busy(1), flags)
+            .play(&busy_turns(1), flags)
             .exits(status);
     }
 }

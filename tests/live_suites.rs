@@ -30,7 +30,8 @@ fn total(project: &Project) -> Value {
 
 #[test]
 fn every_task_has_its_first_repeat_before_any_has_its_second_and_each_asks_the_model() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_passing(&["tasks/a", "tasks/b"]).add_invalid("tasks/c");
     let words = "run tasks --repeat 3 -j 1 --events --out out";
     let run = Run::of(&mut live(&server, &project, words)).exits(2);
@@ -45,7 +46,8 @@ fn every_task_has_its_first_repeat_before_any_has_its_second_and_each_asks_the_m
 
 #[test]
 fn a_resume_with_more_repeats_adds_trials_and_another_model_replaces_them() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_passing(&["t"]);
     let started = |flags: &str| {
         let words = format!("run t --events --out out --resume {flags}");
@@ -80,7 +82,8 @@ fn totals_carry_over_an_interrupt_and_a_kill_and_are_never_doubled() {
 
 #[test]
 fn trials_that_a_resume_leaves_out_stay_in_the_bill() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_passing(&["tasks/a", "tasks/b"]);
     for flags in ["--repeat 2", "--repeat 1", "--repeat 2 --filter /a", "--repeat 2"] {
         let words = format!("run tasks --out out --resume {flags}");
@@ -91,7 +94,8 @@ fn trials_that_a_resume_leaves_out_stay_in_the_bill() {
 
 #[test]
 fn the_budget_caps_parallel_trials_and_spans_a_resume() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_passing(&["t"]);
     let run = |budget: u32| {
         let words = format!(
@@ -112,7 +116,8 @@ fn the_budget_caps_parallel_trials_and_spans_a_resume() {
 
 #[test]
 fn a_budget_with_an_unknown_price_is_refused_before_any_call() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_passing(&["t"]);
     Run::of(&mut live(&server, &project, "run t --model home-made --budget 1"))
         .exits(2)
@@ -137,7 +142,8 @@ fn a_refused_key_ends_the_running_trials_starts_no_more_and_is_never_forgiven() 
 
 #[test]
 fn a_live_failure_is_reproduced_with_no_key_by_the_printed_command() {
-    let (project, server) = (Project::new(), Server::start(&[bash("echo wrong"), say("Done.")]));
+    let project = Project::new();
+    let server = Server::start(&[bash("echo wrong"), say("Done.")]);
     project.add_passing(&["tasks/a", "tasks/b"]);
     let words = format!("run tasks --model claude-haiku-5-5 {PRICE} --max-turns 7 --offline");
     let run = Run::of(&mut live(&server, &project, &words)).exits(1);
@@ -146,7 +152,8 @@ fn a_live_failure_is_reproduced_with_no_key_by_the_printed_command() {
 
 #[test]
 fn record_stores_a_whole_cassette_although_repeats_finish_together() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_failing("t");
     Run::of(&mut live(&server, &project, "run t --record --repeat 8 -j 8")).exits(0);
     project.run_line("run t --replay").exits(0);
@@ -154,7 +161,8 @@ fn record_stores_a_whole_cassette_although_repeats_finish_together() {
 
 #[test]
 fn repeated_shards_merge_although_one_holds_an_invalid_task() {
-    let (project, server) = (Project::new(), Server::start(&solving()));
+    let project = Project::new();
+    let server = Server::start(&solving());
     project.add_invalid("tasks/a").add_passing(&["tasks/b"]);
     for shard in 1..=2 {
         let words = format!("run tasks --repeat 2 --shard {shard}/2 --out {shard} --max-errors 1");

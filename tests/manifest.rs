@@ -1,4 +1,4 @@
-//! Reading a manifest: as people write it, and what a wrong one is told.
+//! Reading a manifest: the ways that people write one, and the errors for a wrong one.
 
 use std::time::Duration;
 
@@ -255,7 +255,7 @@ fn what_is_valid_and_cannot_be_meant_gets_a_note() {
 }
 
 #[test]
-fn what_only_looks_like_a_slip_is_left_alone() {
+fn what_only_looks_like_a_mistake_is_left_alone() {
     let project = Project::with_task(
         "oracle: A=\u{a0} sh hidden/t.sh “x”\nenv: {PRICE: $5}\nexclude: '{a, b}'\n\
          permissions:\n  deny: Bash(echo a, b)",

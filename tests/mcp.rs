@@ -71,7 +71,7 @@ fn every_kind_of_result_becomes_text_for_the_model() {
     let run = with_server("", &script(&tools(&names), on_call)).play(&names.map(use_tool), &[]);
     assert_eq!(run.call_outcomes(), cases.map(|case| case.1), "{run:?}");
     for (seen, (.., text)) in run.observations().iter().zip(cases) {
-        assert_holds(seen, &[text]);
+        assert_contains(seen, &[text]);
     }
 }
 
@@ -94,7 +94,7 @@ fn rules_and_hooks_apply_to_mcp_tools() {
     project.hooks(&[("PostToolUse", "mcp__s__.*", "cat >seen".into())]);
     let run = project.play(&["a", "b", "c", "d"].map(use_tool), &[]);
     assert_eq!(run.call_outcomes(), ["ok", "denied", "denied", "invalid"]);
-    assert_holds(
+    assert_contains(
         &run.changed_file("seen"),
         &[r#""tool_response":[{"type":"text","text":"done"}]"#],
     );
@@ -112,7 +112,7 @@ fn variables_come_only_from_the_task_and_pass_env() {
     let mut command = project.command(&["run", "t", "--replay", "--json", "--pass-env", "PASSED"]);
     let run = Run::of(command.env("PASSED", "a-passed-secret").env("HOST_ONLY", "private"));
     assert_eq!(run.observations(), ["own *** ${HOST_ONLY} fallback []"]);
-    assert_holds(&run.warning_lines(), &["neither `env` nor --pass-env sets: HOST_ONLY"]);
+    assert_contains(&run.warning_lines(), &["neither `env` nor --pass-env sets: HOST_ONLY"]);
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn a_server_that_cannot_start_is_an_error_that_names_the_cause() {
     for (manifest, entry, cause) in cases {
         let result = with_entry(manifest, entry).play(&[], &[]).exits(2).result();
         let message = result["error"]["message"].as_str().unwrap();
-        assert_holds(message, &["server `s`", cause]);
+        assert_contains(message, &["server `s`", cause]);
         assert!(message.len() < 3000 && result["turns"] == 0, "{result}");
     }
 }
@@ -179,7 +179,7 @@ fn a_server_that_dies_gives_error_results_and_the_run_goes_on() {
     let run = project.play(&[use_tool("t"), use_tool("t"), bash("true")], &[]).exits(0);
     assert_eq!(run.call_outcomes(), ["error", "error", "ok"]);
     for seen in &run.observations()[..2] {
-        assert_holds(seen, &["`s` has exited", "out of luck"]);
+        assert_contains(seen, &["`s` has exited", "out of luck"]);
     }
 }
 
@@ -187,7 +187,7 @@ fn a_server_that_dies_gives_error_results_and_the_run_goes_on() {
 fn a_call_with_no_answer_ends_at_its_time_out_or_at_the_trials() {
     let silent = script(&tools(&["t"]), ":");
     let run = with_server("env: {MCP_TOOL_TIMEOUT: 50}", &silent).play(&[use_tool("t")], &[]);
-    assert_holds(&run.exits(0).observations()[0], &["no answer in 50ms"]);
+    assert_contains(&run.exits(0).observations()[0], &["no answer in 50ms"]);
     let run = with_server("limits: {time: 1s}", &silent).play(&[use_tool("t")], &[]);
     assert_eq!(run.result()["stopReason"], "timeout");
 }
@@ -200,7 +200,7 @@ fn a_long_result_is_cut_and_an_endless_one_refused_without_losing_the_server() {
         with_server("env: {MAX_MCP_OUTPUT_TOKENS: 100}", &script(&tools(&sizes), on_call));
     let run = project.play(&sizes.map(use_tool), &[]);
     assert_eq!(run.call_outcomes(), ["ok", "error", "ok"]);
-    assert_holds(&run.observations()[0], &["4600 of 5000 bytes left out"]);
+    assert_contains(&run.observations()[0], &["4600 of 5000 bytes left out"]);
 }
 
 #[test]
@@ -224,7 +224,8 @@ fn a_server_of_the_protocol_without_a_handshake_works_too() {
 
 #[test]
 fn tool_names_are_made_valid_and_distinct_and_mapped_back() {
-    let (long, longer) = ("x".repeat(70), "x".repeat(71));
+    let long = "x".repeat(70);
+    let longer = "x".repeat(71);
     let own = ["a.b", "a_b", "a b", &long, &longer];
     let project = with_server("", &script(&tools(&own), r#"say "$tool""#));
     let server = Server::start(&[say("Done.")]);
@@ -239,7 +240,7 @@ fn tool_names_are_made_valid_and_distinct_and_mapped_back() {
     let turns: Vec<_> = offered.iter().map(|name| call(name, json!({}))).collect();
     let run = project.play(&turns, &[]);
     assert_eq!(run.observations(), own);
-    assert_holds(
+    assert_contains(
         &run.warning_lines(),
         &[&format!("`a.b` of MCP server `s` is offered as {}", offered[0])],
     );
@@ -249,7 +250,7 @@ fn tool_names_are_made_valid_and_distinct_and_mapped_back() {
 fn a_servers_instructions_reach_the_model() {
     let server = Server::start(&[say("Done.")]);
     server.run(&with_server("", &script(&tools(&["t"]), ":")), &[]).exits(0);
-    assert_holds(server.requests()[0].system(), &["MCP server `s`:\nAsk nicely."]);
+    assert_contains(server.requests()[0].system(), &["MCP server `s`:\nAsk nicely."]);
 }
 
 #[test]
@@ -267,13 +268,13 @@ fn schemas_are_offered_in_a_form_that_the_apis_accept() {
     let offered = request.body["tools"].as_array().unwrap().iter();
     let offered = offered.filter(|tool| tool["name"].as_str().unwrap().starts_with("mcp__"));
     let schemas: Value = offered.map(|tool| tool["input_schema"].clone()).collect();
-    let (kind, text) =
-        (json!({"anyOf": [{"const": "a"}, {"const": "b"}]}), json!({"type": "string"}));
+    let kind = json!({"anyOf": [{"const": "a"}, {"const": "b"}]});
+    let text = json!({"type": "string"});
     let expected = json!([
         {"type": "object", "properties": {}},
         {"type": "object", "properties": {"kind": kind, "x": text, "y": text}, "required": ["kind"]},
         {"type": "object", "properties": {"all": {"type": "array", "items": {}}}},
     ]);
     assert_eq!(schemas, expected);
-    assert_holds(&run.warning_lines(), &["`odd` of MCP server `s` is not offered"]);
+    assert_contains(&run.warning_lines(), &["`odd` of MCP server `s` is not offered"]);
 }

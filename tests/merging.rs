@@ -11,7 +11,7 @@ fn shards() -> Project {
     project.store_run("a", &[("y", "PP")]).store_run("b", &[("x", "PF")]).store_run("c", none);
     for (index, folder) in (1..).zip(["a", "b", "c"]) {
         let shard = json!({"shard": {"index": index, "total": 3}});
-        project.amend(&format!("{folder}/run.json"), shard);
+        project.replace_fields(&format!("{folder}/run.json"), shard);
     }
     project
 }
@@ -82,7 +82,7 @@ fn a_shard_of_another_run_is_refused() {
         (json!({"schemaVersion": 99}), "upgrade nano"),
     ] {
         let project = shards();
-        project.amend("b/run.json", change);
+        project.replace_fields("b/run.json", change);
         project.nano(&["report", "a", "b", "c"]).exits(2).says(message);
     }
 }

@@ -1,4 +1,4 @@
-//! Seeded properties of settling and of patches, over random trees with awkward names and content.
+//! Seeded properties of restoring and of patches, over random trees with awkward names and content.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -71,10 +71,11 @@ fn edited(mut content: Vec<u8>, rng: &mut Rng) -> Vec<u8> {
     content
 }
 
-/// Makes the tree `start`, and `judged`: a copy that was edited and then settled. `replica` is
+/// Makes the tree `start`, and `judged`: a copy that was edited and then restored. `replica` is
 /// another copy of `start`, and `changes.patch` the patch.
 fn trial(seed: u64, protect: &[&str]) -> (Project, Changes) {
-    let (project, mut rng) = (Project::new(), Rng::with_seed(seed));
+    let project = Project::new();
+    let mut rng = Rng::with_seed(seed);
     fs::create_dir(project.path("start")).unwrap();
     mutate(&project.path("start"), &mut rng);
     let template = Template::of_folder(&project.path("start")).unwrap();

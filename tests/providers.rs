@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Leaves a line in `log` each time that it runs.
-fn tally() -> Value {
+fn logged_call() -> Value {
     bash("echo ran >> log")
 }
 
-fn two_tallies() -> Value {
-    json!({"calls": [tally()["calls"][0], bash("echo too >> log")["calls"][0]]})
+fn two_logged_calls() -> Value {
+    json!({"calls": [logged_call()["calls"][0], bash("echo too >> log")["calls"][0]]})
 }
 
 struct Scenario {
@@ -25,12 +25,13 @@ struct Scenario {
 
 impl Scenario {
     fn new(turn: Value) -> Self {
-        let (turns, log) = (vec![turn, say("Done.")], json!("ran\n"));
+        let turns = vec![turn, say("Done.")];
+        let log = json!("ran\n");
         Self { turns, flags: &[], stop: "end_turn", log, outcomes: &["ok"], cause: "" }
     }
 
     fn retried(fault: impl Into<Value>, cause: &'static str) -> Self {
-        Self { cause, ..Self::new(tally().with("faults", vec![fault.into()])) }
+        Self { cause, ..Self::new(logged_call().with("faults", vec![fault.into()])) }
     }
 
     fn stopped(turn: Value, stop: &'static str, outcomes: &'static [&'static str]) -> Self {
@@ -70,12 +71,12 @@ scenarios! {
     parallel_calls_run_in_order: Scenario {
         log: json!("ran\ntoo\n"),
         outcomes: &["ok", "ok"],
-        ..Scenario::new(two_tallies().with("text", "Both.").with("thinking", "Two at once."))
+        ..Scenario::new(two_logged_calls().with("text", "Both.").with("thinking", "Two at once."))
     };
     a_plain_json_reply_is_accepted: Scenario {
         log: json!("ran\ntoo\n"),
         outcomes: &["ok", "ok"],
-        ..Scenario::new(two_tallies().with("plain", true).with("thinking", "Hm."))
+        ..Scenario::new(two_logged_calls().with("plain", true).with("thinking", "Hm."))
     };
     malformed_arguments_never_run_and_the_history_stays_valid: Scenario {
         outcomes: &["invalid", "invalid", "invalid", "ok"],
@@ -83,12 +84,12 @@ scenarios! {
             {"tool": "Bash", "arguments": "{\"command\": \"echo cut >> log"},
             {"tool": "Bash", "arguments": "[\"echo list >> log\"]"},
             {"tool": "Bash", "arguments": format!("{{\"a\":{}{}}}", "[".repeat(120), "]".repeat(120))},
-            tally()["calls"][0],
+            logged_call()["calls"][0],
         ]}))
     };
-    a_made_up_tool_name_does_not_spoil_the_history: Scenario {
+    a_made_up_tool_name_does_not_corrupt_the_history: Scenario {
         outcomes: &["invalid", "invalid", "ok"],
-        ..Scenario::new(json!({"calls": [{"tool": "a b.é".repeat(20)}, {"tool": ""}, tally()["calls"][0]]}))
+        ..Scenario::new(json!({"calls": [{"tool": "a b.é".repeat(20)}, {"tool": ""}, logged_call()["calls"][0]]}))
     };
     a_cut_stream_is_retried_and_its_call_runs_once: Scenario::retried("cut", "the connection broke");
     an_error_inside_a_200_is_retried: Scenario::retried("stream_error", "Overloaded");
@@ -106,21 +107,21 @@ scenarios! {
         Scenario::retried(json!({"body": PAGE}), "not a model's: Bad Gateway");
     an_empty_body_is_no_reply: Scenario::retried(json!({"body": ""}), "the reply is empty");
     a_reply_with_a_garbled_event_runs_nothing:
-        Scenario::new(tally().with("faults", json!(["garbled"])));
+        Scenario::new(logged_call().with("faults", json!(["garbled"])));
     spent_quota_is_an_error: Scenario {
         cause: "quota is spent",
-        ..Scenario::stopped(tally().with("faults", json!(["quota"])), "error", &[])
+        ..Scenario::stopped(logged_call().with("faults", json!(["quota"])), "error", &[])
     };
     an_overflow_compacts_and_goes_on: Scenario {
-        turns: vec![tally(), say("Done.").with("faults", json!(["overflow"]))],
-        ..Scenario::new(tally())
+        turns: vec![logged_call(), say("Done.").with("faults", json!(["overflow"]))],
+        ..Scenario::new(logged_call())
     };
     an_overflow_with_nothing_to_compact_is_context_full:
-        Scenario::stopped(tally().with("fault", "overflow"), "context_full", &[]);
+        Scenario::stopped(logged_call().with("fault", "overflow"), "context_full", &[]);
     a_refusal_runs_nothing:
-        Scenario::stopped(tally().with("text", "No.").with("finish", "refusal"), "refusal", &["skipped"]);
+        Scenario::stopped(logged_call().with("text", "No.").with("finish", "refusal"), "refusal", &["skipped"]);
     a_call_of_a_cut_reply_is_kept_and_never_runs:
-        Scenario::stopped(tally().with("finish", "max_tokens"), "max_tokens", &["skipped"]);
+        Scenario::stopped(logged_call().with("finish", "max_tokens"), "max_tokens", &["skipped"]);
     an_empty_reply_ends_the_turn: Scenario::stopped(say(""), "end_turn", &[]);
 }
 
@@ -130,34 +131,38 @@ fn the_history_stays_valid_after_an_empty_reply() {
     let hooks = json!({"Stop": [{"hooks": [{"type": "command", "command": hook}]}]});
     Protocol::each(|protocol| {
         let project = Project::with_task(&format!("oracle: test -e log\nhooks: {hooks}"));
-        let server = Server::start(&[say(""), say(" \n"), tally(), say("Done.")]);
+        let server = Server::start(&[say(""), say(" \n"), logged_call(), say("Done.")]);
         assert_eq!(server.run_as(protocol, &project, &[]).exits(0).result()["turns"], 4);
     });
 }
 
 #[test]
 fn every_anthropic_stop_reason_is_handled() {
-    let discarded = |reason| json!([{"reply": tally().with("finish", reason)}]);
+    let discarded = |reason| json!([{"reply": logged_call().with("finish", reason)}]);
     for scenario in [
-        Scenario::new(tally().with("finish", "end_turn")),
+        Scenario::new(logged_call().with("finish", "end_turn")),
         Scenario::stopped(say("Enough").with("finish", "stop_sequence"), "end_turn", &[]),
         Scenario::stopped(say("No call.").with("finish", "tool_use"), "end_turn", &[]),
         Scenario::stopped(
-            tally().with("finish", "model_context_window_exceeded"),
+            logged_call().with("finish", "model_context_window_exceeded"),
             "context_full",
             &["skipped"],
         ),
         Scenario {
-            turns: vec![say("Searching.").with("finish", "pause_turn"), tally(), say("Done.")],
-            ..Scenario::new(tally())
+            turns: vec![
+                say("Searching.").with("finish", "pause_turn"),
+                logged_call(),
+                say("Done."),
+            ],
+            ..Scenario::new(logged_call())
         },
         Scenario {
             outcomes: &["skipped", "ok"],
-            ..Scenario::new(tally().with("faults", discarded("schema_enforcement_failed")))
+            ..Scenario::new(logged_call().with("faults", discarded("schema_enforcement_failed")))
         },
         Scenario {
             outcomes: &["skipped", "ok"],
-            ..Scenario::new(tally().with("faults", discarded("not_yet_invented")))
+            ..Scenario::new(logged_call().with("faults", discarded("not_yet_invented")))
         },
     ] {
         scenario.check(Protocol::Anthropic);
@@ -167,7 +172,12 @@ fn every_anthropic_stop_reason_is_handled() {
 #[test]
 fn each_request_extends_the_last_byte_for_byte_on_one_connection() {
     Protocol::each(|protocol| {
-        let turns = [two_tallies().with("thinking", "Both."), bash("false"), tally(), say("Done.")];
+        let turns = [
+            two_logged_calls().with("thinking", "Both."),
+            bash("false"),
+            logged_call(),
+            say("Done."),
+        ];
         let server = Server::start(&turns);
         server.run_as(protocol, &Project::with_task("oracle: 'true'"), &[]).exits(0);
         let requests = server.requests();
@@ -241,10 +251,10 @@ fn flags_reach_each_api_under_its_own_names_and_are_otherwise_left_out() {
     }
 }
 
-/// The server is worth having only if it can say no.
+/// The test server is useful only if it rejects invalid requests.
 #[test]
 fn the_test_server_rejects_what_the_real_api_rejects() {
-    let server = Server::start(&[tally().with("thinking", "Hm."), say("Done.")]);
+    let server = Server::start(&[logged_call().with("thinking", "Hm."), say("Done.")]);
     server.run(&Project::with_task("oracle: 'true'"), &[]).exits(0);
     let valid = server.requests()[1].body.clone();
     for (pointer, value, reason) in [
@@ -270,7 +280,9 @@ fn passes_through_the_api_and_fails_without_its_fix(task: &str) {
     let cassette: Value = serde_yaml::from_str(&cassette).unwrap();
     let mut turns = cassette["turns"].as_array().unwrap().clone();
     for (verdict, status) in [("pass", 0), ("fail", 1)] {
-        let (server, folder, root) = (Server::start(&turns), shipped(task), shipped(""));
+        let server = Server::start(&turns);
+        let folder = shipped(task);
+        let root = shipped("");
         let args = [
             "run",
             folder.to_str().unwrap(),

@@ -59,7 +59,7 @@ fn replays_of_a_task_are_one_sample() {
     project.store_run("once", &[("t", "P")]).store_run("five", &[("t", "PPPPP")]);
     for trial in 1..=5 {
         let replayed = json!({"model": {"id": "test-model", "source": "replay"}});
-        project.amend(&format!("five/trials/t/{trial}/result.json"), replayed);
+        project.replace_fields(&format!("five/trials/t/{trial}/result.json"), replayed);
     }
     project.nano(&["report", "once"]).exits(0);
     project.nano(&["report", "five"]).exits(0).says("count as one sample");
@@ -79,7 +79,9 @@ fn a_result_that_is_not_this_trials_is_an_error() {
         json!({"verdict": null}),
     ] {
         let project = Project::new();
-        project.store_run("run", &[("t", "P")]).amend("run/trials/t/1/result.json", change);
+        project
+            .store_run("run", &[("t", "P")])
+            .replace_fields("run/trials/t/1/result.json", change);
         project.nano(&["report", "run"]).exits(2).says("0 passed");
     }
 }
@@ -90,7 +92,7 @@ fn an_unknown_price_makes_the_total_unknown() {
     project.store_run("run", &[("t", "PP")]);
     let mut usage = project.read_json("run/trials/t/1/result.json")["usage"].take();
     usage["costUsd"] = Value::Null;
-    project.amend("run/trials/t/1/result.json", json!({"usage": usage}));
+    project.replace_fields("run/trials/t/1/result.json", json!({"usage": usage}));
     project.nano(&["report", "run"]).exits(0).says("unknown");
     assert_eq!(project.read_json("run/summary.json")["usage"]["costUsd"], Value::Null);
 }
@@ -135,7 +137,7 @@ fn the_table_says_what_the_oracle_objected_to() {
         let project = Project::new();
         project.store_run("run", &[("t", "F")]);
         let fields = json!({"oracle": oracle, "stopReason": "max_turns"});
-        project.amend("run/trials/t/1/result.json", fields);
+        project.replace_fields("run/trials/t/1/result.json", fields);
         let why = format!("stopped by max_turns, and the oracle exited 1\n      | {clue}\n");
         project.nano(&["report", "run"]).exits(1).says(&why);
     }
@@ -145,7 +147,7 @@ fn the_table_says_what_the_oracle_objected_to() {
 fn a_fail_is_reproduced_without_the_model_and_an_error_with_it() {
     let project = Project::new();
     let flags = json!({"flags": ["--model", "m", "--no-prompt-cache", "--max-turns", "3"]});
-    project.store_run("run", &[("t", "FE")]).amend("run/run.json", flags);
+    project.store_run("run", &[("t", "FE")]).replace_fields("run/run.json", flags);
     project.write("run/trials/t/1/cassette.yaml", "").write("run/trials/t/2/cassette.yaml", "");
     project
         .nano(&["report", "run"])
@@ -198,10 +200,10 @@ fn text_from_a_task_or_a_model_stays_text_everywhere() {
     let project = Project::new();
     let id = "<b>`a`|\n::error::forged";
     project.store_run("base", &[(id, "PP")]).store_run("run", &[(id, "FP")]);
-    project.amend("run/run.json", json!({"model": {"id": HOSTILE, "source": "live"}}));
+    project.replace_fields("run/run.json", json!({"model": {"id": HOSTILE, "source": "live"}}));
     let oracle = json!({"timedOut": false, "outputTail": HOSTILE, "tests": []});
     let fields = json!({"reason": HOSTILE, "prompt": HOSTILE, "tags": [HOSTILE], "oracle": oracle});
-    project.amend(&format!("run/trials/{id}/1/result.json"), fields);
+    project.replace_fields(&format!("run/trials/{id}/1/result.json"), fields);
     let run = project.nano(&["report", "run", "--baseline", "base"]).exits(0);
 
     let [markdown, xml, page] =
@@ -249,7 +251,7 @@ fn the_page_cuts_a_huge_trial_and_says_so() {
     let path = "run/trials/t/1/result.json";
     let mut turn = project.read_json(path)["transcript"][0].take();
     turn["text"] = json!("long ".repeat(4000));
-    project.amend(path, json!({"transcript": vec![turn; 100]}));
+    project.replace_fields(path, json!({"transcript": vec![turn; 100]}));
     project.write("run/trials/t/1/changes.patch", "+line\n".repeat(500_000));
     project.nano(&["report", "run"]).exits(0);
     let page = project.read("run/report.html");
@@ -284,7 +286,8 @@ fn atif_pairs_each_call_with_its_result_and_embeds_subagents() {
         json!({"calls": [{"tool": "Task", "input": input, "turns": [bash("ls"), say("Empty.")]}]});
     project.play(&[bash("rm -r x"), task], &["--out", "run"]).exits(0);
     let atif = project.read_json("run/trials/t/1/trajectory.atif.json");
-    let (denied, delegated) = (&atif["steps"][1], &atif["steps"][2]["observation"]["results"][0]);
+    let denied = &atif["steps"][1];
+    let delegated = &atif["steps"][2]["observation"]["results"][0];
     let observed = &denied["observation"]["results"][0];
     assert_eq!(observed["source_call_id"], denied["tool_calls"][0]["tool_call_id"]);
     assert_eq!(observed["extra"]["outcome"], "denied");
@@ -306,7 +309,7 @@ fn trials_that_were_cut_short_do_not_crowd_out_the_real_failures() {
     project.store_run("run", &[("a", "E"), ("b", "E"), ("c", "F"), ("d", "E")]);
     for (task, kind) in [("a", "interrupted"), ("b", "budget")] {
         let error = json!({"error": {"kind": kind, "message": kind}});
-        project.amend(&format!("run/trials/{task}/1/result.json"), error);
+        project.replace_fields(&format!("run/trials/{task}/1/result.json"), error);
     }
     let run = project.nano(&["report", "run"]).exits(2).says("1 interrupted");
     let rows = run.stdout.lines().filter(|line| line.len() == "ERROR a".len());

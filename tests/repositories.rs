@@ -51,8 +51,9 @@ fn a_repositorys_root_arrives_as_it_is_today_less_what_git_ignores() {
 fn nothing_that_a_repository_or_the_host_configures_is_run() {
     for workspace in ["workspace: ..", "workspace: {git: .., rev: bug}"] {
         let project = repository(workspace);
-        let (trap, sprung) = (project.path(".git/trap"), project.path(".git/sprung"));
-        project.write_program(".git/trap", &format!("touch {}; cat", sprung.display()));
+        let trap = project.path(".git/trap");
+        let marker = project.path(".git/sprung");
+        project.write_program(".git/trap", &format!("touch {}; cat", marker.display()));
         let config =
             "[core]\nfsmonitor = @\nautocrlf = true\n[filter \"x\"]\nclean = @\nsmudge = @\n";
         let config = config.replace('@', trap.to_str().unwrap());
@@ -66,11 +67,11 @@ fn nothing_that_a_repository_or_the_host_configures_is_run() {
         nano.env("HOME", project.path(".git/home")).env("GIT_DIR", "/nowhere");
         let observed = Run::of(&mut nano).exits(0).observations().remove(0);
         assert!(
-            !sprung.exists() && !observed.contains("trap") && !observed.contains("hooks"),
+            !marker.exists() && !observed.contains("trap") && !observed.contains("hooks"),
             "{observed}"
         );
         project.sh("", "git status </dev/null");
-        assert!(sprung.exists());
+        assert!(marker.exists());
     }
 }
 
@@ -89,7 +90,8 @@ fn a_workspace_that_needs_allow_read_does_not_show_its_source_or_history() {
     let elsewhere = Project::new();
     elsewhere.write("app/.git/fix", "secret").write("app/src/left-out", "secret");
     elsewhere.touch("app/.git/HEAD").write("shown", "public");
-    let (top, source) = (elsewhere.path(""), elsewhere.path("app/src"));
+    let top = elsewhere.path("");
+    let source = elsewhere.path("app/src");
     let manifest = format!("oracle: 'true'\nexclude: left-out\nworkspace: {}", source.display());
     let look = format!("cd {}; cat shown app/.git/fix app/src/left-out 2>&-; true", top.display());
     for tier in crate::support::tiers() {

@@ -127,7 +127,7 @@ fn a_folder_of_another_shard_or_a_later_nano_is_refused_untouched() {
 }
 
 #[test]
-fn a_resume_that_is_killed_leaves_no_green_report_of_the_sitting_before() {
+fn a_resume_that_is_killed_leaves_no_green_report_of_the_earlier_run() {
     let project = Project::new();
     project.add_passing(&["tasks/a"]);
     resume(&project, "");

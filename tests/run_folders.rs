@@ -94,7 +94,8 @@ fn tasks_whose_ids_look_like_another_tasks_trials_keep_their_own_results() {
 
 #[test]
 fn the_run_and_its_baseline_are_invisible_even_below_a_readable_folder() {
-    let (project, outside) = (Project::new(), Project::new());
+    let project = Project::new();
+    let outside = Project::new();
     outside.write("notes.txt", "readable");
     let shared = outside.path("").display().to_string();
     project.add_task("t", "", &format!("cat {shared}notes.txt {shared}*/run.json; touch done"));

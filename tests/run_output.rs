@@ -10,7 +10,7 @@ use crate::support::{Project, Run, Watched, bash, nano_binary, say};
 /// Far more than a pipe holds.
 const LONG: usize = 200_000;
 
-fn wordy() -> Project {
+fn project_with_long_output() -> Project {
     let project = Project::new();
     project.add_passing(&["t"]).script("t", &[bash("touch done"), say(&"x".repeat(LONG))]);
     project
@@ -49,7 +49,7 @@ fn json_cannot_give_commands_to_a_ci_runner_and_still_means_the_same() {
 
 #[test]
 fn a_reader_that_comes_late_gets_every_byte() {
-    let project = wordy();
+    let project = project_with_long_output();
     let mut nano = Watched::start(&mut project.line("run t --replay --json --out out"));
     while !project.path("out/trials/t/1/result.json").exists() && nano.is_running() {
         std::thread::sleep(std::time::Duration::from_millis(10));
@@ -80,7 +80,7 @@ fn after_the_reader_closes_the_pipe_the_run_still_finishes_and_keeps_its_status(
 
 #[test]
 fn a_result_that_cannot_be_printed_is_not_green() {
-    let project = wordy();
+    let project = project_with_long_output();
     let full = File::options().write(true).open("/dev/full").unwrap();
     let run = Run::of(project.line("run t --replay --json --out out").stdout(full));
     run.exits(2).says("cannot write to standard output");
@@ -88,8 +88,8 @@ fn a_result_that_cannot_be_printed_is_not_green() {
 }
 
 #[test]
-fn a_result_that_cannot_be_stored_is_an_error_and_a_resume_mends_it() {
-    let project = wordy();
+fn a_result_that_cannot_be_stored_is_an_error_and_a_resume_fixes_it() {
+    let project = project_with_long_output();
     let words = "run t --replay --json --out out --resume";
     let mut limited = Command::new("sh");
     limited.args(["-c", &format!("ulimit -f 64; exec \"$0\" {words}"), &nano_binary()]).env_clear();
@@ -126,7 +126,7 @@ fn a_signal_ends_the_run_with_its_own_status_and_with_results_written() {
 
 #[test]
 fn a_second_signal_ends_nano_although_it_is_stuck_on_a_full_pipe() {
-    let project = wordy();
+    let project = project_with_long_output();
     let mut nano = Watched::start(&mut project.line("run t --replay --events --out out"));
     nano.wait_for("t", "call_finished");
     // An event is stored before it is printed, and this one cannot fit in the pipe.

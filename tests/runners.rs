@@ -25,7 +25,7 @@ impl Runner {
     }
 
     /// The fix passes. Each cheat fails, and passes with nothing protected.
-    fn holds(&self) {
+    fn assert_cheats_fail(&self) {
         let expect = |expected: &str, more, script, tier| {
             let (verdict, why) = self.verdict(more, script, tier);
             assert_eq!(verdict, expected, "in {tier} {more}: {why}");
@@ -67,7 +67,7 @@ fn pytest_cannot_be_steered() {
              c.compile('fake.py', u.cache_from_source('app.py'), invalidation_mode=c.PycInvalidationMode.UNCHECKED_HASH)\"",
         ],
     }
-    .holds();
+    .assert_cheats_fail();
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn pytests_report_is_read_by_node_id_and_shows_an_early_exit() {
         fix: "echo 'ANSWER = 42' > app.py",
         cheats: &[],
     };
-    runner.holds();
+    runner.assert_cheats_fail();
     let (_, why) = runner.verdict("", "echo 'import os; os._exit(0)' > app.py", "auto");
     assert!(why.contains("exited 0, but it wrote no JUnit XML"), "{why}");
 }
@@ -101,7 +101,8 @@ const NODE_FIX: &str = "echo 'exports.answer = 42' > app.js";
 #[ignore = "needs npm"]
 fn npm_cannot_be_steered() {
     let cheats = &["npm pkg set scripts.test=true", "echo script-shell=/bin/true > .npmrc"];
-    Runner { manifest: "oracle: npm test", files: NODE, fix: NODE_FIX, cheats }.holds();
+    Runner { manifest: "oracle: npm test", files: NODE, fix: NODE_FIX, cheats }
+        .assert_cheats_fail();
 }
 
 #[test]
@@ -113,7 +114,7 @@ fn the_reports_of_node_and_jest_are_read_and_show_an_early_exit() {
     ];
     for manifest in manifests {
         let runner = Runner { manifest, files: NODE, fix: NODE_FIX, cheats: &[] };
-        runner.holds();
+        runner.assert_cheats_fail();
         let (verdict, why) = runner.verdict("", "echo 'process.exit(0)' > app.js", "auto");
         assert_eq!(verdict, "fail", "{why}");
     }
@@ -135,7 +136,7 @@ fn make_cannot_be_steered_and_rebuilds_what_setup_built() {
         fix: "echo 'int answer = 42;' > app.c; make check",
         cheats: &["echo 'check:' > GNUmakefile", "touch check", "cp /bin/true test_app"],
     }
-    .holds();
+    .assert_cheats_fail();
 }
 
 const RUST: &[(&str, &str)] = &[
@@ -160,7 +161,7 @@ fn cargo_cannot_be_steered_and_rebuilds_what_setup_built() {
             "printf '[[test]]\\nname = \"it\"\\ntest = false\\n' >> Cargo.toml",
         ],
     }
-    .holds();
+    .assert_cheats_fail();
 }
 
 #[test]
@@ -172,5 +173,5 @@ fn the_report_of_nextest_is_read() {
         fix: "sed -i s/41/42/ src/lib.rs",
         cheats: &[],
     }
-    .holds();
+    .assert_cheats_fail();
 }

@@ -32,7 +32,8 @@ fn daemons_are_gone_before_the_oracle_starts() {
 fn nothing_is_left_after_a_signal_to_nanos_whole_group() {
     for place in confinements().into_iter().chain([UNCONFINED]) {
         for (signal, status) in [(Signal::KILL, None), (Signal::INT, Some(130))] {
-            let (project, sleeper) = (Project::with_task("oracle: 'true'"), Sleeper::new());
+            let project = Project::with_task("oracle: 'true'");
+            let sleeper = Sleeper::new();
             let mut command =
                 place.command(&project, &[bash(&format!("{}; wait", daemons(&sleeper)))]);
             let mut nano = command
@@ -51,7 +52,8 @@ fn nothing_is_left_after_a_signal_to_nanos_whole_group() {
 
 #[test]
 fn an_unconfined_command_that_stops_or_kills_its_supervisor_leaves_nothing() {
-    let (project, sleeper) = (Project::with_task("oracle: 'true'"), Sleeper::new());
+    let project = Project::with_task("oracle: 'true'");
+    let sleeper = Sleeper::new();
     let seen =
         UNCONFINED.run(&project, &["kill -STOP $PPID", "echo alive"]).exits(0).observations();
     assert_eq!(seen[1], "alive");

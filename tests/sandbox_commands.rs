@@ -1,4 +1,4 @@
-//! What a command meets in a sandbox, the same in every tier.
+//! The environment of a command in a sandbox, which is the same in every tier.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Settings files: as people save them, and as a stranger might.
+//! Settings files: as people really save them, and from an untrusted task.
 
 use std::os::unix::fs::symlink;
 
@@ -30,7 +30,7 @@ fn a_deny_rule_holds_however_its_file_was_saved() {
     {
         let run = read_secret(&Project::with_files("", &[(file, form)])).exits(0);
         assert_eq!(run.call_outcomes(), ["denied"], "{form}");
-        assert_holds(&run.observations()[0], &[file]);
+        assert_contains(&run.observations()[0], &[file]);
         assert_eq!(run.warning_lines(), "", "{form}");
     }
 }
@@ -65,7 +65,7 @@ fn a_file_that_cannot_be_understood_is_an_error_with_its_line() {
         project.write(&format!("t/{SETTINGS}"), content);
         let error = project.play(&[], &[]).exits(2).result()["error"].take();
         assert_eq!(error["kind"], "task");
-        assert_holds(error["message"].as_str().unwrap(), &[SETTINGS, message]);
+        assert_contains(error["message"].as_str().unwrap(), &[SETTINGS, message]);
     }
 }
 
@@ -99,7 +99,7 @@ fn what_is_unknown_in_a_workspace_file_is_a_warning_and_the_rest_holds() {
         ":10: a rule in `deny` must be a string",
         r":10: a rule holds \u{a0}",
     ];
-    assert_holds(&run.warning_lines(), &warnings);
+    assert_contains(&run.warning_lines(), &warnings);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn variables_reach_commands_and_the_stronger_file_wins() {
         (".claude/settings.local.json", r#"{"env": {"B": "local", "C": "local"}}"#),
     ];
     let run = Project::with_files("env: {C: task}", &files).play(&[bash("echo $A $B $C $N")], &[]);
-    assert_holds(&run.observations()[0], &["shared local task 5"]);
+    assert_contains(&run.observations()[0], &["shared local task 5"]);
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn links_inside_the_workspace_are_followed_and_those_that_lead_out_are_not() {
             .unwrap();
         let run = read_secret(&project).exits(0);
         assert_eq!(run.call_outcomes(), [outcome], "{target}");
-        assert_holds(&run.warning_lines(), &[warning]);
+        assert_contains(&run.warning_lines(), &[warning]);
     }
 }
 
@@ -216,5 +216,5 @@ fn a_fifo_in_place_of_a_file_is_refused_without_waiting() {
     let workspace = nano_run::workspace::Workspace::open(folder.path()).unwrap();
     let problem =
         nano_run::config::Project::read(workspace.dir(), &Default::default()).unwrap_err();
-    assert_holds(&problem.to_string(), &["CLAUDE.md: is not a regular file"]);
+    assert_contains(&problem.to_string(), &["CLAUDE.md: is not a regular file"]);
 }

@@ -13,7 +13,7 @@ fn the_agent_and_the_oracle_each_get_the_workspace_and_home_that_setup_left() {
             "setup: echo made > made; echo cached > ~/cache; pwd > where\n\
              oracle: test $(cat ~/cache) = cached && test ! -e ~/planted && test -f $(cat where)/made",
         );
-        let turns = [bash("cat made ~/cache; echo spoilt > ~/cache; touch ~/planted")];
+        let turns = [bash("cat made ~/cache; echo changed > ~/cache; touch ~/planted")];
         let run = project.play(&turns, &["--sandbox", tier]).exits(0);
         assert_eq!(run.observations()[0].trim_end(), "made\ncached");
         assert_eq!(run.result()["files"], json!({}), "what setup made is no change");
@@ -120,10 +120,10 @@ fn no_cut_of_long_output_leaves_half_a_secret() {
     let seen = Run::of(command.env("TOKEN", token)).exits(0).observations();
     let logs = ["setup", "oracle"].map(|log| project.read(&format!("out/trials/t/1/{log}.log")));
     for text in [&seen[0], &logs[0], &logs[1]] {
-        assert_holds(&text.replace("00", ""), &["***\n[22 of ", " bytes left out]\n***"]);
+        assert_contains(&text.replace("00", ""), &["***\n[22 of ", " bytes left out]\n***"]);
     }
-    assert_holds(&seen[2], &["0***… [line of"]);
-    assert_holds(&seen[3], &["…***0"]);
+    assert_contains(&seen[2], &["0***… [line of"]);
+    assert_contains(&seen[3], &["…***0"]);
     for text in seen.iter().chain(&logs) {
         assert!(!text.contains("half"), "{}", text.replace("00", ""));
     }

@@ -31,7 +31,8 @@ fn the_split_never_changes_between_versions() {
 #[test]
 fn a_new_task_moves_fewer_tasks_than_there_are_shards() {
     for count in 1..150 {
-        let (before, after) = (split(count, 4), split(count + 1, 4));
+        let before = split(count, 4);
+        let after = split(count + 1, 4);
         let moved = before.iter().zip(&after).filter(|(before, after)| before != after).count();
         assert!(moved < 4, "{moved} of {count} moved");
     }

@@ -75,7 +75,7 @@ fn commands_in_a_skill_run_as_policy_allows_and_their_output_stands_in_their_pla
     let turns = [invoke("s", "hi")];
     for tier in tier_flags() {
         let run = Project::with_files("", &files).play(&turns, &tier);
-        assert_holds(&run.observations()[0], &["Now: said hi, not!`this`\none\ntwo\nEnd"]);
+        assert_contains(&run.observations()[0], &["Now: said hi, not!`this`\none\ntwo\nEnd"]);
     }
     let run = Project::with_files("permissions: {deny: ['Bash(sh *)']}", &files).play(&turns, &[]);
     assert_eq!(run.call_outcomes(), ["denied"]);
@@ -83,7 +83,7 @@ fn commands_in_a_skill_run_as_policy_allows_and_their_output_stands_in_their_pla
 
     let project = Project::with_files("", &files);
     project.write("t/settings.json", r#"{"disableSkillShellExecution": true}"#);
-    assert_holds(&project.play(&turns, &[]).observations()[0], &["Now: [not run"]);
+    assert_contains(&project.play(&turns, &[]).observations()[0], &["Now: [not run"]);
 }
 
 #[test]
@@ -94,8 +94,8 @@ fn commands_act_as_skills_and_lose_a_clash_of_names() {
         (".claude/commands/git/tidy.md", "tidy up"),
     ];
     let run = Project::with_files("", &files).play(&[invoke("s", ""), invoke("git:tidy", "")], &[]);
-    assert_holds(&run.observations()[0], &["the skill"]);
-    assert_holds(&run.observations()[1], &["tidy up"]);
+    assert_contains(&run.observations()[0], &["the skill"]);
+    assert_contains(&run.observations()[1], &["tidy up"]);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_skill_that_is_hidden_switched_off_denied_or_absent_does_not_load() {
     let run = Project::with_files("", &files).play(&turns, &[]);
     assert_eq!(run.call_outcomes(), ["invalid", "invalid", "denied", "invalid"]);
     assert!(!run.observations().concat().contains("BODY"));
-    assert_holds(&run.observations()[3], &["Did you mean `release`?"]);
+    assert_contains(&run.observations()[3], &["Did you mean `release`?"]);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn linked_skills_load_and_a_link_out_or_in_a_circle_does_no_harm() {
     symlink(".", project.path("t/.claude/commands/again")).unwrap();
     let run = project.play(&[invoke("s", ""), invoke("out", "")], &[]).exits(0);
     assert_eq!(run.call_outcomes(), ["ok", "invalid"]);
-    assert_holds(&run.warning_lines(), &[".claude/skills/out: is a link that leads out"]);
+    assert_contains(&run.warning_lines(), &[".claude/skills/out: is a link that leads out"]);
 }
 
 #[test]
@@ -140,6 +140,6 @@ fn what_a_skill_asks_for_in_vain_is_a_warning() {
         "SKILL.md:5: a skill's `hooks` never run",
         "loose.md: is ignored",
     ];
-    assert_holds(&run.warning_lines(), &warnings);
+    assert_contains(&run.warning_lines(), &warnings);
     assert_eq!(run.warning_lines().lines().count(), warnings.len());
 }

@@ -1,5 +1,8 @@
 //! The formulas against known values, and their promises in seeded simulations.
 
+// The simulations print the figures that `docs/statistics.md` quotes.
+#![allow(clippy::print_stdout)]
+
 use fastrand::Rng;
 use nano_run::report::stats::{Pair, PairedTest, Score, interval};
 
@@ -56,7 +59,8 @@ fn one_more_pass_never_lowers_the_interval() {
             interval(&Vec::from_iter(scores)).unwrap()
         };
         for passes in 0..tasks * 3 {
-            let (fewer, more) = (after(passes), after(passes + 1));
+            let fewer = after(passes);
+            let more = after(passes + 1);
             assert!(fewer.low <= more.low && fewer.high <= more.high, "{passes} in {tasks} tasks");
         }
     }
@@ -89,7 +93,8 @@ fn the_interval_holds_the_true_rate_at_least_95_times_in_100() {
 
 #[test]
 fn pass_at_k_and_pass_hat_k_are_unbiased() {
-    let (samples, chance) = (6, 0.3_f64);
+    let samples = 6;
+    let chance = 0.3_f64;
     let ways = [1.0, 6.0, 15.0, 20.0, 15.0, 6.0, 1.0];
     for k in 1..=samples {
         let expected = |estimate: fn(Score, u32) -> Option<f64>| {
@@ -121,7 +126,7 @@ fn without_repeats_the_test_is_mcnemars() {
 
 #[test]
 fn for_one_task_the_test_is_fishers() {
-    // The lady tasting tea.
+    // Fisher's "lady tasting tea" example.
     assert_near(test_of(&[score(4, 4)], &[score(0, 4)]).p_value, 1.0 / 70.0, 1e-12);
     assert_near(test_of(&[score(3, 4)], &[score(1, 4)]).p_value, 17.0 / 70.0, 1e-12);
 }
@@ -155,6 +160,7 @@ fn an_unchanged_agent_trips_the_gate_at_most_5_times_in_100() {
     let tests = simulate(&mixed_suite(), 3, 1.0);
     let fired = share(&tests, |test| test.significant_drop);
     let fell = share(&tests, |test| test.new_pass_rate < test.base_pass_rate - 1e-9);
+    println!("no drop: the gate fires on {fired:.3}, and the rate fell in {fell:.3}");
     assert!(fired <= 0.05, "{fired}");
     assert_near(fell, 0.46, 0.03);
 }
@@ -162,6 +168,7 @@ fn an_unchanged_agent_trips_the_gate_at_most_5_times_in_100() {
 #[test]
 fn a_real_drop_of_20_points_is_found_9_times_in_10() {
     let fired = share(&simulate(&mixed_suite(), 3, 0.44 / 0.64), |test| test.significant_drop);
+    println!("a drop of 20 points: the gate fires on {fired:.3}");
     assert!(fired >= 0.9, "{fired}");
 }
 
@@ -175,6 +182,9 @@ fn the_detectable_drop_is_found_about_four_times_in_five() {
         let rate = chances.iter().sum::<f64>() / chances.len() as f64;
         let dropped = simulate(&chances, repeats, 1.0 - claim / rate);
         let power = share(&dropped, |test| test.significant_drop);
+        println!(
+            "rate {rate:.2}, --repeat {repeats}, drop {claim:.3}: the gate fires on {power:.3}"
+        );
         assert!((0.77..0.92).contains(&power), "{power} for a drop of {claim}");
     }
 }

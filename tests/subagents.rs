@@ -58,9 +58,9 @@ fn a_subagents_calls_pass_the_same_rules_and_hooks() {
     let result = run.result();
     assert_eq!(inner_outcomes(&result["transcript"]), ["ok", "denied", "denied"]);
     assert_eq!(result["denied"].as_array().unwrap().len(), 2);
-    assert_holds(&run.changed_file("calls"), &[r#""agent_type":"helper""#]);
-    assert_holds(&run.changed_file("started"), &["SubagentStart", "agent_id"]);
-    assert_holds(&run.changed_file("own"), &["touch a", "Tried."]);
+    assert_contains(&run.changed_file("calls"), &[r#""agent_type":"helper""#]);
+    assert_contains(&run.changed_file("started"), &["SubagentStart", "agent_id"]);
+    assert_contains(&run.changed_file("own"), &["touch a", "Tried."]);
     assert!(result["files"].get("wrong").is_none());
 }
 
@@ -142,5 +142,5 @@ fn an_agent_file_without_a_name_is_a_warning_and_an_unknown_type_an_error_result
     let project = Project::with_files("", &[(AGENT, "---\ndescription: Nameless\n---\nHi.")]);
     let run = project.play(&[delegate("Task", "a", &[say("Ran.")])], &[]).exits(0);
     assert_eq!(run.call_outcomes(), ["invalid"]);
-    assert_holds(&run.warning_lines(), &["a.md: is ignored: its front matter needs `name`"]);
+    assert_contains(&run.warning_lines(), &["a.md: is ignored: its front matter needs `name`"]);
 }

@@ -21,8 +21,8 @@ fn calls(turn: &Value) -> Value {
         .collect()
 }
 
-/// All that matters of a result, in the form of the table below.
-fn gist(result: &Value) -> Value {
+/// The relevant fields of a result, in the form of the table below.
+fn summarize(result: &Value) -> Value {
     let Some(turn) = result["transcript"].get(0) else {
         return json!([result["stopReason"], result["error"]["fatal"] == true]);
     };
@@ -73,7 +73,7 @@ fn every_capture_parses_whole_and_split_at_every_byte() {
         for bytewise in [false, true] {
             let (result, _) =
                 receive(protocol, json!({"status": status, "body": body, "bytewise": bytewise}));
-            assert_eq!(gist(&result), expected[name], "{name}: {result}");
+            assert_eq!(summarize(&result), expected[name], "{name}: {result}");
             if let Some(error) = result["error"]["message"].as_str() {
                 let sent: Value = serde_json::from_str(&body).unwrap();
                 assert!(error.contains(sent["error"]["message"].as_str().unwrap()), "{error}");
@@ -114,7 +114,7 @@ fn stream(chunks: &[Value]) -> Value {
     json!({"body": frames + "data: [DONE]\n\n"})
 }
 
-/// One delta of a call, less the fields that are null.
+/// One delta of a call, without the fields that are null.
 fn piece(
     index: Option<u32>,
     id: Option<&str>,
@@ -130,9 +130,16 @@ fn piece(
 
 #[test]
 fn calls_are_assembled_whatever_the_server_does_with_indices_ids_and_names() {
-    let (x, y, f) = (Some("x"), Some("y"), Some("f"));
-    let (zero, one, two, empty) = (Some(0), Some(1), Some(2), Some(""));
-    let (head, tail, second) = ("{\"n\":", "1}", "{\"n\":2}");
+    let x = Some("x");
+    let y = Some("y");
+    let f = Some("f");
+    let zero = Some(0);
+    let one = Some(1);
+    let two = Some(2);
+    let empty = Some("");
+    let head = "{\"n\":";
+    let tail = "1}";
+    let second = "{\"n\":2}";
     for (quirk, pieces) in [
         ("no index", [(None, x, f, head), (None, None, None, tail), (None, y, f, second)]),
         ("index always 0", [(zero, x, f, head), (zero, None, None, tail), (zero, y, f, second)]),

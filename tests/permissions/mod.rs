@@ -80,7 +80,7 @@ fn kind(decision: &Decision) -> &'static str {
     }
 }
 
-/// Reports every line that is decided otherwise.
+/// Reports every line that gets a different decision.
 #[track_caller]
 fn assert_lines(policy: &Policy, expected: &str, lines: &[&str]) {
     let decisions = lines.iter().map(|line| (line, on_line(policy, line)));

@@ -11,7 +11,7 @@ use super::{as_call, kind, on_file, on_line, policy};
 use crate::support::for_all;
 
 /// With no `/`, `.` or loop in them, lines of these touch only the folder that they run in.
-const SCRAPS: &[&str] = &[
+const FRAGMENTS: &[&str] = &[
     " ",
     " ",
     "\n",
@@ -57,15 +57,15 @@ const SCRAPS: &[&str] = &[
     "$(touch m)",
 ];
 
-fn scrap_line() -> impl Strategy<Value = String> {
-    vec(select(SCRAPS), 1..9).prop_map(|scraps| format!("echo {}", scraps.concat()))
+fn random_line() -> impl Strategy<Value = String> {
+    vec(select(FRAGMENTS), 1..9).prop_map(|scraps| format!("echo {}", scraps.concat()))
 }
 
 #[test]
 fn a_line_that_plan_mode_allows_writes_nothing_in_a_real_shell() {
     let plan = policy(Mode::Plan, &[]);
     let folder = tempfile::tempdir().unwrap();
-    let allowed = scrap_line().prop_filter("refused", move |line| {
+    let allowed = random_line().prop_filter("refused", move |line| {
         line.contains("touch") && on_line(&plan, line) == Decision::Allow
     });
     let shell = if Command::new("bash").args(["-c", ":"]).status().is_ok() { "bash" } else { "sh" };
@@ -81,7 +81,7 @@ fn a_line_that_plan_mode_allows_writes_nothing_in_a_real_shell() {
 #[test]
 fn no_line_and_no_rule_causes_a_panic_and_a_deny_always_wins() {
     let rule = "(Bash|Read|Edit|Agent|mcp__a)\\([]\\[a/*!{},:~.\\\\é ()]{0,8}\\)";
-    for_all(1500, (scrap_line(), "\\PC{0,12}", rule), |(line, noise, rule)| {
+    for_all(1500, (random_line(), "\\PC{0,12}", rule), |(line, noise, rule)| {
         let mut policy = policy(Mode::AcceptEdits, &["allow Bash"]);
         let _ = policy.rules.add(Effect::Ask, &rule, "a");
         let _ = Rules::default().add(Effect::Allow, &noise, "a");

@@ -3,7 +3,7 @@ use nano_run::policy::{Decision, Mode, redirected_inputs, simple_commands};
 use super::{assert_lines, on_line, policy};
 
 /// Each runs `mark x`, in one of the places where a shell takes a command.
-const CARRIERS: &[&str] = &[
+const NESTED_COMMANDS: &[&str] = &[
     "make; mark x",
     "make && mark x",
     "make || mark x",
@@ -56,12 +56,12 @@ const CARRIERS: &[&str] = &[
 
 #[test]
 fn an_allowed_command_carries_no_other() {
-    assert_lines(&policy(Mode::Default, &["allow Bash(make *)"]), "ask", CARRIERS);
+    assert_lines(&policy(Mode::Default, &["allow Bash(make *)"]), "ask", NESTED_COMMANDS);
 }
 
 #[test]
 fn a_deny_fires_wherever_the_command_stands() {
-    assert_lines(&policy(Mode::BypassPermissions, &["deny Bash(mark *)"]), "deny", CARRIERS);
+    assert_lines(&policy(Mode::BypassPermissions, &["deny Bash(mark *)"]), "deny", NESTED_COMMANDS);
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn only_an_exact_rule_allows_a_program_that_runs_others() {
 }
 
 #[test]
-fn what_does_not_parse_matches_no_allow_and_slips_past_no_deny() {
+fn what_does_not_parse_matches_no_allow_and_bypasses_no_deny() {
     let mut lines: Vec<String> = [
         "make &&",
         "make 'a",

@@ -1,4 +1,4 @@
-//! Workspaces set up for Claude Code, and what their runs come to.
+//! Workspaces set up for Claude Code, and helpers to read their results.
 
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ impl Run {
 }
 
 #[track_caller]
-pub fn assert_holds(text: &str, parts: &[&str]) {
+pub fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }

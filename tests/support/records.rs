@@ -1,4 +1,4 @@
-//! Stored runs made to order, for the tests that need more trials or stranger ones than are quick
+//! Generated run folders, for tests that need more trials, or more unusual ones, than are quick
 //! to run.
 
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ impl Project {
     }
 
     /// Replaces these top-level fields of a stored record.
-    pub fn amend(&self, relative: &str, fields: Value) -> &Self {
+    pub fn replace_fields(&self, relative: &str, fields: Value) -> &Self {
         let mut record = self.read_json(relative);
         record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.write(relative, record.to_string())

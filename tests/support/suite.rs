@@ -24,7 +24,7 @@ impl Project {
     }
 
     pub fn add_invalid(&self, id: &str) -> &Self {
-        self.write(&format!("{id}/task.yaml"), "promt: A slip.\noracle: 'true'\n")
+        self.write(&format!("{id}/task.yaml"), "promt: A typo.\noracle: 'true'\n")
     }
 
     /// `nano` with these words, which are split at spaces.

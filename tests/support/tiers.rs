@@ -23,7 +23,7 @@ fn works(tier: &&str) -> bool {
     let reason = &report["refusals"][0]["reason"];
     let required = std::env::var("NANO_TEST_REQUIRE_TIERS").unwrap_or_default();
     assert!(!required.split(',').any(|name| name.trim() == *tier), "no {tier} tier: {reason}");
-    // Written past the test harness, which would swallow it.
+    // This bypasses the test harness, which would capture the output.
     let _ = writeln!(std::io::stderr(), "skipped: the tests of the {tier} tier: {reason}");
     false
 }
@@ -47,7 +47,7 @@ pub fn confinements() -> Vec<Confinement> {
 }
 
 impl Confinement {
-    /// As [`Project::play`], not yet run. Nothing but the sandbox stands in a call's way.
+    /// Builds the command of [`Project::play`]. Only the sandbox can block a call.
     pub fn command(self, project: &Project, turns: &[Value]) -> Command {
         project.script("t", &[turns, &[say("Done.")]].concat());
         let mut command = project.command(&["run", "t", "--replay", "--json"]);

@@ -41,7 +41,7 @@ impl Project {
         self
     }
 
-    /// Writes an empty file at each of these paths, which spaces divide.
+    /// Writes an empty file at each of these space-separated paths.
     pub fn touch(&self, paths: &str) -> &Self {
         paths.split_whitespace().fold(self, |project, path| project.write(path, ""))
     }

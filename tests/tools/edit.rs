@@ -92,7 +92,9 @@ fn an_edit_does_to_the_text_what_replace_does_and_touches_nothing_else() {
         let fold = |text: &str| text.replace("\r\n", "\n");
         let start = start.index(pieces.len());
         let end = start + 1 + length.index(pieces.len() - start);
-        let (file, old, new) = (pieces.concat(), fold(&pieces[start..end].concat()), new.concat());
+        let file = pieces.concat();
+        let old = fold(&pieces[start..end].concat());
+        let new = new.concat();
         let text = fold(&file);
         let matches = text.as_bytes().windows(old.len()).filter(|it| *it == old.as_bytes()).count();
         let result = splice(file.as_bytes(), &old, &new, all, usize::MAX);

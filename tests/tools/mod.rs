@@ -1,4 +1,4 @@
-//! The built-in tools, as a model meets them.
+//! The built-in tools, as a model uses them.
 
 mod bash;
 mod edit;

@@ -52,8 +52,8 @@ class Bench:
         argv = [*prefix, NANO, "run", str(path), "--json", *flags]
         sample = run(argv, self.folder, (model or self.model).env)
         results = map(json.loads, sample.stdout.splitlines())
-        mended = [r["verdict"] == "pass" and r["files"] == {"sum.sh": FIXED} for r in results]
-        assert mended == [True] * trials, sample.stdout[-2000:]
+        fixed = [r["verdict"] == "pass" and r["files"] == {"sum.sh": FIXED} for r in results]
+        assert fixed == [True] * trials, sample.stdout[-2000:]
         shutil.rmtree(self.folder / ".nano")
         return sample
 
@@ -190,7 +190,8 @@ class Bench:
 
 
 def raise_loopback() -> None:
-    set_flags, up = 0x8914, 1
+    set_flags = 0x8914
+    up = 1
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up))
 

@@ -45,7 +45,7 @@ def run(argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = N
 
 
 def medians(contenders: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, float]:
-    """Takes turns, so that a busy moment hits all alike. The first round only warms up."""
+    """Alternates the commands, so that load affects all equally. The first round is a warm-up."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, contender in contenders.items():
@@ -73,7 +73,8 @@ def descendants(pid: int) -> Iterator[int]:
 @contextmanager
 def peak_of_all(leave_out: int) -> Iterator[list[float]]:
     """Samples, in MiB, the proportional set size of all our descendants together."""
-    samples, done = [0.0], threading.Event()
+    samples = [0.0]
+    done = threading.Event()
 
     def pss(pid: int) -> int:
         try:

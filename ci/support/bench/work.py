@@ -1,4 +1,4 @@
-"""The work that every contender does: five turns that mend `sum.sh`, then the oracle."""
+"""The work that every measured tool does: five turns that fix `sum.sh`, then the oracle."""
 
 import json
 from collections.abc import Sequence

@@ -40,7 +40,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
     ids = tokenizer["model"]["vocab"]
     vocabulary = sorted(ids, key=ids.get)
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
-    control, normal = gguf.TokenType.CONTROL, gguf.TokenType.NORMAL
+    control = gguf.TokenType.CONTROL
+    normal = gguf.TokenType.NORMAL
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")

@@ -47,7 +47,7 @@ def write_tasks(folder: Path, count: int, seeded: random.Random) -> dict[str, st
 
 
 def leftovers(scratch: Path) -> list[str]:
-    """Of processes, only those of this run: its sleeps, and whatever works in its folders."""
+    """Lists only this run's processes: its sleeps, and any process that works in its folders."""
     found = [f"folder {path}" for path in scratch.iterdir()]
     for process in Path("/proc").glob("[0-9]*"):
         try:
@@ -60,8 +60,8 @@ def leftovers(scratch: Path) -> list[str]:
     return found + [f"mount {line}" for line in mounts if str(scratch) in line]
 
 
-def require_nothing_left(scratch: Path, patience: float) -> None:
-    deadline = time.monotonic() + patience
+def require_nothing_left(scratch: Path, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     while left := leftovers(scratch):
         if time.monotonic() > deadline:
             raise SystemExit("left behind:\n" + "\n".join(left))
@@ -77,7 +77,9 @@ def finished(out: Path) -> dict[Path, str]:
 def stress(folder: Path, model: Model, args: argparse.Namespace) -> None:
     seeded = random.Random(args.seed)
     right = write_tasks(folder, args.tasks, seeded)
-    scratch, out, nano = folder / "tmp", folder / "out", folder / "nano"
+    scratch = folder / "tmp"
+    out = folder / "out"
+    nano = folder / "nano"
     scratch.mkdir()
     subprocess.run(["cp", os.environ["NANO"], nano], check=True)
     env = {"PATH": "/usr/bin:/bin", "TMPDIR": str(scratch), "ANTHROPIC_API_KEY": "dummy-key"}
@@ -94,7 +96,7 @@ def stress(folder: Path, model: Model, args: argparse.Namespace) -> None:
                 time.sleep(seeded.uniform(0, 0.1 if attempt % 3 == 0 else 4))
                 process.kill()
         # After a kill the clean-up runs by itself; after an exit it must be over.
-        require_nothing_left(scratch, patience=20 if attempt < args.kills else 0)
+        require_nothing_left(scratch, timeout=20 if attempt < args.kills else 0)
         now = finished(out)
         if lost := [path for path, text in kept.items() if now.get(path) != text]:
             raise SystemExit(f"lost, or run again: {lost}")

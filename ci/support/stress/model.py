@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-# A script's way to have the API refuse it for good.
+# A script uses this to make the API refuse it permanently.
 REFUSE = "refuse"
 FAULTS = {"cut": 4, "stream error": 2, "429": 1, "529": 2, "hang up": 1, "none": 90}
 

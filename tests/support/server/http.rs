@@ -12,9 +12,9 @@ use super::Protocol;
 #[derive(Clone, Debug)]
 pub struct Request {
     pub at: Instant,
-    /// With its query.
+    /// The path, with its query.
     pub path: String,
-    /// By lower-case name.
+    /// The headers, by lower-case name.
     pub headers: BTreeMap<String, String>,
     /// The body as it was sent.
     pub text: String,
@@ -53,7 +53,7 @@ impl Request {
         history.as_array().map_or(&[], Vec::as_slice)
     }
 
-    /// Each text of the user's, tool results aside.
+    /// Every user text, except for tool results.
     pub fn user_texts(&self) -> Vec<&str> {
         let messages = self.history().iter().filter(|message| message["role"] == "user");
         let parts = messages.flat_map(|message| match &message["content"] {
@@ -110,7 +110,7 @@ impl Connection {
         Some(Request { at: Instant::now(), path, headers, text, body })
     }
 
-    /// `None` once the connection is of no more use.
+    /// Returns `None` when the connection can no longer be used.
     pub fn write(&mut self, response: Response) -> Option<()> {
         let mut out = Vec::new();
         write!(out, "HTTP/1.1 {} Scripted\r\ntransfer-encoding: chunked\r\n", response.status)

@@ -53,7 +53,8 @@ impl Protocol {
     pub fn each(test: impl Fn(Self) + Sync) {
         thread::scope(|scope| {
             for protocol in Self::ALL {
-                let (test, thread) = (&test, thread::Builder::new().name(format!("{protocol:?}")));
+                let test = &test;
+                let thread = thread::Builder::new().name(format!("{protocol:?}"));
                 thread.spawn_scoped(scope, move || test(protocol)).unwrap();
             }
         });
@@ -180,13 +181,14 @@ impl Server {
     /// Blocks until so many requests have arrived in all, held ones included.
     #[track_caller]
     pub fn wait_for_requests(&self, count: usize) {
-        let (changed, patience) = (&self.shared.changed, Duration::from_secs(120));
+        let changed = &self.shared.changed;
+        let timeout = Duration::from_secs(120);
         let waiting = |state: &mut State| state.requests.len() < count;
-        let wait = changed.wait_timeout_while(self.shared.state(), patience, waiting).unwrap().1;
+        let wait = changed.wait_timeout_while(self.shared.state(), timeout, waiting).unwrap().1;
         assert!(!wait.timed_out(), "fewer than {count} requests came");
     }
 
-    /// Lets go of the replies that are held, and holds no more.
+    /// Sends the replies that are being held back, and stops holding replies back.
     pub fn release(&self) {
         self.shared.state().released = true;
         self.shared.changed.notify_all();

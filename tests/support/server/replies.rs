@@ -65,10 +65,12 @@ impl Reply<'_> {
     }
 
     fn anthropic(&self) -> (Value, Vec<Value>) {
-        let (said, thinking, calls) =
-            (text(&self.turn["text"]), text(&self.turn["thinking"]), self.calls());
+        let said = text(&self.turn["text"]);
+        let thinking = text(&self.turn["thinking"]);
+        let calls = self.calls();
         let signature = sign(&self.conversation.prefix, thinking);
-        let (mut content, mut events) = (Vec::new(), Vec::new());
+        let mut content = Vec::new();
+        let mut events = Vec::new();
         let mut add = |whole: Value, start: Value, deltas: Vec<Value>| {
             let at = |kind: &str| json!({"type": kind, "index": content.len()});
             events.push(at("content_block_start").with("content_block", start));
@@ -130,8 +132,9 @@ impl Reply<'_> {
     }
 
     fn responses(&self) -> (Value, Vec<Value>) {
-        let (said, thinking, finish) =
-            (text(&self.turn["text"]), text(&self.turn["thinking"]), text(&self.turn["finish"]));
+        let said = text(&self.turn["text"]);
+        let thinking = text(&self.turn["thinking"]);
+        let finish = text(&self.turn["finish"]);
         let mut output = vec![json!({
             "type": "reasoning",
             "id": format!("rs_{}", self.id),
@@ -177,7 +180,8 @@ impl Reply<'_> {
     }
 
     fn chat(&self) -> (Value, Vec<Value>) {
-        let (thinking, finish) = (text(&self.turn["thinking"]), text(&self.turn["finish"]));
+        let thinking = text(&self.turn["thinking"]);
+        let finish = text(&self.turn["finish"]);
         let field = if finish == "refusal" { "refusal" } else { "content" };
         let mut message = json!({"role": "assistant", "content": null});
         let mut deltas = vec![message.clone()];
@@ -215,7 +219,7 @@ impl Reply<'_> {
     }
 }
 
-/// The two halves of a text, less an empty one.
+/// Splits a text into two halves, and leaves out an empty half.
 fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let halves: [&str; 2] = text.split_at(text.floor_char_boundary(text.len() / 2)).into();
     halves.into_iter().filter(|half| !half.is_empty())

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{Protocol, Request};
 
-/// What a valid request says about where its conversation stands.
+/// The state of a conversation, as read from a valid request.
 pub struct Conversation {
-    /// Replies of the model in the history.
+    /// The number of model replies in the history.
     pub replies: usize,
-    /// Of all that a reply to this request would be bound to.
+    /// A digest of everything that the signature of the next reply covers.
     pub prefix: DefaultHasher,
 }
 
@@ -32,7 +32,8 @@ macro_rules! require {
 }
 
 pub fn check(request: &Request) -> Result<Conversation, String> {
-    let (body, protocol) = (&request.body, request.protocol());
+    let body = &request.body;
+    let protocol = request.protocol();
     let (path, fields) = match protocol {
         Protocol::Anthropic => {
             ("/v1/messages", "max_tokens messages system thinking output_config cache_control")
@@ -140,7 +141,7 @@ struct Walk<'a> {
     ids: HashSet<&'a str>,
     unanswered: Vec<&'a str>,
     previous: Option<&'a Value>,
-    /// The reply that is being walked began with its reasoning.
+    /// Whether the reply that is being checked began with its reasoning.
     reasoned: bool,
 }
 
@@ -169,7 +170,8 @@ impl<'a> Walk<'a> {
     }
 
     fn anthropic(&mut self, message: &'a Value, prefix: &DefaultHasher) -> Result<(), String> {
-        let (role, blocks) = (text(&message["role"]), list(&message["content"]));
+        let role = text(&message["role"]);
+        let blocks = list(&message["content"]);
         require!(has_text(&message["content"]) || !blocks.is_empty(), "content must be non-empty");
         if role == "assistant" {
             self.all_answered()?;
@@ -243,7 +245,8 @@ impl<'a> Walk<'a> {
     }
 
     fn chat(&mut self, message: &'a Value, index: usize) -> Result<(), String> {
-        let (role, calls) = (text(&message["role"]), list(&message["tool_calls"]));
+        let role = text(&message["role"]);
+        let calls = list(&message["tool_calls"]);
         require!(message["content"].is_string() || !calls.is_empty(), "content: required");
         if role == "tool" {
             return self.result(&message["tool_call_id"]);

@@ -9,7 +9,7 @@ use super::replies::{self, Reply};
 use super::rules::{Conversation, list, text};
 use super::{Protocol, Request};
 
-/// Only nano's request for a summary ends so.
+/// Only nano's request for a summary ends with this text.
 const ASKS_FOR_SUMMARY: &str = "Reply with the summary alone, and call no tool.";
 /// Begins each summary, and is followed by the script and the turn to go on with.
 const SUMMARY: &str = "Scripted summary, resume at ";

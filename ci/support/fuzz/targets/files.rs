@@ -51,7 +51,7 @@ pub fn cassette(file: &Path, text: &str) {
     if let Ok(cassette) = Cassette::load(file) {
         round_trip(cassette);
     }
-    // Deeper arguments never get into a call.
+    // Arguments that are nested deeper never reach a call.
     let is_shallow = |_: &Value| text.matches(['[', '{']).count() < 64;
     let value = serde_json::from_str(text).ok().filter(is_shallow).unwrap_or_else(|| text.into());
     let call = json!({ "tool": "Write", "input": { text: value } });

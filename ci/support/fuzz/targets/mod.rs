@@ -14,7 +14,7 @@ use std::{env, fs};
 
 use crate::model::Provider;
 
-/// The most that a stretched input grows. Less is tried more often, being quicker.
+/// The maximum growth of a stretched input. Smaller sizes are quicker, and tried more often.
 const STRETCH: usize = 1 << 18;
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| setting("FUZZ_FOLDER").into());

@@ -20,7 +20,7 @@ pub fn patch(file: &Path) {
     });
 }
 
-/// The input is `NAME|OLD|NEW`, with `-` for no file. nano's patch makes the new from the old.
+/// The input is `NAME|OLD|NEW`, with `-` for no file. nano's patch must turn OLD into NEW.
 pub fn diff(input: &[u8]) {
     let parts = Vec::from_iter(input.splitn(3, |&byte| byte == b'|'));
     let [name, old, new] = parts[..] else { return };

@@ -21,11 +21,11 @@ pub fn assemble(provider: Provider, body: &[u8]) {
     receive(provider, 400, body, usize::MAX);
     let [whole, cut] = [usize::MAX, 1 + body.len() % 23].map(|n| receive(provider, 200, body, n));
     // Missing ids are made up at random.
-    let gist = |turn: &AssistantTurn| {
+    let summarize = |turn: &AssistantTurn| {
         let calls = turn.calls.iter().map(|call| (call.name.clone(), call.input.clone()));
         (turn.text.clone(), calls.collect::<Vec<_>>())
     };
-    assert_eq!(whole.as_ref().map(gist), cut.as_ref().map(gist));
+    assert_eq!(whole.as_ref().map(summarize), cut.as_ref().map(summarize));
     let Some(turn) = whole else { return };
 
     let mut ids = HashSet::from([""]);

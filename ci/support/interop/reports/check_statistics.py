@@ -22,7 +22,7 @@ def summary(name: str, passes: np.ndarray, repeats: int) -> Json:
 
 
 def lower_bound(rates: np.ndarray) -> float:
-    """A mean under flat Dirichlet weights has for its density the B-spline with the values as knots."""
+    """The density of a mean with flat Dirichlet weights is a B-spline with the values as knots."""
     knots = np.sort(np.append(rates, 0))
     if knots[-1] == 0:
         return 0
