@@ -80,7 +80,10 @@ class Bench:
         return folder
 
     def one(self) -> None:
-        contenders = {"floor": partial(self.floor, self.files), **self.in_each_tier(self.task, 1)}
+        contenders: dict[str, Callable[[], Sample]] = {
+            "floor": partial(self.floor, self.files),
+            **self.in_each_tier(self.task, 1),
+        }
         if self.with_peers:
             contenders["Claude Code"] = partial(peers.claude_code, self.files, self.model)
         times = medians(contenders, 100)
@@ -129,7 +132,10 @@ class Bench:
 
     def many(self) -> None:
         floor = partial(self.floor, self.files, 200)
-        contenders = {"floor": floor, **self.in_each_tier(self.suite(200), 200)}
+        contenders: dict[str, Callable[[], Sample]] = {
+            "floor": floor,
+            **self.in_each_tier(self.suite(200), 200),
+        }
         if self.with_peers:
             contenders["Inspect"] = partial(self.inspect, 200)
         report_times("200 tasks", medians(contenders, 5))
