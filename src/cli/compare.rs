@@ -1,10 +1,10 @@
-//! `nano compare`.
+//! `nano compare`, which tests whether the pass rate dropped between two runs.
 
 use std::path::PathBuf;
 
-use super::closing;
 use super::console::{self, Stream};
 use super::exit::CommandResult;
+use super::run_summary;
 use crate::record::Verdict;
 use crate::report::{Comparison, Gate, Run};
 
@@ -40,18 +40,18 @@ pub fn main(args: Args) -> CommandResult {
     if args.json {
         Stream::Out.line(serde_json::to_string(&comparison)?);
     } else {
-        closing::print_comparison(&comparison, stream);
+        run_summary::print_comparison(&comparison, stream);
         stream.line("");
     }
     if comparison.new.trials.errors > 0 {
-        closing::print_gate(&errors, stream);
+        run_summary::print_gate(&errors, stream);
     }
     let word = stream.paint(console::verdict_style(verdict), verdict);
-    let aside = if errors.verdict == Verdict::Error {
+    let caveat = if errors.verdict == Verdict::Error {
         "the new run has ERRORs; apart from them, "
     } else {
         ""
     };
-    stream.line(format_args!("{word} {aside}{}", comparison.conclusion()));
+    stream.line(format_args!("{word} {caveat}{}", comparison.conclusion()));
     Ok(verdict.into())
 }

@@ -1,4 +1,4 @@
-//! `nano completions`.
+//! `nano completions`, which prints a shell's completion script.
 
 use super::console::Stream;
 use super::exit::{CommandResult, Exit};

@@ -1,4 +1,4 @@
-//! The two output streams. Whoever prints text from a task or a model makes it harmless first.
+//! Writes to stdout and stderr. Callers must first escape any text from a task or a model.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -17,6 +17,7 @@ pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
+/// Standard output or standard error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     Out,
@@ -24,7 +25,7 @@ pub enum Stream {
 }
 
 impl Stream {
-    /// Writes and flushes. A failure does not stop the work: see [`lost_output`].
+    /// Writes and flushes. A failure does not stop the work: see [`stdout_error`].
     pub fn write(self, text: &str) {
         match self {
             Self::Out if STDOUT_ERROR.get().is_some() => {}
@@ -60,7 +61,8 @@ impl Stream {
     }
 }
 
-/// Goes round `std`'s buffer, and waits on a full pipe that the parent left non-blocking.
+/// Writes all of `text` without `std`'s buffer. Waits if the parent left a pipe non-blocking and it
+/// is full.
 fn write_fully(stream: &mut (impl Write + std::os::fd::AsFd), text: &str) -> io::Result<()> {
     use rustix::event::{PollFd, PollFlags, poll};
     use rustix::io::Errno;
@@ -76,8 +78,9 @@ fn write_fully(stream: &mut (impl Write + std::os::fd::AsFd), text: &str) -> io:
     Ok(())
 }
 
-/// Why stdout could not be written. A reader that closed the pipe has lost nothing it wanted.
-pub fn lost_output() -> Option<&'static io::Error> {
+/// Returns the error from writing to stdout, if any. A closed pipe is not an error, because its
+/// reader wants no more.
+pub fn stdout_error() -> Option<&'static io::Error> {
     STDOUT_ERROR.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
 }
 

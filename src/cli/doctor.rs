@@ -1,4 +1,4 @@
-//! `nano doctor`.
+//! `nano doctor`, which checks the host's sandbox and keys.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -30,6 +30,7 @@ pub struct Args {
     json: bool,
 }
 
+/// What `nano doctor` found out about this host.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct HostReport {
@@ -42,7 +43,7 @@ struct HostReport {
     gaps: Vec<String>,
     checks: Vec<GuaranteeCheck>,
     readable: Vec<PathBuf>,
-    /// Whether each is set.
+    /// Whether each key or URL variable is set.
     variables: BTreeMap<&'static str, bool>,
     advice: Vec<String>,
 }
@@ -80,7 +81,8 @@ impl HostReport {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         self.checks = runtime.block_on(sandbox::check_guarantees(host))?;
         let info = host.info();
-        (self.tier, self.gaps) = (Some(info.tier), info.gaps);
+        self.tier = Some(info.tier);
+        self.gaps = info.gaps;
         self.landlock_abi = Some(host.landlock_abi());
         self.refusals = host.unavailable_tiers().to_vec();
         self.readable = if host.confines() { host.readable() } else { vec!["/".into()] };

@@ -1,4 +1,4 @@
-//! For somebody who typed `nano notes.txt` and wanted GNU nano.
+//! Advice for a user who typed `nano notes.txt` and wanted the GNU nano editor.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use crate::workspace::MANIFEST_NAMES;
 
-/// What to say about a first argument that is no command, if it looks like a path.
+/// Returns advice for a first argument that is not a command, if it looks like a path.
 pub fn advice(word: &OsStr) -> Option<String> {
-    let (path, word) = (Path::new(word), word.to_string_lossy());
+    let path = Path::new(word);
+    let word = word.to_string_lossy();
     if word.starts_with('-')
         || !(path.exists() || word.contains(['.', '/']) || word.starts_with('+'))
     {
@@ -29,7 +30,7 @@ pub fn advice(word: &OsStr) -> Option<String> {
     ))
 }
 
-/// Another program named `nano`.
+/// Finds another program named `nano`.
 fn editor() -> Option<PathBuf> {
     let identity = |path: &Path| {
         path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))

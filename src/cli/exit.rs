@@ -1,21 +1,21 @@
-//! The one mapping to exit statuses.
+//! Maps the result of a command to the process's exit status.
 
 use std::process::ExitCode;
 
 use crate::record::Verdict;
 
-/// How a command ended. A later one outranks an earlier one.
+/// How a command ended. When several variants apply, the last one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Success,
-    /// A FAIL, a gate that did not hold, an unsound task.
+    /// A trial failed, a gate failed, or a task did not pass `nano check`.
     Failed,
     Error,
     Interrupted,
     Terminated,
 }
 
-/// `Err` is printed on stderr, and exits as [`Exit::Error`].
+/// The result of a command. An `Err` is printed on stderr, and exits as [`Exit::Error`].
 pub type CommandResult<T = Exit> = Result<T, Box<dyn std::error::Error>>;
 
 impl From<Verdict> for Exit {

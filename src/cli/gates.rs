@@ -1,14 +1,16 @@
-//! How `run` and `report` end: the gates, the reports, the closing table and the exit status.
+//! The last step of `run` and `report`: applies the gates, writes the reports and prints the
+//! summary.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::closing;
 use super::console::{self, Stream};
 use super::exit::{CommandResult, Exit};
+use super::run_summary;
 use crate::problem::Problem;
 use crate::report::{self, Run, Summary};
 
+/// The gate and JUnit flags that `run` and `report` share.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
@@ -36,13 +38,15 @@ fn parse_rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a rate from 0 to 1, such as 0.8, or a percentage, such as 80%")
 }
 
+/// The gate flags after validation, with the baseline run loaded.
 pub struct Gates {
     rules: report::Gates,
     junit: Option<PathBuf>,
 }
 
 impl Args {
-    /// Finds now what would otherwise go wrong after the money is spent.
+    /// Loads the baseline and checks the JUnit path, so that a mistake is found before the run
+    /// costs money.
     pub fn load(self) -> CommandResult<Gates> {
         let baseline = self.baseline.as_deref().map(Run::load).transpose()?;
         if let Some(baseline) = baseline.as_ref().filter(|run| !run.has_verdicts()) {
@@ -57,7 +61,8 @@ impl Args {
     }
 }
 
-/// Creates nothing: the file's folder may be an `--out` that has to stay empty for now.
+/// Checks that `file` can be written. It creates nothing, because the file's folder may be an
+/// `--out` that must stay empty for now.
 fn check_writable(file: &Path) -> Result<(), Problem> {
     let refuse = |why: String| Err(Problem::new(file, format!("cannot be written: {why}")));
     let is_special = fs::metadata(file).is_ok_and(|found| !found.is_file());
@@ -73,18 +78,18 @@ fn check_writable(file: &Path) -> Result<(), Problem> {
 }
 
 impl Gates {
-    /// Ends `nano run`. After a lone trial, whose verdict must stay the last line of stdout, there
-    /// is no table and all goes to stderr.
-    pub fn close(&self, folder: &Path, stream: Stream) -> CommandResult {
+    /// Finishes `nano run`. A single trial's verdict must stay the last line of stdout, so in that
+    /// case there is no table and the rest goes to stderr.
+    pub fn finish_run(&self, folder: &Path, stream: Stream) -> CommandResult {
         self.finish(folder, |run, summary| match summary.trials.planned {
-            1 => closing::print_brief(run, summary),
-            _ => closing::print_table(run, summary, stream),
+            1 => run_summary::print_brief(run, summary),
+            _ => run_summary::print_table(run, summary, stream),
         })
     }
 
-    /// Ends `nano report`.
-    pub fn close_with_table(&self, folder: &Path) -> CommandResult {
-        self.finish(folder, |run, summary| closing::print_table(run, summary, Stream::Out))
+    /// Finishes `nano report`, which always prints the table.
+    pub fn finish_report(&self, folder: &Path) -> CommandResult {
+        self.finish(folder, |run, summary| run_summary::print_table(run, summary, Stream::Out))
     }
 
     fn finish(&self, folder: &Path, print: impl Fn(&Run, &Summary<'_>)) -> CommandResult {
@@ -100,5 +105,20 @@ impl Gates {
         }
         print(&run, &summary);
         Ok(Exit::from(summary.verdict))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_a_fraction_or_a_percentage() {
+        for (text, rate) in [("0", 0.0), ("0.8", 0.8), ("1", 1.0), ("80%", 0.8), ("50 %", 0.5)] {
+            assert_eq!(parse_rate(text), Ok(rate), "{text}");
+        }
+        for text in ["", "%", "80", "101%", "-0.1", "NaN", "0,8"] {
+            assert!(parse_rate(text).is_err(), "{text}");
+        }
     }
 }

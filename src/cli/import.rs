@@ -1,4 +1,4 @@
-//! `nano import`.
+//! `nano import`, which makes tasks from commits or benchmarks.
 
 use std::path::{Path, PathBuf};
 
@@ -70,7 +70,9 @@ pub fn main(args: Args) -> CommandResult {
     | Format::Humaneval { dest, .. }
     | Format::Exercism { dest, .. }
     | Format::SweBench { dest, .. }) = &args.format;
-    let (mut written, mut skipped, mut bad) = (0, 0, 0);
+    let mut written = 0;
+    let mut skipped = 0;
+    let mut bad = 0;
     let mut listen = |entry: Entry<'_>| match entry {
         Entry::Written => written += 1,
         Entry::Skipped { what, why } => {

@@ -1,4 +1,4 @@
-//! `nano init`.
+//! `nano init`, which writes a starter task.
 
 use std::path::PathBuf;
 

@@ -1,8 +1,8 @@
-//! Arguments and printing. Each command's module has its `Args`, its help and its `main`.
+//! The command line: parses arguments and prints output. Each command has a module with its `Args`,
+//! its help and its `main`.
 
 mod chat;
 mod check;
-mod closing;
 mod compare;
 mod completions;
 mod console;
@@ -16,6 +16,7 @@ mod import;
 mod init;
 mod report;
 mod run;
+mod run_summary;
 mod runtime;
 mod schema;
 mod serve;
@@ -63,13 +64,14 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// Runs the command that the process arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
     crate::sandbox::harden_runner();
     let mut exit = parse().and_then(dispatch).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });
-    if let Some(error) = console::lost_output() {
+    if let Some(error) = console::stdout_error() {
         console::error(format_args!("cannot write to standard output: {error}"));
         exit = exit.max(Exit::Error);
     }

@@ -1,4 +1,4 @@
-//! `nano report`.
+//! `nano report`, which writes a run's reports again, or merges its shards.
 
 use std::path::PathBuf;
 
@@ -34,7 +34,7 @@ pub fn main(args: Args) -> CommandResult {
     let gates = args.gates.load()?;
     let shards = Shards::gather(&args.folders)?;
     let merged = match (&args.folders[..], &args.out) {
-        ([only], None) => return gates.close_with_table(only),
+        ([only], None) => return gates.finish_report(only),
         (_, Some(out)) if out.join(folder::RUN).exists() => {
             let message = "holds a run already; give --out a new or empty folder";
             return Err(Problem::new(out, message).into());
@@ -43,5 +43,5 @@ pub fn main(args: Args) -> CommandResult {
         (_, None) => RunFolder::fresh(None)?,
     };
     shards.merge_into(&merged.path)?;
-    gates.close_with_table(&merged.path)
+    gates.finish_report(&merged.path)
 }

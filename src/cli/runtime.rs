@@ -1,4 +1,4 @@
-//! The threads that drive sockets and timers, and what SIGINT and SIGTERM do.
+//! Starts the async runtime, and handles SIGINT, SIGTERM and SIGHUP.
 
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
@@ -11,15 +11,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::exit::Exit;
 
-/// Trials do their own work on their own threads, so one driver serves many.
-const TRIALS_PER_DRIVER: usize = 64;
-/// `timeout` and other wrappers signal both nano and its process group. That is one request.
-const ECHO: Duration = Duration::from_millis(200);
+/// Each trial works on its own thread, so one thread for sockets and timers can serve many.
+const TRIALS_PER_IO_THREAD: usize = 64;
+/// The same signal twice within this time counts once, because `timeout` and other wrappers signal
+/// both nano and its process group.
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(200);
 
 pub fn cpus() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
+/// The Tokio runtime of a command, with the token that signals cancel.
 pub struct Runtime {
     /// Taken only when dropped.
     tokio: Option<tokio::runtime::Runtime>,
@@ -30,13 +32,13 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// `trials` is how many will run at once.
+    /// Starts a runtime for `trials` trials that run at the same time.
     pub fn start(trials: usize) -> io::Result<Self> {
-        let drivers = match trials.div_ceil(TRIALS_PER_DRIVER) {
+        let io_threads = match trials.div_ceil(TRIALS_PER_IO_THREAD) {
             0 | 1 => 1,
             wanted => wanted.min(cpus()),
         };
-        let tokio = Builder::new_multi_thread().worker_threads(drivers).enable_all().build()?;
+        let tokio = Builder::new_multi_thread().worker_threads(io_threads).enable_all().build()?;
         Ok(Self {
             handle: tokio.handle().clone(),
             tokio: Some(tokio),
@@ -50,10 +52,11 @@ impl Runtime {
         let _inside = self.handle.enter();
         let mut sigint = signal(SignalKind::interrupt())?;
         let mut sigterm = signal(SignalKind::terminate())?;
-        let mut sighup = Hangup::catch()?;
+        let mut sighup = HangupSignal::catch()?;
         // With a handler, a write past `ulimit -f` fails like any other, and does not kill nano.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        let (interrupt, signalled) = (self.interrupt.clone(), Arc::clone(&self.signalled));
+        let interrupt = self.interrupt.clone();
+        let signalled = Arc::clone(&self.signalled);
         self.handle.spawn(async move {
             let mut next = async || {
                 tokio::select! {
@@ -68,7 +71,7 @@ impl Runtime {
             let since = Instant::now();
             loop {
                 let second = next().await;
-                if second != first || since.elapsed() > ECHO {
+                if second != first || since.elapsed() > DUPLICATE_SIGNAL_WINDOW {
                     // Sandboxes and scratch folders end with nano, however it ends.
                     std::process::exit(second.status().into());
                 }
@@ -77,17 +80,18 @@ impl Runtime {
         Ok(())
     }
 
-    /// `exit`, unless a signal outranks it.
+    /// Returns the status for the signal that was received, if any, and otherwise `exit`.
     pub fn exit(&self, exit: Exit) -> Exit {
         self.signalled.get().map_or(exit, |signalled| exit.max(*signalled))
     }
 }
 
-/// The closing of nano's terminal.
-pub struct Hangup(Option<Signal>);
+/// A listener for SIGHUP, which arrives when nano's terminal closes.
+pub struct HangupSignal(Option<Signal>);
 
-impl Hangup {
-    /// `nohup` takes every stream off the terminal, and its choice to ignore the signal stands.
+impl HangupSignal {
+    /// Listens only if nano is attached to a terminal. Under `nohup` it is not, so the signal stays
+    /// ignored.
     pub fn catch() -> io::Result<Self> {
         let attached = io::stdin().is_terminal() || io::stderr().is_terminal();
         attached.then(|| signal(SignalKind::hangup())).transpose().map(Self)

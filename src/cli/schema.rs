@@ -1,4 +1,4 @@
-//! `nano schema`.
+//! `nano schema`, which prints the JSON Schema of a file format.
 
 use super::console::Stream;
 use super::exit::{CommandResult, Exit};
@@ -13,11 +13,11 @@ use crate::report::{Comparison, Summary};
   nano schema result")]
 pub struct Args {
     /// Which format
-    name: Name,
+    name: SchemaName,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Name {
+enum SchemaName {
     /// task.yaml
     Task,
     /// cassette.yaml
@@ -32,17 +32,17 @@ enum Name {
 
 pub fn main(args: Args) -> CommandResult {
     let schema = match args.name {
-        Name::Task => crate::task::schema(),
-        Name::Cassette => schemars::schema_for!(Cassette),
-        Name::Result => as_written::<TrialResult>(),
-        Name::Summary => as_written::<Summary<'_>>(),
-        Name::Comparison => as_written::<Comparison>(),
+        SchemaName::Task => crate::task::schema(),
+        SchemaName::Cassette => schemars::schema_for!(Cassette),
+        SchemaName::Result => as_written::<TrialResult>(),
+        SchemaName::Summary => as_written::<Summary<'_>>(),
+        SchemaName::Comparison => as_written::<Comparison>(),
     };
     Stream::Out.line(serde_json::to_string_pretty(&schema)?);
     Ok(Exit::Success)
 }
 
-/// For what nano writes: every field that is always there is required.
+/// Builds the schema of a format that nano writes. Every field that is always written is required.
 fn as_written<T: schemars::JsonSchema>() -> schemars::Schema {
     let settings = schemars::generate::SchemaSettings::default().for_serialize();
     settings.into_generator().into_root_schema_for::<T>()

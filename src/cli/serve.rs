@@ -1,4 +1,4 @@
-//! `nano serve`.
+//! `nano serve`, which serves a cassette as a model API.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -38,7 +38,8 @@ pub fn main(Args { mut cassette, port, delay }: Args) -> CommandResult {
     if cassette.is_dir() {
         cassette.push(folder::CASSETTE);
     }
-    let (cassette, port) = (Cassette::load(&cassette)?, port.unwrap_or(0));
+    let cassette = Cassette::load(&cassette)?;
+    let port = port.unwrap_or(0);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let server = Server::bind(cassette, port, delay.unwrap_or_default()).map_err(|error| {
             format!("cannot listen on port {port}: {error}; leave out --port to take a free one")

@@ -1,4 +1,4 @@
-//! `nano show`.
+//! `nano show`, which prints a stored trial.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use crate::text::{self, escape_for_log, one_line};
 
 const OUT: Stream = Stream::Out;
 /// How much of an observation is shown without `--full`.
-const OBSERVATION: usize = 1200;
-const PATCH_LIMIT: u64 = 256 << 20;
+const MAX_OBSERVATION_BYTES: usize = 1200;
+const MAX_PATCH_BYTES: u64 = 256 << 20;
 
 /// Read a stored trial: its prompt, each turn and call, the diff and the verdict
 #[derive(clap::Args)]
@@ -46,8 +46,8 @@ pub fn main(args: Args) -> CommandResult {
             let folder = if trial.is_file() { trial.parent().unwrap_or(trial) } else { trial };
             OUT.line(page(&result, folder, args.full));
         } else {
-            let place = OUT.paint(DIM, escape_for_log(&trial.display().to_string()));
-            OUT.line(format_args!("{}\n  {place}", trajectory::verdict_line(OUT, &result)));
+            let location = OUT.paint(DIM, escape_for_log(&trial.display().to_string()));
+            OUT.line(format_args!("{}\n  {location}", trajectory::verdict_line(OUT, &result)));
         }
     }
     Ok(Exit::Success)
@@ -95,7 +95,8 @@ fn trial_folders(path: &Path) -> Result<Vec<PathBuf>, Problem> {
     Ok(trials)
 }
 
-/// A trial that is still running, or was killed, has only its events.
+/// Reads a trial's result. If the trial is still running or was killed, rebuilds it from the
+/// events.
 fn load(trial: &Path) -> Result<TrialResult, Problem> {
     let result = trial.join(folder::RESULT);
     match trial.is_file() {
@@ -107,11 +108,11 @@ fn load(trial: &Path) -> Result<TrialResult, Problem> {
 
 fn page(result: &TrialResult, trial: &Path, full: bool) -> String {
     let heading = |text: &str| format!("\n{}\n", OUT.paint(BOLD, text));
-    let facts = format!(
+    let header = format!(
         "trial {} of {}, {}, {}, sandbox {}",
         result.trial, result.task, result.started_at, result.model.id, result.sandbox.tier
     );
-    let mut page = OUT.paint(DIM, one_line(&facts, 500)) + "\n";
+    let mut page = OUT.paint(DIM, one_line(&header, 500)) + "\n";
     // A chat has its prompts in the transcript.
     if !result.prompt.is_empty() {
         page += &(heading("Prompt") + &quoted(OUT, &result.prompt, "  "));
@@ -138,13 +139,14 @@ fn page(result: &TrialResult, trial: &Path, full: bool) -> String {
 }
 
 fn read_lossily(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= PATCH_LIMIT)?;
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_PATCH_BYTES)?;
     Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
 }
 
 fn turns(page: &mut String, transcript: &[Turn], depth: usize, full: bool) {
-    let (margin, deeper) = (indent(depth), indent(depth + 1));
-    let limit = if full { usize::MAX } else { OBSERVATION };
+    let margin = indent(depth);
+    let deeper = indent(depth + 1);
+    let limit = if full { usize::MAX } else { MAX_OBSERVATION_BYTES };
     for (turn, number) in transcript.iter().zip(1..) {
         let summary =
             turn.compaction.as_ref().map(|compaction| ("compacted to", &compaction.summary));
@@ -165,8 +167,8 @@ fn turns(page: &mut String, transcript: &[Turn], depth: usize, full: bool) {
             quoted(OUT, &turn.text, &margin)
         );
         for call in &turn.calls {
-            let (tool, input) =
-                (OUT.paint(BOLD, one_line(&call.tool, 100)), call.final_input().to_string());
+            let tool = OUT.paint(BOLD, one_line(&call.tool, 100));
+            let input = call.final_input().to_string();
             let input = one_line(&text::clip(&input, limit), usize::MAX);
             let _ = writeln!(page, "{margin}{tool} {input} -> {}", record::wire_name(call.outcome));
             turns(page, &call.subagent, depth + 1, full);
@@ -175,7 +177,7 @@ fn turns(page: &mut String, transcript: &[Turn], depth: usize, full: bool) {
     }
 }
 
-/// A patch, indented and coloured.
+/// Indents and colours a patch.
 pub fn diff(stream: Stream, patch: &str) -> String {
     let line = |line: &str| {
         let safe = escape_for_log(line);

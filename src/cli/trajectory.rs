@@ -1,4 +1,4 @@
-//! A trial as a person reads it: a line a call, then the verdict.
+//! Formats a trial for the console: one line for each call, then the verdict.
 
 use std::fmt::Write;
 
@@ -14,11 +14,11 @@ use crate::text::{self, escape_for_log, one_line};
 
 const INPUT_WIDTH: usize = 60;
 const OBSERVATION_WIDTH: usize = 70;
-/// Why a call did not work deserves more room than what it returned.
-const TROUBLE_WIDTH: usize = 160;
-const ORACLE_LINES: usize = 15;
+/// The width for errors and notes, which need more space than the result of a successful call.
+const MESSAGE_WIDTH: usize = 160;
+const MAX_ORACLE_LINES: usize = 15;
 
-/// Prints each call as it ends. Warnings and retries go to stderr.
+/// An observer that prints each call when it ends. Warnings and retries go to stderr.
 pub struct Trajectory {
     stream: Stream,
 }
@@ -32,22 +32,26 @@ impl Trajectory {
 impl Observer for Trajectory {
     fn event(&self, line: &EventLine) {
         let stream = self.stream;
-        let aside =
+        let print_note =
             |text: String| stream.line(stream.paint(DIM, format!("{}{text}", indent(line.depth))));
         match &line.event {
             Event::SetupStarted { command } => {
-                aside(format!("setup: {}", one_line(command, TROUBLE_WIDTH)))
+                print_note(format!("setup: {}", one_line(command, MESSAGE_WIDTH)))
             }
             Event::CallStarted { tool, input, .. } if matches!(tool.as_str(), "Task" | "Agent") => {
-                aside(format!("subagent: {}", one_line(&main_input(tool, input), TROUBLE_WIDTH)));
+                print_note(format!(
+                    "subagent: {}",
+                    one_line(&main_input(tool, input), MESSAGE_WIDTH)
+                ));
             }
             Event::CallFinished(call) => stream.line(call_line(stream, line.depth, call)),
             Event::Compacted(compaction) => {
-                aside(format!("compacted {} tokens into a summary", compaction.tokens_before))
+                print_note(format!("compacted {} tokens into a summary", compaction.tokens_before))
             }
-            Event::Told { text } => aside(one_line(text, TROUBLE_WIDTH)),
+            Event::Told { text } => print_note(one_line(text, MESSAGE_WIDTH)),
             Event::Retry { attempt, wait_ms, cause } => {
-                let (cause, wait) = (one_line(cause, TROUBLE_WIDTH), duration(*wait_ms));
+                let cause = one_line(cause, MESSAGE_WIDTH);
+                let wait = duration(*wait_ms);
                 console::warning(format_args!(
                     "attempt {attempt} failed: {cause}; trying again in {wait}"
                 ));
@@ -66,19 +70,19 @@ pub fn call_line(stream: Stream, depth: usize, call: &CallRecord) -> String {
     let tool = stream.paint(BOLD, format!("{:<9}", one_line(&call.tool, INPUT_WIDTH)));
     let input = one_line(&main_input(&call.tool, call.final_input()), INPUT_WIDTH);
     let observation = match call.outcome {
-        CallOutcome::Ok => stream.paint(DIM, gist(call)),
+        CallOutcome::Ok => stream.paint(DIM, observation_summary(call)),
         CallOutcome::Error | CallOutcome::Invalid => {
-            stream.paint(BAD, one_line(&call.observation, TROUBLE_WIDTH))
+            stream.paint(BAD, one_line(&call.observation, MESSAGE_WIDTH))
         }
         CallOutcome::Denied | CallOutcome::Skipped => {
-            stream.paint(CAUTION, one_line(&call.observation, TROUBLE_WIDTH))
+            stream.paint(CAUTION, one_line(&call.observation, MESSAGE_WIDTH))
         }
     };
     let gap = if input.is_empty() { "" } else { " " };
     format!("{}{tool} {input}{gap}-> {observation}", indent(depth))
 }
 
-/// The part of an input that tells one call from another.
+/// Returns the part of a call's input that identifies it, such as its command or path.
 pub fn main_input(tool: &str, input: &Value) -> String {
     let fields: &[&str] = match tool {
         "Bash" => &["command"],
@@ -101,7 +105,7 @@ pub fn main_input(tool: &str, input: &Value) -> String {
     }
 }
 
-fn gist(call: &CallRecord) -> String {
+fn observation_summary(call: &CallRecord) -> String {
     let lines = text::count(call.observation.lines().count(), "line");
     let summary = one_line(&call.observation, OBSERVATION_WIDTH);
     match call.observation.trim_end().contains('\n') {
@@ -111,7 +115,7 @@ fn gist(call: &CallRecord) -> String {
     }
 }
 
-/// The closing lines of one trial. The last is its verdict line.
+/// Formats the last lines of a trial's output, which end with its verdict line.
 pub fn verdict(stream: Stream, result: &TrialResult) -> String {
     let mut lines = String::new();
     if !result.final_message.trim().is_empty() {
@@ -125,7 +129,8 @@ pub fn verdict(stream: Stream, result: &TrialResult) -> String {
     lines + &findings(stream, result) + &verdict_line(stream, result)
 }
 
-/// What somebody who reads the verdict should know, a line each.
+/// Formats the lines above the verdict: tampering, drift, the kept workspace, and the details of an
+/// error or of the oracle's output.
 pub fn findings(stream: Stream, result: &TrialResult) -> String {
     let mut lines = String::new();
     let mut note = |label: &str, text: &str| {
@@ -135,7 +140,8 @@ pub fn findings(stream: Stream, result: &TrialResult) -> String {
         note("put back before the oracle:", &result.tampered.join(", "));
     }
     for drift in &result.drift {
-        let (recorded, replayed) = (wire_name(drift.recorded), wire_name(drift.replayed));
+        let recorded = wire_name(drift.recorded);
+        let replayed = wire_name(drift.replayed);
         note(
             "drift:",
             &format!(
@@ -161,43 +167,43 @@ pub fn findings(stream: Stream, result: &TrialResult) -> String {
     let shown = if result.error.is_some() {
         &detail[..]
     } else {
-        &detail[detail.len().saturating_sub(ORACLE_LINES)..]
+        &detail[detail.len().saturating_sub(MAX_ORACLE_LINES)..]
     };
     lines + &quoted(stream, &shown.join("\n"), "  ")
 }
 
-/// Lines of foreign text behind a bar, so that none can pass for a verdict.
+/// Puts a bar before each line of untrusted text, so that no line can be mistaken for a verdict.
 pub fn quoted(stream: Stream, text: &str, indent: &str) -> String {
     let bar = stream.paint(DIM, "|");
     text.lines().map(|line| format!("{indent}{bar} {}\n", escape_for_log(line))).collect()
 }
 
 pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
-    let mut facts = Vec::new();
+    let mut details = Vec::new();
     if result.model.source == ModelSource::Replay {
-        facts.push("replayed".to_owned());
+        details.push("replayed".to_owned());
     }
     if result.turns > 0 {
-        facts.push(text::count(result.turns, "turn"));
+        details.push(text::count(result.turns, "turn"));
     }
     if !matches!(
         result.stop_reason,
         StopReason::EndTurn | StopReason::Error | StopReason::Interrupted
     ) {
-        facts.push(format!("stopped by {}", wire_name(result.stop_reason)));
+        details.push(format!("stopped by {}", wire_name(result.stop_reason)));
     }
     if !result.denied.is_empty() {
-        facts.push(format!("{} denied", result.denied.len()));
+        details.push(format!("{} denied", result.denied.len()));
     }
     match (result.usage.total_tokens(), result.usage.cost_usd) {
         (0, _) => {}
-        (tokens, Some(cost)) => facts.push(format!("{tokens} tokens, ${cost:.4}")),
-        (tokens, None) => facts.push(format!("{tokens} tokens")),
+        (tokens, Some(cost)) => details.push(format!("{tokens} tokens, ${cost:.4}")),
+        (tokens, None) => details.push(format!("{tokens} tokens")),
     }
     if result.sandbox.tier == "none" {
-        facts.push("no sandbox".to_owned());
+        details.push("no sandbox".to_owned());
     }
-    facts.push(duration(result.duration_ms));
+    details.push(duration(result.duration_ms));
     let word = match result.verdict {
         Verdict::Ungraded if result.stop_reason != StopReason::EndTurn => "STOPPED".to_owned(),
         verdict => verdict.to_string(),
@@ -205,10 +211,30 @@ pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
     let verdict = stream.paint(console::verdict_style(result.verdict), word);
     let trial = if result.trial > 1 { format!(" #{}", result.trial) } else { String::new() };
     let mut line =
-        format!("{verdict} {}{trial} ({})", one_line(&result.task, 300), facts.join(", "));
+        format!("{verdict} {}{trial} ({})", one_line(&result.task, 300), details.join(", "));
     let error = result.error.as_ref().and_then(|error| error.message.lines().next());
     if let Some(why) = error.or(result.reason.as_deref()) {
         let _ = write!(line, ": {}", one_line(why, 1000));
     }
     line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_identified_by_its_main_input() {
+        use serde_json::json;
+        let todos = json!({"todos": [{"status": "completed"}, {"status": "pending"}]});
+        for (tool, input, expected) in [
+            ("Bash", json!({"command": "ls", "timeout": 5}), "ls"),
+            ("Grep", json!({"path": "src", "pattern": "x"}), "x src"),
+            ("TodoWrite", todos, "1 of 2 done"),
+            ("LS", json!({}), ""),
+            ("mcp__db__query", json!({"id": 1}), r#"{"id":1}"#),
+        ] {
+            assert_eq!(main_input(tool, &input), expected);
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! `events.jsonl`: what happens in a trial, as it happens.
+//! The format of `events.jsonl`, which records what happens in a trial as it happens.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -7,6 +7,7 @@ use super::result::{Drift, Failure, ModelInfo, SandboxInfo, StopReason, Verdict}
 use super::transcript::{CallRecord, Compaction, Finish, Usage};
 use crate::secrets::Secrets;
 
+/// One line of `events.jsonl`: an event, with its time and the trial that it belongs to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EventLine {
@@ -20,6 +21,7 @@ pub struct EventLine {
     pub event: Event,
 }
 
+/// Something that happened during a trial.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
@@ -32,17 +34,19 @@ pub enum Event {
     SetupStarted {
         command: String,
     },
-    /// Tokens that the provider bills, whatever becomes of the reply.
+    /// The provider billed these tokens, whether or not the reply could be used.
     Billed {
         usage: Usage,
     },
+    /// A model request failed, and will be sent again after a wait.
     Retry {
         attempt: u32,
         wait_ms: u64,
         cause: String,
     },
+    /// The history was replaced by a summary.
     Compacted(Compaction),
-    /// The model was given more to do, by a Stop hook or a person.
+    /// The model got a further message, from a Stop hook or the user.
     Told {
         text: String,
     },
@@ -59,6 +63,7 @@ pub enum Event {
         input: Value,
     },
     CallFinished(CallRecord),
+    /// A replayed call had a different outcome than the cassette recorded.
     Drifted(Drift),
     Warning {
         message: String,
@@ -102,11 +107,11 @@ impl Event {
     }
 }
 
-/// Whoever watches a trial: the library prints nothing itself.
+/// A receiver of a trial's events, such as the console. The library itself prints nothing.
 pub trait Observer {
     fn event(&self, line: &EventLine);
 
-    /// A piece of a reply that is still arriving. It is neither masked nor recorded.
+    /// Receives a piece of a reply that is still streaming. It is neither masked nor recorded.
     fn text(&self, _depth: usize, _piece: &str) {}
 }
 

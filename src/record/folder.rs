@@ -1,4 +1,4 @@
-//! The names in a run's folder, and how its files are written and read.
+//! Names the files in a run's folder, and writes and reads them.
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
@@ -31,13 +31,14 @@ pub const MISMATCH: &str = "mismatch.txt";
 pub const OF_TRIAL: [&str; 9] =
     [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, SETUP_LOG, MISMATCH];
 
-const RECORD_LIMIT: u64 = 1 << 30;
+const MAX_RECORD_BYTES: u64 = 1 << 30;
 
+/// Returns the path of a trial's folder within the folder `run`.
 pub fn trial(run: &Path, task_id: &str, trial: u32) -> PathBuf {
     run.join(TRIALS).join(task_id).join(trial.to_string())
 }
 
-/// Writes a file that appears whole or not at all. The error names it.
+/// Writes a file atomically, so that no reader sees a part of it. An error names the file.
 pub fn write_with(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -67,14 +68,14 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     })
 }
 
-/// Reads a record, unless a later nano wrote it in a format that this one lacks.
+/// Reads a JSON record. Refuses one whose schema version is newer than this nano supports.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Versioned {
         schema_version: u32,
     }
-    let text = crate::text::read_file(path, RECORD_LIMIT)?;
+    let text = crate::text::read_file(path, MAX_RECORD_BYTES)?;
     let damaged = |error: serde_json::Error| {
         Problem::new(path, format!("is not a record as nano writes it: {error}"))
             .at_line(error.line())

@@ -1,4 +1,4 @@
-//! The one way into a trial's record: each event is masked, stored, shown and added up.
+//! Records the events of a trial, and builds its result from them.
 
 use std::cell::{Ref, RefCell};
 use std::fs::File;
@@ -6,25 +6,28 @@ use std::io::{self, BufRead, Write};
 use std::path::Path;
 
 use super::event::{Event, EventLine, Observer};
-use super::result::{Denial, Failure, FailureKind, Step, TrialResult};
+use super::result::{Denial, Failure, FailureKind, TrajectoryStep, TrialResult};
 use super::transcript::{CallOutcome, CallRecord, Turn};
 use super::{SCHEMA_VERSION, timestamp};
 use crate::problem::Problem;
 use crate::secrets::Secrets;
 
+/// The event log of one trial. It masks the secrets in each event, appends the event to
+/// `events.jsonl`, passes it to an observer and adds it to the trial's result.
 pub struct Journal<'a> {
     observer: &'a dyn Observer,
     secrets: Secrets,
-    state: RefCell<State>,
+    state: RefCell<JournalState>,
 }
 
-struct State {
+/// The part of a journal that changes with each event.
+struct JournalState {
     /// `Err` once a write has failed.
     file: io::Result<Option<File>>,
     result: TrialResult,
     /// The turns so far of each subagent that is running, outermost first.
     subagents: Vec<Vec<Turn>>,
-    /// What happened since the last reply, and belongs to the next.
+    /// What happened since the last reply. It is stored with the next turn.
     upcoming: Turn,
 }
 
@@ -36,12 +39,16 @@ impl<'a> Journal<'a> {
         observer: &'a dyn Observer,
         secrets: Secrets,
     ) -> Self {
-        let state =
-            State { file: Ok(file), result, subagents: Vec::new(), upcoming: Turn::default() };
+        let state = JournalState {
+            file: Ok(file),
+            result,
+            subagents: Vec::new(),
+            upcoming: Turn::default(),
+        };
         Self { observer, secrets, state: RefCell::new(state) }
     }
 
-    /// The result that an `events.jsonl` adds up to: an ERROR, unless the trial finished.
+    /// Rebuilds a result from an `events.jsonl`. The result is an ERROR unless the trial finished.
     pub fn read(path: &Path) -> Result<TrialResult, Problem> {
         let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
         let unfinished = Failure::new(
@@ -55,20 +62,24 @@ impl<'a> Journal<'a> {
         };
         let mut state = Journal::new(result, None, &(), Secrets::default()).state.into_inner();
         for line in io::BufReader::new(File::open(path).map_err(unreadable)?).split(b'\n') {
-            // A kill can tear the last line, and a later nano may know more kinds of event.
+            // The last line may be incomplete after a kill, and a later nano may write kinds of
+            // event that this one does not know.
             let Ok(line) = serde_json::from_slice::<EventLine>(&line.map_err(unreadable)?) else {
                 continue;
             };
             if let Event::TrialStarted { run_id, .. } = &line.event {
                 let result = &mut state.result;
-                (result.run_id, result.started_at) = (run_id.clone(), line.at.clone());
-                (result.task, result.trial) = (line.task.clone(), line.trial);
+                result.run_id = run_id.clone();
+                result.started_at = line.at.clone();
+                result.task = line.task.clone();
+                result.trial = line.trial;
             }
             state.add(line);
         }
         Ok(state.result)
     }
 
+    /// Records an event. `depth` is 0 in the main loop, 1 in its subagents, and so on.
     pub fn emit(&self, depth: usize, mut event: Event) {
         event.mask(&self.secrets);
         let mut state = self.state.borrow_mut();
@@ -89,7 +100,7 @@ impl<'a> Journal<'a> {
         state.add(line);
     }
 
-    /// Each distinct warning is given once.
+    /// Records a warning, unless the same one was recorded before.
     pub fn warn(&self, message: impl Into<String>) {
         let message = self.secrets.masked(message);
         if !self.state.borrow().result.warnings.contains(&message) {
@@ -97,6 +108,7 @@ impl<'a> Journal<'a> {
         }
     }
 
+    /// Passes a piece of a streaming reply to the observer, without recording it.
     pub fn stream(&self, depth: usize, piece: &str) {
         self.observer.text(depth, piece);
     }
@@ -105,7 +117,7 @@ impl<'a> Journal<'a> {
         &self.secrets
     }
 
-    /// Replies so far in the main loop.
+    /// Returns the number of replies so far in the main loop.
     pub fn turns(&self) -> u32 {
         self.state.borrow().result.turns
     }
@@ -115,12 +127,12 @@ impl<'a> Journal<'a> {
         self.state.borrow().subagents.last().cloned().unwrap_or_default()
     }
 
-    /// The result so far.
+    /// Returns a copy of the result so far.
     pub fn result(&self) -> TrialResult {
         self.state.borrow().result.clone()
     }
 
-    /// The same with no copy. It must be dropped before the next event.
+    /// Borrows the result so far. The borrow must be dropped before the next event.
     pub fn peek(&self) -> Ref<'_, TrialResult> {
         Ref::map(self.state.borrow(), |state| &state.result)
     }
@@ -131,19 +143,20 @@ impl<'a> Journal<'a> {
     }
 }
 
-/// One write a line, so that a kill tears at most the last.
+/// Appends a line with a single write, so that a kill can damage only the last line.
 fn append(file: &mut File, line: &EventLine) -> io::Result<()> {
     let mut bytes = serde_json::to_vec(line)?;
     bytes.push(b'\n');
     file.write_all(&bytes)
 }
 
-impl State {
+impl JournalState {
     fn add(&mut self, EventLine { at, depth, event, .. }: EventLine) {
         match event {
             Event::TrialStarted { prompt, model, sandbox, .. } => {
-                (self.result.prompt, self.result.model, self.result.sandbox) =
-                    (prompt, model, sandbox);
+                self.result.prompt = prompt;
+                self.result.model = model;
+                self.result.sandbox = sandbox;
             }
             Event::Billed { usage } => self.result.usage += usage,
             Event::Compacted(compaction) => self.upcoming.compaction = Some(compaction),
@@ -170,7 +183,8 @@ impl State {
                 self.result.stop_reason = stop_reason
             }
             Event::TrialFinished { verdict, error } => {
-                (self.result.verdict, self.result.error) = (verdict, error);
+                self.result.verdict = verdict;
+                self.result.error = error;
             }
             Event::AgentStopped { .. } => self.upcoming = Turn::default(),
             Event::SetupStarted { .. } | Event::Retry { .. } | Event::CallStarted { .. } => {}
@@ -178,12 +192,13 @@ impl State {
     }
 
     fn add_call(&mut self, depth: usize, mut call: CallRecord) {
-        let (tool, input) = (call.tool.clone(), call.final_input().clone());
+        let tool = call.tool.clone();
+        let input = call.final_input().clone();
         if call.outcome == CallOutcome::Denied {
             let reason = call.reason.clone().unwrap_or_default();
             self.result.denied.push(Denial { tool, input, reason });
         } else if call.outcome.ran() && depth == 0 {
-            self.result.trajectory.push(Step { tool, input });
+            self.result.trajectory.push(TrajectoryStep { tool, input });
         }
         if self.subagents.len() > depth {
             call.subagent = self.subagents.pop().unwrap_or_default();

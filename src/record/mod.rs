@@ -1,4 +1,4 @@
-//! What a run leaves behind: events, results, and the folder that holds them.
+//! The records that a run stores: events, results, and the folder that holds them.
 //!
 //! Everything that serialises here is a stored format. Fields are only added, each with a default.
 
@@ -23,6 +23,7 @@ pub fn timestamp() -> String {
     humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string()
 }
 
+/// Converts a duration to whole milliseconds, as the records store it.
 pub fn millis(duration: std::time::Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -1,4 +1,4 @@
-//! `result.json`: all that is known of one trial.
+//! The format of `result.json`, the complete record of one trial.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,7 +32,7 @@ pub struct TrialResult {
     pub reason: Option<String>,
     pub stop_reason: StopReason,
     /// Each call of the main loop that ran, in order.
-    pub trajectory: Vec<Step>,
+    pub trajectory: Vec<TrajectoryStep>,
     /// The text of the reported files; null for one that is missing.
     pub files: BTreeMap<String, Option<String>>,
     /// Null when the oracle did not run, or timed out.
@@ -49,7 +49,7 @@ pub struct TrialResult {
     /// Replies of the model in the main loop.
     pub turns: u32,
     pub transcript: Vec<Turn>,
-    /// Subagents, summaries and failed attempts included.
+    /// The total usage, including subagents, summaries and failed requests.
     pub usage: Usage,
     pub model: ModelInfo,
     pub sandbox: SandboxInfo,
@@ -61,6 +61,7 @@ pub struct TrialResult {
     pub error: Option<Failure>,
 }
 
+/// Whether a trial or a run passed, failed, or could not be judged because of an error.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -86,6 +87,7 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// Why the agent stopped working.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
@@ -104,12 +106,15 @@ pub enum StopReason {
     Error,
 }
 
+/// A tool call that ran in the main loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Step {
+#[schemars(rename = "Step")]
+pub struct TrajectoryStep {
     pub tool: String,
     pub input: Value,
 }
 
+/// A tool call that was blocked, with the reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Denial {
     pub tool: String,
@@ -117,7 +122,7 @@ pub struct Denial {
     pub reason: String,
 }
 
-/// A replayed call that ended otherwise than its cassette says.
+/// A replayed tool call whose outcome differs from the one in its cassette.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Drift {
     /// The turn of the main loop, from 1.
@@ -127,6 +132,7 @@ pub struct Drift {
     pub replayed: CallOutcome,
 }
 
+/// The output and test results of the oracle, the command that grades a trial.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OracleRecord {
@@ -136,12 +142,14 @@ pub struct OracleRecord {
     pub tests: Vec<TestRecord>,
 }
 
+/// One test from the oracle's JUnit files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestRecord {
     pub name: String,
     pub status: TestStatus,
 }
 
+/// How one test ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TestStatus {
@@ -151,12 +159,14 @@ pub enum TestStatus {
     Skipped,
 }
 
+/// The model that a trial used, and whether it was live or replayed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelInfo {
     pub id: String,
     pub source: ModelSource,
 }
 
+/// Whether the replies came from a live model or from a cassette.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ModelSource {
@@ -165,6 +175,7 @@ pub enum ModelSource {
     Replay,
 }
 
+/// The sandbox that a trial ran in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SandboxInfo {
     /// `namespaces`, `landlock` or `none`.
@@ -173,7 +184,7 @@ pub struct SandboxInfo {
     pub gaps: Vec<String>,
 }
 
-/// Why a trial is an ERROR: something other than the agent went wrong.
+/// An error that makes a trial an ERROR: something other than the agent went wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub kind: FailureKind,
@@ -196,7 +207,7 @@ impl Failure {
         Self { kind, message: message.to_string(), fatal: false }
     }
 
-    /// `action` is a verb, such as `create`.
+    /// Describes a failed file operation. `action` is a verb, such as `create`.
     pub fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
         Self::new(FailureKind::Io, format!("cannot {action} {}: {error}", path.display()))
     }
@@ -213,6 +224,7 @@ impl Failure {
     }
 }
 
+/// The part of a trial in which an error happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {

@@ -1,4 +1,4 @@
-//! `run.json`: what a run set out to do, written before its first trial.
+//! The format of `run.json`, which is written before a run's first trial.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -10,6 +10,7 @@ use super::result::{ModelInfo, SandboxInfo};
 use super::transcript::Usage;
 use super::{Event, folder};
 
+/// The settings and planned tasks of a run, as stored in `run.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunInfo {
@@ -33,6 +34,7 @@ pub struct RunInfo {
     pub tasks: Vec<PlannedTask>,
 }
 
+/// A task that a run selected, with the number of trials planned for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PlannedTask {
@@ -40,7 +42,7 @@ pub struct PlannedTask {
     /// The task's folder, as a command run from the same place would name it.
     pub path: String,
     pub trials: u32,
-    /// It cannot be loaded, so it has one trial whatever `--repeat` says.
+    /// The task cannot be loaded, so it has one trial regardless of `--repeat`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub invalid: bool,
     /// A digest of the task's cassette, if the run replays it.
@@ -48,14 +50,15 @@ pub struct PlannedTask {
     pub cassette_hash: Option<String>,
 }
 
-/// Shard `index` of `total`, counted from 1.
+/// One part of a run that is split with `--shard`: number `index` of `total`, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     pub index: u32,
     pub total: u32,
 }
 
-/// What the attempt in a trial's folder was billed, by its events: all that a killed one leaves.
+/// Adds up the billed usage in a trial's `events.jsonl`. This also works for a trial that was
+/// killed before it wrote a result.
 pub fn billed(trial: &Path) -> Usage {
     let mut total = Usage::default();
     let Ok(events) = File::open(trial.join(folder::EVENTS)) else { return total };

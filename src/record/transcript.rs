@@ -1,4 +1,4 @@
-//! What the agent said and did, turn by turn.
+//! The transcript of a trial: the model's replies and tool calls, turn by turn.
 
 use std::ops::AddAssign;
 
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// One reply of the model, and what came of it.
+/// One reply of the model, with its tool calls and their results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Turn {
@@ -22,7 +22,7 @@ pub struct Turn {
     pub finish: Finish,
     pub calls: Vec<CallRecord>,
     pub usage: Usage,
-    /// The wait for the model.
+    /// How long the model took to reply.
     pub duration_ms: u64,
 }
 
@@ -37,30 +37,31 @@ pub enum Finish {
     /// Cut by the context window.
     ContextFull,
     Refusal,
-    /// The provider wants the turn sent back as it is, to go on with it.
+    /// The provider paused the turn, and continues it when it is sent back unchanged.
     Paused,
-    /// The provider disowned the reply, or it could not be understood.
+    /// The provider marked the reply as invalid, or nano could not parse it.
     Discarded,
 }
 
+/// One tool call and its result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CallRecord {
     pub id: String,
     pub tool: String,
-    /// As the model sent it.
+    /// The input as the model sent it.
     pub input: Value,
-    /// What a hook put in its place.
+    /// The input that a hook replaced it with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewritten_input: Option<Value>,
-    /// The arguments as sent, when they were no JSON object.
+    /// The arguments as sent, if they were not a JSON object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
     pub outcome: CallOutcome,
     /// Why the call was denied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// What the model read.
+    /// The result that the model was given.
     pub observation: String,
     pub duration_ms: u64,
     /// The turns of the subagent that this call started.
@@ -75,6 +76,7 @@ impl CallRecord {
     }
 }
 
+/// How a tool call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Outcome")]
@@ -86,7 +88,7 @@ pub enum CallOutcome {
     Denied,
     /// An unknown tool, or input that does not fit it.
     Invalid,
-    /// Its reply was cut, or the loop stopped first.
+    /// It did not run, because its reply was cut off or the agent stopped first.
     Skipped,
 }
 
@@ -96,6 +98,7 @@ impl CallOutcome {
     }
 }
 
+/// A summary that replaced the conversation's history to save context.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Compaction {
@@ -105,10 +108,11 @@ pub struct Compaction {
     pub usage: Usage,
 }
 
+/// The token counts and cost of one or more model requests.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
-    /// Leaves out cached tokens.
+    /// Input tokens that were neither read from the cache nor written to it.
     pub input_tokens: u64,
     pub cache_read_tokens: u64,
     pub cache_write_tokens: u64,

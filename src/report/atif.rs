@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::record::{CallRecord, Compaction, TrialResult, Turn, Usage, folder};
 
+/// Writes a trial's result to `path` as an ATIF document.
 pub fn write_atif(result: &TrialResult, path: &Path) -> io::Result<()> {
     let id = format!("{}/{}/{}", result.run_id, result.task, result.trial);
     let mut trajectory = Trajectory::of(result, id, &result.prompt, &result.transcript);
@@ -29,20 +30,20 @@ pub fn write_atif(result: &TrialResult, path: &Path) -> io::Result<()> {
     folder::write_json(path, &document)
 }
 
-/// The main loop, or one subagent.
+/// The ATIF steps of the main loop, or of one subagent.
 struct Trajectory<'a> {
     result: &'a TrialResult,
     id: String,
     steps: Vec<Value>,
     subagents: Vec<Value>,
-    /// Its subagents' included.
+    /// The total usage, including that of its subagents.
     usage: Usage,
 }
 
 impl<'a> Trajectory<'a> {
     fn of(result: &'a TrialResult, id: String, prompt: &str, turns: &[Turn]) -> Self {
-        let (steps, subagents, usage) = Default::default();
-        let mut trajectory = Self { result, id, steps, subagents, usage };
+        let mut trajectory =
+            Self { result, id, steps: Vec::new(), subagents: Vec::new(), usage: Usage::default() };
         trajectory.add_step("user", prompt);
         for turn in turns {
             if let Some(told) = &turn.told {

@@ -1,37 +1,39 @@
-//! Two runs side by side.
+//! Compares a run with a baseline run, task by task.
 
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::counts::Counts;
 use super::figures::{dollars, percent, points, some_of, tokens};
 use super::run::{Run, Task, total_usage};
 use super::stats::{self, Pair, PairedTest, Score};
-use super::summary::Counts;
 use crate::record::{SCHEMA_VERSION, Verdict};
 use crate::text::{count, one_line};
 
-/// What `nano compare --json` prints.
+/// The comparison of a run with a baseline run, as `nano compare --json` prints it.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
     pub schema_version: u32,
-    pub base: Side,
-    pub new: Side,
+    pub base: ComparedRun,
+    pub new: ComparedRun,
     /// The tasks with a PASS or a FAIL in both runs. Only they are compared.
     pub paired_tasks: usize,
     /// Null if no task is paired.
     pub test: Option<PairedTest>,
     /// The tasks whose pass rate differs, the largest drop first.
     pub changed: Vec<TaskChange>,
-    /// How the runs differ besides the agent's luck and skill.
+    /// Differences between the runs, such as the model or the tasks, that may explain a change.
     pub warnings: Vec<String>,
 }
 
+/// The figures of one of the two runs in a comparison.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Side {
+#[schemars(rename = "Side")]
+pub struct ComparedRun {
     pub run_id: String,
     pub model: String,
     pub trials: Counts,
@@ -41,6 +43,7 @@ pub struct Side {
     pub tokens_per_trial: Option<f64>,
 }
 
+/// A task whose pass rate differs between the two runs.
 #[derive(Serialize, JsonSchema)]
 pub struct TaskChange {
     pub task: String,
@@ -48,7 +51,8 @@ pub struct TaskChange {
     pub new: Score,
 }
 
-struct Match<'a> {
+/// A task that has a PASS or a FAIL in both runs.
+struct PairedTask<'a> {
     base: &'a Task,
     new: &'a Task,
     scores: Pair,
@@ -59,21 +63,22 @@ impl Comparison {
         let by_id: HashMap<_, _> = base.tasks.iter().map(|task| (&task.id, task)).collect();
         let matches = Vec::from_iter(new.tasks.iter().filter_map(|new| {
             let base = *by_id.get(&new.id)?;
-            Some(Match { base, new, scores: Pair { base: base.score()?, new: new.score()? } })
+            Some(PairedTask { base, new, scores: Pair { base: base.score()?, new: new.score()? } })
         }));
         let mut changed = Vec::from_iter(matches.iter().filter_map(TaskChange::of));
         changed.sort_by(|a, b| a.change().total_cmp(&b.change()));
         Self {
             schema_version: SCHEMA_VERSION,
-            base: Side::of(base, matches.iter().map(|matched| matched.base)),
-            new: Side::of(new, matches.iter().map(|matched| matched.new)),
+            base: ComparedRun::of(base, matches.iter().map(|matched| matched.base)),
+            new: ComparedRun::of(new, matches.iter().map(|matched| matched.new)),
             paired_tasks: matches.len(),
             test: PairedTest::of(&Vec::from_iter(matches.iter().map(|matched| matched.scores))),
             changed,
-            warnings: [unlike_settings(base, new), unlike_tasks(base, new, &matches)].concat(),
+            warnings: [setting_warnings(base, new), task_warnings(base, new, &matches)].concat(),
         }
     }
 
+    /// Returns FAIL for a significant drop, and ERROR if no task could be compared.
     pub fn verdict(&self) -> Verdict {
         match self.test {
             None => Verdict::Error,
@@ -82,6 +87,7 @@ impl Comparison {
         }
     }
 
+    /// Describes the test's result in one line.
     pub fn conclusion(&self) -> String {
         let Some(test) = self.test else {
             return "nothing to compare: no task passed or failed in both runs".to_owned();
@@ -94,10 +100,12 @@ impl Comparison {
         format!("{finding} significant drop ({p})")
     }
 
-    /// The figures in words, each with its label. None holds text from a task or a model.
-    pub fn facts(&self) -> Vec<(String, String)> {
+    /// Formats the figures as rows of a label and a value. No row contains text from a task or a
+    /// model, so none needs escaping.
+    pub fn figure_rows(&self) -> Vec<(String, String)> {
         let Some(test) = self.test else { return Vec::new() };
-        let (before, after) = (test.base_pass_rate, test.new_pass_rate);
+        let before = test.base_pass_rate;
+        let after = test.new_pass_rate;
         let change = match after - before {
             change if change.abs() < 1e-9 => "no change".to_owned(),
             change if change < 0.0 => format!("down {}", points(change)),
@@ -109,18 +117,24 @@ impl Comparison {
             Some(drop) => format!("{} or more, four times in five", points(drop)),
             None => "none reliably; add tasks or repeats".to_owned(),
         };
-        let mut facts = vec![("pass rate", rates), ("detectable drop", detectable)];
+        let mut rows = vec![("pass rate", rates), ("detectable drop", detectable)];
         let Self { base, new, .. } = self;
-        let costs = shift(base.cost_usd_per_trial, new.cost_usd_per_trial, |c| dollars(Some(c)));
-        let used = shift(base.tokens_per_trial, new.tokens_per_trial, |n| tokens(n as u64));
-        facts.extend(costs.map(|text| ("cost a trial", text)));
-        facts.extend(used.map(|text| ("tokens a trial", text)));
-        facts.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()
+        let costs =
+            describe_change(base.cost_usd_per_trial, new.cost_usd_per_trial, |c| dollars(Some(c)));
+        let used =
+            describe_change(base.tokens_per_trial, new.tokens_per_trial, |n| tokens(n as u64));
+        rows.extend(costs.map(|text| ("cost a trial", text)));
+        rows.extend(used.map(|text| ("tokens a trial", text)));
+        rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()
     }
 }
 
-/// `$0.10 to $0.12 (+20%)`, if both are known and one is not zero.
-fn shift(before: Option<f64>, after: Option<f64>, show: impl Fn(f64) -> String) -> Option<String> {
+/// Formats a change, as in `$0.10 to $0.12 (+20%)`, unless a value is unknown or both are zero.
+fn describe_change(
+    before: Option<f64>,
+    after: Option<f64>,
+    show: impl Fn(f64) -> String,
+) -> Option<String> {
     let (before, after) = before.zip(after).filter(|(before, after)| before + after > 0.0)?;
     let mut text = format!("{} to {}", show(before), show(after));
     if before > 0.0 {
@@ -129,12 +143,13 @@ fn shift(before: Option<f64>, after: Option<f64>, show: impl Fn(f64) -> String) 
     Some(text)
 }
 
-impl Side {
+impl ComparedRun {
     fn of<'a>(run: &Run, paired: impl Iterator<Item = &'a Task>) -> Self {
         let (costs, tokens): (Vec<_>, Vec<_>) = paired
             .map(|task| {
                 let judged = task.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
-                let (trials, usage) = (judged.clone().count() as f64, total_usage(judged));
+                let trials = judged.clone().count() as f64;
+                let usage = total_usage(judged);
                 (usage.cost_usd.map(|cost| cost / trials), usage.total_tokens() as f64 / trials)
             })
             .unzip();
@@ -149,18 +164,18 @@ impl Side {
 }
 
 impl TaskChange {
-    fn of(matched: &Match<'_>) -> Option<Self> {
+    fn of(matched: &PairedTask<'_>) -> Option<Self> {
         let Pair { base, new } = matched.scores;
         (base.rate() != new.rate()).then(|| Self { task: matched.new.id.clone(), base, new })
     }
 
-    /// Negative for a drop.
+    /// Returns the change in the pass rate, which is negative for a drop.
     pub fn change(&self) -> f64 {
         self.new.rate() - self.base.rate()
     }
 }
 
-fn unlike_settings(base: &Run, new: &Run) -> Vec<String> {
+fn setting_warnings(base: &Run, new: &Run) -> Vec<String> {
     let differ = |what: &str, before: &str, after: &str| {
         let [was, is] = [before, after].map(|text| one_line(text, 80));
         (before != after).then(|| format!("{what} differs: {was} in the baseline, {is} now"))
@@ -184,14 +199,15 @@ fn unlike_settings(base: &Run, new: &Run) -> Vec<String> {
     warnings
 }
 
-fn unlike_tasks(base: &Run, new: &Run, matches: &[Match<'_>]) -> Vec<String> {
+fn task_warnings(base: &Run, new: &Run, matches: &[PairedTask<'_>]) -> Vec<String> {
     fn ids(run: &Run, keep: impl Fn(&Task) -> bool) -> Vec<&str> {
         run.tasks.iter().filter(|task| keep(task)).map(|task| &*task.id).collect()
     }
     fn judged(run: &Run) -> HashMap<&str, bool> {
         run.tasks.iter().map(|task| (&*task.id, task.score().is_some())).collect()
     }
-    let (in_base, in_new) = (judged(base), judged(new));
+    let in_base = judged(base);
+    let in_new = judged(new);
     // A shard lacks most of the baseline's tasks by design.
     let gone = ids(base, |task| new.info.shard.is_none() && !in_new.contains_key(&*task.id));
     let added = ids(new, |task| !in_base.contains_key(&*task.id));

@@ -1,4 +1,4 @@
-//! What `report.html` shows of one trial, cut to the room that there is.
+//! Selects and shortens what `report.html` shows of one trial.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -11,15 +11,17 @@ use super::run::{Run, Task, Trial};
 use crate::record::{CallRecord, TestStatus, Turn, folder};
 use crate::text;
 
-/// The limits to try on each text. A diff or a log gets [`LOG_FACTOR`] times as much.
+/// The size limits to try for each text, largest first. A diff or a log may be [`LOG_FACTOR`] times
+/// as large.
 const TEXT_LIMITS: [usize; 5] = [32 << 10, 8 << 10, 2 << 10, 512, 128];
 const LOG_FACTOR: usize = 4;
 const LOG_LIMIT: usize = TEXT_LIMITS[0] * LOG_FACTOR;
-const LIST_LIMIT: usize = 200;
+const MAX_LIST_ITEMS: usize = 200;
 
+/// The parts of one trial's result and logs that the HTML report shows.
 pub(super) struct Excerpt {
     command: String,
-    /// The result, less what the page does not show or has elsewhere.
+    /// The fields of the result that the page shows and does not already have.
     result: Value,
     logs: Vec<(&'static str, Log)>,
 }
@@ -31,7 +33,7 @@ impl Excerpt {
         let tests = result.oracle.tests.len();
         result.oracle.tests.retain(|test| test.status != TestStatus::Passed);
         let passed_tests = tests - result.oracle.tests.len();
-        result.oracle.tests.truncate(LIST_LIMIT);
+        result.oracle.tests.truncate(MAX_LIST_ITEMS);
         let files = [
             ("changes", folder::CHANGES),
             ("tampered", folder::TAMPERED),
@@ -40,8 +42,8 @@ impl Excerpt {
         ];
         let logs =
             files.into_iter().filter_map(|(key, name)| Some((key, Log::read(&folder.join(name))?)));
-        if let more @ 1.. = result.tampered.len().saturating_sub(LIST_LIMIT) {
-            result.tampered.splice(LIST_LIMIT.., [format!("and {more} more")]);
+        if let more @ 1.. = result.tampered.len().saturating_sub(MAX_LIST_ITEMS) {
+            result.tampered.splice(MAX_LIST_ITEMS.., [format!("and {more} more")]);
         }
         let result = json!({
             "prompt": result.prompt,
@@ -64,8 +66,8 @@ impl Excerpt {
         })
     }
 
-    /// Versions with less and less of each text. The last has no transcript.
-    pub fn ever_shorter(mut self) -> impl Iterator<Item = Value> {
+    /// Yields the excerpt with a smaller text limit each time. The last version has no transcript.
+    pub fn shorter_versions(mut self) -> impl Iterator<Item = Value> {
         let last = TEXT_LIMITS.len();
         (0..=last).map(move |step| {
             if step == last {
@@ -84,7 +86,8 @@ impl Excerpt {
     }
 }
 
-/// Only what the page shows: the rest of a turn can outweigh its clipped texts.
+/// Keeps only the fields that the page shows, because the others can be larger than the clipped
+/// texts.
 fn turns(transcript: &[Turn]) -> Value {
     let present = |mut fields: Value| {
         fields.as_object_mut().into_iter().for_each(|all| all.retain(|_, field| !field.is_null()));
@@ -125,7 +128,7 @@ fn clipped(value: &Value, limit: usize) -> Value {
     }
 }
 
-/// Both ends of a file of any size.
+/// The start and the end of a log file of any size.
 struct Log {
     /// If the file is larger than [`LOG_LIMIT`], its middle is missing.
     bytes: Vec<u8>,
@@ -133,7 +136,8 @@ struct Log {
 }
 
 impl Log {
-    /// A link in a downloaded artifact could lead anywhere, and is not followed.
+    /// Reads a regular file. A link is not followed, because in a downloaded artifact it could
+    /// point anywhere.
     fn read(path: &Path) -> Option<Self> {
         let size = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?.len();
         let file = File::open(path).ok()?;

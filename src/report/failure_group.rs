@@ -6,26 +6,27 @@ use std::sync::LazyLock;
 
 use clap::Args;
 
-use super::figures::{as_line, some_of};
-use super::run::{Run, State, Task, Trial};
+use super::figures::{some_of, truncated_line};
+use super::run::{Completion, Run, Task, Trial};
 use crate::record::{FailureKind, ModelSource, OracleRecord, TestStatus, Verdict, folder};
 use crate::{model, text};
 
-const CLUE_WIDTH: usize = 160;
+const ORACLE_DETAIL_WIDTH: usize = 160;
 
-/// The trials of one task that went wrong in the same way.
+/// The trials of one task that failed or had an error for the same reason.
 pub struct FailureGroup<'a> {
     run: &'a Run,
     task: &'a Task,
     first: &'a Trial,
-    times: usize,
+    count: usize,
 }
 
-/// ERRORs, then FAILs, then what the budget cut, which says nothing of its task. Trials that were
-/// interrupted or never started are only counted, by the summary.
+/// Groups the trials that did not pass. ERRORs come first, then FAILs, and last the trials that the
+/// budget stopped, which say nothing about their task. Trials that were interrupted or never
+/// started are left out, and only the summary counts them.
 pub fn failure_groups(run: &Run) -> impl Iterator<Item = FailureGroup<'_>> {
-    let rank = |trial: &Trial| match (trial.effect(), trial.error_kind) {
-        _ if trial.state == State::NeverStarted => None,
+    let rank = |trial: &Trial| match (trial.effective_verdict(), trial.error_kind) {
+        _ if trial.completion == Completion::NeverStarted => None,
         (Verdict::Pass, _) | (_, Some(FailureKind::Interrupted)) => None,
         (_, Some(FailureKind::Budget)) => Some(2),
         (Verdict::Fail, _) => Some(1),
@@ -36,8 +37,8 @@ pub fn failure_groups(run: &Run) -> impl Iterator<Item = FailureGroup<'_>> {
             let mut by_reason = HashMap::new();
             for first in &task.trials {
                 if rank(first) == Some(wanted) {
-                    let unseen = FailureGroup { run, task, first, times: 0 };
-                    by_reason.entry(&first.reason).or_insert(unseen).times += 1;
+                    let unseen = FailureGroup { run, task, first, count: 0 };
+                    by_reason.entry(&first.reason).or_insert(unseen).count += 1;
                 }
             }
             let mut found = Vec::from_iter(by_reason.into_values());
@@ -49,30 +50,31 @@ pub fn failure_groups(run: &Run) -> impl Iterator<Item = FailureGroup<'_>> {
 
 impl FailureGroup<'_> {
     pub fn verdict(&self) -> Verdict {
-        self.first.effect()
+        self.first.effective_verdict()
     }
 
     pub fn task(&self) -> &str {
         &self.task.id
     }
 
-    /// ` (trial 2 of 3)`, ` (2 of 3 trials)`, or nothing for a task's only trial.
-    pub fn extent(&self) -> String {
-        match (self.times, self.task.trials.len()) {
+    /// Returns a suffix for the task's name: ` (trial 2 of 3)`, ` (2 of 3 trials)`, or an empty
+    /// string if the task has one trial.
+    pub fn which_trials(&self) -> String {
+        match (self.count, self.task.trials.len()) {
             (_, 1) => String::new(),
             (1, all) => format!(" (trial {} of {all})", self.first.number),
-            (times, all) => format!(" ({times} of {all} trials)"),
+            (count, all) => format!(" ({count} of {all} trials)"),
         }
     }
 
-    /// One harmless line.
+    /// Says why the trials did not pass, in one line that is escaped for logs.
     pub fn reason(&self) -> &str {
         &self.first.reason
     }
 
-    /// What the oracle objected to, in one harmless line: the tests that failed, or else the line
-    /// of its output that most looks like a failure.
-    pub fn clue(&self) -> Option<String> {
+    /// Names the tests that failed, or else returns the line of the oracle's output that looks most
+    /// like a failure. The result is one line that is escaped for logs.
+    pub fn oracle_detail(&self) -> Option<String> {
         let result = self.run.result(self.task, self.first.number).ok();
         let oracle = result.filter(|result| result.verdict != Verdict::Pass)?.oracle;
         let failed = Vec::from_iter(failed_tests(&oracle));
@@ -80,10 +82,12 @@ impl FailureGroup<'_> {
             return Some(format!("failed: {}", some_of(&failed)));
         }
         let mut lines = oracle.output_tail.lines().map(str::trim).filter(|line| !line.is_empty());
-        let line = lines.clone().find(|line| reads_as_failure(line)).or_else(|| lines.next_back());
-        line.map(|line| as_line(line, CLUE_WIDTH))
+        let line =
+            lines.clone().find(|line| looks_like_failure(line)).or_else(|| lines.next_back());
+        line.map(|line| truncated_line(line, ORACLE_DETAIL_WIDTH))
     }
 
+    /// Returns a shell command that reproduces the group's first trial.
     pub fn command(&self) -> String {
         command(self.run, self.task, self.first)
     }
@@ -94,8 +98,8 @@ pub(super) fn failed_tests(oracle: &OracleRecord) -> impl Iterator<Item = &str> 
     oracle.tests.iter().filter(move |test| failed(test.status)).map(|test| &*test.name)
 }
 
-/// By the habits of the common test runners and compilers.
-fn reads_as_failure(line: &str) -> bool {
+/// Whether the line is written the way common test runners and compilers report a failure.
+fn looks_like_failure(line: &str) -> bool {
     let starts = ["FAIL", "--- FAIL", "not ok ", "E   ", "✖ ", "error:", "error["];
     let first_word = line.split([' ', ':']).next().unwrap_or_default();
     starts.iter().any(|start| line.starts_with(start))
@@ -103,13 +107,14 @@ fn reads_as_failure(line: &str) -> bool {
         || line.ends_with("... FAILED")
 }
 
-/// A shell command that replays the trial. An ERROR's cassette ends early, so that is run afresh.
+/// Returns a shell command that replays the trial. The cassette of an ERROR is incomplete, so for
+/// an ERROR the command runs the task again.
 pub(super) fn command(run: &Run, task: &Task, trial: &Trial) -> String {
     let cassette = run.trial_folder(task, trial.number).join(folder::CASSETTE);
-    let mut words = vec![program(), "run".to_owned(), operand(Path::new(&task.path))];
+    let mut words = vec![program(), "run".to_owned(), path_argument(Path::new(&task.path))];
     if trial.verdict != Verdict::Error && cassette.exists() {
         words.extend(without_model_flags(&run.info.flags));
-        words.extend(["--cassette".to_owned(), operand(&cassette)]);
+        words.extend(["--cassette".to_owned(), path_argument(&cassette)]);
     } else {
         words.extend(run.info.flags.iter().cloned());
         words.extend((run.info.model.source == ModelSource::Replay).then(|| "--replay".to_owned()));
@@ -133,28 +138,58 @@ fn without_model_flags(flags: &[String]) -> Vec<String> {
     kept
 }
 
-/// The name that nano is installed under: `nano` may well be the editor.
+/// Returns the name that this program was called by, because `nano` may be the text editor.
 fn program() -> String {
     let called = std::env::args_os().next().unwrap_or_default();
     Path::new(&called).file_name().map_or("nano".into(), |name| name.to_string_lossy().into())
 }
 
-fn operand(path: &Path) -> String {
+fn path_argument(path: &Path) -> String {
     let path = path.to_string_lossy();
     if path.starts_with('-') { format!("./{path}") } else { path.into() }
 }
 
-/// Quotes for a shell. What a log could not show as it is goes in `$'...'`, as octal escapes.
+/// Quotes a word for a shell. A word that a log cannot show goes in `$'...'`, with octal escapes.
 fn quoted(word: &str) -> String {
     let printable = !word.contains(['\n', '\t']) && text::escape_for_log(word) == word;
     if let (true, Ok(quoted)) = (printable, shlex::try_quote(word)) {
         return quoted.into();
     }
-    let spell = |byte: u8| match byte {
+    let escape = |byte: u8| match byte {
         b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'/' | b'.' | b'-' | b'_' | b' ' => {
             char::from(byte).to_string()
         }
         _ => format!("\\{byte:03o}"),
     };
-    format!("$'{}'", String::from_iter(word.bytes().map(spell)))
+    format!("$'{}'", String::from_iter(word.bytes().map(escape)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failure_lines_of_common_tools_are_recognised() {
+        for line in [
+            "--- FAIL: TestSum",
+            "not ok 2 - sum",
+            "AssertionError: 1 != 2",
+            "test sum ... FAILED",
+            "error[E0308]: mismatched types",
+        ] {
+            assert!(looks_like_failure(line), "{line}");
+        }
+        for line in ["ok 1 - no Error here", "0 errors", "test sum ... ok", ""] {
+            assert!(!looks_like_failure(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn words_are_quoted_for_a_shell() {
+        for (word, expected) in
+            [("tasks/a", "tasks/a"), ("a b", "'a b'"), ("a\n'b", r"$'a\012\047b'")]
+        {
+            assert_eq!(quoted(word), expected);
+        }
+    }
 }

@@ -1,17 +1,17 @@
-//! Numbers, lines and lists as people read them.
+//! Formats numbers, lines and lists for people to read.
 
-/// `66.7%`. Only a rate of exactly 0 or 1 reads as `0%` or `100%`.
+/// Formats a rate, as in `66.7%`. Only a rate of exactly 0 or 1 is shown as `0%` or `100%`.
 pub fn percent(rate: f64) -> String {
     let shown = if rate > 0.0 && rate < 1.0 { rate.clamp(0.001, 0.999) } else { rate };
     format!("{}%", one_decimal(shown * 100.0))
 }
 
-/// The size of a difference between two rates: `12.5 points`.
+/// Formats the size of a difference between two rates, as in `12.5 points`.
 pub fn points(difference: f64) -> String {
     crate::text::count(one_decimal(difference.abs() * 100.0), "point")
 }
 
-/// `$1.25`, `$0.0042`, `unknown`.
+/// Formats a cost, as in `$1.25`, `$0.0042` or `unknown`.
 pub fn dollars(amount: Option<f64>) -> String {
     match amount {
         None => "unknown".to_owned(),
@@ -20,7 +20,7 @@ pub fn dollars(amount: Option<f64>) -> String {
     }
 }
 
-/// `950`, `12.3k`, `4M`.
+/// Formats a token count, as in `950`, `12.3k` or `4M`.
 pub fn tokens(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
@@ -29,7 +29,7 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
-/// `31 ms`, `4.2 s`, `3m 05s`, `2h 10m`.
+/// Formats a duration, as in `31 ms`, `4.2 s`, `3m 05s` or `2h 10m`.
 pub fn duration(millis: u64) -> String {
     let seconds = millis.saturating_add(500) / 1000;
     match seconds {
@@ -44,14 +44,15 @@ pub(super) fn one_decimal(number: f64) -> String {
     format!("{number:.1}").trim_end_matches(".0").to_owned()
 }
 
-/// The start of a text, as one harmless line. Its spaces stay: they may be the very fault.
-pub(super) fn as_line(text: &str, width: usize) -> String {
+/// Returns the first `width` characters as one line that is escaped for logs. Spaces are kept,
+/// because they may be why a test failed.
+pub(super) fn truncated_line(text: &str, width: usize) -> String {
     let end = text.char_indices().nth(width).map_or(text.len(), |(at, _)| at);
     let ellipsis = if end < text.len() { "…" } else { "" };
     crate::text::escape_for_log(&text[..end].replace('\n', " ")).into_owned() + ellipsis
 }
 
-/// `a, b, c, d, e and 7 more`, in one harmless line.
+/// Lists the first few names on one line that is escaped for logs: `a, b, c, d, e and 7 more`.
 pub fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;
     let shown = names.iter().take(SHOWN).map(|name| crate::text::one_line(name.as_ref(), 120));
@@ -59,5 +60,55 @@ pub fn some_of(names: &[impl AsRef<str>]) -> String {
     match names.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_exact_rates_round_to_the_extremes() {
+        for (rate, text) in [
+            (0.0, "0%"),
+            (0.000_01, "0.1%"),
+            (2.0 / 3.0, "66.7%"),
+            (0.999_99, "99.9%"),
+            (1.0, "100%"),
+        ] {
+            assert_eq!(percent(rate), text);
+        }
+    }
+
+    #[test]
+    fn token_counts_change_unit_where_they_round_up() {
+        for (count, text) in [(999, "999"), (1000, "1k"), (999_949, "999.9k"), (999_950, "1M")] {
+            assert_eq!(tokens(count), text);
+        }
+    }
+
+    #[test]
+    fn durations_change_unit_where_they_round_up() {
+        for (millis, text) in [
+            (999, "999 ms"),
+            (4200, "4.2 s"),
+            (59_500, "1m 00s"),
+            (185_000, "3m 05s"),
+            (3_599_500, "1h 00m"),
+        ] {
+            assert_eq!(duration(millis), text);
+        }
+    }
+
+    #[test]
+    fn lines_are_cut_by_characters_and_keep_their_spaces() {
+        assert_eq!(truncated_line("é  b\nc", 6), "é  b c");
+        assert_eq!(truncated_line("ééé", 2), "éé…");
+    }
+
+    #[test]
+    fn a_long_list_says_how_many_are_not_shown() {
+        assert_eq!(some_of(&["a", "b", "c", "d", "e"]), "a, b, c, d, e");
+        assert_eq!(some_of(&["a", "b", "c", "d", "e", "f", "g"]), "a, b, c, d, e and 2 more");
     }
 }

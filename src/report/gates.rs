@@ -1,16 +1,16 @@
-//! From the trials' verdicts to the run's.
+//! Decides a run's verdict from the verdicts of its trials.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::comparison::Comparison;
+use super::counts::Counts;
 use super::figures::percent;
 use super::run::Run;
-use super::summary::{Counts, Summary};
 use crate::record::Verdict;
 use crate::text::count;
 
-/// What a run may get away with. By default, nothing.
+/// The thresholds that let a run pass despite some FAILs or ERRORs. The default allows none.
 #[derive(Default)]
 pub struct Gates {
     pub min_pass_rate: Option<f64>,
@@ -18,7 +18,7 @@ pub struct Gates {
     pub baseline: Option<Run>,
 }
 
-/// How one gate went.
+/// The result of checking one gate, such as `--min-pass-rate`.
 #[derive(Serialize, JsonSchema)]
 pub struct Gate {
     /// Its flag, such as `--min-pass-rate`.
@@ -29,16 +29,20 @@ pub struct Gate {
 }
 
 impl Gates {
-    /// The run's verdict, and each stated gate's.
-    pub(super) fn judge(&self, summary: &Summary<'_>) -> (Verdict, Vec<Gate>) {
-        let trials = &summary.trials;
-        // An empty shard has nothing to fall short with.
+    /// Returns the run's verdict, and the result of each gate that was given.
+    pub(super) fn judge(
+        &self,
+        trials: &Counts,
+        pass_rate: Option<f64>,
+        comparison: Option<&Comparison>,
+    ) -> (Verdict, Vec<Gate>) {
+        // A shard with no tasks cannot fail a gate.
         if trials.planned == 0 {
             return (Verdict::Pass, Vec::new());
         }
-        let rate = self.min_pass_rate.map(|least| Gate::pass_rate(summary.pass_rate, least));
-        let baseline = summary.comparison.as_ref().map(Gate::baseline);
-        let errors = self.max_errors.map(|most| Gate::errors(trials, most));
+        let rate = self.min_pass_rate.map(|min| Gate::pass_rate(pass_rate, min));
+        let baseline = comparison.map(Gate::baseline);
+        let errors = self.max_errors.map(|max| Gate::errors(trials, max));
         let expect = (trials.with_mismatch > 0).then(|| Gate::expect(trials.with_mismatch));
         let ungated = [
             (trials.failed > 0 && rate.is_none() && baseline.is_none()).then_some(Verdict::Fail),
@@ -51,17 +55,17 @@ impl Gates {
 }
 
 impl Gate {
-    fn pass_rate(rate: Option<f64>, least: f64) -> Self {
+    fn pass_rate(rate: Option<f64>, min: f64) -> Self {
         let (verdict, message) = match rate {
             None => (Verdict::Error, "no trial passed or failed, so there is no rate".to_owned()),
             // A mean of fractions can miss the threshold that it equals by a rounding error.
-            Some(rate) if rate >= least - 1e-9 => {
-                (Verdict::Pass, format!("{} reaches {}", percent(rate), percent(least)))
+            Some(rate) if rate >= min - 1e-9 => {
+                (Verdict::Pass, format!("{} reaches {}", percent(rate), percent(min)))
             }
-            Some(rate) if percent(rate) == percent(least) => {
-                (Verdict::Fail, format!("{rate} is below {least}"))
+            Some(rate) if percent(rate) == percent(min) => {
+                (Verdict::Fail, format!("{rate} is below {min}"))
             }
-            Some(rate) => (Verdict::Fail, format!("{} is below {}", percent(rate), percent(least))),
+            Some(rate) => (Verdict::Fail, format!("{} is below {}", percent(rate), percent(min))),
         };
         Self { name: "--min-pass-rate", verdict, message }
     }
@@ -75,17 +79,46 @@ impl Gate {
         Self { name: "--expect", verdict: Verdict::Fail, message }
     }
 
-    pub fn errors(trials: &Counts, most: u32) -> Self {
-        let forgiven = trials.errors <= most && trials.fatal == 0;
-        let verdict = if forgiven { Verdict::Pass } else { Verdict::Error };
+    /// Checks `--max-errors`. An ERROR that stopped the whole run is never allowed.
+    pub fn errors(trials: &Counts, max: u32) -> Self {
+        let allowed = trials.errors <= max && trials.fatal == 0;
+        let verdict = if allowed { Verdict::Pass } else { Verdict::Error };
         let mut message = count(trials.errors, "error");
         if trials.unfinished > 0 {
             message += &format!(" ({} with no result at all)", trials.unfinished);
         }
-        message += &format!(", {most} allowed");
+        message += &format!(", {max} allowed");
         if trials.fatal > 0 {
             message += ", but none that stops the whole run";
         }
         Self { name: "--max-errors", verdict, message }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_gate_allows_only_its_own_kind_of_verdict() {
+        let trials = Counts { planned: 5, passed: 3, failed: 1, errors: 1, ..Counts::default() };
+        for (min_pass_rate, max_errors, verdict) in [
+            (None, None, Verdict::Error),
+            (Some(0.75), None, Verdict::Error),
+            (None, Some(1), Verdict::Fail),
+            (Some(0.75), Some(1), Verdict::Pass),
+            (Some(0.76), Some(1), Verdict::Fail),
+            (Some(0.75), Some(0), Verdict::Error),
+        ] {
+            let gates = Gates { min_pass_rate, max_errors, baseline: None };
+            let (actual, _) = gates.judge(&trials, Some(0.75), None);
+            assert_eq!(actual, verdict, "{min_pass_rate:?} {max_errors:?}");
+        }
+    }
+
+    #[test]
+    fn a_fatal_error_is_never_allowed() {
+        let trials = Counts { planned: 1, errors: 1, fatal: 1, ..Counts::default() };
+        assert_eq!(Gate::errors(&trials, 10).verdict, Verdict::Error);
     }
 }

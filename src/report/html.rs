@@ -1,4 +1,4 @@
-//! `report.html`: one page that needs nothing beside it.
+//! Writes `report.html`, a single page that needs no other file.
 //!
 //! Records reach the page only as JSON in inert `<script>` blocks, which its script turns into
 //! text nodes. Each trial has a block of its own, parsed when the trial is opened.
@@ -11,7 +11,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::excerpt::Excerpt;
-use super::run::{Run, State, Task, Trial};
+use super::run::{Completion, Run, Task, Trial};
 use super::summary::Summary;
 use crate::record::Verdict;
 
@@ -25,14 +25,16 @@ const SCRIPT: &str = concat!(
     include_str!("page/grid.js"),
 );
 
-/// What the excerpts of all trials may take together, and of one alone.
-const ALL_EXCERPTS: usize = 24 << 20;
-const ONE_EXCERPT: usize = 1 << 20;
+/// The size limit for the excerpts of all trials together.
+const MAX_TOTAL_EXCERPT_BYTES: usize = 24 << 20;
+/// The size limit for the excerpt of one trial.
+const MAX_EXCERPT_BYTES: usize = 1 << 20;
 
 pub(super) fn write(run: &Run, summary: &Summary<'_>, page: &mut dyn Write) -> io::Result<()> {
     let [style_hash, script_hash] =
         [STYLE, SCRIPT].map(|source| BASE64_STANDARD.encode(Sha256::digest(source)));
-    let (verdict, tally) = (summary.verdict, summary.tally());
+    let verdict = summary.verdict;
+    let tally = summary.tally();
     write!(
         page,
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -46,36 +48,37 @@ pub(super) fn write(run: &Run, summary: &Summary<'_>, page: &mut dyn Write) -> i
          summary.md, beside it, does not.</p></noscript>\n{BODY}"
     )?;
     write_block(page, "summary", summary)?;
-    let words = json!({
+    let texts = json!({
         "notes": summary.notes(),
         "gaps": run.info.sandbox.gaps,
-        "baseline": summary.comparison.as_ref().map(|comparison| comparison.facts()),
+        "baseline": summary.comparison.as_ref().map(|comparison| comparison.figure_rows()),
     });
-    write_block(page, "words", &words)?;
+    write_block(page, "texts", &texts)?;
     write_block(page, "grid", &Grid(run))?;
     write_excerpts(run, page)?;
     writeln!(page, "<script>{SCRIPT}</script>\n</html>")
 }
 
-/// Shares the room out: a trial that did not pass gets four times as much, and what one leaves
-/// goes to those after it.
+/// Writes each trial's excerpt within its share of the total size limit. A trial that did not pass
+/// gets four times the share of one that did, and unused space goes to later trials.
 fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
-    let shares = |trial: &Trial| match (trial.state, trial.verdict) {
-        (State::Finished, Verdict::Pass) => 1,
-        (State::Finished, _) => 4,
+    let shares = |trial: &Trial| match (trial.completion, trial.verdict) {
+        (Completion::Finished, Verdict::Pass) => 1,
+        (Completion::Finished, _) => 4,
         _ => 0,
     };
-    let (mut room, mut shares_left) = (ALL_EXCERPTS, run.trials().map(shares).sum::<usize>());
+    let mut bytes_left = MAX_TOTAL_EXCERPT_BYTES;
+    let mut shares_left = run.trials().map(shares).sum::<usize>();
     for (index, task) in run.tasks.iter().enumerate() {
         for trial in task.trials.iter().filter(|trial| shares(trial) > 0) {
-            let allowance = ONE_EXCERPT.min(room / shares_left * shares(trial));
+            let allowance = MAX_EXCERPT_BYTES.min(bytes_left / shares_left * shares(trial));
             shares_left -= shares(trial);
             let Some(excerpt) = Excerpt::read(run, task, trial) else { continue };
-            for version in excerpt.ever_shorter() {
+            for version in excerpt.shorter_versions() {
                 let mut block = Vec::new();
                 write_block(&mut block, &format!("trial-{index}-{}", trial.number), &version)?;
                 if block.len() <= allowance {
-                    room -= block.len();
+                    bytes_left -= block.len();
                     page.write_all(&block)?;
                     break;
                 }
@@ -87,14 +90,14 @@ fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
 
 fn write_block(page: &mut dyn Write, id: &str, value: &impl Serialize) -> io::Result<()> {
     write!(page, "<script type=\"application/json\" id=\"data-{id}\">")?;
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *page, NoTags))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *page, EscapeLessThan))?;
     page.write_all(b"</script>\n")
 }
 
-/// JSON without a `<`, so that no string can end its block or open a comment in it.
-struct NoTags;
+/// A JSON formatter that escapes `<`, so that no string can end its script block or open a comment.
+struct EscapeLessThan;
 
-impl serde_json::ser::Formatter for NoTags {
+impl serde_json::ser::Formatter for EscapeLessThan {
     fn write_string_fragment<W>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()>
     where
         W: ?Sized + Write,
@@ -109,7 +112,8 @@ impl serde_json::ser::Formatter for NoTags {
     }
 }
 
-/// A row for each of the summary's tasks. `page/common.js` names the positions.
+/// The data of the page's grid: one row for each task in the summary. Rows are arrays, and
+/// `page/common.js` names their positions.
 struct Grid<'a>(&'a Run);
 
 impl Serialize for Grid<'_> {

@@ -1,4 +1,4 @@
-//! `junit.xml`: a test case for each trial, written as it is read.
+//! Writes `junit.xml`, with one test case for each trial. Trials are read one at a time.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -6,22 +6,25 @@ use std::path::Path;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
+use super::counts::Counts;
 use super::failure_group;
 use super::run::{Run, Task, Trial};
-use super::summary::Counts;
 use crate::record::{TrialResult, Verdict, folder, wire_name};
 use crate::text;
 
-/// What all the failures' texts may take together, and one alone.
-const ALL_DETAILS: usize = 8 << 20;
-const ONE_DETAIL: usize = 8 << 10;
+/// The size limit for the details of all failures together.
+const MAX_TOTAL_DETAIL_BYTES: usize = 8 << 20;
+/// The size limit for the details of one failure.
+const MAX_DETAIL_BYTES: usize = 8 << 10;
 
 type Xml<'a> = Writer<&'a mut dyn Write>;
 
 pub(super) fn write(run: &Run, path: &Path) -> io::Result<()> {
     let Counts { planned, errors, .. } = Counts::of(run);
-    let failed: u32 = run.trials().map(|trial| u32::from(trial.effect() == Verdict::Fail)).sum();
-    let detail_limit = ONE_DETAIL.min(ALL_DETAILS / (failed + errors).max(1) as usize);
+    let failed: u32 =
+        run.trials().map(|trial| u32::from(trial.effective_verdict() == Verdict::Fail)).sum();
+    let detail_limit =
+        MAX_DETAIL_BYTES.min(MAX_TOTAL_DETAIL_BYTES / (failed + errors).max(1) as usize);
     let millis = run.trials().fold(0, |sum: u64, trial| sum.saturating_add(trial.duration_ms));
     let totals = [
         ("name", "nano".to_owned()),
@@ -32,7 +35,7 @@ pub(super) fn write(run: &Run, path: &Path) -> io::Result<()> {
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, &**value));
     // The schema's timestamp has neither a fraction nor a zone.
-    let started = legal(run.info.started_at.split(['.', 'Z']).next().unwrap_or_default());
+    let started = escape_for_xml(run.info.started_at.split(['.', 'Z']).next().unwrap_or_default());
     let suite = |xml: &mut Xml<'_>| {
         write_properties(xml, run)?;
         for task in &run.tasks {
@@ -64,7 +67,7 @@ fn write_properties(xml: &mut Xml<'_>, run: &Run) -> io::Result<()> {
     ];
     xml.create_element("properties").write_inner_content(|xml| {
         properties.into_iter().try_for_each(|(name, value)| {
-            let attributes = [("name", name), ("value", &legal(value))];
+            let attributes = [("name", name), ("value", &escape_for_xml(value))];
             xml.create_element("property").with_attributes(attributes).write_empty().map(drop)
         })
     })?;
@@ -79,12 +82,12 @@ fn write_case(
     detail_limit: usize,
 ) -> io::Result<()> {
     // The first trial's name does not depend on `--repeat`, so that CI keeps its history.
-    let id = legal(&task.id).replace('\n', "\\n");
+    let id = escape_for_xml(&task.id).replace('\n', "\\n");
     let name = if trial.number == 1 { id.clone() } else { format!("{id} #{}", trial.number) };
     let time = seconds(trial.duration_ms);
     let attributes = [("classname", &*id), ("name", &name), ("time", &time)];
     let case = xml.create_element("testcase").with_attributes(attributes);
-    let element = match trial.effect() {
+    let element = match trial.effective_verdict() {
         Verdict::Pass => return case.write_empty().map(drop),
         Verdict::Fail => "failure",
         Verdict::Error | Verdict::Ungraded => "error",
@@ -95,18 +98,21 @@ fn write_case(
         "{}\n\nTo reproduce: {}\n{}",
         error.map_or((*trial.reason).into(), |error| text::clip(&error.message, detail_limit)),
         failure_group::command(run, task, trial),
-        text::clip(&result.as_ref().map(evidence).unwrap_or_default(), detail_limit),
+        text::clip(&result.as_ref().map(failure_details).unwrap_or_default(), detail_limit),
     );
     case.write_inner_content(|xml| {
         xml.create_element(element)
-            .with_attributes([("message", &*legal(&trial.reason)), ("type", &trial.cause())])
-            .write_text_content(BytesText::new(&legal(&detail)))
+            .with_attributes([
+                ("message", &*escape_for_xml(&trial.reason)),
+                ("type", &trial.cause()),
+            ])
+            .write_text_content(BytesText::new(&escape_for_xml(&detail)))
             .map(drop)
     })?;
     Ok(())
 }
 
-fn evidence(result: &TrialResult) -> String {
+fn failure_details(result: &TrialResult) -> String {
     let denied = result.denied.iter().map(|call| format!("{}: {}", call.tool, call.reason));
     let sections = [
         ("Failed tests", Vec::from_iter(failure_group::failed_tests(&result.oracle)).join("\n")),
@@ -118,8 +124,8 @@ fn evidence(result: &TrialResult) -> String {
     present.map(|(title, text)| format!("\n{title}:\n{}\n", text.trim_end())).collect()
 }
 
-/// Spells out what XML 1.0 cannot hold, and the mark by which CI servers attach any file named.
-fn legal(text: &str) -> String {
+/// Escapes the characters that XML 1.0 forbids, and the marker that makes CI servers attach a file.
+fn escape_for_xml(text: &str) -> String {
     text::escape_for_log(text)
         .replace('\u{fffe}', "\\u{fffe}")
         .replace('\u{ffff}', "\\u{ffff}")
@@ -128,4 +134,15 @@ fn legal(text: &str) -> String {
 
 fn seconds(millis: u64) -> String {
     format!("{}.{:03}", millis / 1000, millis % 1000)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn attachment_markers_and_forbidden_characters_are_escaped() {
+        assert_eq!(escape_for_xml("[[ATTACHMENT|a.txt]]"), r"[[ATTACHMENT\|a.txt]]");
+        assert_eq!(escape_for_xml("a\u{ffff}"), r"a\u{ffff}");
+    }
 }

@@ -1,4 +1,4 @@
-//! `summary.md`, and the same in a GitHub job's summary.
+//! Writes `summary.md`, and appends the same text to a GitHub job's summary.
 //!
 //! Text from a task or a model goes in code spans, where nothing is markup, a link or a mention,
 //! and never in a table, whose cells end at a `|` even there.
@@ -9,7 +9,8 @@ use std::path::Path;
 
 use super::comparison::{Comparison, TaskChange};
 use super::failure_group::{FailureGroup, failure_groups};
-use super::figures::as_line;
+use super::figures::truncated_line;
+use super::file_names::PAGE;
 use super::gates::Gate;
 use super::run::{Run, Task};
 use super::summary::Summary;
@@ -18,21 +19,21 @@ use crate::text::count;
 
 /// GitHub drops a step's summary that is any larger.
 const STEP_SUMMARY_LIMIT: u64 = 1 << 20;
-const LIST_LENGTH: usize = 50;
+const MAX_LIST_ITEMS: usize = 50;
 const SPAN_WIDTH: usize = 300;
 
 pub(super) fn render(run: &Run, summary: &Summary<'_>) -> String {
-    render_with(run, summary, LIST_LENGTH)
+    render_with(run, summary, MAX_LIST_ITEMS)
 }
 
-/// Appends to `$GITHUB_STEP_SUMMARY`, with lists as long as the room left in it allows.
+/// Appends to `$GITHUB_STEP_SUMMARY`, with shorter lists if the file is near its size limit.
 pub fn append_step_summary(run: &Run, summary: &Summary<'_>, path: &Path) -> io::Result<()> {
     let mut file = OpenOptions::new().create(true).append(true).open(path)?;
-    let room = STEP_SUMMARY_LIMIT.saturating_sub(file.metadata()?.len());
-    let text = [LIST_LENGTH, 10, 0]
+    let bytes_left = STEP_SUMMARY_LIMIT.saturating_sub(file.metadata()?.len());
+    let text = [MAX_LIST_ITEMS, 10, 0]
         .into_iter()
         .map(|length| format!("\n{}", render_with(run, summary, length)))
-        .find(|text| text.len() as u64 <= room)
+        .find(|text| text.len() as u64 <= bytes_left)
         .ok_or_else(|| io::Error::other("it is too near GitHub's limit of 1 MiB"))?;
     file.write_all(text.as_bytes())
 }
@@ -48,19 +49,25 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
             code(&summary.sandbox_tier),
             code(summary.run_id),
         ),
-        table(summary.facts()),
+        table(summary.figure_rows()),
     ];
     let gate = |gate: &Gate| format!("**{}** `{}`: {}", gate.verdict, gate.name, gate.message);
-    blocks.push(list(summary.gates.iter(), LIST_LENGTH, gate));
-    blocks.push(list(summary.notes().iter(), LIST_LENGTH, |note| format!("Note: {note}")));
+    blocks.push(list(summary.gates.iter(), MAX_LIST_ITEMS, gate));
+    blocks.push(list(summary.notes().iter(), MAX_LIST_ITEMS, |note| format!("Note: {note}")));
     let failure = |failure_group: FailureGroup<'_>| {
-        let (verdict, extent, command) =
-            (failure_group.verdict(), failure_group.extent(), failure_group.command());
-        let (task, reason) = (code(failure_group.task()), code(failure_group.reason()));
+        let verdict = failure_group.verdict();
+        let which_trials = failure_group.which_trials();
+        let command = failure_group.command();
+        let task = code(failure_group.task());
+        let reason = code(failure_group.reason());
         let fence = "`".repeat(longest_backticks(&command).max(2) + 1);
-        let clue =
-            failure_group.clue().map(|clue| format!(": {}", code(&clue))).unwrap_or_default();
-        format!("**{verdict}** {task}{extent}: {reason}{clue}\n  {fence}sh\n  {command}\n  {fence}")
+        let oracle_detail = failure_group
+            .oracle_detail()
+            .map(|oracle_detail| format!(": {}", code(&oracle_detail)))
+            .unwrap_or_default();
+        format!(
+            "**{verdict}** {task}{which_trials}: {reason}{oracle_detail}\n  {fence}sh\n  {command}\n  {fence}"
+        )
     };
     blocks.push(section("What did not pass", list(failure_groups(run), length, failure)));
     let flaky = run.tasks.iter().filter(|task| task.is_flaky());
@@ -76,8 +83,8 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
 fn baseline(comparison: &Comparison, length: usize) -> String {
     let change = |TaskChange { task, base, new }: &_| format!("{} {base} to {new}", code(task));
     let blocks = vec![
-        table(comparison.facts()),
-        list(comparison.warnings.iter(), LIST_LENGTH, |text| format!("Warning: {}", code(text))),
+        table(comparison.figure_rows()),
+        list(comparison.warnings.iter(), MAX_LIST_ITEMS, |text| format!("Warning: {}", code(text))),
         list(comparison.changed.iter(), length, change),
     ];
     section("Against the baseline", join(blocks))
@@ -92,12 +99,12 @@ fn section(title: &str, body: String) -> String {
     if body.is_empty() { body } else { format!("### {title}\n\n{body}") }
 }
 
-fn table(facts: Vec<(String, String)>) -> String {
+fn table(rows: Vec<(String, String)>) -> String {
     // GitHub reads what stands between two dollar signs as mathematics.
     let row =
         |(label, text): (String, String)| format!("\n| {label} | {} |", text.replace('$', "\\$"));
-    let rows = String::from_iter(facts.into_iter().map(row));
-    if rows.is_empty() { rows } else { format!("| Figure | Value |\n|---|---|{rows}") }
+    let body = String::from_iter(rows.into_iter().map(row));
+    if body.is_empty() { body } else { format!("| Figure | Value |\n|---|---|{body}") }
 }
 
 fn list<T>(
@@ -108,13 +115,14 @@ fn list<T>(
     let shown = items.by_ref().take(length).map(|item| format!("- {}", show(item)));
     let mut lines = Vec::from_iter(shown);
     if let more @ 1.. = items.count() {
-        lines.push(format!("- and {more} more, in {}", super::PAGE));
+        lines.push(format!("- and {more} more, in {PAGE}"));
     }
     lines.join("\n")
 }
 
+/// Puts text in a code span that it cannot break out of.
 fn code(text: &str) -> String {
-    let line = as_line(text, SPAN_WIDTH);
+    let line = truncated_line(text, SPAN_WIDTH);
     let fence = "`".repeat(longest_backticks(&line) + 1);
     let padding = if line.is_empty() || fence.len() > 1 { " " } else { "" };
     format!("{fence}{padding}{line}{padding}{fence}")
@@ -122,4 +130,18 @@ fn code(text: &str) -> String {
 
 fn longest_backticks(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_end_its_code_span() {
+        for (text, span) in
+            [("a", "`a`"), ("", "`  `"), ("a``b`", "``` a``b` ```"), ("a\nb", "`a b`")]
+        {
+            assert_eq!(code(text), span);
+        }
+    }
 }

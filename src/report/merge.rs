@@ -1,4 +1,4 @@
-//! The shards of one run, made into one folder.
+//! Merges the shards of one run into one folder.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -7,24 +7,28 @@ use std::{fs, io};
 use serde_json::Value;
 
 use super::figures::some_of;
-use super::run::read_plan;
+use super::run::read_run_info;
 use crate::problem::Problem;
 use crate::record::{RunInfo, Shard, folder};
 
-/// All the shards of one run, each once; or one run that was never sharded.
+/// A complete set of the shards of one run, or a single run that was not sharded.
 pub struct Shards {
-    parts: Vec<Part>,
+    parts: Vec<ShardFolder>,
 }
 
-struct Part {
+/// The folder of one shard, with the content of its `run.json`.
+struct ShardFolder {
     folder: PathBuf,
     info: RunInfo,
 }
 
 impl Shards {
-    /// Refuses a set in which a shard is missing, repeated or from another run.
+    /// Reads the folders, and refuses a set in which a shard is missing, repeated or from another
+    /// run.
     pub fn gather(folders: &[PathBuf]) -> Result<Self, Problem> {
-        let read = |folder: &PathBuf| Ok(Part { info: read_plan(folder)?, folder: folder.clone() });
+        let read = |folder: &PathBuf| {
+            Ok(ShardFolder { info: read_run_info(folder)?, folder: folder.clone() })
+        };
         let mut parts = folders.iter().map(read).collect::<Result<Vec<_>, Problem>>()?;
         if let [first, rest @ ..] = &parts[..]
             && (first.info.shard.is_some() || !rest.is_empty())
@@ -36,16 +40,17 @@ impl Shards {
         Ok(Self { parts })
     }
 
-    /// Copies every trial into the folder `out`. `run.json` comes last, so that a merge that was
-    /// cut short cannot pass for a run.
+    /// Copies every trial into the folder `out`. `run.json` is written last, so that an interrupted
+    /// merge is not mistaken for a run.
     pub fn merge_into(self, out: &Path) -> io::Result<()> {
         let mut merged: Option<RunInfo> = None;
-        for Part { folder: from, info } in self.parts {
+        for ShardFolder { folder: from, info } in self.parts {
             for task in &info.tasks {
                 for number in 1..=task.trials {
                     let [from, to] = [&*from, out].map(|run| folder::trial(run, &task.id, number));
                     copy_trial(&from, &to).map_err(|error| {
-                        let (from, to) = (from.display(), to.display());
+                        let from = from.display();
+                        let to = to.display();
                         io::Error::new(error.kind(), format!("cannot copy {from} to {to}: {error}"))
                     })?;
                 }
@@ -62,7 +67,7 @@ impl Shards {
     }
 }
 
-/// The whole takes its id, model and flags from the first shard that had work.
+/// Combines two shards. The result takes its id, model and flags from the first that has tasks.
 fn join(first: RunInfo, second: RunInfo) -> RunInfo {
     let (mut whole, part) = if first.tasks.is_empty() { (second, first) } else { (first, second) };
     whole.tasks.extend(part.tasks);
@@ -76,9 +81,9 @@ fn join(first: RunInfo, second: RunInfo) -> RunInfo {
     whole
 }
 
-fn check_complete(first: &Part, parts: &[Part]) -> Result<(), Problem> {
+fn check_complete(first: &ShardFolder, parts: &[ShardFolder]) -> Result<(), Problem> {
     let total = first.shard()?.total;
-    let busy = parts.iter().find(|part| part.repeats().is_some()).unwrap_or(first);
+    let with_tasks = parts.iter().find(|part| part.repeats().is_some()).unwrap_or(first);
     let mut seen = BTreeMap::new();
     for part in parts {
         let shard = part.shard()?;
@@ -88,7 +93,7 @@ fn check_complete(first: &Part, parts: &[Part]) -> Result<(), Problem> {
             () if part.info.settings_hash != first.info.settings_hash => {
                 Some("its model or settings differ")
             }
-            () if part.repeats().is_some() && part.repeats() != busy.repeats() => {
+            () if part.repeats().is_some() && part.repeats() != with_tasks.repeats() => {
                 Some("its --repeat differs")
             }
             () => None,
@@ -98,9 +103,11 @@ fn check_complete(first: &Part, parts: &[Part]) -> Result<(), Problem> {
             let message = format!("is not from the same run as {first}: {difference}");
             return Err(Problem::new(&part.folder, message));
         }
-        if let Some(twin) = seen.insert(shard.index, &part.folder) {
-            let (index, twin) = (shard.index, twin.display());
-            let message = format!("is shard {index}/{total}, and so is {twin}; name each once");
+        if let Some(duplicate) = seen.insert(shard.index, &part.folder) {
+            let index = shard.index;
+            let duplicate = duplicate.display();
+            let message =
+                format!("is shard {index}/{total}, and so is {duplicate}; name each once");
             return Err(Problem::new(&part.folder, message));
         }
     }
@@ -116,12 +123,13 @@ fn check_complete(first: &Part, parts: &[Part]) -> Result<(), Problem> {
     Err(Problem::new(&first.folder, message))
 }
 
-fn check_disjoint(parts: &[Part]) -> Result<(), Problem> {
+fn check_disjoint(parts: &[ShardFolder]) -> Result<(), Problem> {
     let mut owners = HashMap::new();
     for part in parts {
         for task in &part.info.tasks {
             if let Some(other) = owners.insert(&task.id, &part.folder) {
-                let (id, other) = (&task.id, other.display());
+                let id = &task.id;
+                let other = other.display();
                 let message = format!("is not from the same run as {other}: both hold {id}");
                 return Err(Problem::new(&part.folder, message));
             }
@@ -130,8 +138,8 @@ fn check_disjoint(parts: &[Part]) -> Result<(), Problem> {
     Ok(())
 }
 
-impl Part {
-    /// `None` for a shard with no valid task.
+impl ShardFolder {
+    /// Returns the shard's `--repeat` value, or `None` if it has no valid task.
     fn repeats(&self) -> Option<u32> {
         self.info.tasks.iter().find(|task| !task.invalid).map(|task| task.trials)
     }

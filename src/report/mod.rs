@@ -1,14 +1,16 @@
-//! Views of stored records: statistics, gates, and a report in each format.
+//! Computes statistics and gates from a run's stored records, and writes its reports.
 //!
-//! A [`Run`] keeps a few figures of each trial. A report that shows more reads the trials again,
+//! A [`Run`] keeps only a few figures for each trial. A report that shows more reads the trials again,
 //! one at a time, so memory does not grow with their transcripts.
 
 mod atif;
 mod comparison;
+mod counts;
 mod deprecated;
 mod excerpt;
 mod failure_group;
 pub mod figures;
+mod file_names;
 mod gates;
 mod html;
 mod junit;
@@ -23,30 +25,28 @@ use std::path::Path;
 
 pub use atif::write_atif;
 pub use comparison::{Comparison, TaskChange};
+pub use counts::Counts;
 #[doc(hidden)]
 pub use deprecated::*;
 pub use failure_group::{FailureGroup, failure_groups};
+pub use file_names::PAGE;
 pub use gates::{Gate, Gates};
 pub use markdown::append_step_summary;
 pub use merge::Shards;
 pub use run::Run;
-pub use summary::{Counts, Summary};
+pub use summary::Summary;
 
+use self::file_names::{JUNIT, MARKDOWN, SUMMARY};
 use crate::record::{Verdict, folder};
 
-pub const PAGE: &str = "report.html";
-const JUNIT: &str = "junit.xml";
-const MARKDOWN: &str = "summary.md";
-const SUMMARY: &str = "summary.json";
-
-/// Removes a run's reports, which must not stand for it once it goes on.
+/// Removes a run's reports, which would be out of date once the run is resumed.
 pub fn remove_all(run: &Path) -> io::Result<()> {
     let paths = [SUMMARY, JUNIT, MARKDOWN, PAGE].map(|name| run.join(name));
     paths.iter().filter(|path| path.is_file()).try_for_each(std::fs::remove_file)
 }
 
-/// Writes the reports into the run's folder, and JUnit to `junit` too. One that fails makes the run
-/// an ERROR in those after it, of which `summary.json` is the last.
+/// Writes the reports into the run's folder, and a copy of the JUnit report to `junit`. If one
+/// cannot be written, the later ones report the run as an ERROR. `summary.json` is written last.
 pub fn write_all(run: &Run, summary: &mut Summary<'_>, junit: Option<&Path>) -> Vec<io::Error> {
     let mut errors = Vec::new();
     let mut attempt = |write: &dyn Fn(&Summary<'_>) -> io::Result<()>| {

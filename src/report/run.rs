@@ -1,4 +1,4 @@
-//! A run's folder, read back.
+//! Loads a run from its folder.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -12,34 +12,36 @@ use crate::record::{
 };
 use crate::text;
 
-const MOST_TRIALS: u64 = 1_000_000;
+const MAX_TRIALS: u64 = 1_000_000;
 const REASON_WIDTH: usize = 240;
 
-/// A run, with a few figures of each trial.
+/// A stored run, loaded with only a few figures for each trial.
 pub struct Run {
     pub folder: PathBuf,
-    /// Its `tasks` have moved to [`Self::tasks`].
+    /// The content of `run.json`. Its `tasks` list is empty: see [`Self::tasks`].
     pub(super) info: RunInfo,
     pub(super) tasks: Vec<Task>,
-    /// The sandbox tiers that the trials had: shards may have run on unlike hosts.
+    /// The sandbox tiers that the trials used. Shards on different hosts may use different tiers.
     pub(super) tiers: BTreeSet<String>,
 }
 
+/// One task of a stored run, with its trials.
 pub(super) struct Task {
     pub id: String,
     pub path: String,
-    /// Empty if no trial got far enough to tell.
+    /// The task's `taskHash`, or an empty string if no trial recorded one.
     pub hash: String,
     pub tags: Vec<String>,
     pub trials: Vec<Trial>,
 }
 
+/// The figures that reports keep in memory for one trial.
 #[derive(Default)]
 pub(super) struct Trial {
     pub number: u32,
     pub verdict: Verdict,
-    pub state: State,
-    /// Why it did not pass, in one harmless line.
+    pub completion: Completion,
+    /// Why it did not pass, as one line that is escaped for logs.
     pub reason: Box<str>,
     pub stop_reason: StopReason,
     pub error_kind: Option<FailureKind>,
@@ -56,9 +58,9 @@ pub(super) struct Trial {
     pub usage: Usage,
 }
 
-/// What is left of a planned trial. All but `Finished` count as an ERROR.
+/// Whether a planned trial left a usable result. A trial that did not counts as an ERROR.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum Completion {
     #[default]
     Finished,
     NeverStarted,
@@ -66,8 +68,9 @@ pub(super) enum State {
 }
 
 impl Run {
+    /// Reads `run.json` and each trial's result. A missing or damaged result counts as an ERROR.
     pub fn load(folder: &Path) -> Result<Self, Problem> {
-        let mut info = read_plan(folder)?;
+        let mut info = read_run_info(folder)?;
         let planned = std::mem::take(&mut info.tasks);
         let tasks = Vec::with_capacity(planned.len());
         let mut run = Self { folder: folder.to_owned(), info, tasks, tiers: BTreeSet::new() };
@@ -84,13 +87,14 @@ impl Run {
                     let mismatch = self.trial_folder(&task, number).join(folder::MISMATCH);
                     task.trials.push(Trial::finished(&result, mismatch.exists()));
                     if !result.task_hash.is_empty() {
-                        (task.hash, task.tags) = (result.task_hash, result.tags);
+                        task.hash = result.task_hash;
+                        task.tags = result.tags;
                     }
                     if !result.sandbox.tier.is_empty() {
                         self.tiers.insert(result.sandbox.tier);
                     }
                 }
-                Err(problem) => task.trials.push(Trial::lost(number, &problem)),
+                Err(problem) => task.trials.push(Trial::without_result(number, &problem)),
             }
         }
         self.tasks.push(task);
@@ -120,7 +124,7 @@ impl Run {
         Ok(result)
     }
 
-    /// `namespaces`, or `landlock + namespaces` for shards on unlike hosts.
+    /// Names the sandbox tier, or all of them if shards differ, as in `landlock + namespaces`.
     pub(super) fn tier(&self) -> String {
         if self.tiers.is_empty() {
             return self.info.sandbox.tier.clone();
@@ -133,7 +137,7 @@ impl Run {
         self.trials().any(|trial| trial.verdict != Verdict::Error)
     }
 
-    /// All that was billed, attempts that `--resume` replaced included.
+    /// Returns all that was billed, including the attempts that `--resume` replaced.
     pub(super) fn usage(&self) -> Usage {
         let mut total = total_usage(self.trials());
         total += self.info.earlier_usage;
@@ -145,34 +149,34 @@ impl Run {
     }
 }
 
-/// Reads `run.json`, which may have come from anywhere: its ids become paths.
-pub(super) fn read_plan(run: &Path) -> Result<RunInfo, Problem> {
+/// Reads and validates `run.json`. The file is untrusted, and its task ids are used as paths.
+pub(super) fn read_run_info(run: &Path) -> Result<RunInfo, Problem> {
     let path = run.join(folder::RUN);
     if !path.exists() {
-        return Err(Problem::new(run, why_no_run(run)));
+        return Err(Problem::new(run, explain_missing_run(run)));
     }
     let info: RunInfo = folder::read_json(&path)?;
     let mut seen = HashSet::new();
     for PlannedTask { id, trials, .. } in &info.tasks {
         let stays_inside =
             Path::new(id).components().all(|part| matches!(part, Component::Normal(_)));
-        let fault = match () {
+        let mistake = match () {
             () if id.is_empty() || !stays_inside => "is not a path below the project root",
             () if !seen.insert(Path::new(id)) => "is listed twice",
             () if *trials == 0 => "has no trials",
             () => continue,
         };
-        let message = format!("is not a record as nano writes it: the task {id:?} {fault}");
+        let message = format!("is not a record as nano writes it: the task {id:?} {mistake}");
         return Err(Problem::new(path, message));
     }
-    if info.tasks.iter().map(|task| u64::from(task.trials)).sum::<u64>() > MOST_TRIALS {
-        let message = format!("plans more than the {MOST_TRIALS} trials that a report can hold");
+    if info.tasks.iter().map(|task| u64::from(task.trials)).sum::<u64>() > MAX_TRIALS {
+        let message = format!("plans more than the {MAX_TRIALS} trials that a report can hold");
         return Err(Problem::new(path, message));
     }
     Ok(info)
 }
 
-fn why_no_run(folder: &Path) -> String {
+fn explain_missing_run(folder: &Path) -> String {
     let advice = "name the folder that `nano run` wrote, which holds run.json";
     let entries = match fs::read_dir(folder) {
         Ok(entries) => entries,
@@ -194,8 +198,8 @@ impl Task {
         self.count(Verdict::Pass) > 0 && self.count(Verdict::Fail) > 0
     }
 
-    /// Its independent samples, if it has any. ERRORs are none, and all its replays together are
-    /// one, which passes if each of them did.
+    /// Scores the task's independent samples, if it has any. An ERROR is not a sample. All replays
+    /// together are one sample, which passes if each of them passed.
     pub fn score(&self) -> Option<Score> {
         let judged = || self.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
         let passed = |trial: &Trial| trial.verdict == Verdict::Pass;
@@ -238,7 +242,7 @@ impl Trial {
         Self {
             number: result.trial,
             verdict: result.verdict,
-            state: State::Finished,
+            completion: Completion::Finished,
             reason: text::one_line(&reason, REASON_WIDTH).into(),
             stop_reason: result.stop_reason,
             error_kind: result.error.as_ref().map(|error| error.kind),
@@ -254,32 +258,33 @@ impl Trial {
         }
     }
 
-    /// `problem` is why its `result.json` could not be used.
-    fn lost(number: u32, problem: &Problem) -> Self {
+    /// Describes a trial whose `result.json` could not be used because of `problem`.
+    fn without_result(number: u32, problem: &Problem) -> Self {
         let folder = problem.file.parent().unwrap_or(&problem.file);
-        let (state, reason) = if problem.file.exists() {
-            (State::NoResult, format!("{} {}", folder::RESULT, problem.message))
+        let (completion, reason) = if problem.file.exists() {
+            (Completion::NoResult, format!("{} {}", folder::RESULT, problem.message))
         } else if folder.exists() {
-            (State::NoResult, "no result: nano was killed, or could not write it".to_owned())
+            (Completion::NoResult, "no result: nano was killed, or could not write it".to_owned())
         } else {
-            (State::NeverStarted, "never started".to_owned())
+            (Completion::NeverStarted, "never started".to_owned())
         };
         let reason = text::one_line(&reason, REASON_WIDTH).into();
-        Self { number, state, reason, usage: billed(folder), ..Self::default() }
+        Self { number, completion, reason, usage: billed(folder), ..Self::default() }
     }
 
-    /// What it means for the run: a PASS that differs from its golden file fails it.
-    pub fn effect(&self) -> Verdict {
+    /// Returns the verdict that counts for the run: a PASS that differs from its golden file is a
+    /// FAIL.
+    pub fn effective_verdict(&self) -> Verdict {
         if self.mismatched { self.verdict.max(Verdict::Fail) } else { self.verdict }
     }
 
     /// The kind of an ERROR, or the stop reason of another verdict.
     pub fn cause(&self) -> String {
-        match (self.state, self.error_kind) {
-            (State::NeverStarted, _) => "never_started".to_owned(),
-            (State::NoResult, _) => "no_result".to_owned(),
-            (State::Finished, Some(kind)) => wire_name(kind),
-            (State::Finished, None) => wire_name(self.stop_reason),
+        match (self.completion, self.error_kind) {
+            (Completion::NeverStarted, _) => "never_started".to_owned(),
+            (Completion::NoResult, _) => "no_result".to_owned(),
+            (Completion::Finished, Some(kind)) => wire_name(kind),
+            (Completion::Finished, None) => wire_name(self.stop_reason),
         }
     }
 }

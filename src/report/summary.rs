@@ -1,4 +1,4 @@
-//! `summary.json`: the figures of a run, which the other reports put into words.
+//! Computes `summary.json`, the figures of a run. The other reports show the same figures.
 
 use std::collections::BTreeMap;
 
@@ -6,14 +6,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::comparison::Comparison;
+use super::counts::Counts;
 use super::figures::{dollars, duration, one_decimal, percent, tokens};
 use super::gates::{Gate, Gates};
-use super::run::{Run, State, Task, Trial};
+use super::run::{Run, Task, Trial};
 use super::stats::{self, Interval, Score};
 use crate::record::{ModelInfo, SCHEMA_VERSION, Shard, Usage, Verdict};
 use crate::text::count;
 
-/// The figures of one run.
+/// The verdict and statistics of one run, as stored in `summary.json`.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary<'a> {
@@ -25,9 +26,10 @@ pub struct Summary<'a> {
     pub sandbox_tier: String,
     #[schemars(with = "Option<BTreeMap<String, u32>>")]
     pub shard: Option<Shard>,
-    /// Of the whole run, after the gates: `pass`, `fail` and `error` exit with 0, 1 and 2.
+    /// The verdict of the whole run, after the gates. `pass`, `fail` and `error` exit with 0, 1 and
+    /// 2.
     pub verdict: Verdict,
-    /// The gates that were stated; `--expect` only if it broke.
+    /// The result of each gate that was given. `--expect` is listed only if it failed.
     pub gates: Vec<Gate>,
     pub trials: Counts,
     /// The mean of the tasks' pass rates. Null if every trial is an ERROR.
@@ -36,7 +38,7 @@ pub struct Summary<'a> {
     pub interval: Option<Interval>,
     /// The tasks that have a PASS or a FAIL.
     pub judged_tasks: usize,
-    /// Their independent samples: all the replays of a task are one.
+    /// The number of independent samples of those tasks. All replays of a task count as one.
     pub samples: u32,
     pub pass_k: Vec<PassK>,
     /// The tasks that both passed and failed.
@@ -45,37 +47,18 @@ pub struct Summary<'a> {
     pub error_kinds: BTreeMap<String, u32>,
     /// The PASSes and FAILs by stop reason.
     pub stop_reasons: BTreeMap<String, u32>,
-    /// All that was billed: ERRORs too, and attempts that `--resume` replaced.
+    /// All that was billed, including ERRORs and the attempts that `--resume` replaced.
     pub usage: Usage,
-    /// The mean of a trial that passed or failed.
+    /// The mean number of turns of the trials that passed or failed.
     pub mean_turns: Option<f64>,
-    /// The mean of a trial that passed or failed.
+    /// The mean duration of the trials that passed or failed.
     pub mean_duration_ms: Option<f64>,
-    /// With `--baseline`.
+    /// The comparison with the run given to `--baseline`. Null without that flag.
     pub comparison: Option<Comparison>,
     pub tasks: Vec<TaskSummary<'a>>,
 }
 
-/// Numbers of trials.
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Counts {
-    pub planned: u32,
-    pub passed: u32,
-    pub failed: u32,
-    pub errors: u32,
-    /// The ERRORs that never started, or have no readable result.
-    pub unfinished: u32,
-    /// The ERRORs that stopped the whole run, such as a refused key. No gate forgives them.
-    pub fatal: u32,
-    pub replayed: u32,
-    pub with_denials: u32,
-    pub with_tampering: u32,
-    pub with_drift: u32,
-    /// Those that `--expect` found to differ from their golden file.
-    pub with_mismatch: u32,
-}
-
+/// The pass@k and pass^k estimates for one value of k.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PassK {
@@ -84,10 +67,11 @@ pub struct PassK {
     pub any: f64,
     /// pass^k: the chance that all of k tries pass.
     pub all: f64,
-    /// The tasks that have k samples, over which both are means.
+    /// The number of tasks with at least k samples. Both estimates are means over these tasks.
     pub tasks: usize,
 }
 
+/// The trial counts, pass rate and usage of one task.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskSummary<'a> {
@@ -101,6 +85,7 @@ pub struct TaskSummary<'a> {
 }
 
 impl<'a> Summary<'a> {
+    /// Computes the figures of `run`, and applies `gates` to get its verdict.
     pub fn of(run: &'a Run, gates: &Gates) -> Self {
         let scores = Vec::from_iter(run.tasks.iter().filter_map(Task::score));
         let judged = || run.trials().filter(|trial| trial.verdict != Verdict::Error);
@@ -129,55 +114,59 @@ impl<'a> Summary<'a> {
             comparison: gates.baseline.as_ref().map(|base| Comparison::of(base, run)),
             tasks: run.tasks.iter().map(TaskSummary::of).collect(),
         };
-        (summary.verdict, summary.gates) = gates.judge(&summary);
+        (summary.verdict, summary.gates) =
+            gates.judge(&summary.trials, summary.pass_rate, summary.comparison.as_ref());
         summary
     }
 
-    /// `12 passed, 3 failed, 1 error`.
+    /// Formats the trial counts, as in `12 passed, 3 failed, 1 error`.
     pub fn tally(&self) -> String {
         let Counts { passed, failed, errors, .. } = self.trials;
         format!("{passed} passed, {failed} failed, {}", count(errors, "error"))
     }
 
-    /// The statistics in words, each with its label. None holds text from a task or a model.
-    pub fn facts(&self) -> Vec<(String, String)> {
-        let mut facts = Vec::new();
+    /// Formats the statistics as rows of a label and a value. No row contains text from a task or a
+    /// model, so none needs escaping.
+    pub fn figure_rows(&self) -> Vec<(String, String)> {
+        let mut rows = Vec::new();
         if let (Some(rate), Some(Interval { low, high })) = (self.pass_rate, self.interval) {
             let basis = match self.judged_tasks {
                 1 => format!("{} of one task", count(self.samples, "sample")),
                 tasks => count(tasks, "task"),
             };
-            let (rate, low, high) = (percent(rate), percent(low), percent(high));
+            let rate = percent(rate);
+            let low = percent(low);
+            let high = percent(high);
             let text = format!("{rate} (95% interval {low} to {high}, from {basis})");
-            facts.push(("pass rate".to_owned(), text));
+            rows.push(("pass rate".to_owned(), text));
         }
         if let Some(&PassK { k, any, all, tasks }) = self.pass_k.last().filter(|last| last.k > 1) {
             let mut text = format!("{} / {}", percent(any), percent(all));
             if tasks < self.judged_tasks {
                 text += &format!(" (from the {} with {k} samples)", count(tasks, "task"));
             }
-            facts.push((format!("pass@{k} / pass^{k}"), text));
+            rows.push((format!("pass@{k} / pass^{k}"), text));
         }
         if self.trials.errors > 0 {
             let kinds = self.error_kinds.iter().map(|(kind, n)| format!("{n} {kind}"));
             let kinds = Vec::from_iter(kinds).join(", ").replace('_', " ");
-            facts.push(("errors".to_owned(), format!("{kinds} (not in the pass rate)")));
+            rows.push(("errors".to_owned(), format!("{kinds} (not in the pass rate)")));
         }
         if self.usage.total_tokens() > 0 {
             let Usage { cache_read_tokens, output_tokens, cost_usd, .. } = self.usage;
             let [input, cached, output] =
                 [self.usage.prompt_tokens(), cache_read_tokens, output_tokens].map(tokens);
             let text = format!("{input} in ({cached} cached), {output} out");
-            facts.extend([("cost".to_owned(), dollars(cost_usd)), ("tokens".to_owned(), text)]);
+            rows.extend([("cost".to_owned(), dollars(cost_usd)), ("tokens".to_owned(), text)]);
         }
         if let Some((turns, millis)) = self.mean_turns.zip(self.mean_duration_ms) {
             let turns = count(one_decimal(turns), "turn");
-            facts.push(("mean trial".to_owned(), format!("{turns}, {}", duration(millis as u64))));
+            rows.push(("mean trial".to_owned(), format!("{turns}, {}", duration(millis as u64))));
         }
-        facts
+        rows
     }
 
-    /// What a reader must know before trusting the figures.
+    /// Returns the caveats that a reader must know before trusting the figures.
     pub fn notes(&self) -> Vec<String> {
         let Counts { planned, unfinished, replayed, with_tampering, with_drift, .. } = self.trials;
         let trials = |number| count(number, "trial");
@@ -206,25 +195,6 @@ impl<'a> Summary<'a> {
     }
 }
 
-impl Counts {
-    pub(super) fn of(run: &Run) -> Self {
-        let trials = |has: fn(&Trial) -> bool| run.trials().map(|t| u32::from(has(t))).sum();
-        Self {
-            planned: trials(|_| true),
-            passed: trials(|trial| trial.verdict == Verdict::Pass),
-            failed: trials(|trial| trial.verdict == Verdict::Fail),
-            errors: trials(|trial| trial.verdict == Verdict::Error),
-            unfinished: trials(|trial| trial.state != State::Finished),
-            fatal: trials(|trial| trial.fatal),
-            replayed: trials(|trial| trial.replayed),
-            with_denials: trials(|trial| trial.denied),
-            with_tampering: trials(|trial| trial.tampered),
-            with_drift: trials(|trial| trial.drifted),
-            with_mismatch: trials(|trial| trial.mismatched),
-        }
-    }
-}
-
 impl<'a> TaskSummary<'a> {
     fn of(task: &'a Task) -> Self {
         let usage = task.usage();
@@ -240,10 +210,10 @@ impl<'a> TaskSummary<'a> {
     }
 }
 
-/// For the usual values of k, and for the most samples that a task has.
+/// Estimates pass@k and pass^k for the usual values of k, and for the largest sample count.
 fn pass_k(scores: &[Score]) -> Vec<PassK> {
-    let most = scores.iter().map(|score| score.samples()).max().unwrap_or(0);
-    let usual = [1, 2, 3, 4, 5, 8, 10, 20, 50, 100].into_iter().filter(|&k| k < most);
+    let max_samples = scores.iter().map(|score| score.samples()).max().unwrap_or(0);
+    let usual = [1, 2, 3, 4, 5, 8, 10, 20, 50, 100].into_iter().filter(|&k| k < max_samples);
     let at = |k| {
         Some(PassK {
             k,
@@ -252,7 +222,7 @@ fn pass_k(scores: &[Score]) -> Vec<PassK> {
             tasks: scores.iter().filter(|score| score.samples() >= k).count(),
         })
     };
-    usual.chain([most]).filter_map(at).collect()
+    usual.chain([max_samples]).filter_map(at).collect()
 }
 
 fn causes<'a>(trials: impl Iterator<Item = &'a Trial>) -> BTreeMap<String, u32> {

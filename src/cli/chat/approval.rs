@@ -1,4 +1,4 @@
-//! Asking the person whether a call may run.
+//! Asks the user whether a tool call may run.
 
 use super::keyboard::{Input, Keyboard};
 use super::screen::Screen;
@@ -10,15 +10,16 @@ use crate::text::{count, escape_for_log, one_line};
 
 const ERR: Stream = Stream::Err;
 /// After this many lines the heading may have scrolled away.
-const SCREENFUL: usize = 20;
+const SCREEN_LINES: usize = 20;
 
-pub struct Person<'a> {
+/// An approver that shows each call to the user and reads the answer.
+pub struct UserApprover<'a> {
     pub keyboard: &'a Keyboard,
     pub screen: &'a Screen,
     pub signals: &'a Signals,
 }
 
-impl Approver for Person<'_> {
+impl Approver for UserApprover<'_> {
     fn approve(&self, question: &Question<'_>) -> Answer {
         self.screen.end_line();
         ERR.write(&describe(question));
@@ -51,7 +52,7 @@ impl Approver for Person<'_> {
                 ("a" | "always", "", Some(rule)) => return Answer::Always(rule.clone()),
                 ("n" | "no", "", _) => return Answer::No("the user said no".to_owned()),
                 ("n" | "no", why, _) => return Answer::No(format!("the user said no: {why}")),
-                // A script that has lost its place must not have its next lines eaten.
+                // Asking a script again would consume lines that it meant as prompts.
                 _ if !self.keyboard.is_terminal() && !word.is_empty() => {
                     return Answer::No(format!("the user said: {}", line.trim()));
                 }
@@ -63,9 +64,10 @@ impl Approver for Person<'_> {
     }
 }
 
-/// All of the call is shown: nobody can approve what was cut.
+/// Formats the call in full, because the user cannot approve what is not shown.
 fn describe(question: &Question<'_>) -> String {
-    let (tool, input) = (question.call.tool, question.call.input);
+    let tool = question.call.tool;
+    let input = question.call.input;
     let reason = ERR.paint(DIM, format!("({})", one_line(question.reason, 200)));
     let heading = format!("{} {reason}\n", ERR.paint(BOLD, escape_for_log(tool)));
     let subject = trajectory::main_input(tool, input);
@@ -78,9 +80,10 @@ fn describe(question: &Question<'_>) -> String {
         None => trajectory::quoted(ERR, &subject, "  "),
     };
     let lines = body.lines().count();
-    if lines <= SCREENFUL {
+    if lines <= SCREEN_LINES {
         return heading + &body;
     }
-    let (tool, subject) = (ERR.paint(BOLD, escape_for_log(tool)), one_line(&subject, 100));
+    let tool = ERR.paint(BOLD, escape_for_log(tool));
+    let subject = one_line(&subject, 100);
     format!("{heading}{body}{tool} {subject} ({} above)\n", count(lines, "line"))
 }

@@ -1,4 +1,4 @@
-//! The lines that start with a slash.
+//! The slash commands of `nano chat`, such as `/help`.
 
 use std::ops::ControlFlow;
 
@@ -20,27 +20,30 @@ const COMMANDS: [(&str, &str); 7] = [
 ];
 
 impl Chat<'_, '_> {
-    /// A prompt may well start with a path, or with a skill's name.
+    /// Whether the line is a command. A prompt can also start with a slash, as a path or a skill's
+    /// name.
     pub(super) fn is_command(&self, line: &str) -> bool {
         let Some(rest) = line.strip_prefix('/') else { return false };
         let is_word = rest.chars().all(|c| c.is_ascii_alphabetic());
         leading_command(line).is_some() || (is_word && !self.session.has_skill(rest))
     }
 
-    pub(super) fn obey(&mut self, command: &str) -> ControlFlow<Result<(), Failure>> {
+    /// Runs a slash command. `Break` ends the chat.
+    pub(super) fn run_command(&mut self, command: &str) -> ControlFlow<Result<(), Failure>> {
         let done = match command {
             "/exit" | "/quit" => return ControlFlow::Break(Ok(())),
             "/clear" => self.session.clear().map(|()| aside("A new conversation.")),
             "/compact" => self.compact(),
             other => {
-                self.answer(other);
+                self.run_local_command(other);
                 Ok(())
             }
         };
         if done.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(done) }
     }
 
-    fn answer(&mut self, command: &str) {
+    /// Runs a command that cannot fail and does not call the model.
+    fn run_local_command(&mut self, command: &str) {
         match command {
             "/plan" => {
                 let mode =
@@ -51,12 +54,12 @@ impl Chat<'_, '_> {
             "/cost" => Stream::Out.line(cost(self.session.usage())),
             "/context" => Stream::Out.line(context(&self.session.context_use())),
             "/help" => {
-                COMMANDS
-                    .iter()
-                    .for_each(|(name, job)| Stream::Out.line(format_args!("{name:<9} {job}")));
+                COMMANDS.iter().for_each(|(name, description)| {
+                    Stream::Out.line(format_args!("{name:<9} {description}"))
+                });
                 Stream::Out.line("Ctrl-C interrupts the agent. A paste may have several lines.");
             }
-            other => aside(misuse(other)),
+            other => aside(explain_bad_command(other)),
         }
     }
 
@@ -77,8 +80,9 @@ fn leading_command(line: &str) -> Option<&str> {
     line.split_whitespace().next().filter(|word| COMMANDS.iter().any(|(name, _)| name == word))
 }
 
-/// Sent as a prompt, `/plan the rewrite` would be carried out, with plan mode off.
-fn misuse(line: &str) -> String {
+/// Explains an unknown command, or one with text after it. Such a line is not sent as a prompt,
+/// because the agent would then carry out `/plan the rewrite` with plan mode off.
+fn explain_bad_command(line: &str) -> String {
     match (leading_command(line), text::nearest(line, COMMANDS.map(|(name, _)| name))) {
         (Some(command), _) => format!("Nothing was done: {command} goes on a line by itself."),
         (None, Some(nearest)) => format!("There is no {line}. Did you mean {nearest}?"),

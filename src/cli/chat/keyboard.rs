@@ -1,4 +1,4 @@
-//! Lines from a terminal, with editing and history, or from a pipe.
+//! Reads the user's input from a terminal, with editing and history, or from a pipe.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, BufRead, IsTerminal};
@@ -15,12 +15,14 @@ use crate::secrets::Secrets;
 
 const HISTORY_LINES: usize = 1000;
 
+/// The result of reading one line from the user.
 pub enum Input {
     Line(String),
     Interrupt,
     End,
 }
 
+/// A reader of the user's input lines.
 pub struct Keyboard {
     /// `None` on a pipe.
     editor: Option<RefCell<DefaultEditor>>,
@@ -66,7 +68,7 @@ impl Keyboard {
         input.unwrap_or(Input::End)
     }
 
-    /// What was typed before the question was shown is no answer to it.
+    /// Asks a question. On a terminal, it first discards anything that was typed ahead.
     pub fn ask(&self, question: &str) -> Input {
         if self.is_terminal() {
             let _ = tcflush(io::stdin(), QueueSelector::IFlush);
@@ -76,6 +78,7 @@ impl Keyboard {
         self.read(question)
     }
 
+    /// Adds a line to the input history, with secrets masked.
     pub fn remember(&self, line: &str) {
         let Some(mut editor) = self.editor.as_ref().map(RefCell::borrow_mut) else { return };
         let added = editor.add_history_entry(self.secrets.masked(line));

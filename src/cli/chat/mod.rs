@@ -8,7 +8,7 @@ mod signals;
 
 use std::ops::ControlFlow;
 
-use self::approval::Person;
+use self::approval::UserApprover;
 use self::keyboard::{Input, Keyboard};
 use self::screen::Screen;
 use self::signals::Signals;
@@ -57,7 +57,7 @@ pub fn main(args: Args) -> CommandResult {
     let mut context = args.in_place.context(&runtime)?;
     let (signals, screen) = (Signals::catch(&runtime)?, Screen::default());
     let keyboard = Keyboard::new(&state, context.secrets.clone(), signals.clone())?;
-    let person = Person { keyboard: &keyboard, screen: &screen, signals: &signals };
+    let person = UserApprover { keyboard: &keyboard, screen: &screen, signals: &signals };
     let job = args.in_place.job(&turns, &state, &screen, &person)?;
     let about = format!(
         "{} in {}, sandbox {}",
@@ -133,7 +133,7 @@ impl Chat<'_, '_> {
             }
             self.keyboard.remember(line);
             if self.is_command(line) {
-                if let ControlFlow::Break(ending) = self.obey(line) {
+                if let ControlFlow::Break(ending) = self.run_command(line) {
                     return ending;
                 }
             } else {

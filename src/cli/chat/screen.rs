@@ -1,4 +1,4 @@
-//! Replies as they stream, between the lines of the trajectory.
+//! Shows streaming replies, tool calls and a status line in a chat.
 
 use std::cell::{Cell, RefCell};
 
@@ -8,18 +8,19 @@ use crate::record::{Event, EventLine, Observer};
 use crate::text;
 
 const ERASE_LINE: &str = "\r\x1b[2K";
-/// A status that wrapped could not be erased.
+/// Wrapping is turned off for the status line, because a wrapped line could not be erased.
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 const STATUS_WIDTH: usize = 70;
 
+/// An observer that prints a chat's replies and calls as they arrive.
 #[derive(Default)]
 pub struct Screen {
-    /// The line that is arriving. On a terminal it is on show already.
+    /// The unfinished line of the current reply. On a terminal it has already been printed.
     line: RefCell<String>,
     /// Some of the reply that is arriving has been given to `text`.
     streamed: Cell<bool>,
-    /// The last line says what is being waited for, and goes when there is more to show.
+    /// The last line is a status, which is erased before anything else is printed.
     has_status: Cell<bool>,
 }
 
@@ -59,7 +60,7 @@ impl Observer for Screen {
             _ => {}
         }
         self.end_line();
-        // The person has just typed it; a hook's words are the exception.
+        // Do not repeat a prompt that the user just typed, but show a hook's feedback.
         if !matches!(&line.event, Event::Told { text } if !text.starts_with(crate::agent::STOP_FEEDBACK))
         {
             Trajectory::new(Stream::Err).event(line);
@@ -82,13 +83,15 @@ impl Observer for Screen {
         }
         self.erase_status();
         self.streamed.set(true);
-        let (mut line, live) = (self.line.borrow_mut(), Stream::Out.is_terminal());
+        let mut line = self.line.borrow_mut();
+        let live = Stream::Out.is_terminal();
         for part in piece.split_inclusive('\n') {
             line.push_str(part);
             if live {
                 Stream::Out.write(&text::without_controls(part));
             }
-            // A log gets whole lines, since only a whole line can be told from a workflow command.
+            // A log gets whole lines, because a CI workflow command can be detected and escaped
+            // only in a whole line.
             if part.ends_with('\n') {
                 let whole = std::mem::take(&mut *line);
                 if !live {

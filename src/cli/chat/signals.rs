@@ -1,4 +1,5 @@
-//! In a chat SIGINT ends one piece of work. SIGTERM, or a terminal that closes, ends nano in order.
+//! Handles signals in a chat. SIGINT interrupts the current work. SIGTERM or a closed terminal
+//! shuts nano down cleanly.
 
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -9,22 +10,24 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::exit::Exit;
-use crate::cli::runtime::{Hangup, Runtime};
+use crate::cli::runtime::{HangupSignal, Runtime};
 
 /// A SIGINT wakes the line editor only if it comes in the middle of a read, so it is repeated.
-const PROD_EVERY: Duration = Duration::from_millis(50);
-/// On a dumb terminal nothing wakes it.
-const PRODS: u32 = 100;
+const WAKE_INTERVAL: Duration = Duration::from_millis(50);
+/// nano exits after this many tries, because on a dumb terminal nothing wakes the editor.
+const MAX_WAKE_ATTEMPTS: u32 = 100;
 
+/// A shared handle to a chat's signal handling.
 #[derive(Clone)]
 pub struct Signals {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<SignalState>>,
     /// Cancelled when nano is to end.
     leave: CancellationToken,
 }
 
+/// What the chat is doing, which decides what a signal does.
 #[derive(Default)]
-struct State {
+struct SignalState {
     ending: Option<Exit>,
     /// False until the first prompt: an MCP server can take long to start.
     ready: bool,
@@ -38,13 +41,14 @@ impl Signals {
     pub fn catch(runtime: &Runtime) -> io::Result<Self> {
         let _inside = runtime.handle.enter();
         let terminal = io::stdin().is_terminal();
-        let (mut sigint, mut sigterm) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut sighup = Hangup::catch()?;
+        let mut sigint = signal(SignalKind::interrupt())?;
+        let mut sigterm = signal(SignalKind::terminate())?;
+        let mut sighup = HangupSignal::catch()?;
         let signals = Self { state: Arc::default(), leave: runtime.interrupt.clone() };
         let shared = signals.clone();
         runtime.handle.spawn(async move {
-            let (mut terminated, mut prods) = (false, 0);
+            let mut terminated = false;
+            let mut wake_attempts = 0;
             loop {
                 let stuck = shared.leave.is_cancelled() && shared.state().editing;
                 tokio::select! {
@@ -56,9 +60,9 @@ impl Signals {
                         }
                         shared.end(Exit::Terminated);
                     }
-                    () = tokio::time::sleep(PROD_EVERY), if stuck => {
-                        prods += 1;
-                        if prods > PRODS {
+                    () = tokio::time::sleep(WAKE_INTERVAL), if stuck => {
+                        wake_attempts += 1;
+                        if wake_attempts > MAX_WAKE_ATTEMPTS {
                             exit_at_once();
                         }
                         let _ = kill_process(getpid(), process::Signal::INT);
@@ -69,6 +73,7 @@ impl Signals {
         Ok(signals)
     }
 
+    /// Runs `work` with a token that SIGINT cancels.
     pub fn during<T>(&self, work: impl FnOnce(&CancellationToken) -> T) -> T {
         let interrupt = self.leave.child_token();
         self.state().work = Some(interrupt.clone());
@@ -77,26 +82,30 @@ impl Signals {
         done
     }
 
-    /// `None` if nano is to end. Ctrl-Z and resizing work only if this is the main thread.
+    /// Runs the line editor, or returns `None` if nano is shutting down. Ctrl-Z and resizing work
+    /// only on the main thread.
     pub fn edit<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
         let mut state = self.state();
         if state.ending.is_some() {
             return None;
         }
-        (state.ready, state.editing) = (true, true);
+        state.ready = true;
+        state.editing = true;
         drop(state);
         let line = read();
         self.state().editing = false;
         self.ending().is_none().then_some(line)
     }
 
-    /// `None` if nano is to end. A pipe's read cannot be woken, so it has a thread to be left on.
+    /// Reads from a pipe, or returns `None` if nano is shutting down. The read cannot be
+    /// interrupted, so it runs on a thread that can be abandoned.
     pub fn wait_for<T: Send + 'static>(
         &self,
         read: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         let (sender, receiver) = mpsc::channel();
-        let (mut state, waker) = (self.state(), sender.clone());
+        let mut state = self.state();
+        let waker = sender.clone();
         if state.ending.is_some() {
             return None;
         }
@@ -113,18 +122,18 @@ impl Signals {
         self.state().work.iter().for_each(CancellationToken::cancel);
     }
 
-    /// The status to end with, once a signal has said to.
+    /// Returns the exit status, if a signal has asked nano to shut down.
     pub fn ending(&self) -> Option<Exit> {
         self.state().ending
     }
 
     fn on_interrupt(&self, terminal: bool) {
         let state = self.state();
-        let State { ready, work, wake, .. } = &*state;
+        let SignalState { ready, work, wake, .. } = &*state;
         // On a terminal the line editor sees Ctrl-C itself, so one between lines means nothing.
-        let goes_on = *ready && (terminal || (work.is_some() && wake.is_none()));
+        let keep_chatting = *ready && (terminal || (work.is_some() && wake.is_none()));
         drop(state);
-        if goes_on { self.interrupt_work() } else { self.end(Exit::Interrupted) }
+        if keep_chatting { self.interrupt_work() } else { self.end(Exit::Interrupted) }
     }
 
     fn end(&self, exit: Exit) {
@@ -136,12 +145,12 @@ impl Signals {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, SignalState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// The conversation is saved, and the sandbox ends with nano.
+/// Exits without cleanup. That is safe: the conversation is saved, and the sandbox ends with nano.
 fn exit_at_once() -> ! {
     std::process::exit(Exit::Terminated.status().into())
 }

@@ -59,7 +59,7 @@ pub fn main(mut args: Args) -> CommandResult {
     ending.explain_early_stop(&plan);
     let lone = plan.trials() == 1;
     let folder = plan.into_folder();
-    let mut exit = gates.close(&folder.path, printer.text).unwrap_or_else(|error| {
+    let mut exit = gates.finish_run(&folder.path, printer.text).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });

@@ -1,4 +1,4 @@
-//! What a run prints while it goes.
+//! Prints the events and results of a run while it is in progress.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
@@ -14,8 +14,9 @@ use crate::record::{Event, EventLine, Observer, StopReason, TrialResult, Verdict
 use crate::text;
 
 /// How many distinct warnings a suite prints. Every one is in its trial's result.
-const WARNINGS_SHOWN: usize = 50;
+const MAX_WARNINGS: usize = 50;
 
+/// An observer that prints a run's progress, as text or JSON.
 pub struct Printer {
     /// Where text for people goes: stderr, if stdout is for JSON.
     pub text: Stream,
@@ -24,10 +25,11 @@ pub struct Printer {
     warned: Mutex<HashSet<String>>,
 }
 
+/// How much of each trial is printed.
 enum View {
     /// The only trial, call by call.
     Trajectory(Trajectory),
-    /// A line a trial.
+    /// One line for each trial.
     Lines,
     /// A line for each trial that does not pass, above a bar.
     Bar(Progress),
@@ -70,9 +72,9 @@ impl Printer {
             View::Lines => self.line(result),
             View::Bar(progress) => {
                 progress.count(result.verdict);
-                let is_news = result.verdict != Verdict::Pass
+                let did_not_pass = result.verdict != Verdict::Pass
                     && result.stop_reason != StopReason::Interrupted;
-                if !reused && (is_news || result.workspace.is_some()) {
+                if !reused && (did_not_pass || result.workspace.is_some()) {
                     progress.above(|| self.line(result));
                 }
             }
@@ -81,11 +83,13 @@ impl Printer {
 
     pub fn mismatch(&self, mismatch: &str) {
         let label = Stream::Err.paint(console::BAD, "mismatch:");
-        self.aside(|| Stream::Err.line(format_args!("{label} {}", text::escape_for_log(mismatch))));
+        self.print_above_bar(|| {
+            Stream::Err.line(format_args!("{label} {}", text::escape_for_log(mismatch)))
+        });
     }
 
-    /// Prints without tearing the bar.
-    fn aside(&self, print: impl FnOnce()) {
+    /// Prints without breaking the progress bar.
+    fn print_above_bar(&self, print: impl FnOnce()) {
         match &self.view {
             View::Bar(progress) => progress.above(print),
             _ => print(),
@@ -105,11 +109,11 @@ impl Printer {
         }
     }
 
-    /// Tasks that share a mistake get one warning between them.
+    /// Prints a warning only once, even if several tasks have it.
     fn warn_once(&self, task: &str, message: &str) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned.len() < WARNINGS_SHOWN && warned.insert(message.to_owned()) {
-            self.aside(|| console::warning(format_args!("{task}: {message}")));
+        if warned.len() < MAX_WARNINGS && warned.insert(message.to_owned()) {
+            self.print_above_bar(|| console::warning(format_args!("{task}: {message}")));
         }
     }
 }
@@ -131,13 +135,14 @@ impl Observer for Printer {
     }
 }
 
-/// As after `2>&1`.
+/// Whether stdout and stderr are the same file, as after `2>&1`.
 fn streams_are_joined() -> bool {
     let stats = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())];
     matches!(stats, [Ok(out), Ok(err)] if (out.st_dev, out.st_ino) == (err.st_dev, err.st_ino))
 }
 
-/// A CI runner obeys `##[` anywhere in a line. Outside a string JSON has no `#`, so this is safe.
+/// Prints one line of JSON. `##[` is escaped, because CI runners treat it as a command anywhere in
+/// a line. In JSON it can occur only inside a string, so the value is unchanged.
 pub fn json_line(value: &impl Serialize) {
     match serde_json::to_string(value) {
         Ok(json) => {

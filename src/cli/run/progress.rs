@@ -1,4 +1,4 @@
-//! The progress bar: running counts, cost and time left.
+//! Draws the progress bar of a run, with its counts, cost and time left.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,25 +14,27 @@ const ERASE_LINE: &str = "\r\x1b[K";
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 
-/// The last line of stderr.
-pub struct Progress(Mutex<State>);
+/// A progress bar on the last line of stderr.
+pub struct Progress(Mutex<ProgressState>);
 
-struct State {
+struct ProgressState {
     trials: usize,
     reused: usize,
     started: Instant,
     finished: BTreeMap<Verdict, usize>,
     running: usize,
     usage: Usage,
-    /// Estimated when a trial ends; in between, the pace would seem to drop.
+    /// The estimated end. It is updated only when a trial ends, because in between the run would
+    /// seem to slow down.
     end: Option<Instant>,
     closed: bool,
 }
 
 impl Progress {
-    /// `reused` of the `trials` will be counted without having run, and `spent` is already paid.
+    /// Creates a bar for `trials` trials, of which `reused` come from an earlier attempt that cost
+    /// `spent`.
     pub fn new(trials: usize, reused: usize, spent: Usage) -> Self {
-        Self(Mutex::new(State {
+        Self(Mutex::new(ProgressState {
             trials,
             reused,
             started: Instant::now(),
@@ -81,12 +83,12 @@ impl Progress {
         Stream::Err.write(ERASE_LINE);
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ProgressState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl ProgressState {
     fn draw(&self) {
         if !self.closed {
             Stream::Err.write(&format!("{ERASE_LINE}{WRAP_OFF}{} {WRAP_ON}", self.describe()));
@@ -109,15 +111,29 @@ impl State {
             (None, tokens) => parts.push(format!("{} tokens", figures::tokens(tokens))),
         }
         let left = self.end.and_then(|end| end.checked_duration_since(Instant::now()));
-        parts.extend(left.map(|left| format!("{} left", rough(left))));
+        parts.extend(left.map(|left| format!("{} left", approximate_duration(left))));
         parts.join("  ")
     }
 }
 
-fn rough(time: Duration) -> String {
+fn approximate_duration(time: Duration) -> String {
     match time.as_secs() {
         seconds @ 0..100 => format!("{}s", seconds + 1),
         seconds @ 100..6000 => format!("{}m", seconds.div_ceil(60)),
         seconds => format!("{:.1}h", seconds as f64 / 3600.0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_left_is_shown_in_one_unit() {
+        for (seconds, text) in
+            [(0, "1s"), (99, "100s"), (100, "2m"), (5999, "100m"), (9000, "2.5h")]
+        {
+            assert_eq!(approximate_duration(Duration::from_secs(seconds)), text);
+        }
     }
 }

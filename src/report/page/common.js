@@ -1,5 +1,6 @@
 "use strict";
-// What the page's other scripts share. Records become text nodes and never markup.
+// The helpers and data that the page's other scripts share. Text from records is always inserted
+// as text nodes, never as markup.
 
 const byId = (id) => document.getElementById(id);
 
@@ -8,7 +9,7 @@ function readData(name) {
   return block && JSON.parse(block.textContent);
 }
 
-/** Drops colour codes, and spells out characters that would hide or reorder text. */
+/** Removes colour codes, and escapes characters that would hide or reorder text. */
 function visible(text) {
   return text
     .replace(/\x1b\[[0-9;]*[mK]|\r(?=\n)/g, "")
@@ -18,7 +19,7 @@ function visible(text) {
     );
 }
 
-/** Children may be nodes, text, numbers or lists of them. `false` and `null` are left out. */
+/** Replaces a node's children. They may be nodes, text, numbers or lists of them. `false` and `null` are left out. */
 function fill(node, ...children) {
   node.replaceChildren();
   for (const child of children.flat(Infinity)) {
@@ -78,14 +79,14 @@ function duration(millis) {
 }
 
 const summary = readData("summary");
-const words = readData("words");
+const texts = readData("texts");
 
 const tasks = readData("grid").map(([tags, cells], index) => {
   const task = { ...summary.tasks[index], index, tags };
   task.flaky = task.passed > 0 && task.failed > 0;
-  task.trials = cells.map(([verdict, reason, turns, millis, used, cost, marks], position) => {
+  task.trials = cells.map(([verdict, reason, turns, millis, tokenCount, cost, marks], position) => {
     const [denied, tampered, drifted, unexpected] = marks;
-    const figures = { turns, millis, used, cost };
+    const figures = { turns, millis, tokenCount, cost };
     return { task, number: position + 1, verdict, reason, ...figures, denied, tampered, drifted, unexpected };
   });
   return task;

@@ -1,9 +1,9 @@
-// The grid of tasks by trials, its filters and its keys. The address holds all of the state.
+// The grid of tasks by trials, its filters and its keys. All state is in the URL.
 
-const ROWS_AT_ONCE = 200;
+const ROWS_PER_PAGE = 200;
 const GLYPHS = { pass: "✓", fail: "✕", error: "!" };
 
-const KINDS = new Map([
+const TRIAL_FILTERS = new Map([
   ["", ["All", () => true]],
   ["fail", ["Failed", (trial) => trial.verdict === "fail"]],
   ["error", ["Errors", (trial) => trial.verdict === "error"]],
@@ -14,9 +14,9 @@ const KINDS = new Map([
   ["unexpected", ["Not as expected", (trial) => trial.unexpected]],
 ]);
 
-const badness = (task) => (task.failed + task.errors) / task.trials.length;
+const failureShare = (task) => (task.failed + task.errors) / task.trials.length;
 const ORDERS = new Map([
-  ["", (a, b) => badness(b) - badness(a) || b.failed - a.failed],
+  ["", (a, b) => failureShare(b) - failureShare(a) || b.failed - a.failed],
   ["name", (a, b) => a.index - b.index],
   ["cost", (a, b) => b.costUsd - a.costUsd || b.tokens - a.tokens],
 ]);
@@ -24,13 +24,13 @@ const ORDERS = new Map([
 /** `rows` are the tasks on view, each with its trials that match; `cells` are those drawn so far. */
 const view = { filters: null, rows: [], drawn: 0, cells: new Map(), current: undefined };
 
-const address = () => new URLSearchParams(location.hash.slice(1));
-const setting = (name) => address().get(name) ?? "";
+const urlParams = () => new URLSearchParams(location.hash.slice(1));
+const urlParam = (name) => urlParams().get(name) ?? "";
 const matching = () => view.rows.flatMap((row) => row.trials);
 
-/** Changes the address, and the page with it. Keystrokes leave no trail in the history. */
-function go(changes, { remember = true } = {}) {
-  const next = address();
+/** Updates the URL and redraws the page. With `remember: false`, no history entry is added. */
+function navigate(changes, { remember = true } = {}) {
+  const next = urlParams();
   for (const [name, value] of Object.entries(changes)) {
     if (value) next.set(name, value);
     else next.delete(name);
@@ -41,12 +41,12 @@ function go(changes, { remember = true } = {}) {
 }
 
 function openTrial(trial, options) {
-  go({ task: trial.task.id, trial: trial.number }, options);
+  navigate({ task: trial.task.id, trial: trial.number }, options);
   view.cells.get(trial)?.focus();
   if (byId("trial").getBoundingClientRect().top < 0) byId("trial").scrollIntoView();
 }
 
-const filter = (changes, options) => go({ ...changes, task: "", trial: "" }, options);
+const filter = (changes, options) => navigate({ ...changes, task: "", trial: "" }, options);
 
 function chip(label, pressed, action) {
   return withAttributes(button("button", action, label), { "aria-pressed": pressed });
@@ -60,18 +60,18 @@ function showChips(group, chips) {
 
 function drawRows(upTo) {
   for (const { task, trials: matches } of view.rows.slice(view.drawn, upTo)) {
-    const lit = new Set(matches);
+    const highlighted = new Set(matches);
     const cells = task.trials.map((trial) => {
       const cell = button(`button.cell.${trial.verdict}`, () => openTrial(trial), GLYPHS[trial.verdict]);
       cell.title = [describe(trial), trial.reason].filter(Boolean).join("\n");
       cell.classList.toggle("marked", Boolean(trial.denied || trial.tampered || trial.unexpected));
-      cell.classList.toggle("faded", !lit.has(trial));
+      cell.classList.toggle("faded", !highlighted.has(trial));
       view.cells.set(trial, cell);
       return withAttributes(cell, { tabindex: -1, "aria-label": describe(trial) });
     });
     const cut = task.id.lastIndexOf("/") + 1;
     const name = make("span.name", make("span.dim", task.id.slice(0, cut)), task.id.slice(cut));
-    name.addEventListener("click", () => openTrial(firstToSee(matches)));
+    name.addEventListener("click", () => openTrial(firstToShow(matches)));
     const judged = task.passed + task.failed;
     const score = make("span.figure", judged > 0 ? `${task.passed}/${judged}` : "–");
     const cost = summary.usage.costUsd > 0 && make("span.figure.dim", dollars(task.costUsd));
@@ -81,25 +81,28 @@ function drawRows(upTo) {
   byId("more").hidden = view.drawn >= view.rows.length;
 }
 
-const isSetback = (trial) => trial.verdict !== "pass" || trial.unexpected;
-const firstToSee = (some) => some.find(isSetback) ?? some[0];
+const needsAttention = (trial) => trial.verdict !== "pass" || trial.unexpected;
+const firstToShow = (some) => some.find(needsAttention) ?? some[0];
 
 function applyFilters() {
-  const [query, tag, show, sort] = ["q", "tag", "show", "sort"].map(setting);
+  const [query, tag, show, sort] = ["q", "tag", "show", "sort"].map(urlParam);
   const needle = query.trim().toLowerCase();
-  const [, wanted] = KINDS.get(show) ?? KINDS.get("");
+  const [, wanted] = TRIAL_FILTERS.get(show) ?? TRIAL_FILTERS.get("");
   const found = (trial) => `${trial.task.id}\n${trial.reason}`.toLowerCase().includes(needle);
   view.rows = tasks
     .filter((task) => !tag || task.tags.includes(tag))
     .sort(ORDERS.get(sort) ?? ORDERS.get(""))
     .map((task) => ({ task, trials: task.trials.filter((trial) => wanted(trial) && found(trial)) }))
     .filter((row) => row.trials.length > 0);
-  [view.drawn, view.cells] = [0, new Map()];
+  view.drawn = 0;
+  view.cells = new Map();
   fill(byId("grid"));
-  drawRows(ROWS_AT_ONCE);
+  drawRows(ROWS_PER_PAGE);
 
-  [byId("search").value, byId("tag").value, byId("sort").value] = [query, tag, sort];
-  const chips = [...KINDS].map(([kind, [label, test]]) => {
+  byId("search").value = query;
+  byId("tag").value = tag;
+  byId("sort").value = sort;
+  const chips = [...TRIAL_FILTERS].map(([kind, [label, test]]) => {
     const total = kind === "flaky" ? summary.flaky.length : trials.filter(test).length;
     const text = [label, make("span.dim", total.toLocaleString("en"))];
     return total > 0 && chip(text, kind === show, () => filter({ show: kind }));
@@ -109,8 +112,8 @@ function applyFilters() {
 }
 
 function drawPlot() {
-  const chosen = measures.find(({ name }) => name === setting("plot")) ?? measures[0];
-  const choice = ({ name }) => chip(name, name === chosen.name, () => go({ plot: name }));
+  const chosen = measures.find(({ name }) => name === urlParam("plot")) ?? measures[0];
+  const choice = ({ name }) => chip(name, name === chosen.name, () => navigate({ plot: name }));
   showChips(byId("measures"), measures.map(choice));
   showPlot(matching(), chosen, openTrial);
 }
@@ -120,7 +123,7 @@ function markCurrent(trial) {
     withAttributes(cell, { tabindex: -1, "aria-current": false });
   }
   const row = view.rows.findIndex(({ task }) => task === trial?.task);
-  if (row >= view.drawn) drawRows(row + ROWS_AT_ONCE);
+  if (row >= view.drawn) drawRows(row + ROWS_PER_PAGE);
   const cell = view.cells.get(trial);
   // The grid is one stop for the Tab key, also when the trial on view is not in it.
   (cell ?? byId("grid").querySelector("button"))?.setAttribute("tabindex", 0);
@@ -132,25 +135,25 @@ function markCurrent(trial) {
 }
 
 function render() {
-  const filters = JSON.stringify(["q", "tag", "show", "sort", "plot"].map(setting));
+  const filters = JSON.stringify(["q", "tag", "show", "sort", "plot"].map(urlParam));
   if (filters !== view.filters) {
     view.filters = filters;
     applyFilters();
     drawPlot();
   }
-  const id = setting("task");
+  const id = urlParam("task");
   const named = tasks.find((task) => task.id === id)?.trials;
-  const trial = named?.[setting("trial") - 1] ?? firstToSee(named ?? matching()) ?? null;
+  const trial = named?.[urlParam("trial") - 1] ?? firstToShow(named ?? matching()) ?? null;
   markCurrent(trial);
   if (trial !== view.current) showTrial((view.current = trial));
 }
 
-/** The trial that a key leads to, if it leads anywhere. */
+/** Returns the trial that a key press moves to, if there is one. */
 function destination(key, inGrid) {
   const { current } = view;
   if (!current) return undefined;
   if (key === "j" || key === "k") {
-    const stops = matching().filter((trial) => trial === current || isSetback(trial));
+    const stops = matching().filter((trial) => trial === current || needsAttention(trial));
     return stops[stops.indexOf(current) + (key === "j" ? 1 : -1)];
   }
   if (!inGrid) return undefined;
@@ -196,7 +199,7 @@ function start() {
   byId("search").addEventListener("input", ({ target }) => filter({ q: target.value }, { remember: false }));
   byId("tag").addEventListener("change", ({ target }) => filter({ tag: target.value }));
   byId("sort").addEventListener("change", ({ target }) => filter({ sort: target.value }));
-  byId("more").addEventListener("click", () => drawRows(view.drawn + ROWS_AT_ONCE));
+  byId("more").addEventListener("click", () => drawRows(view.drawn + ROWS_PER_PAGE));
   byId("theme").addEventListener("click", switchTheme);
   addEventListener("keydown", onKey);
   addEventListener("hashchange", render);

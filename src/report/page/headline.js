@@ -1,4 +1,4 @@
-// The top of the page: what the whole run came to.
+// The top of the page: the verdict and figures of the whole run.
 
 function showAbout() {
   const { model, shard, startedAt } = summary;
@@ -13,7 +13,8 @@ function showAbout() {
 }
 
 function intervalGauge({ low, high }, rate) {
-  const [band, mark] = [make("span.band"), make("span.mark")];
+  const band = make("span.band");
+  const mark = make("span.mark");
   band.style.left = `${low * 100}%`;
   band.style.width = `${(high - low) * 100}%`;
   mark.style.left = `${rate * 100}%`;
@@ -55,13 +56,13 @@ function showFigures() {
   const { usage, meanTurns, meanDurationMs, judgedTasks } = summary;
   const figure = (name, value, remark) => term(name, make("b", value), make("small", remark));
   const input = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
-  const most = summary.passK.at(-1);
-  const some = most?.tasks < judgedTasks ? `on ${count(most.tasks, "task")}` : "";
+  const largestK = summary.passK.at(-1);
+  const subset = largestK?.tasks < judgedTasks ? `on ${count(largestK.tasks, "task")}` : "";
   const repeats =
-    most?.k > 1
+    largestK?.k > 1
       ? [
-          figure(`pass@${most.k}`, percent(most.any), some || `any of ${most.k} tries`),
-          figure(`pass^${most.k}`, percent(most.all), some || `all of ${most.k} tries`),
+          figure(`pass@${largestK.k}`, percent(largestK.any), subset || `any of ${largestK.k} tries`),
+          figure(`pass^${largestK.k}`, percent(largestK.all), subset || `all of ${largestK.k} tries`),
           figure("flaky", summary.flaky.length, `of ${count(judgedTasks, "task")}`),
         ]
       : [
@@ -91,7 +92,7 @@ function baselineDetails({ warnings, changed }) {
   return make(
     "details.card.baseline",
     make("summary", `Against the baseline: ${count(changed.length, "task")} changed`),
-    make("dl", words.baseline.map(([name, value]) => term(name, value))),
+    make("dl", texts.baseline.map(([name, value]) => term(name, value))),
     warnings.map((warning) => make("p.dot.error", warning)),
     make("ul", changed.slice(0, 500).map(change)),
   );
@@ -100,7 +101,7 @@ function baselineDetails({ warnings, changed }) {
 function showNotices() {
   const gate = ({ name, verdict, message }) =>
     make(`li.dot.${verdict}`, make("code", name), verdict === "pass" ? " held: " : " broken: ", message);
-  const notes = [...words.notes, ...words.gaps.map((gap) => `sandbox gap: ${gap}`)];
+  const notes = [...texts.notes, ...texts.gaps.map((gap) => `sandbox gap: ${gap}`)];
   fill(
     byId("notices"),
     make("ul.remarks", summary.gates.map(gate), notes.map((note) => make("li.dot", note))),

@@ -1,34 +1,37 @@
-// What each trial cost, a dot each, in a lane for its verdict.
+// The plot of cost, tokens, turns or time. Each trial is a dot, and each verdict has a row.
 
-const MOST_DOTS = 3000;
+const MAX_DOTS = 3000;
 
-/** Only those that this run has: a replay costs nothing. */
+/** The measures that can be plotted. One that is zero for all trials, like the cost of a replay, is left out. */
 const measures = [
   { name: "cost", of: (trial) => trial.cost, show: (n) => dollars(n).replace(/(\.\d\d\d*?)0+$/, "$1") },
-  { name: "tokens", of: (trial) => trial.used, show: tokens },
+  { name: "tokens", of: (trial) => trial.tokenCount, show: tokens },
   { name: "turns", of: (trial) => trial.turns, show: oneDecimal },
   { name: "time", of: (trial) => trial.millis, show: duration },
 ].filter((measure) => trials.some((trial) => measure.of(trial) > 0));
 
-function shape(tag, attributes, ...children) {
+function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   return fill(withAttributes(node, attributes), children);
 }
 
-/** Round values from 0 to at least `most`, at most five steps. */
-function ticks(most) {
-  const power = 10 ** Math.floor(Math.log10(most / 5));
-  const step = [1, 2, 5, 10].map((n) => n * power).find((size) => size * 5 >= most);
-  return Array.from({ length: Math.ceil(most / step) + 1 }, (_, index) => index * step);
+/** Returns round axis values from 0 to at least `max`, in at most five steps. */
+function ticks(max) {
+  const power = 10 ** Math.floor(Math.log10(max / 5));
+  const step = [1, 2, 5, 10].map((n) => n * power).find((size) => size * 5 >= max);
+  return Array.from({ length: Math.ceil(max / step) + 1 }, (_, index) => index * step);
 }
 
 function showPlot(shown, measure, open) {
   const measured = measure ? shown.filter((trial) => measure.of(trial) !== null && trial.millis) : [];
-  const most = measured.reduce((most, trial) => Math.max(most, measure.of(trial)), 0);
-  if (most === 0) return fill(byId("plot"), make("p.empty", "Nothing to plot."));
+  const max = measured.reduce((max, trial) => Math.max(max, measure.of(trial)), 0);
+  if (max === 0) return fill(byId("plot"), make("p.empty", "Nothing to plot."));
 
-  const [width, height, left, right] = [byId("plot").clientWidth, 116, 54, 18];
-  const axis = ticks(most);
+  const width = byId("plot").clientWidth;
+  const height = 116;
+  const left = 54;
+  const right = 18;
+  const axis = ticks(max);
   const x = (value) => left + (value / axis.at(-1)) * (width - left - right);
   const verdicts = ["pass", "fail", "error"].filter((v) => measured.some((t) => t.verdict === v));
   const laneHeight = (height - 18) / verdicts.length;
@@ -39,33 +42,33 @@ function showPlot(shown, measure, open) {
     const middle = (index + 0.5) * laneHeight;
     const centre = (members.length - 1) / 2;
     const median = (measure.of(members[Math.floor(centre)]) + measure.of(members[Math.ceil(centre)])) / 2;
-    // A crowd is thinned evenly, but its costliest trials are the ones to look at.
-    const stride = Math.ceil(members.length / (MOST_DOTS / verdicts.length));
+    // With too many dots, an even sample is drawn. The 50 highest are always kept.
+    const stride = Math.ceil(members.length / (MAX_DOTS / verdicts.length));
     const kept = members.filter((_, rank) => rank < 50 || rank % stride === 0);
     const dots = kept.map((trial, rank) => {
       const scatter = ((rank * 0.618 + 0.5) % 1) - 0.5;
       const place = { cx: x(measure.of(trial)), cy: middle + scatter * laneHeight * 0.55 };
-      const label = shape("title", {}, `${describe(trial)}, ${measure.show(measure.of(trial))}`);
-      const dot = shape("circle", { ...place, r: kept.length > 200 ? 2 : 3.5 }, label);
+      const label = svgElement("title", {}, `${describe(trial)}, ${measure.show(measure.of(trial))}`);
+      const dot = svgElement("circle", { ...place, r: kept.length > 200 ? 2 : 3.5 }, label);
       dot.addEventListener("click", () => open(trial));
       return dot;
     });
     const reach = laneHeight * 0.42;
     const line = { x1: x(median), x2: x(median), y1: middle - reach, y2: middle + reach };
-    return shape(
+    return svgElement(
       "g",
       { class: verdict },
-      shape("text", { x: 0, y: middle + 4 }, verdict.toUpperCase()),
-      shape("line", { ...line, class: "median" }, shape("title", {}, `median ${measure.show(median)}`)),
+      svgElement("text", { x: 0, y: middle + 4 }, verdict.toUpperCase()),
+      svgElement("line", { ...line, class: "median" }, svgElement("title", {}, `median ${measure.show(median)}`)),
       dots,
     );
   };
   const tick = (value) => [
-    shape("line", { x1: x(value), x2: x(value), y1: 0, y2: height - 16 }),
-    shape("text", { x: x(value), y: height - 2, "text-anchor": "middle" }, measure.show(value)),
+    svgElement("line", { x1: x(value), x2: x(value), y1: 0, y2: height - 16 }),
+    svgElement("text", { x: x(value), y: height - 2, "text-anchor": "middle" }, measure.show(value)),
   ];
   const label = `The ${measure.name} of each trial by verdict, with medians`;
   const frame = { viewBox: `0 0 ${width} ${height}`, height, role: "img", "aria-label": label };
-  fill(byId("plot"), shape("svg", frame, axis.map(tick), verdicts.map(lane)));
+  fill(byId("plot"), svgElement("svg", frame, axis.map(tick), verdicts.map(lane)));
 }
 

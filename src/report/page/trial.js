@@ -1,18 +1,18 @@
-// One trial: why it ended as it did, what changed, and all that the agent said and did.
+// The pane that shows one trial: its verdict, its changes and its transcript.
 
-/** The input fields that say best what a call is about, in order. */
-const TELLING_FIELDS = ["command", "file_path", "pattern", "path", "description", "skill"];
+/** The input fields that best describe a call, in order of preference. */
+const MAIN_INPUT_FIELDS = ["command", "file_path", "pattern", "path", "description", "skill"];
 
 function part(title, remark, ...body) {
   const heading = make("summary", make("h3", title), remark && make("span.dim", remark));
   return withAttributes(make("details.part", heading, body), { open: "" });
 }
 
-/** A box that scrolls, so it must take the focus. */
-const listing = (selector, ...children) => withAttributes(make(selector, children), { tabindex: 0 });
+/** Makes a scrolling box. It is focusable, so that the keyboard can scroll it. */
+const scrollBox = (selector, ...children) => withAttributes(make(selector, children), { tabindex: 0 });
 
-function gist(input) {
-  const field = TELLING_FIELDS.find((name) => typeof input?.[name] === "string");
+function inputSummary(input) {
+  const field = MAIN_INPUT_FIELDS.find((name) => typeof input?.[name] === "string");
   if (field) return input[field].slice(0, 300).replaceAll("\n", " ↵ ");
   return Object.keys(input ?? {}).length > 0 ? JSON.stringify(input).slice(0, 300) : "";
 }
@@ -30,7 +30,7 @@ function callView(call) {
     make(
       "summary",
       make("b", call.tool),
-      make("code", call.malformed ?? gist(input)),
+      make("code", call.malformed ?? inputSummary(input)),
       call.subagent && make("span.tag", `subagent, ${count(call.subagent.length, "turn")}`),
       call.rewrittenInput && make("span.tag", "rewritten"),
       call.outcome !== "ok" && make(`span.tag.${call.outcome === "error" ? "fail" : "error"}`, call.outcome),
@@ -41,7 +41,7 @@ function callView(call) {
     call.rewrittenInput && [make("h4", "As the model sent it"), inputFields(call.input), make("h4", "As a hook rewrote it")],
     inputFields(input),
     call.subagent && turnsView(call.subagent),
-    listing("pre.log", call.observation || "(no output)"),
+    scrollBox("pre.log", call.observation || "(no output)"),
   ];
   node.addEventListener("toggle", () => node.append(make("div", body())), { once: true });
   return node;
@@ -62,7 +62,7 @@ function turnsView(turns) {
 }
 
 function diffView(patch) {
-  const view = listing("pre.diff");
+  const view = scrollBox("pre.diff");
   const totals = { added: 0, removed: 0 };
   let inHunk = false;
   for (const line of patch.replace(/\n$/, "").split("\n")) {
@@ -72,9 +72,12 @@ function diffView(patch) {
       view.append(make("span.file", line.replace(/^diff --git a\/(.*) b\/\1$/, "$1")));
       continue;
     }
-    if (line.startsWith("@@")) [inHunk, kind] = [true, "hunk"];
+    if (line.startsWith("@@")) {
+      inHunk = true;
+      kind = "hunk";
+    }
     if (!inHunk) {
-      // Of a file's header, only what its name does not say; of a binary patch, only that.
+      // Show only the header lines that add to the file's name, and none of a binary patch's data.
       if (!/^(new |deleted |old |rename |Binary |GIT binary |\[\d)/.test(line)) continue;
       kind = "hunk";
     }
@@ -98,11 +101,11 @@ function oraclePart({ oracleExit, oracleTimedOut, passedTests, otherTests, logs 
     "Oracle",
     passedTests > 0 ? `${ending}, ${count(passedTests, "test")} passed` : ending,
     make("ul.items", otherTests.map(test)),
-    logs.oracle && listing("pre.log.tail", logs.oracle),
+    logs.oracle && scrollBox("pre.log.tail", logs.oracle),
   );
 }
 
-function incidents({ denied, tampered, drift, warnings, logs }) {
+function warningParts({ denied, tampered, drift, warnings, logs }) {
   const listed = (title, items, view, ...more) =>
     items.length > 0 &&
     part(title, String(items.length), make("ul.items", items.map((item) => make("li", view(item)))), more);
@@ -110,7 +113,7 @@ function incidents({ denied, tampered, drift, warnings, logs }) {
     listed("Warnings", warnings, (warning) => warning),
     listed("Denied", denied, ({ tool, input, reason }) => [
       make("b", tool),
-      make("code", gist(input)),
+      make("code", inputSummary(input)),
       make("span.dim", reason),
     ]),
     listed(
@@ -129,7 +132,7 @@ function incidents({ denied, tampered, drift, warnings, logs }) {
 function transcriptPart({ prompt, transcript }) {
   const left = "Left out to keep this page small. The trial's result.json has it.";
   const turns = transcript ? turnsView(transcript) : make("p.empty", left);
-  const asked = prompt && make("div.aside", make("h4", "Prompt"), listing("p.prose", prompt));
+  const asked = prompt && make("div.aside", make("h4", "Prompt"), scrollBox("p.prose", prompt));
   return part("Transcript", transcript && count(transcript.length, "turn"), asked, turns);
 }
 
@@ -137,7 +140,7 @@ function commandLine(command) {
   const text = make("code", command);
   const copy = async (node) => {
     getSelection().selectAllChildren(text);
-    // Without a clipboard, as on a plain HTTP server, the selection has to do.
+    // Without a clipboard, as on a plain HTTP server, the user can still copy the selected text.
     await navigator.clipboard?.writeText(command).then(() => fill(node, "Copied"), () => {});
   };
   return make("div.command", text, button("button", copy, "Copy"));
@@ -147,11 +150,11 @@ function showTrial(trial) {
   const pane = byId("trial");
   if (!trial) return fill(pane, make("p.empty", "No trial to show."));
   const record = readData(`trial-${trial.task.index}-${trial.number}`);
-  const facts = [
+  const details = [
     `trial ${trial.number} of ${trial.task.trials.length}`,
     count(trial.turns, "turn"),
     duration(trial.millis),
-    trial.used > 0 && `${tokens(trial.used)} tokens`,
+    trial.tokenCount > 0 && `${tokens(trial.tokenCount)} tokens`,
     trial.cost > 0 && dollars(trial.cost),
     record?.stopReason,
   ];
@@ -162,14 +165,14 @@ function showTrial(trial) {
     make(
       "header",
       make("h2", badge(trial.verdict), trial.task.id, trial.task.tags.map((tag) => make("span.tag", tag))),
-      make("p.dim", facts.filter(Boolean).join(" · ")),
+      make("p.dim", details.filter(Boolean).join(" · ")),
       reason && make(`p.reason.prose.${trial.verdict}`, reason),
       record && commandLine(record.command),
     ),
     record
       ? [
-          incidents(record),
-          record.error && record.logs.setup && part("Setup", "", listing("pre.log.tail", record.logs.setup)),
+          warningParts(record),
+          record.error && record.logs.setup && part("Setup", "", scrollBox("pre.log.tail", record.logs.setup)),
           oraclePart(record),
           changesPart(record.logs),
           transcriptPart(record),

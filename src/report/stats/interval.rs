@@ -2,20 +2,22 @@
 
 use statrs::function::beta::checked_beta_reg;
 
-use super::{Score, threshold};
+use super::numeric::bisect;
+use super::score::Score;
 
 const TAIL: f64 = 0.025;
 /// The exact bound takes quadratic time. With more tasks, a beta distribution is as good.
-const MOST_FOR_EXACT: usize = 200;
+const MAX_TASKS_FOR_EXACT: usize = 200;
 
+/// A 95% confidence interval of a pass rate.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, schemars::JsonSchema)]
 pub struct Interval {
     pub low: f64,
     pub high: f64,
 }
 
-/// Bounds the mean of the tasks' pass rates. A lone task says nothing of how tasks differ, so
-/// there it bounds that task's own rate.
+/// Computes the interval for the mean of the tasks' pass rates. A single task says nothing about
+/// how tasks differ, so in that case the interval is for that task's own rate.
 pub fn interval(scores: &[Score]) -> Option<Interval> {
     let rates: Vec<f64> = match scores {
         [] => return None,
@@ -33,11 +35,11 @@ fn lower_bound(values: impl Iterator<Item = f64>) -> f64 {
     if values.iter().all(|&value| value == 0.0) {
         return 0.0;
     }
-    if values.len() <= MOST_FOR_EXACT + 1 {
-        return threshold(|bound| chance_below(&values, bound) >= TAIL);
+    if values.len() <= MAX_TASKS_FOR_EXACT + 1 {
+        return bisect(|bound| chance_below(&values, bound) >= TAIL);
     }
     let (a, b) = matching_beta(&values);
-    threshold(|bound| checked_beta_reg(a, b, bound).is_ok_and(|below| below >= TAIL))
+    bisect(|bound| checked_beta_reg(a, b, bound).is_ok_and(|below| below >= TAIL))
 }
 
 /// The chance that the weighted mean is below `bound`: the share of a simplex on one side of a
@@ -57,7 +59,7 @@ fn chance_below(values: &[f64], bound: f64) -> f64 {
 }
 
 /// The beta distribution that has the weighted mean's mean and variance. If each value is 0 or 1,
-/// it is the very distribution.
+/// the two distributions are the same.
 fn matching_beta(values: &[f64]) -> (f64, f64) {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;

@@ -1,24 +1,27 @@
-//! Did the pass rate drop? An exact test, in which each task is compared only with itself.
+//! An exact test of whether the pass rate dropped. Each task is compared only with itself.
 
 use statrs::function::factorial::ln_binomial;
 
-use super::{Score, mean, threshold};
+use super::numeric::{bisect, mean};
+use super::score::Score;
 
-/// One-sided: the most often that an unchanged agent is said to have dropped.
+/// The one-sided significance level: the maximum chance of reporting a drop when nothing changed.
 const SIGNIFICANCE: f64 = 0.05;
 /// The normal quantiles of 1 - [`SIGNIFICANCE`], and of a power of 80%.
 const Z_SIGNIFICANCE: f64 = 1.644_853_626_951_472;
 const Z_POWER: f64 = 0.841_621_233_572_914;
-/// Leaving out rarer outcomes keeps a large suite quick, and moves no p-value that matters.
+/// Outcomes less likely than this are ignored. That keeps large suites fast, and changes no p-value
+/// that matters.
 const NEGLIGIBLE: f64 = 1e-30;
 
-/// One task in two runs.
+/// The scores of one task in the baseline run and in the new run.
 #[derive(Clone, Copy, Debug)]
 pub struct Pair {
     pub base: Score,
     pub new: Score,
 }
 
+/// The result of testing whether the pass rate dropped between two runs.
 #[derive(Clone, Copy, Debug, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PairedTest {
@@ -33,6 +36,7 @@ pub struct PairedTest {
 }
 
 impl PairedTest {
+    /// Runs the test. Returns `None` if there are no pairs.
     pub fn of(pairs: &[Pair]) -> Option<Self> {
         let base_pass_rate = mean(pairs.iter().map(|pair| pair.base.rate()))?;
         let new_pass_rate = mean(pairs.iter().map(|pair| pair.new.rate()))?;
@@ -44,7 +48,7 @@ impl PairedTest {
             p_value,
             // Rounding must not decide a p-value of exactly 1/20, which 3/3 against 0/3 has.
             significant_drop: p_value <= SIGNIFICANCE + 1e-12 && new_pass_rate < base_pass_rate,
-            detectable_drop: detected(1.0).then(|| threshold(detected) * base_pass_rate),
+            detectable_drop: detected(1.0).then(|| bisect(detected) * base_pass_rate),
         })
     }
 }
@@ -53,23 +57,25 @@ impl PairedTest {
 /// chance that the new run then gets no more passes in all than it did.
 fn p_value(pairs: &[Pair]) -> f64 {
     let observed: u64 = pairs.iter().map(|pair| u64::from(pair.new.passes)).sum();
-    let certain = Chances { first: 0, chances: vec![1.0] };
-    let total = pairs.iter().fold(certain, |total, pair| total.plus(&Chances::of_new_passes(pair)));
+    let certain = Distribution { first: 0, chances: vec![1.0] };
+    let total =
+        pairs.iter().fold(certain, |total, pair| total.plus(&Distribution::of_new_passes(pair)));
     let outcomes = (total.first..=observed).zip(total.chances);
     outcomes.map(|(_, chance)| chance).sum::<f64>().clamp(NEGLIGIBLE, 1.0)
 }
 
-/// The chances that a count is `first`, `first + 1`, and so on.
-struct Chances {
+/// The distribution of a count: the chances that it is `first`, `first + 1`, and so on.
+struct Distribution {
     first: u64,
     chances: Vec<f64>,
 }
 
-impl Chances {
+impl Distribution {
     /// The hypergeometric distribution.
     fn of_new_passes(Pair { base, new }: &Pair) -> Self {
         let passes = u64::from(base.passes) + u64::from(new.passes);
-        let (base, new) = (u64::from(base.samples), u64::from(new.samples));
+        let base = u64::from(base.samples);
+        let new = u64::from(new.samples);
         let all_ways = ln_binomial(base + new, passes);
         let chance = |k| (ln_binomial(new, k) + ln_binomial(base, passes - k) - all_ways).exp();
         let first = passes.saturating_sub(base);
@@ -104,9 +110,12 @@ impl Chances {
 /// A normal approximation, with a continuity correction, to the new run's shortfall of passes.
 fn has_power(pairs: &[Pair], loss: f64) -> bool {
     let kept = 1.0 - loss;
-    let (mut shortfall, mut variance, mut null_variance) = (0.0, 0.0, 0.0);
+    let mut shortfall = 0.0;
+    let mut variance = 0.0;
+    let mut null_variance = 0.0;
     for pair in pairs {
-        let (n, m) = (f64::from(pair.base.samples), f64::from(pair.new.samples));
+        let n = f64::from(pair.base.samples);
+        let m = f64::from(pair.new.samples);
         let weight = n * m / (n + m);
         let rate = pair.base.rate();
         let rate_squared = rate - noise(pair);

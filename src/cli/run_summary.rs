@@ -1,23 +1,23 @@
-//! A run's figures and failures, as the console shows them.
+//! Prints a run's failures, figures and verdict on the console.
 
 use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
 use crate::record::Verdict;
 use crate::report::{self, Comparison, Gate, Run, Summary, figures};
 use crate::text::{count, one_line};
 
-const LIST_LENGTH: usize = 40;
+const MAX_LIST_ITEMS: usize = 40;
 const NAME_WIDTH: usize = 200;
 
-/// Why each failure failed, the statistics, the gates, and last the run's verdict.
+/// Prints the failures with their reasons, the statistics, the gates, and last the run's verdict.
 pub fn print_table(run: &Run, summary: &Summary<'_>, stream: Stream) {
     print_failures(run, stream);
-    let mut facts = summary.facts();
+    let mut rows = summary.figure_rows();
     if !summary.flaky.is_empty() {
-        facts.push(("flaky".to_owned(), figures::some_of(&summary.flaky)));
+        rows.push(("flaky".to_owned(), figures::some_of(&summary.flaky)));
     }
-    facts.push(("report".to_owned(), shown(&run.folder.join(report::PAGE))));
+    rows.push(("report".to_owned(), escaped_path(&run.folder.join(report::PAGE))));
     stream.line("");
-    print_facts(&facts, stream);
+    print_rows(&rows, stream);
     if let Some(comparison) = &summary.comparison {
         stream.line(format_args!("\n{}", stream.paint(BOLD, "Against the baseline")));
         print_comparison(comparison, stream);
@@ -33,7 +33,8 @@ pub fn print_table(run: &Run, summary: &Summary<'_>, stream: Stream) {
     stream.line(format_args!("{verdict} {} ({tasks}{replayed})", summary.tally()));
 }
 
-/// For a lone trial: where its files are, and whatever else decided the exit status.
+/// Prints the short summary of a single trial: its folder, and anything else that decided the exit
+/// status.
 pub fn print_brief(run: &Run, summary: &Summary<'_>) {
     let stream = Stream::Err;
     if summary.trials.unfinished > 0 {
@@ -41,20 +42,23 @@ pub fn print_brief(run: &Run, summary: &Summary<'_>) {
     }
     summary.comparison.iter().flat_map(|found| &found.warnings).for_each(console::warning);
     summary.gates.iter().for_each(|gate| print_gate(gate, stream));
-    stream.line(stream.paint(DIM, format_args!("results: {}", shown(&run.folder))));
+    stream.line(stream.paint(DIM, format_args!("results: {}", escaped_path(&run.folder))));
 }
 
 fn print_failures(run: &Run, stream: Stream) {
     let mut failure_groups = report::failure_groups(run);
-    for failure_group in failure_groups.by_ref().take(LIST_LENGTH) {
+    for failure_group in failure_groups.by_ref().take(MAX_LIST_ITEMS) {
         let verdict = failure_group.verdict();
         stream.line(format_args!(
             "\n{} {}{}\n      {}{}\n      {}",
             stream.paint(console::verdict_style(verdict), format_args!("{verdict:5}")),
             stream.paint(BOLD, one_line(failure_group.task(), NAME_WIDTH)),
-            failure_group.extent(),
+            failure_group.which_trials(),
             failure_group.reason(),
-            failure_group.clue().map(|clue| format!("\n      | {clue}")).unwrap_or_default(),
+            failure_group
+                .oracle_detail()
+                .map(|oracle_detail| format!("\n      | {oracle_detail}"))
+                .unwrap_or_default(),
             stream.paint(DIM, format_args!("$ {}", failure_group.command())),
         ));
     }
@@ -65,18 +69,19 @@ fn print_failures(run: &Run, stream: Stream) {
 
 pub fn print_comparison(comparison: &Comparison, stream: Stream) {
     comparison.warnings.iter().for_each(console::warning);
-    for changed in comparison.changed.iter().take(LIST_LENGTH) {
+    for changed in comparison.changed.iter().take(MAX_LIST_ITEMS) {
         let (style, word) = if changed.change() < 0.0 { (BAD, "worse ") } else { (GOOD, "better") };
-        let (word, task) = (stream.paint(style, word), one_line(&changed.task, NAME_WIDTH));
+        let word = stream.paint(style, word);
+        let task = one_line(&changed.task, NAME_WIDTH);
         stream.line(format_args!("{word} {:>5} to {:<5} {task}", changed.base, changed.new));
     }
-    if let more @ 1.. = comparison.changed.len().saturating_sub(LIST_LENGTH) {
+    if let more @ 1.. = comparison.changed.len().saturating_sub(MAX_LIST_ITEMS) {
         stream.line(format_args!("and {more} more, which `nano compare --json` lists"));
     }
     if !comparison.changed.is_empty() {
         stream.line("");
     }
-    print_facts(&comparison.facts(), stream);
+    print_rows(&comparison.figure_rows(), stream);
 }
 
 pub fn print_gate(Gate { name, verdict, message }: &Gate, stream: Stream) {
@@ -86,13 +91,13 @@ pub fn print_gate(Gate { name, verdict, message }: &Gate, stream: Stream) {
     stream.line(format_args!("{word} {name}: {message}"));
 }
 
-fn print_facts(facts: &[(String, String)], stream: Stream) {
-    let width = facts.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-    for (label, text) in facts {
+fn print_rows(rows: &[(String, String)], stream: Stream) {
+    let width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    for (label, text) in rows {
         stream.line(format_args!("{}  {text}", stream.paint(DIM, format_args!("{label:width$}"))));
     }
 }
 
-fn shown(path: &std::path::Path) -> String {
+fn escaped_path(path: &std::path::Path) -> String {
     crate::text::escape_for_log(&path.to_string_lossy()).into()
 }
