@@ -1,14 +1,17 @@
-//! The `---` block at the top of a Markdown file. It is often not quite YAML, so each key is read
-//! on its own, and a value that YAML refuses is taken as text.
+//! Parses the `---` block at the top of a Markdown file.
+//!
+//! The block is often not valid YAML, so each key is parsed separately, and a value that is not
+//! valid YAML is read as plain text.
 
 use serde_json::Value;
 
-use super::notes::Notes;
+use super::diagnostics::Diagnostics;
 use crate::problem::Problem;
 use crate::text;
 
-const LIMIT: usize = 32 << 10;
+const MAX_BYTES: usize = 32 << 10;
 
+/// One key of the front matter with its unparsed value.
 pub(super) struct Field<'a> {
     pub key: &'a str,
     pub line: Option<usize>,
@@ -16,13 +19,14 @@ pub(super) struct Field<'a> {
     raw: &'a str,
 }
 
-/// The fields and the body.
+/// Splits a Markdown file into its front matter fields and its body.
 pub(super) fn split<'a>(
     text: &'a str,
-    notes: &mut Notes,
+    diagnostics: &mut Diagnostics,
 ) -> Result<(Vec<Field<'a>>, &'a str), Problem> {
     let mut starts: Vec<(&str, usize, usize)> = Vec::new();
-    let (mut opened, mut end) = (false, 0);
+    let mut opened = false;
+    let mut end = 0;
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         let start = end;
         end += line.len();
@@ -30,9 +34,9 @@ pub(super) fn split<'a>(
             (false, "") => {}
             (false, "---") => opened = true,
             (false, _) => break,
-            (true, "---" | "...") if start > LIMIT => {
-                let limit = text::size(LIMIT as u64);
-                return Err(notes.problem(None, format!("has over {limit} of front matter")));
+            (true, "---" | "...") if start > MAX_BYTES => {
+                let limit = text::size(MAX_BYTES as u64);
+                return Err(diagnostics.problem(None, format!("has over {limit} of front matter")));
             }
             (true, "---" | "...") => {
                 let ends = starts.iter().skip(1).map(|next| next.2).chain([start]);
@@ -47,7 +51,7 @@ pub(super) fn split<'a>(
         }
     }
     if opened {
-        notes.warn(Some(1), "the front matter has no closing `---`, so it is read as text");
+        diagnostics.warn(Some(1), "the front matter has no closing `---`, so it is read as text");
     }
     Ok((Vec::new(), text.trim_matches('\n')))
 }
@@ -65,7 +69,7 @@ impl Field<'_> {
         map.get_mut("key").map(Value::take)
     }
 
-    /// On one line.
+    /// The value as text on one line.
     pub fn text(&self) -> String {
         let fold = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
         match self.value() {
@@ -76,20 +80,23 @@ impl Field<'_> {
         }
     }
 
-    pub fn flag(&self, notes: &Notes) -> Result<bool, Problem> {
+    pub fn flag(&self, diagnostics: &Diagnostics) -> Result<bool, Problem> {
         match self.text().to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" | "" => Ok(false),
-            _ => Err(notes.problem(self.line, format!("`{}` must be true or false", self.key))),
+            _ => {
+                Err(diagnostics.problem(self.line, format!("`{}` must be true or false", self.key)))
+            }
         }
     }
 
-    /// A YAML list, or text split at commas and spaces that no `(...)` or `{...}` encloses.
+    /// The value as a list. It is either a YAML list, or text split at the commas and spaces
+    /// outside `(...)` and `{...}`.
     pub fn words(&self) -> Vec<String> {
         match self.value() {
             Some(Value::Array(items)) if items.iter().all(Value::is_string) => {
                 let items = items.iter().filter_map(Value::as_str);
-                // YAML splits `[Bash(a, b)]` at the comma; joining mends that.
+                // YAML splits `[Bash(a, b)]` at the comma; joining the items undoes that.
                 split_words(&items.collect::<Vec<_>>().join(", "))
             }
             Some(Value::String(text)) => split_words(&text),
@@ -115,4 +122,15 @@ fn split_words(text: &str) -> Vec<String> {
     };
     let words = text.split(separates).map(|word| word.trim_matches(['"', '\'']));
     words.filter(|word| !matches!(*word, "" | "-")).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_are_split_only_outside_brackets() {
+        assert_eq!(split_words("Read, Bash(git add *) 'LS'"), ["Read", "Bash(git add *)", "LS"]);
+        assert_eq!(split_words("- *.{ts,tsx}\n- docs"), ["*.{ts,tsx}", "docs"]);
+    }
 }

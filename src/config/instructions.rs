@@ -1,24 +1,25 @@
-//! `NANO.md`, `CLAUDE.md`, `AGENTS.md` and `.claude/rules/`, with their `@path` imports.
+//! Reads `NANO.md`, `CLAUDE.md`, `AGENTS.md` and `.claude/rules/`, with their `@path` imports.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::files::{Files, LeadsOut};
+use super::diagnostics::{Diagnostics, Origin};
+use super::files::{ConfigFiles, OutsideWorkspace};
 use super::front_matter;
-use super::notes::{Notes, Origin};
 use crate::problem::Problem;
 use crate::sandbox::WORKSPACE;
 use crate::text;
 
-const MOST_HOPS: usize = 4;
+const MAX_IMPORT_DEPTH: usize = 4;
 
-/// Instructions for some paths only: a rule with `paths`, or those of a subfolder.
+/// Instructions that apply only to some paths. They come from a rule with `paths`, or from a
+/// subfolder.
 #[derive(Clone, Debug)]
-pub struct Scoped {
+pub struct ScopedInstructions {
     pub name: String,
-    /// Ready to show.
+    /// The instructions as they are shown to the model.
     pub text: String,
     scope: Scope,
 }
@@ -29,7 +30,7 @@ enum Scope {
     Folder(String),
 }
 
-impl Scoped {
+impl ScopedInstructions {
     pub(super) fn covers(&self, path: &str) -> bool {
         match &self.scope {
             Scope::Globs(globs) => globs.is_match(path),
@@ -40,25 +41,31 @@ impl Scoped {
 
 pub(super) fn glob(pattern: &str) -> Result<Glob, String> {
     GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| {
-        format!("`{}` is no glob: {}; it is ignored", text::one_line(pattern, 80), error.kind())
+        format!(
+            "`{}` is not a valid glob: {}; it is ignored",
+            text::one_line(pattern, 80),
+            error.kind()
+        )
     })
 }
 
-/// What is shown at the start, and what waits for a path.
+/// Returns the instructions to show at the start, and those that apply only to some paths.
 pub(super) fn read(
-    files: &mut Files<'_>,
+    files: &mut ConfigFiles<'_>,
     excluded: &[Glob],
-) -> Result<(String, Vec<Scoped>), Problem> {
+) -> Result<(String, Vec<ScopedInstructions>), Problem> {
     let excluded = GlobSet::new(excluded)
         .map_err(|error| Problem::new("claudeMdExcludes", error.kind().to_string()))?;
-    let mut reader = Reader { files, excluded, seen: HashSet::new(), scoped: Vec::new() };
+    let mut reader =
+        InstructionReader { files, excluded, seen: HashSet::new(), scoped: Vec::new() };
     let mut text = reader.folder("")?;
     for name in reader.files.markdown_below(".claude/rules")? {
         text += &reader.rule(&name)?;
     }
-    for folder in reader.files.folders_holding(&["NANO.md", "CLAUDE.md", "AGENTS.md"]) {
-        let (name, scope) = (format!("{folder}/"), Scope::Folder(folder));
-        // It may be a test's fixture, which must not stop the run.
+    for folder in reader.files.folders_containing(&["NANO.md", "CLAUDE.md", "AGENTS.md"]) {
+        let name = format!("{folder}/");
+        let scope = Scope::Folder(folder);
+        // The file may be a test fixture, so a mistake in it must not stop the run.
         if let Err(problem) = reader.defer(&name, scope, |reader| reader.folder(&name)) {
             reader.files.warn(&problem.file.to_string_lossy(), &problem.message);
         }
@@ -67,16 +74,16 @@ pub(super) fn read(
     Ok((text, reader.scoped))
 }
 
-struct Reader<'a, 'w> {
-    files: &'a mut Files<'w>,
+struct InstructionReader<'a, 'w> {
+    files: &'a mut ConfigFiles<'w>,
     excluded: GlobSet,
-    /// Real paths: each file is shown once, which also ends a cycle of imports.
+    /// The real paths of the files shown so far. Each is shown once, which also ends import cycles.
     seen: HashSet<String>,
-    scoped: Vec<Scoped>,
+    scoped: Vec<ScopedInstructions>,
 }
 
-impl Reader<'_, '_> {
-    /// `prefix` is empty, or a folder and a slash.
+impl InstructionReader<'_, '_> {
+    /// Reads the instruction files of one folder. `prefix` is empty, or a folder and a slash.
     fn folder(&mut self, prefix: &str) -> Result<String, Problem> {
         let own = self.plain(prefix, &["NANO.md"])?.unwrap_or_default();
         let shared =
@@ -94,18 +101,18 @@ impl Reader<'_, '_> {
         scope: Scope,
         read: impl FnOnce(&mut Self) -> Result<String, Problem>,
     ) -> Result<(), Problem> {
-        // What it imports may never be shown, so another must be free to import that too.
+        // This text may never be shown, so other files must still be able to import the same files.
         let seen = std::mem::take(&mut self.seen);
         let text = read(self);
         self.seen = seen;
         let text = text?.trim_end().to_owned();
         if !text.is_empty() {
-            self.scoped.push(Scoped { name: name.to_owned(), text, scope });
+            self.scoped.push(ScopedInstructions { name: name.to_owned(), text, scope });
         }
         Ok(())
     }
 
-    /// `None` if there is none of these files.
+    /// Reads and joins the named files. Returns `None` if none of them exists.
     fn plain(&mut self, prefix: &str, names: &[&str]) -> Result<Option<String>, Problem> {
         let mut all: Option<String> = None;
         for name in names.iter().map(|name| format!("{prefix}{name}")) {
@@ -116,11 +123,11 @@ impl Reader<'_, '_> {
         Ok(all)
     }
 
-    /// Empty if the rule has `paths`.
+    /// Reads a rule file. A rule with `paths` is kept for later, and gives an empty text.
     fn rule(&mut self, name: &str) -> Result<String, Problem> {
         let Some(content) = self.open(name)? else { return Ok(String::new()) };
-        let mut notes = Notes::new(name, Origin::Workspace);
-        let (fields, body) = front_matter::split(&content, &mut notes)?;
+        let mut diagnostics = Diagnostics::new(name, Origin::Workspace);
+        let (fields, body) = front_matter::split(&content, &mut diagnostics)?;
         let mut globs = Vec::new();
         for field in fields {
             match field.key {
@@ -128,17 +135,17 @@ impl Reader<'_, '_> {
                     for pattern in field.words() {
                         match path_globs(&pattern) {
                             Ok(both) => globs.extend(both),
-                            Err(why) => notes.warn(field.line, why),
+                            Err(why) => diagnostics.warn(field.line, why),
                         }
                     }
                 }
                 "name" | "description" => {}
-                key => notes.unknown_key(field.line, key, &["paths"])?,
+                key => diagnostics.unknown_key(field.line, key, &["paths"])?,
             }
         }
         let paths =
-            GlobSet::new(&globs).map_err(|it| notes.problem(None, it.kind().to_string()))?;
-        self.files.add_notes(notes);
+            GlobSet::new(&globs).map_err(|it| diagnostics.problem(None, it.kind().to_string()))?;
+        self.files.add_diagnostics(diagnostics);
         if globs.is_empty() {
             return self.section(name, body, 0);
         }
@@ -153,8 +160,8 @@ impl Reader<'_, '_> {
         self.files.read_markdown(name)
     }
 
-    /// A file under its name, followed by what it imports.
-    fn section(&mut self, name: &str, content: &str, hops: usize) -> Result<String, Problem> {
+    /// Formats a file under its name, followed by the files that it imports.
+    fn section(&mut self, name: &str, content: &str, depth: usize) -> Result<String, Problem> {
         let real = self.files.real_path(name).ok().flatten().unwrap_or_else(|| name.to_owned());
         let (shown, imports) = scan(content);
         if !self.seen.insert(real.clone()) || shown.trim().is_empty() {
@@ -165,10 +172,12 @@ impl Reader<'_, '_> {
         for import in imports {
             let why_not = match self.locate(folder, import) {
                 Ok(Some(path)) if self.seen.contains(&path) => continue,
-                Ok(Some(_)) if hops == MOST_HOPS => format!("is over {MOST_HOPS} imports away"),
+                Ok(Some(_)) if depth == MAX_IMPORT_DEPTH => {
+                    format!("is over {MAX_IMPORT_DEPTH} imports away")
+                }
                 Ok(Some(path)) => match self.open(&path) {
                     Ok(content) => {
-                        text += &self.section(&path, &content.unwrap_or_default(), hops + 1)?;
+                        text += &self.section(&path, &content.unwrap_or_default(), depth + 1)?;
                         continue;
                     }
                     Err(problem) if path.ends_with(".md") => return Err(problem),
@@ -180,7 +189,7 @@ impl Reader<'_, '_> {
                 // Most words that start with @ name a person or a package.
                 Ok(None) if !import.ends_with(".md") => continue,
                 Ok(None) => "does not exist".to_owned(),
-                Err(LeadsOut) => "is outside the workspace".to_owned(),
+                Err(OutsideWorkspace) => "is outside the workspace".to_owned(),
             };
             let import = text::one_line(import, 120);
             self.files.warn(name, &format!("@{import} is not imported: it {why_not}"));
@@ -188,18 +197,19 @@ impl Reader<'_, '_> {
         Ok(text)
     }
 
-    fn locate(&self, folder: &str, import: &str) -> Result<Option<String>, LeadsOut> {
+    fn locate(&self, folder: &str, import: &str) -> Result<Option<String>, OutsideWorkspace> {
         match import.strip_prefix(WORKSPACE).and_then(|rest| rest.strip_prefix('/')) {
             Some(inside) => self.files.real_path(inside),
             // `@/components` is an alias of JavaScript bundlers, and no file.
             None if import.starts_with('/') && !import.contains('.') => Ok(None),
-            None if import.starts_with('/') || import.starts_with("~/") => Err(LeadsOut),
+            None if import.starts_with('/') || import.starts_with("~/") => Err(OutsideWorkspace),
             None => self.files.real_path(&format!("{folder}/{import}")),
         }
     }
 }
 
-/// As in gitignore: a name with no slash matches at any depth, and a folder covers what it holds.
+/// Compiles a pattern as gitignore does: a name with no slash matches at any depth, and a folder
+/// covers its contents.
 fn path_globs(pattern: &str) -> Result<[Glob; 2], String> {
     let pattern = pattern.trim_end_matches('/');
     let anywhere = if pattern.contains('/') { "" } else { "**/" };
@@ -207,11 +217,14 @@ fn path_globs(pattern: &str) -> Result<[Glob; 2], String> {
     Ok([glob(&format!("{anywhere}{pattern}"))?, glob(&format!("{anywhere}{pattern}/**"))?])
 }
 
-/// The text less its block comments, and the `@path` words that stand outside code.
+/// Returns the text without its HTML block comments, and the `@path` imports outside code.
 fn scan(content: &str) -> (String, Vec<&str>) {
-    let (mut shown, mut imports) = (String::with_capacity(content.len()), Vec::new());
+    let mut shown = String::with_capacity(content.len());
+    let mut imports = Vec::new();
     let last_comment_end = content.rfind("-->").unwrap_or(0);
-    let (mut fence, mut in_comment, mut offset) = (None::<&str>, false, 0);
+    let mut fence: Option<&str> = None;
+    let mut in_comment = false;
+    let mut offset = 0;
     for mut line in content.split_inclusive('\n') {
         let is_closed_later = offset < last_comment_end;
         offset += line.len();

@@ -1,7 +1,8 @@
-//! A hook's `matcher`: everything, a list of exact names, or a regular expression.
+//! Parses and applies a hook's `matcher`.
 
 use regex::{Regex, RegexBuilder};
 
+/// The names that a hook applies to: all, a list of exact names, or a regular expression.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Matcher {
     #[default]
@@ -9,7 +10,8 @@ pub(super) enum Matcher {
     Names(Vec<String>),
     Pattern {
         wanted: Regex,
-        /// From a leading `^(?!...)`: the one look-around that matchers use, and `regex` lacks.
+        /// The pattern in a leading `^(?!...)`. Matchers commonly use this look-ahead, which the
+        /// `regex` crate does not support.
         unless: Option<Regex>,
     },
 }
@@ -32,20 +34,20 @@ impl Matcher {
     }
 
     pub fn matches(&self, subject: &str) -> bool {
-        let spellings: &[&str] =
+        let aliases: &[&str] =
             if matches!(subject, "Task" | "Agent") { &["Task", "Agent"] } else { &[subject] };
-        let finds = |regex: &Regex| spellings.iter().any(|it| regex.is_match(it));
+        let finds = |regex: &Regex| aliases.iter().any(|it| regex.is_match(it));
         match self {
             Self::All => true,
-            Self::Names(names) => names.iter().any(|name| spellings.contains(&name.as_str())),
+            Self::Names(names) => names.iter().any(|name| aliases.contains(&name.as_str())),
             Self::Pattern { wanted, unless } => {
                 finds(wanted) && !unless.as_ref().is_some_and(finds)
             }
         }
     }
 
-    /// Why this matcher of tool names may miss what its author meant.
-    pub fn doubt(&self) -> Option<String> {
+    /// A warning if a name in the matcher looks like a misspelled tool name.
+    pub fn typo_warning(&self) -> Option<String> {
         let Self::Names(names) = self else { return None };
         names.iter().find_map(|name| {
             let shown = crate::text::one_line(name, 80);
@@ -70,7 +72,8 @@ fn compile(pattern: &str) -> Result<Regex, String> {
 }
 
 fn split_at_closing_parenthesis(text: &str) -> Option<(&str, &str)> {
-    let (mut depth, mut chars) = (0, text.char_indices());
+    let mut depth = 0;
+    let mut chars = text.char_indices();
     while let Some((at, c)) = chars.next() {
         match c {
             '\\' => _ = chars.next(),
@@ -81,4 +84,28 @@ fn split_at_closing_parenthesis(text: &str) -> Option<(&str, &str)> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_match_exactly_and_patterns_match_anywhere() {
+        for (matcher, tool, expected) in [
+            ("*", "Bash", true),
+            ("Edit|Write", "Write", true),
+            ("Edit, Write", "TodoWrite", false),
+            ("Write$", "TodoWrite", true),
+            ("Agent", "Task", true),
+            ("^(?!Read|LS).*", "Read", false),
+            ("^(?!Read|LS).*", "Bash", true),
+        ] {
+            assert_eq!(
+                Matcher::parse(matcher).unwrap().matches(tool),
+                expected,
+                "{matcher} on {tool}"
+            );
+        }
+    }
 }

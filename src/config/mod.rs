@@ -1,35 +1,40 @@
-//! Claude Code's configuration files, parsed once into values.
+//! Parses Claude Code's configuration files: settings, hooks, MCP servers, skills, subagents and
+//! instructions.
 
 mod agents;
+mod deprecated;
+mod diagnostics;
 mod files;
 mod front_matter;
 mod hooks;
 mod instructions;
 mod json;
 mod matcher;
-mod notes;
 mod servers;
 mod settings;
 mod skills;
 
 pub use agents::AgentType;
+#[doc(hidden)]
+pub use deprecated::*;
 pub use hooks::{Handler, HookEvent, HookSet};
-pub use instructions::Scoped;
+pub use instructions::ScopedInstructions;
 pub use servers::{Server, Transport};
 pub use settings::Settings;
 pub use skills::Skill;
 
 use crate::problem::Problem;
-use files::Files;
+use files::ConfigFiles;
 
-/// All that a workspace configures, read once from its starting state.
+/// The whole configuration of a workspace, read once from its starting state.
 #[derive(Clone, Debug, Default)]
 pub struct Project {
-    /// The task's settings over the workspace's. Its `warnings` hold those of every file.
+    /// The workspace's settings, overridden by the task's. Its `warnings` cover every configuration
+    /// file.
     pub settings: Settings,
     /// `NANO.md`, `CLAUDE.md` or `AGENTS.md`, and rules, ready to show; empty if there are none.
     pub instructions: String,
-    scoped: Vec<Scoped>,
+    scoped: Vec<ScopedInstructions>,
     pub servers: Vec<Server>,
     pub skills: Vec<Skill>,
     /// Empty if the workspace defines none; `general-purpose` is not listed.
@@ -37,9 +42,10 @@ pub struct Project {
 }
 
 impl Project {
-    /// `task` holds the settings of the manifest and of the task's own `settings.json`.
+    /// Reads the configuration. `task` has the settings of the manifest and of the task's own
+    /// `settings.json`.
     pub fn read(workspace: &cap_std::fs::Dir, task: &Settings) -> Result<Self, Problem> {
-        let mut files = Files::new(workspace);
+        let mut files = ConfigFiles::new(workspace);
         let mut settings = Settings::of_workspace(&mut files, task)?;
         let switches = &settings.switches;
 
@@ -51,8 +57,8 @@ impl Project {
         Ok(Self { settings, instructions, scoped, servers, skills, agents })
     }
 
-    /// What applies to this path of the workspace alone, to show once it is read or changed.
-    pub fn instructions_for(&self, path: &str) -> Vec<&Scoped> {
+    /// The path-specific instructions to show once this workspace path is read or changed.
+    pub fn instructions_for(&self, path: &str) -> Vec<&ScopedInstructions> {
         self.scoped.iter().filter(|rule| rule.covers(path)).collect()
     }
 }

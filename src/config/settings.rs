@@ -1,14 +1,14 @@
-//! `settings.json`: permissions, hooks, environment, and the switches for the other files.
+//! Parses `settings.json`: permissions, hooks, environment variables and feature toggles.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use globset::Glob;
 
-use super::files::{FILE_LIMIT, Files};
+use super::diagnostics::{Diagnostics, Origin, unknown};
+use super::files::{ConfigFiles, MAX_FILE_BYTES};
 use super::hooks::HookSet;
-use super::json::{self, Kind, Node};
-use super::notes::{Notes, Origin, unknown};
+use super::json::{self, Node, NodeValue};
 use crate::policy::{Effect, Mode, Rules};
 use crate::problem::Problem;
 use crate::text;
@@ -24,7 +24,7 @@ const KEYS: &[&str] = &[
     "claudeMdExcludes",
 ];
 
-/// Claude Code's keys for what nano does not have, or takes from the command line alone.
+/// Claude Code's keys for features that nano lacks, or configures only on the command line.
 const IRRELEVANT_KEYS: &str = "$schema agent allowedHttpHookUrls allowedMcpServers \
     alwaysThinkingEnabled apiKeyHelper attribution autoCompactEnabled autoMemoryDirectory \
     autoMemoryEnabled autoMode autoUpdates autoUpdatesChannel availableModels awsAuthRefresh \
@@ -41,10 +41,10 @@ const IRRELEVANT_KEYS: &str = "$schema agent allowedHttpHookUrls allowedMcpServe
 
 const PERMISSION_KEYS: &[&str] = &["allow", "ask", "deny", "defaultMode", "additionalDirectories"];
 
-/// Permissions, hooks and environment from any number of files.
+/// The permissions, hooks and environment variables merged from any number of files.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Only a manifest and a task's `settings.json` state one.
+    /// The permission mode. Only a manifest or a task's `settings.json` can set it.
     pub mode: Option<Mode>,
     /// Whether a manifest or a task's `settings.json` has an allow list.
     pub has_allow_list: bool,
@@ -52,12 +52,12 @@ pub struct Settings {
     pub hooks: HookSet,
     pub env: BTreeMap<String, String>,
     pub warnings: Vec<String>,
-    pub switches: Switches,
+    pub switches: FeatureToggles,
 }
 
-/// What a settings file turns off in the rest of the configuration.
+/// The settings that turn off hooks, MCP servers, skills or instruction files.
 #[derive(Clone, Debug, Default)]
-pub struct Switches {
+pub struct FeatureToggles {
     pub(super) hooks_off: Option<bool>,
     pub(super) servers_off: BTreeSet<String>,
     pub(super) skill_commands_off: Option<bool>,
@@ -65,6 +65,7 @@ pub struct Switches {
     pub(super) instructions_off: Vec<Glob>,
 }
 
+/// How much of a skill the model is offered, as set by `skillOverrides`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum SkillOverride {
     On,
@@ -75,21 +76,21 @@ pub(super) enum SkillOverride {
 impl Settings {
     /// Reads a task's own `settings.json`. `name` is what denials and warnings call it.
     pub fn of_task(path: &Path, name: &str) -> Result<Self, Problem> {
-        let mut notes = Notes::new(name, Origin::Task);
-        let mut settings = Self::parse(&text::read_file(path, FILE_LIMIT)?, &mut notes)
+        let mut diagnostics = Diagnostics::new(name, Origin::Task);
+        let mut settings = Self::parse(&text::read_file(path, MAX_FILE_BYTES)?, &mut diagnostics)
             .map_err(|problem| Problem { file: path.to_owned(), ..problem })?;
-        settings.warnings = notes.into_warnings();
+        settings.warnings = diagnostics.into_warnings();
         Ok(settings)
     }
 
-    /// The workspace's two files, with `task` over them.
-    pub(super) fn of_workspace(files: &mut Files<'_>, task: &Self) -> Result<Self, Problem> {
+    /// Reads the workspace's two settings files, and overrides them with `task`.
+    pub(super) fn of_workspace(files: &mut ConfigFiles<'_>, task: &Self) -> Result<Self, Problem> {
         let mut settings = Self::default();
         for name in [".claude/settings.json", ".claude/settings.local.json"] {
             let Some(text) = files.read(name)? else { continue };
-            let mut notes = Notes::new(name, Origin::Workspace);
-            settings.merge(Self::parse(&text, &mut notes)?);
-            files.add_notes(notes);
+            let mut diagnostics = Diagnostics::new(name, Origin::Workspace);
+            settings.merge(Self::parse(&text, &mut diagnostics)?);
+            files.add_diagnostics(diagnostics);
         }
         // A workspace may switch off its own hooks, but not the task's.
         if task.switches.hooks_off.or(settings.switches.hooks_off) == Some(true) {
@@ -102,7 +103,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Rules and hooks add up; `stronger` wins on the mode and on each variable.
+    /// Adds the rules and hooks of `stronger`. Its mode and variables replace the current ones.
     pub fn merge(&mut self, stronger: Settings) {
         self.mode = stronger.mode.or(self.mode);
         self.has_allow_list |= stronger.has_allow_list;
@@ -110,7 +111,8 @@ impl Settings {
         self.hooks.extend(stronger.hooks);
         self.env.extend(stronger.env);
         self.warnings.extend(stronger.warnings);
-        let (ours, theirs) = (&mut self.switches, stronger.switches);
+        let ours = &mut self.switches;
+        let theirs = stronger.switches;
         ours.hooks_off = theirs.hooks_off.or(ours.hooks_off);
         ours.servers_off.extend(theirs.servers_off);
         ours.skill_commands_off = theirs.skill_commands_off.or(ours.skill_commands_off);
@@ -118,50 +120,60 @@ impl Settings {
         ours.instructions_off.extend(theirs.instructions_off);
     }
 
-    fn parse(text: &str, notes: &mut Notes) -> Result<Self, Problem> {
+    fn parse(text: &str, diagnostics: &mut Diagnostics) -> Result<Self, Problem> {
         let mut settings = Self::default();
-        for (key, value) in json::parse(text, notes)?.fields("the file", notes)? {
-            settings.add(key, value, notes)?;
+        for (key, value) in json::parse(text, diagnostics)?.fields("the file", diagnostics)? {
+            settings.add(key, value, diagnostics)?;
         }
         Ok(settings)
     }
 
-    fn add(&mut self, key: &str, value: &Node, notes: &mut Notes) -> Result<(), Problem> {
+    fn add(
+        &mut self,
+        key: &str,
+        value: &Node,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Problem> {
         let name = format!("`{key}`");
         let switches = &mut self.switches;
         match key {
             "permissions" => {
-                for (key, value) in value.fields(&name, notes)? {
-                    self.add_permission(key, value, notes)?;
+                for (key, value) in value.fields(&name, diagnostics)? {
+                    self.add_permission(key, value, diagnostics)?;
                 }
             }
-            "hooks" => self.hooks.extend(HookSet::parse(value, notes)?),
-            "env" => self.add_env(value, notes)?,
-            "disableAllHooks" => switches.hooks_off = Some(value.flag(&name, notes)?),
-            "disabledMcpjsonServers" => switches.servers_off.extend(value.arguments(&name, notes)?),
-            "disableSkillShellExecution" => {
-                switches.skill_commands_off = Some(value.flag(&name, notes)?);
+            "hooks" => self.hooks.extend(HookSet::parse(value, diagnostics)?),
+            "env" => self.add_env(value, diagnostics)?,
+            "disableAllHooks" => switches.hooks_off = Some(value.flag(&name, diagnostics)?),
+            "disabledMcpjsonServers" => {
+                switches.servers_off.extend(value.arguments(&name, diagnostics)?)
             }
-            "skillOverrides" => switches.add_skill_overrides(value, notes)?,
+            "disableSkillShellExecution" => {
+                switches.skill_commands_off = Some(value.flag(&name, diagnostics)?);
+            }
+            "skillOverrides" => switches.add_skill_overrides(value, diagnostics)?,
             "claudeMdExcludes" => {
-                for pattern in value.arguments(&name, notes)? {
+                for pattern in value.arguments(&name, diagnostics)? {
                     match super::instructions::glob(&pattern) {
                         Ok(glob) => switches.instructions_off.push(glob),
-                        Err(why) => notes.warn(value.line, why),
+                        Err(why) => diagnostics.warn(value.line, why),
                     }
                 }
             }
             "mcpServers" => {
-                notes.warn(value.line, "`mcpServers` is ignored here; move it to .mcp.json");
+                diagnostics.warn(value.line, "`mcpServers` is ignored here; move it to .mcp.json");
             }
             "allow" | "ask" | "deny" => {
-                notes.lost_guard(value.line, format!("{name} belongs inside `permissions`"))?;
+                diagnostics.invalid_restriction(
+                    value.line,
+                    format!("{name} belongs inside `permissions`"),
+                )?;
             }
             _ if IRRELEVANT_KEYS.split(' ').any(|known| known == key) => {}
-            _ if is_slip_for_guard(key) => {
-                notes.lost_guard(value.line, unknown("key", key, KEYS))?;
+            _ if is_misspelled_restriction_key(key) => {
+                diagnostics.invalid_restriction(value.line, unknown("key", key, KEYS))?;
             }
-            _ => notes.unknown_key(value.line, key, KEYS)?,
+            _ => diagnostics.unknown_key(value.line, key, KEYS)?,
         }
         Ok(())
     }
@@ -170,32 +182,35 @@ impl Settings {
         &mut self,
         key: &str,
         value: &Node,
-        notes: &mut Notes,
+        diagnostics: &mut Diagnostics,
     ) -> Result<(), Problem> {
         match key {
             "allow" => {
-                self.has_allow_list |= notes.origin == Origin::Task;
-                self.add_rules(Effect::Allow, key, value, notes)?;
+                self.has_allow_list |= diagnostics.origin == Origin::Task;
+                self.add_rules(Effect::Allow, key, value, diagnostics)?;
             }
-            "ask" => self.add_rules(Effect::Ask, key, value, notes)?,
-            "deny" => self.add_rules(Effect::Deny, key, value, notes)?,
-            "defaultMode" => self.mode = mode(value, notes)?,
+            "ask" => self.add_rules(Effect::Ask, key, value, diagnostics)?,
+            "deny" => self.add_rules(Effect::Deny, key, value, diagnostics)?,
+            "defaultMode" => self.mode = mode(value, diagnostics)?,
             "additionalDirectories" => {
-                if !value.items("`additionalDirectories`", notes)?.is_empty() {
+                if !value.items("`additionalDirectories`", diagnostics)?.is_empty() {
                     let message = "`additionalDirectories` is ignored; see --allow-read";
-                    notes.warn(value.line, message);
+                    diagnostics.warn(value.line, message);
                 }
             }
             "disableBypassPermissionsMode" => {
                 let message = "`disableBypassPermissionsMode` is ignored; state a mode in the task";
-                notes.warn(value.line, message);
+                diagnostics.warn(value.line, message);
             }
             "disableAutoMode"
             | "denyInsteadOfPrompting"
             | "blockReadsOutsideWorkingDirectories"
             | "blockWritesOutsideWorkingDirectories" => {}
             _ => {
-                notes.lost_guard(value.line, unknown("permissions key", key, PERMISSION_KEYS))?;
+                diagnostics.invalid_restriction(
+                    value.line,
+                    unknown("permissions key", key, PERMISSION_KEYS),
+                )?;
             }
         }
         Ok(())
@@ -206,40 +221,42 @@ impl Settings {
         effect: Effect,
         key: &str,
         list: &Node,
-        notes: &mut Notes,
+        diagnostics: &mut Diagnostics,
     ) -> Result<(), Problem> {
-        for item in list.items(&format!("`{key}`"), notes)? {
+        for item in list.items(&format!("`{key}`"), diagnostics)? {
             let added = match &item.kind {
                 // People keep notes in these lists, since Claude Code allows no comments.
-                Kind::String(note) if note.trim_start().starts_with("//") => continue,
-                Kind::String(rule) => {
+                NodeValue::String(note) if note.trim_start().starts_with("//") => continue,
+                NodeValue::String(rule) => {
                     if let Some(space) = rule.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
                         let space = space.escape_unicode();
                         let message = format!("a rule holds {space}, which matches no plain space");
-                        notes.warn(item.line, message);
+                        diagnostics.warn(item.line, message);
                     }
-                    self.rules.add(effect, rule, &notes.file)
+                    self.rules.add(effect, rule, &diagnostics.file)
                 }
-                _ => Err(item.mismatch(&format!("a rule in `{key}`"), "a string", notes).message),
+                _ => Err(item
+                    .mismatch(&format!("a rule in `{key}`"), "a string", diagnostics)
+                    .message),
             };
             match added {
                 Ok(None) => {}
-                Ok(Some(warning)) => notes.warn(item.line, warning),
+                Ok(Some(warning)) => diagnostics.warn(item.line, warning),
                 Err(why) if effect == Effect::Allow => {
-                    notes.warn(item.line, format!("{why}; it is ignored"));
+                    diagnostics.warn(item.line, format!("{why}; it is ignored"));
                 }
-                Err(why) => notes.lost_guard(item.line, why)?,
+                Err(why) => diagnostics.invalid_restriction(item.line, why)?,
             }
         }
         Ok(())
     }
 
-    fn add_env(&mut self, env: &Node, notes: &mut Notes) -> Result<(), Problem> {
-        for (name, value) in env.pairs("`env`", notes)? {
+    fn add_env(&mut self, env: &Node, diagnostics: &mut Diagnostics) -> Result<(), Problem> {
+        for (name, value) in env.pairs("`env`", diagnostics)? {
             if value.contains("${") || value.contains("$PATH") || value.contains("$HOME") {
                 let name = text::one_line(&name, 80);
                 let message = format!("`{name}` in `env` is taken as written: `$` expands nothing");
-                notes.warn(env.line, message);
+                diagnostics.warn(env.line, message);
             }
             self.env.insert(name, value);
         }
@@ -247,16 +264,23 @@ impl Settings {
     }
 }
 
-impl Switches {
-    fn add_skill_overrides(&mut self, overrides: &Node, notes: &mut Notes) -> Result<(), Problem> {
-        for (skill, value) in overrides.fields("`skillOverrides`", notes)? {
-            let state = match value.text("a value of `skillOverrides`", notes)? {
+impl FeatureToggles {
+    fn add_skill_overrides(
+        &mut self,
+        overrides: &Node,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Problem> {
+        for (skill, value) in overrides.fields("`skillOverrides`", diagnostics)? {
+            let state = match value.text("a value of `skillOverrides`", diagnostics)? {
                 "on" => SkillOverride::On,
                 "name-only" => SkillOverride::NameOnly,
                 "off" | "user-invocable-only" => SkillOverride::Off,
                 other => {
                     let known = ["on", "name-only", "user-invocable-only", "off"];
-                    notes.lost_guard(value.line, unknown("skill override", other, &known))?;
+                    diagnostics.invalid_restriction(
+                        value.line,
+                        unknown("skill override", other, &known),
+                    )?;
                     continue;
                 }
             };
@@ -266,25 +290,26 @@ impl Switches {
     }
 }
 
-fn is_slip_for_guard(key: &str) -> bool {
+/// Whether a key is `permissions` or `hooks` with at most one typing mistake.
+fn is_misspelled_restriction_key(key: &str) -> bool {
     let close = |word| strsim::damerau_levenshtein(&key.to_lowercase(), word) <= 1;
     key.len() < 20 && ["permissions", "hooks"].into_iter().any(close)
 }
 
-fn mode(value: &Node, notes: &mut Notes) -> Result<Option<Mode>, Problem> {
-    let name = value.text("`defaultMode`", notes)?;
+fn mode(value: &Node, diagnostics: &mut Diagnostics) -> Result<Option<Mode>, Problem> {
+    let name = value.text("`defaultMode`", diagnostics)?;
     let mode = serde_json::from_value(name.into()).ok();
-    if notes.origin == Origin::Workspace {
-        // Only one who asked for less than the agent may get needs to hear of it.
+    if diagnostics.origin == Origin::Workspace {
+        // Warn only if the ignored mode is stricter than the one that the agent may get.
         if matches!(mode, Some(Mode::Default | Mode::Plan | Mode::DontAsk)) {
             let message = "a workspace does not set the mode; state `permissions.mode` in the task";
-            notes.warn(value.line, message);
+            diagnostics.warn(value.line, message);
         }
         return Ok(None);
     }
     let known = ["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"];
     mode.map(Some).ok_or_else(|| {
         let message = format!("{}; use one of {}", unknown("mode", name, &[]), known.join(", "));
-        notes.problem(value.line, message)
+        diagnostics.problem(value.line, message)
     })
 }

@@ -1,11 +1,11 @@
-//! `.claude/skills/NAME/SKILL.md`, and `.claude/commands/NAME.md`, which acts as a skill.
+//! Parses skills from `.claude/skills/NAME/SKILL.md` and `.claude/commands/NAME.md`.
 
 use std::collections::BTreeMap;
 
-use super::files::Files;
+use super::diagnostics::{Diagnostics, Origin};
+use super::files::ConfigFiles;
 use super::front_matter::{self, Field};
-use super::notes::{Notes, Origin};
-use super::settings::{SkillOverride, Switches};
+use super::settings::{FeatureToggles, SkillOverride};
 use crate::policy::{Effect, Rules};
 use crate::problem::Problem;
 use crate::text;
@@ -33,31 +33,35 @@ const KEYS: &[&str] = &[
     "compatibility",
 ];
 
+/// A named set of instructions that the model can load with the Skill tool.
 #[derive(Clone, Debug, Default)]
 pub struct Skill {
     pub name: String,
     pub description: String,
     pub argument_hint: String,
-    /// What `$name` stands for, by position.
+    /// The names of the positional arguments, which the body uses as `$name`.
     pub argument_names: Vec<String>,
     /// Where its other files are, relative to the workspace.
     pub folder: String,
     pub body: String,
     /// `allowed-tools` as allow rules, and `disallowed-tools` as deny rules.
     pub rules: Rules,
-    /// Neither listed nor to be invoked by the model.
+    /// Whether the skill is left out of the model's list and cannot be invoked by it.
     pub hidden: bool,
-    /// False under `disableSkillShellExecution`.
+    /// Whether shell commands in the body are run. `disableSkillShellExecution` turns this off.
     pub runs_commands: bool,
 }
 
-pub(super) fn read(files: &mut Files<'_>, switches: &Switches) -> Result<Vec<Skill>, Problem> {
+pub(super) fn read(
+    files: &mut ConfigFiles<'_>,
+    switches: &FeatureToggles,
+) -> Result<Vec<Skill>, Problem> {
     let mut found = Vec::new();
     for path in files.markdown_below(COMMANDS)? {
         let name = path[COMMANDS.len() + 1..path.len() - ".md".len()].replace('/', ":");
         found.push((name, path));
     }
-    // Last, so that a skill replaces a command of its name.
+    // Skills are read last, so that a skill replaces a command with the same name.
     for folder in files.list(SKILLS)? {
         let path = format!("{folder}/SKILL.md");
         let misnamed = [format!("{folder}/skill.md"), folder.clone()].into_iter().find(|other| {
@@ -79,9 +83,9 @@ pub(super) fn read(files: &mut Files<'_>, switches: &Switches) -> Result<Vec<Ski
             continue;
         }
         let Some(text) = files.read_markdown(&path)? else { continue };
-        let mut notes = Notes::new(&path, Origin::Workspace);
-        let mut skill = Skill::parse(&name, &text, &mut notes)?;
-        files.add_notes(notes);
+        let mut diagnostics = Diagnostics::new(&path, Origin::Workspace);
+        let mut skill = Skill::parse(&name, &text, &mut diagnostics)?;
+        files.add_diagnostics(diagnostics);
         skill.runs_commands = switches.skill_commands_off != Some(true);
         if state == SkillOverride::NameOnly {
             skill.description.clear();
@@ -92,9 +96,9 @@ pub(super) fn read(files: &mut Files<'_>, switches: &Switches) -> Result<Vec<Ski
 }
 
 impl Skill {
-    fn parse(name: &str, text: &str, notes: &mut Notes) -> Result<Self, Problem> {
-        let (fields, body) = front_matter::split(text, notes)?;
-        let (folder, _) = notes.file.rsplit_once('/').unwrap_or_default();
+    fn parse(name: &str, text: &str, diagnostics: &mut Diagnostics) -> Result<Self, Problem> {
+        let (fields, body) = front_matter::split(text, diagnostics)?;
+        let (folder, _) = diagnostics.file.rsplit_once('/').unwrap_or_default();
         let mut skill =
             Self { name: name.into(), folder: folder.into(), body: body.into(), ..Self::default() };
         let mut when_to_use = String::new();
@@ -104,20 +108,21 @@ impl Skill {
                 "when_to_use" => when_to_use = field.text(),
                 "argument-hint" => skill.argument_hint = field.text(),
                 "arguments" => skill.argument_names = field.words(),
-                "disable-model-invocation" => skill.hidden = field.flag(notes)?,
-                "allowed-tools" => skill.add_rules(Effect::Allow, &field, notes),
-                "disallowed-tools" => skill.add_rules(Effect::Deny, &field, notes),
+                "disable-model-invocation" => skill.hidden = field.flag(diagnostics)?,
+                "allowed-tools" => skill.add_rules(Effect::Allow, &field, diagnostics),
+                "disallowed-tools" => skill.add_rules(Effect::Deny, &field, diagnostics),
                 "context" if field.text() == "fork" => {
-                    notes.warn(field.line, "`context: fork` is ignored: the skill loads in place");
+                    diagnostics
+                        .warn(field.line, "`context: fork` is ignored: the skill loads in place");
                 }
                 "hooks" => {
-                    notes.warn(
+                    diagnostics.warn(
                         field.line,
                         "a skill's `hooks` never run; move them to settings.json",
                     );
                 }
                 key if key == "context" || KEYS.contains(&key) => {}
-                key => notes.unknown_key(field.line, key, KEYS)?,
+                key => diagnostics.unknown_key(field.line, key, KEYS)?,
             }
         }
         if skill.description.is_empty() {
@@ -130,12 +135,12 @@ impl Skill {
         Ok(skill)
     }
 
-    fn add_rules(&mut self, effect: Effect, field: &Field<'_>, notes: &mut Notes) {
+    fn add_rules(&mut self, effect: Effect, field: &Field<'_>, diagnostics: &mut Diagnostics) {
         for rule in field.words() {
-            match self.rules.add(effect, &rule, &notes.file) {
+            match self.rules.add(effect, &rule, &diagnostics.file) {
                 Ok(None) => {}
-                Ok(Some(warning)) => notes.warn(field.line, warning),
-                Err(why) => notes.warn(field.line, format!("{why}; it is ignored")),
+                Ok(Some(warning)) => diagnostics.warn(field.line, warning),
+                Err(why) => diagnostics.warn(field.line, format!("{why}; it is ignored")),
             }
         }
     }

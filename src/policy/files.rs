@@ -1,31 +1,34 @@
-//! The files that the words of a shell line name, from wherever its `cd`s may have led.
+//! Finds the files that the words of a shell line name, taking its `cd` commands into account.
 
 use globset::GlobSet;
 
 use super::path::{self, HOME};
-use super::shell::{Flow, Value, Word};
+use super::shell::{Flow, Word, WordValue};
 use super::{Access, PathResolver};
 
 const MAX_FOLDERS: usize = 8;
-/// How many names one line may have looked at for its globs.
+/// How many folder entries may be listed to expand the globs of one line.
 const MAX_NAMES: usize = 20_000;
-/// How much work the paths of one line may make for a rule; see [`Whereabouts::afford`].
-const MAX_EFFORT: usize = 1 << 28;
+/// The limit on the cost of matching one line's paths against a rule, as counted by
+/// [`WorkingDirs::add_cost`].
+const MAX_COST: usize = 1 << 28;
 const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr";
 
-pub struct File {
+/// A file that a tool call reads, edits or inspects, with every path that it may resolve to.
+pub struct FileAccess {
     pub access: Access,
-    /// As the call has it.
+    /// The name as it is written in the call.
     pub name: String,
-    /// Every absolute, normalized path that it may be.
+    /// Every absolute, normalized path that the name may resolve to.
     pub paths: Vec<String>,
-    /// False if it may also be a path that is not listed.
+    /// False if the name may also resolve to a path that is not in `paths`.
     pub is_known: bool,
 }
 
-impl File {
-    /// Why the file is not plainly one of the workspace, as the end of a sentence.
-    pub fn doubt(&self) -> &'static str {
+impl FileAccess {
+    /// The end of a refusal message, which says why the file may be outside the workspace. It is
+    /// empty for a file that is known to be inside.
+    pub fn outside_reason(&self) -> &'static str {
         match (self.is_known, self.paths.iter().all(|path| path::is_inside(path))) {
             (false, _) => ", which is known only when the line runs",
             (true, false) => ", which is outside the workspace",
@@ -33,6 +36,7 @@ impl File {
         }
     }
 
+    /// The message that denies a file tool access to a path outside the workspace.
     pub fn refusal_if_outside(&self) -> Option<String> {
         let is_outside = |path: Option<&String>| path.is_some_and(|path| !path::is_inside(path));
         let how = if is_outside(self.paths.first()) { "is" } else { "leads through a symlink" };
@@ -42,39 +46,50 @@ impl File {
     }
 }
 
-/// The folders that the shell may be in.
-pub struct Whereabouts<'a> {
-    place: &'a dyn PathResolver,
+/// The folders that the shell may be in at one point of a line. It resolves words to files, and
+/// limits the work spent on that.
+pub struct WorkingDirs<'a> {
+    resolver: &'a dyn PathResolver,
     pub folders: Vec<String>,
     /// False if it may also be in a folder that is not listed.
     pub is_known: bool,
     names_left: usize,
-    effort: usize,
+    /// The matching cost of the paths so far.
+    cost: usize,
 }
 
-impl<'a> Whereabouts<'a> {
-    pub fn new(place: &'a dyn PathResolver) -> Self {
-        Self { place, folders: vec![place.cwd()], is_known: true, names_left: MAX_NAMES, effort: 0 }
+impl<'a> WorkingDirs<'a> {
+    pub fn new(resolver: &'a dyn PathResolver) -> Self {
+        Self {
+            resolver,
+            folders: vec![resolver.cwd()],
+            is_known: true,
+            names_left: MAX_NAMES,
+            cost: 0,
+        }
     }
 
-    /// Whether paths have been left out, because the line names too many long ones.
-    pub fn is_overwhelmed(&self) -> bool {
-        self.effort > MAX_EFFORT
+    /// Whether paths have been left out because the line names too many long ones.
+    pub fn is_over_limit(&self) -> bool {
+        self.cost > MAX_COST
     }
 
-    /// Counts paths like this one. Each is stored, and matched once for each folder above it.
-    fn afford(&mut self, count: usize, path: &str) -> bool {
+    /// Adds the cost of `count` paths like this one, and returns whether the total is within the
+    /// limit. Each path is stored, and is matched once for each folder above it.
+    fn add_cost(&mut self, count: usize, path: &str) -> bool {
         let each = path.len() * (path.matches('/').count() + 8);
-        self.effort = self.effort.saturating_add(each.saturating_mul(count));
-        !self.is_overwhelmed()
+        self.cost = self.cost.saturating_add(each.saturating_mul(count));
+        !self.is_over_limit()
     }
 
-    pub fn change_to(&mut self, folder: Option<&File>, flow: Flow) {
+    /// Applies a `cd`. The earlier folders stay possible unless the rest of the line runs only
+    /// after it succeeds.
+    pub fn change_to(&mut self, folder: Option<&FileAccess>, flow: Flow) {
         let Some(folder) = folder.filter(|folder| folder.is_known) else {
             self.is_known = false;
             return;
         };
-        if flow == Flow::Gates {
+        if flow == Flow::MustSucceed {
             self.folders.clear();
         }
         self.folders.extend_from_slice(&folder.paths);
@@ -84,17 +99,18 @@ impl<'a> Whereabouts<'a> {
         self.folders.truncate(MAX_FOLDERS);
     }
 
-    /// `None` for a stream or a pipe.
-    pub fn locate(&mut self, word: &Word, access: Access) -> Option<File> {
-        if word.value == Value::Pipe || super::lists(STREAMS, &word.text) {
+    /// Resolves a word to a file. Returns `None` for a standard stream or a pipe.
+    pub fn locate(&mut self, word: &Word, access: Access) -> Option<FileAccess> {
+        if word.value == WordValue::Pipe || super::in_list(STREAMS, &word.text) {
             return None;
         }
-        let mut file = File { access, name: word.text.clone(), paths: Vec::new(), is_known: false };
-        if word.text.len() > path::MAX_LENGTH || self.is_overwhelmed() {
+        let mut file =
+            FileAccess { access, name: word.text.clone(), paths: Vec::new(), is_known: false };
+        if word.text.len() > path::MAX_LENGTH || self.is_over_limit() {
             return Some(file);
         }
         let text = match &word.value {
-            Value::Glob(pattern) => pattern,
+            WordValue::Glob(pattern) => pattern,
             _ => &word.text,
         };
         let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path::below(home, text));
@@ -103,45 +119,47 @@ impl<'a> Whereabouts<'a> {
             None if text.starts_with('/') => (vec![String::new()], text.as_str()),
             None => (self.folders.clone(), text.as_str()),
         };
-        file.is_known = word.value != Value::Unknown
+        file.is_known = word.value != WordValue::Unknown
             && if in_home.is_some() { !text.contains("..") } else { !text.starts_with('~') }
             && (self.is_known || text.starts_with('/'));
         for folder in folders {
             let mut found = vec![path::join(&folder, text)];
-            if matches!(word.value, Value::Glob(_)) {
+            if matches!(word.value, WordValue::Glob(_)) {
                 let matches = self.expand(folder, text);
                 file.is_known &= matches.is_some();
                 found.extend(matches.into_iter().flatten());
             }
-            if !found.iter().all(|path| self.afford(1, path)) {
-                return Some(File { is_known: false, ..file });
+            if !found.iter().all(|path| self.add_cost(1, path)) {
+                return Some(FileAccess { is_known: false, ..file });
             }
-            file.paths.extend(found.iter().flat_map(|path| path::spellings(path, self.place)));
+            file.paths.extend(
+                found.iter().flat_map(|path| path::named_and_resolved(path, self.resolver)),
+            );
         }
         Some(file)
     }
 
-    /// What lies below a file's paths, for a command that takes whole folders.
-    pub fn contents(&mut self, file: &File) -> File {
+    /// Adds everything below a file's paths, for a command that works on whole folders.
+    pub fn contents(&mut self, file: &FileAccess) -> FileAccess {
         let mut paths = file.paths.clone();
         let mut next = 0;
         while let Some(folder) = paths.get(next).cloned() {
             next += 1;
-            if self.place.resolve(&folder) == folder {
+            if self.resolver.resolve(&folder) == folder {
                 let Some(names) = self.names(&folder) else { break };
                 paths.extend(names.iter().map(|name| format!("{folder}/{name}")));
             }
         }
-        File { paths, name: file.name.clone(), ..*file }
+        FileAccess { paths, name: file.name.clone(), ..*file }
     }
 
     fn names(&mut self, folder: &str) -> Option<Vec<String>> {
-        let names = (self.names_left > 0).then(|| self.place.names(folder))?;
+        let names = (self.names_left > 0).then(|| self.resolver.names(folder))?;
         self.names_left = self.names_left.saturating_sub(names.len() + 1);
-        self.afford(names.len(), folder).then_some(names)
+        self.add_cost(names.len(), folder).then_some(names)
     }
 
-    /// What a glob matches now. `None` if that cannot be told.
+    /// The paths that a glob matches now, or `None` if they cannot be determined.
     fn expand(&mut self, folder: String, pattern: &str) -> Option<Vec<String>> {
         let mut paths = vec![folder];
         for segment in pattern.split('/').filter(|segment| !segment.is_empty()) {
@@ -149,7 +167,7 @@ impl<'a> Whereabouts<'a> {
                 paths.iter_mut().for_each(|path| path.extend(["/", segment]));
                 continue;
             }
-            // globset knows no character classes, and its `?` is a byte.
+            // globset does not support character classes, and its `?` matches one byte.
             if segment.contains("[:") {
                 return None;
             }

@@ -1,4 +1,6 @@
-//! Pure decisions: may this call run?
+//! Decides whether a tool call may run, from the permission mode and the rules.
+//!
+//! This module does no I/O.
 
 mod decide;
 mod deprecated;
@@ -20,6 +22,7 @@ pub use self::rules::Rules;
 #[doc(hidden)]
 pub use deprecated::*;
 
+/// The permission mode, which decides what happens to a tool call that no rule matches.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum,
 )]
@@ -34,6 +37,7 @@ pub enum Mode {
     BypassPermissions,
 }
 
+/// What a permission rule does to the calls that it matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Allow,
@@ -44,12 +48,13 @@ pub enum Effect {
 /// What a call does with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Access {
-    /// Learns its name or size, not what it holds.
+    /// Reads the name or size of a file, but not its content.
     Look,
     Read,
     Edit,
 }
 
+/// The permission mode and the rules that together decide each tool call.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub mode: Mode,
@@ -57,19 +62,19 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// False when a deny rule with no specifier takes the whole tool away.
+    /// Whether the model is offered this tool. A deny rule with no specifier removes the tool.
     pub fn offers(&self, tool: &str) -> bool {
         !self.rules.with(Effect::Deny).any(|rule| rule.covers_all_of(tool))
     }
 
     /// Whether searches and listings must leave out this absolute, normalized path.
     pub fn hides(&self, path: &str) -> bool {
-        let guards = |effect| self.rules.guarding(effect, Access::Read, path).is_some();
-        guards(Effect::Deny) || guards(Effect::Ask)
+        let restricts = |effect| self.rules.restricting_path(effect, Access::Read, path).is_some();
+        restricts(Effect::Deny) || restricts(Effect::Ask)
     }
 }
 
-/// One rule on its own, for a hook's `if`.
+/// A single rule that is used as the `if` condition of a hook.
 #[derive(Clone, Debug)]
 pub struct Condition(Rules);
 
@@ -80,14 +85,15 @@ impl Condition {
         Ok(Self(rules))
     }
 
-    /// Matches as an ask rule would. A hook may be a guard, so it gets a line that does not parse.
+    /// Whether the call matches, in the way that it would match an ask rule. A shell line that
+    /// cannot be parsed always matches, because the hook may be there to block commands.
     pub fn matches(&self, call: &Call<'_>) -> bool {
-        let subject = decide::Subject::of(call, &self.0);
-        let is_about_tool = self.0.with(Effect::Ask).any(|rule| rule.is_about(call.tool));
-        match &subject {
-            decide::Subject::Line(_) if !is_about_tool => false,
-            decide::Subject::Line(line) if line.unreadable.is_some() => true,
-            _ => subject.guard(&self.0, Effect::Ask, call).is_some(),
+        let target = decide::CallTarget::of(call, &self.0);
+        let applies_to_tool = self.0.with(Effect::Ask).any(|rule| rule.applies_to(call.tool));
+        match &target {
+            decide::CallTarget::Line(_) if !applies_to_tool => false,
+            decide::CallTarget::Line(line) if line.parse_error.is_some() => true,
+            _ => target.restricting_rule(&self.0, Effect::Ask, call).is_some(),
         }
     }
 }
@@ -97,12 +103,14 @@ impl Condition {
 pub struct Call<'a> {
     pub tool: &'a str,
     pub input: &'a serde_json::Value,
-    /// A PreToolUse hook said `allow`. That never beats deny, ask or `plan`.
+    /// Whether a PreToolUse hook answered `allow`. Deny rules, ask rules and plan mode still apply.
     pub hook_allows: bool,
+    /// Resolves the paths that the call names.
     pub place: &'a dyn PathResolver,
 }
 
-/// What policy must know of the file system, asked for so that it does no I/O itself.
+/// The file system queries that a decision needs. The caller implements them, so that this module
+/// does no I/O.
 pub trait PathResolver {
     /// The shell's working folder, as an absolute path under `/workspace`.
     fn cwd(&self) -> String;
@@ -112,16 +120,17 @@ pub trait PathResolver {
     fn names(&self, folder: &str) -> Vec<String>;
 }
 
-/// The text names the rule and its file, or the part that nothing allows.
+/// Whether a tool call may run. The text names the rule and its file, or the part of the call that
+/// no rule allows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     Allow,
-    /// Only a person can let it run.
+    /// The call may run only if a person approves it.
     Ask(String),
     Deny(String),
 }
 
-/// Whether `word` is in a list of words set apart by spaces.
-fn lists(list: &str, word: &str) -> bool {
+/// Whether `word` is in a space-separated list of words.
+fn in_list(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)
 }

@@ -1,4 +1,4 @@
-//! Paths as the model names them, and patterns for them in gitignore syntax.
+//! Normalizes the paths that the model names, and matches them against gitignore-style patterns.
 
 use std::sync::OnceLock;
 
@@ -12,7 +12,8 @@ pub const HOME: &str = "/~";
 /// The longest path that Linux takes.
 pub const MAX_LENGTH: usize = 4096;
 
-/// Writing in these can make a later, harmless-looking command run anything.
+/// Files and folders that configure other programs. A write to one can make a later, ordinary
+/// command run any code.
 const SENSITIVE_NAMES: &str = ".git .claude .vscode .idea .husky .cargo .devcontainer .yarn .mvn \
     .mcp.json .claude.json .gitconfig .gitmodules .envrc .profile .bashrc .bash_profile \
     .bash_login .bash_aliases .bash_logout .zshrc .zprofile .zshenv .zlogin .zlogout .npmrc \
@@ -21,12 +22,12 @@ const SENSITIVE_NAMES: &str = ".git .claude .vscode .idea .husky .cargo .devcont
     .lefthook.yaml gradle-wrapper.properties maven-wrapper.properties .devcontainer.json \
     .ripgreprc pyrightconfig.json HEAD";
 
-/// `path` as seen from `folder`, with any `..` still in it.
+/// Resolves `path` against `folder`, without removing any `..`.
 pub fn join(folder: &str, path: &str) -> String {
     if path.starts_with('/') { path.to_owned() } else { format!("{folder}/{path}") }
 }
 
-/// A file tool's path, which starts at the workspace wherever the shell is.
+/// Makes a file tool's path absolute. It is relative to the workspace, not to the shell's folder.
 pub fn absolute(path: &str) -> String {
     join(ROOT, path)
 }
@@ -44,7 +45,8 @@ pub fn normalize(path: &str) -> String {
     format!("/{}", names.join("/"))
 }
 
-/// What follows `folder` in `path`; empty for the folder itself.
+/// The part of `path` after `folder`, or `None` if it is not in that folder. It is empty for the
+/// folder itself.
 pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     match path.strip_prefix(folder.trim_end_matches('/'))? {
         "" => Some(""),
@@ -52,6 +54,7 @@ pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     }
 }
 
+/// Whether a normalized path is in the workspace.
 pub fn is_inside(path: &str) -> bool {
     below(ROOT, path).is_some()
 }
@@ -59,32 +62,36 @@ pub fn is_inside(path: &str) -> bool {
 pub fn is_sensitive(path: &str) -> bool {
     let path = path.replace("/.claude/worktrees/", "/") + "/";
     path.contains("/.config/git/")
-        || path.split('/').any(|name| super::lists(SENSITIVE_NAMES, name))
+        || path.split('/').any(|name| super::in_list(SENSITIVE_NAMES, name))
 }
 
-/// An absolute path as named and, if that differs, where its symlinks lead.
-pub fn spellings(path: &str, place: &dyn PathResolver) -> Vec<String> {
-    let mut both = vec![normalize(path), place.resolve(path)];
+/// The normalized form of an absolute path and, if it differs, the target of its symlinks.
+pub fn named_and_resolved(path: &str, resolver: &dyn PathResolver) -> Vec<String> {
+    let mut both = vec![normalize(path), resolver.resolve(path)];
     both.dedup();
     both
 }
 
+/// The gitignore-style pattern of a rule such as `Read(src/**)`.
 #[derive(Clone, Debug)]
 pub struct PathPattern {
+    /// The folder that the glob is relative to.
     anchor: &'static str,
-    /// `None` matches the anchor and all below it.
+    /// `None` matches the anchor and everything below it.
     glob: Option<Glob>,
-    /// Compiled at first use: most rules never meet a path.
+    /// Compiled on first use, because most rules are never tested against a path.
     compiled: OnceLock<Option<GlobSet>>,
-    /// Whether a folder that matches brings all below it.
-    takes_contents: bool,
+    /// Whether a match on a folder also covers everything below it.
+    covers_contents: bool,
     only_folders: bool,
+    /// Whether the pattern belongs to a deny or ask rule.
     restricts: bool,
     pub is_relative: bool,
 }
 
 impl PathPattern {
-    /// Also gives a warning. Where the syntax leaves doubt, deny and ask take the wider reading.
+    /// Returns the pattern and an optional warning. Where the syntax is ambiguous, deny and ask
+    /// rules get the meaning that matches more paths.
     pub fn parse(text: &str, effect: Effect) -> Result<(Self, Option<String>), String> {
         let restricts = effect != Effect::Allow;
         let is_relative = !text.starts_with('/') && below("~", text).is_none();
@@ -98,19 +105,20 @@ impl PathPattern {
             _ => (anchor, &path[1..]),
         };
         let name = if restricts { path.strip_suffix("/**").unwrap_or(path) } else { path };
-        let floats = is_relative
+        let matches_at_any_depth = is_relative
             && anchor == ROOT
             && !name.contains('/')
             && (restricts || !text.starts_with("./"));
-        let prefix = if floats { "**/" } else { "" };
+        let prefix = if matches_at_any_depth { "**/" } else { "" };
         let (glob, warning) = match glob(&format!("{prefix}{path}")) {
             Ok(glob) => (glob, None),
             Err(error) if restricts => {
                 let literal = globset::escape(path).replace('\\', "\\\\");
-                let warning = format!("is no valid pattern ({error}), so it guards only that path");
+                let warning =
+                    format!("is not a valid pattern ({error}), so it guards only that path");
                 (glob(&format!("{prefix}{literal}"))?, Some(warning))
             }
-            Err(error) => return Err(format!("is no valid pattern: {error}")),
+            Err(error) => return Err(format!("is not a valid pattern: {error}")),
         };
         let only_folders = text.ends_with('/');
         let last = path.rsplit('/').next().unwrap_or(path);
@@ -118,7 +126,7 @@ impl PathPattern {
             anchor,
             glob: (!path.is_empty()).then_some(glob),
             compiled: OnceLock::new(),
-            takes_contents: restricts || only_folders || !last.contains('*'),
+            covers_contents: restricts || only_folders || !last.contains('*'),
             only_folders,
             restricts,
             is_relative,
@@ -126,18 +134,20 @@ impl PathPattern {
         Ok((pattern, warning))
     }
 
-    /// Those of a normalized path and its folders that match, outermost first. A path too long to
-    /// open would take quadratic time, so it matches every deny and ask, and no allow.
+    /// The matches among a normalized path and its parent folders, outermost first. A path that is
+    /// too long to open would take quadratic time, so it matches every deny and ask rule and no
+    /// allow rule.
     pub fn hits<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
         let folders = path.match_indices('/').map(|(at, _)| &path[..at]);
         let itself = (self.restricts || !self.only_folders).then_some(path);
         let fits = path.len() <= MAX_LENGTH;
-        let candidates = folders.filter(move |_| self.takes_contents && fits).chain(itself);
-        candidates.filter(move |path| if fits { self.is(path) } else { self.restricts })
+        let candidates = folders.filter(move |_| self.covers_contents && fits).chain(itself);
+        candidates
+            .filter(move |path| if fits { self.matches_exactly(path) } else { self.restricts })
     }
 
-    /// Whether it matches this very path.
-    pub fn is(&self, path: &str) -> bool {
+    /// Whether the pattern matches this path itself, ignoring its parent folders.
+    pub fn matches_exactly(&self, path: &str) -> bool {
         let in_a_home = || {
             let user = || Some(below("/home", path)?.split_once('/')?.1);
             below("/root", path).or_else(user).filter(|_| self.anchor == HOME && self.restricts)
@@ -149,7 +159,7 @@ impl PathPattern {
     }
 }
 
-/// A glob in which `*` stays within one name.
+/// Parses a glob in which `*` does not match `/`.
 pub fn glob(pattern: &str) -> Result<Glob, String> {
     // globset recurses on braces.
     if pattern.len() > 4096 || pattern.matches('{').count() > 32 {
@@ -158,4 +168,28 @@ pub fn glob(pattern: &str) -> Result<Glob, String> {
     let mut builder = GlobBuilder::new(pattern);
     builder.literal_separator(true).backslash_escape(true).empty_alternates(true);
     builder.build().map_err(|error| error.kind().to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn normalizing_removes_dots_and_doubled_slashes() {
+        for (path, expected) in [("/a/./b//c/", "/a/b/c"), ("/a/b/../c", "/a/c"), ("/../..", "/")] {
+            assert_eq!(normalize(path), expected);
+        }
+    }
+
+    #[test]
+    fn a_path_is_below_a_folder_only_at_a_slash() {
+        for (folder, path, expected) in [
+            ("/a", "/a/b/c", Some("b/c")),
+            ("/a/", "/a", Some("")),
+            ("/", "/a", Some("a")),
+            ("/a", "/ab", None),
+        ] {
+            assert_eq!(below(folder, path), expected, "{path} in {folder}");
+        }
+    }
 }

@@ -1,10 +1,11 @@
-//! Text in which `*` stands for anything.
+//! Matches text against patterns in which `*` stands for any characters.
 
+/// A text pattern in which `*` matches any characters.
 #[derive(Clone, Debug)]
 pub struct Wildcard {
-    /// What lies before, between and after the stars.
+    /// The literal text before, between and after the stars.
     pieces: Vec<String>,
-    /// A sole, final ` *` also matches what stands before it.
+    /// The command without arguments, if the only star is a final ` *`. `ls *` also matches `ls`.
     bare: Option<String>,
 }
 
@@ -25,7 +26,8 @@ impl Wildcard {
         Self { pieces, bare: None }
     }
 
-    /// A pattern for a command and its arguments, where a final `:*` is a final ` *`.
+    /// Parses a pattern for a command and its arguments. A final `:*` means the same as a final `
+    /// *`.
     pub fn of_command(pattern: &str) -> Self {
         let mut wildcard = match pattern.strip_suffix(":*") {
             Some(prefix) => Self::new(&format!("{} *", prefix.trim_end())),
@@ -44,7 +46,7 @@ impl Wildcard {
         text.replace('\\', "\\\\").replace('*', "\\*")
     }
 
-    /// How many bytes come before the first star; with no star, more than any text has.
+    /// The number of bytes before the first star, or `usize::MAX` if there is no star.
     pub fn fixed_length(&self) -> usize {
         if self.pieces.len() == 1 { usize::MAX } else { self.pieces[0].len() }
     }
@@ -58,5 +60,32 @@ impl Wildcard {
             })
         });
         found.is_some() || self.bare.as_deref() == Some(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_pattern_matches_the_whole_text() {
+        for (pattern, text, expected) in [
+            ("ls *", "ls -l", true),
+            ("ls *", "ls", true),
+            ("ls *", "lsof", false),
+            ("ls:*", "ls -l", true),
+            ("ls*", "lsof", true),
+            ("git * main", "git push origin main", true),
+            ("git * main *", "git push main", false),
+            ("a*a", "a", false),
+            (r"echo \*", "echo *", true),
+            (r"echo \*", "echo x", false),
+        ] {
+            assert_eq!(
+                Wildcard::of_command(pattern).matches(text),
+                expected,
+                "{pattern} on {text}"
+            );
+        }
     }
 }

@@ -1,4 +1,7 @@
-//! The line of a key. The parser tells positions only in errors, so this fails on purpose there.
+//! Finds the line of a key in a YAML text.
+//!
+//! The parser reports positions only in errors, so the search raises an error at the key on
+//! purpose.
 
 use std::fmt;
 
@@ -8,14 +11,15 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 /// that parses. Where the path ends early, the line of the last value on it.
 pub fn line_of(text: &str, path: &str) -> Option<usize> {
     let steps: Vec<&str> = path.split('.').collect();
-    let error = Seek(&steps).deserialize(super::first_document(text).ok()?).err()?;
+    let error = PathSeeker(&steps).deserialize(super::first_document(text).ok()?).err()?;
     Some(error.location()?.line())
 }
 
-/// Fails at the end of the path, or at the first value that it cannot enter.
-struct Seek<'a>(&'a [&'a str]);
+/// A visitor that follows a path. It fails at the end of the path, or at the first value that it
+/// cannot enter.
+struct PathSeeker<'a>(&'a [&'a str]);
 
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
+impl<'de> DeserializeSeed<'de> for PathSeeker<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, node: D) -> Result<(), D::Error> {
@@ -23,7 +27,7 @@ impl<'de> DeserializeSeed<'de> for Seek<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Seek<'_> {
+impl<'de> Visitor<'de> for PathSeeker<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,9 +36,11 @@ impl<'de> Visitor<'de> for Seek<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         if let [step, rest @ ..] = self.0 {
-            while let Some(found) = entries.next_key_seed(Key { step, last: rest.is_empty() })? {
+            while let Some(found) =
+                entries.next_key_seed(KeyMatcher { step, last: rest.is_empty() })?
+            {
                 if found {
-                    entries.next_value_seed(Seek(rest))?;
+                    entries.next_value_seed(PathSeeker(rest))?;
                 } else {
                     entries.next_value::<IgnoredAny>()?;
                 }
@@ -50,19 +56,20 @@ impl<'de> Visitor<'de> for Seek<'_> {
             for _ in 0..position {
                 items.next_element::<IgnoredAny>()?;
             }
-            items.next_element_seed(Seek(rest))?;
+            items.next_element_seed(PathSeeker(rest))?;
         }
         Err(A::Error::custom("here"))
     }
 }
 
-/// Says whether a key is `step`, and fails there if it is the `last` one.
-struct Key<'a> {
+/// A visitor that tests whether a key equals `step`, and fails on a match if the step is the `last`
+/// one.
+struct KeyMatcher<'a> {
     step: &'a str,
     last: bool,
 }
 
-impl<'de> DeserializeSeed<'de> for Key<'_> {
+impl<'de> DeserializeSeed<'de> for KeyMatcher<'_> {
     type Value = bool;
 
     fn deserialize<D: Deserializer<'de>>(self, node: D) -> Result<bool, D::Error> {
@@ -70,7 +77,7 @@ impl<'de> DeserializeSeed<'de> for Key<'_> {
     }
 }
 
-impl Visitor<'_> for Key<'_> {
+impl Visitor<'_> for KeyMatcher<'_> {
     type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -79,5 +86,20 @@ impl Visitor<'_> for Key<'_> {
 
     fn visit_str<E: Error>(self, key: &str) -> Result<bool, E> {
         if self.last && key == self.step { Err(E::custom("here")) } else { Ok(key == self.step) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dotted_path_gives_the_line_of_its_key_or_item() {
+        let text = "name: x\npermissions:\n  allow:\n    - Read\n    - Edit\n";
+        for (path, line) in
+            [("name", 1), ("permissions", 2), ("permissions.allow", 3), ("permissions.allow.1", 5)]
+        {
+            assert_eq!(line_of(text, path), Some(line), "{path}");
+        }
     }
 }

@@ -1,9 +1,11 @@
-//! The one user of `serde_yaml`, which is archived.
+//! Reads and writes YAML, with error messages that name the cause of a mistake.
+//!
+//! This is the only module that uses `serde_yaml`, which is no longer maintained.
 
 mod diagnose;
 mod locate;
 mod nesting;
-mod vet;
+mod validate;
 
 use std::path::Path;
 
@@ -20,9 +22,11 @@ pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, Problem>
     parse_with_hints(text, file, &[])
 }
 
-/// Unknown keys, as `key` or `parent: key`, that spelling cannot mend, and the fix for them.
+/// Advice for unknown keys that are not simple misspellings. Each entry has the keys, written as
+/// `key` or `parent: key`, and the fix to suggest.
 pub type Hints<'a> = &'a [(&'a [&'a str], &'a str)];
 
+/// Like [`parse`], but uses `hints` in the messages about unknown keys.
 pub fn parse_with_hints<T: DeserializeOwned>(
     text: &str,
     file: &Path,
@@ -32,12 +36,13 @@ pub fn parse_with_hints<T: DeserializeOwned>(
     if let Some(line) = nesting::too_deep(text) {
         return Err(Problem::new(file, diagnose::TOO_DEEP).at_line(line));
     }
-    vet(text).map_err(|error| diagnose::syntax(&error, text, file))?;
+    validate(text).map_err(|error| diagnose::syntax(&error, text, file))?;
     first_document(text)
         .and_then(T::deserialize)
         .map_err(|error| diagnose::content(&error, text, file, hints))
 }
 
+/// Serializes a value as YAML.
 pub fn render<T: Serialize>(value: &T) -> std::io::Result<String> {
     serde_yaml::to_string(value).map_err(std::io::Error::other)
 }
@@ -46,12 +51,12 @@ fn first_document(text: &str) -> Result<Deserializer<'_>, serde_yaml::Error> {
     Deserializer::from_str(text).next().ok_or_else(|| serde_yaml::Error::custom("is empty"))
 }
 
-fn vet(text: &str) -> Result<(), serde_yaml::Error> {
+fn validate(text: &str) -> Result<(), serde_yaml::Error> {
     let mut documents = Deserializer::from_str(text);
     if let Some(first) = documents.next() {
-        vet::Vet::new(&vet::allowance(text)).deserialize(first)?;
+        validate::Validator::new(&validate::size_budget(text)).deserialize(first)?;
     }
-    // A closing `---` opens a document with nothing in it, which is no loss.
+    // A final `---` starts an empty document, which is safe to ignore.
     for later in documents {
         if <Option<IgnoredAny> as serde::Deserialize>::deserialize(later)?.is_some() {
             return Err(serde_yaml::Error::custom(diagnose::SECOND_DOCUMENT));

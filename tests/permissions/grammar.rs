@@ -81,7 +81,7 @@ fn a_rule_loads_quietly_or_says_what_is_wrong() {
         ("deny RunTests(unit)", Ok("covers all of RunTests")),
         ("allow bash(ls)", Err("did you mean Bash?")),
         ("allow Bash:*", Err("write Bash for the whole tool")),
-        ("allow Read([a)", Err("no valid pattern")),
+        ("allow Read([a)", Err("not a valid pattern")),
         ("allow Read(!a)", Err("only in deny and ask")),
         ("allow mcp__*", Err("may only follow mcp__SERVER__")),
         ("allow mcp__db__query(x)", Err("takes no specifier")),

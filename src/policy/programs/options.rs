@@ -1,10 +1,11 @@
-//! Splits arguments as getopt does, knowing only the options that are listed.
+//! Splits arguments into options and operands as getopt does, given a list of known options.
 
-use crate::policy::lists;
+use crate::policy::in_list;
 use crate::policy::shell::Word;
 
-/// The harmless options of a program. Any other, or an abbreviation, makes a command unknown.
-pub struct Options {
+/// The options of a program that are known to be safe. A command with any other option, or with an
+/// abbreviation, needs an allow rule.
+pub struct OptionSpec {
     /// Letters that take no value. Digits count too.
     pub flags: &'static str,
     /// Letters that take a value.
@@ -13,18 +14,20 @@ pub struct Options {
     pub long: &'static str,
 }
 
+/// The arguments of a command, split into options and operands.
 #[derive(Default)]
-pub struct Arguments<'a> {
+pub struct ParsedArguments<'a> {
+    /// The name and value of each option.
     given: Vec<(&'a str, &'a str)>,
     pub operands: Vec<&'a Word>,
-    /// The values that stand apart from their options.
+    /// Option values that are separate words, such as `5` in `-n 5`.
     pub value_words: Vec<&'a Word>,
     pub has_unknown: bool,
 }
 
-impl Options {
-    pub fn split<'a>(&self, words: &'a [Word]) -> Arguments<'a> {
-        let mut found = Arguments::default();
+impl OptionSpec {
+    pub fn split<'a>(&self, words: &'a [Word]) -> ParsedArguments<'a> {
+        let mut found = ParsedArguments::default();
         let mut words = words.iter();
         while let Some(word) = words.next() {
             let mut next_value = || {
@@ -37,8 +40,8 @@ impl Options {
                 break;
             } else if let Some(option) = word.text.strip_prefix("--") {
                 let name = option.split('=').next().unwrap_or(option);
-                let needs_value = lists(self.long, &format!("{name}="));
-                found.has_unknown |= !needs_value && !lists(self.long, name);
+                let needs_value = in_list(self.long, &format!("{name}="));
+                found.has_unknown |= !needs_value && !in_list(self.long, name);
                 let value = match option.split_once('=') {
                     Some((_, value)) => value,
                     None if needs_value => next_value(),
@@ -63,10 +66,11 @@ impl Options {
     }
 }
 
-impl<'a> Arguments<'a> {
-    /// The values of the options with one of these names. For a flag: the rest of its word.
+impl<'a> ParsedArguments<'a> {
+    /// The values of the options with one of these names. The value of a flag is the rest of its
+    /// word.
     pub fn values(&self, names: &str) -> Vec<&'a str> {
-        let named = self.given.iter().filter(|(name, _)| lists(names, name));
+        let named = self.given.iter().filter(|(name, _)| in_list(names, name));
         named.map(|(_, value)| *value).collect()
     }
 

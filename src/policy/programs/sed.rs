@@ -1,27 +1,27 @@
-//! `sed`, whose scripts can write files (`w`), read them (`r`) and run commands (`e`).
+//! Classifies `sed`, whose scripts can write files (`w`), read files (`r`) and run commands (`e`).
 
-use super::options::Arguments;
-use super::{Nature, Usage};
+use super::options::ParsedArguments;
+use super::{CommandClass, CommandUsage};
 use crate::policy::Access;
 
-pub fn usage(arguments: &Arguments<'_>) -> Usage {
+pub fn usage(arguments: &ParsedArguments<'_>) -> CommandUsage {
     let mut files = arguments.operands.iter().copied();
     let mut scripts = arguments.values("e expression");
     if scripts.is_empty() {
         scripts.extend(files.next().map(|word| word.text.as_str()));
     }
-    let (nature, access) = if arguments.has("i in-place") {
-        (Nature::Edits, Access::Edit)
+    let (class, access) = if arguments.has("i in-place") {
+        (CommandClass::EditsFiles, Access::Edit)
     } else {
-        (Nature::Reads, Access::Read)
+        (CommandClass::ReadOnly, Access::Read)
     };
     // A backup suffix can name any file, and what follows `-i` in one word is that suffix.
     let has_suffix = arguments.values("i in-place").iter().any(|suffix| !suffix.is_empty());
     let is_plain = !has_suffix && scripts.iter().all(|script| plain(script).is_some());
-    Usage::of(if is_plain { nature } else { Nature::Runs }).with(access, files)
+    CommandUsage::of(if is_plain { class } else { CommandClass::Arbitrary }).with(access, files)
 }
 
-/// Succeeds for a script of addresses and the commands `p d q = s`.
+/// Returns `Some` if the script has only addresses and the commands `p`, `d`, `q`, `=` and `s`.
 fn plain(mut script: &str) -> Option<()> {
     loop {
         script =
@@ -42,7 +42,8 @@ fn plain(mut script: &str) -> Option<()> {
     }
 }
 
-/// Versions of sed disagree on a delimiter between brackets, so there must be none.
+/// The text after the next delimiter. A delimiter between brackets gives `None`, because versions
+/// of sed disagree on what it means.
 fn past_delimiter(text: &str, delimiter: char, is_regex: bool) -> Option<&str> {
     let mut brackets = 0_usize;
     let mut chars = text.chars();
@@ -62,6 +63,27 @@ fn past_delimiter(text: &str, delimiter: char, is_regex: bool) -> Option<&str> {
             }
             ']' => brackets = brackets.saturating_sub(1),
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_that_may_use_files_or_run_commands_is_not_plain() {
+        for (script, expected) in [
+            ("1,5p", true),
+            ("/a/d; s|b|c|g", true),
+            (r"s/a\/b/c/", true),
+            ("w out", false),
+            ("s/a/b/w out", false),
+            ("s/a/b/e", false),
+            ("s/[/]/x/", false),
+            ("s/a/b", false),
+        ] {
+            assert_eq!(plain(script).is_some(), expected, "{script}");
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Programs that run another program.
+//! Finds the commands that wrapper programs such as `timeout`, `env` and `sh -c` run.
 
-use crate::policy::lists;
-use crate::policy::shell::{Unreadable, Word, unquoted};
+use crate::policy::in_list;
+use crate::policy::shell::{ParseError, Word, unquoted};
 
 const MAX_WRAPPED: usize = 16;
 const WRAPPERS: &str = "timeout time nice nohup stdbuf command builtin noglob xargs env exec sudo \
@@ -12,21 +12,21 @@ pub fn program(words: &[Word]) -> &str {
     words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default()
 }
 
-/// The command that is left past wrappers which change nothing but how it is run.
-pub fn core(mut words: &[Word]) -> Vec<Word> {
-    let mut gets_more = false;
-    while let Some(length) = harmless_length(words).filter(|length| *length < words.len()) {
+/// Removes leading wrappers that only change how the command is run, such as `timeout`.
+pub fn strip_safe(mut words: &[Word]) -> Vec<Word> {
+    let mut appends_arguments = false;
+    while let Some(length) = safe_wrapper_length(words).filter(|length| *length < words.len()) {
         if words[length].text.starts_with('-') || !words[..length].iter().all(Word::is_literal) {
             break;
         }
-        gets_more |= words[0].text == "xargs";
+        appends_arguments |= words[0].text == "xargs";
         words = &words[length..];
     }
-    words.iter().cloned().chain(gets_more.then(|| Word::unknown("..."))).collect()
+    words.iter().cloned().chain(appends_arguments.then(|| Word::unknown("..."))).collect()
 }
 
-/// How many words a harmless wrapper and its own arguments take up.
-fn harmless_length(words: &[Word]) -> Option<usize> {
+/// The number of words in a safe wrapper and its own arguments.
+fn safe_wrapper_length(words: &[Word]) -> Option<usize> {
     let (flags, valued, operands) = match words.first()?.text.as_str() {
         "timeout" => ("--foreground --preserve-status -v", "-k -s --kill-after --signal", 1),
         "nice" => ("", "-n --adjustment", 0),
@@ -39,21 +39,22 @@ fn harmless_length(words: &[Word]) -> Option<usize> {
     while let Some(option) = words.get(length).map(|it| &it.text).filter(|it| it.starts_with('-')) {
         let name = option.split_once('=').map_or(option.get(..2), |(name, _)| Some(name));
         length += match () {
-            () if lists(valued, option) => 2,
-            () if lists(flags, option) || name.is_some_and(|name| lists(valued, name)) => 1,
+            () if in_list(valued, option) => 2,
+            () if in_list(flags, option) || name.is_some_and(|name| in_list(valued, name)) => 1,
             () => return None,
         };
     }
     Some(length + operands)
 }
 
-/// The command and all that it may run. Where options leave doubt, every reading is given.
-pub fn all_commands(words: &[Word]) -> Result<Vec<&[Word]>, Unreadable> {
+/// The command and every command that it may run. If options are ambiguous, every possible
+/// interpretation is included.
+pub fn all_commands(words: &[Word]) -> Result<Vec<&[Word]>, ParseError> {
     let mut starts = vec![0];
     let mut commands = Vec::new();
     while let Some(&start) = starts.get(commands.len()).filter(|start| **start < words.len()) {
         let command = &words[start..];
-        let end = command.iter().position(|word| start > 0 && lists("; +", &word.text));
+        let end = command.iter().position(|word| start > 0 && in_list("; +", &word.text));
         commands.push(&command[..end.unwrap_or(command.len()).max(1)]);
         for offset in wrapped(command) {
             if !starts.contains(&(start + offset)) {
@@ -73,13 +74,13 @@ fn wrapped(words: &[Word]) -> Vec<usize> {
     let follows = |at: usize| words[at - 1].text.as_str();
     if name == "find" {
         return (1..words.len())
-            .filter(|at| lists("-exec -execdir -ok -okdir", follows(*at)))
+            .filter(|at| in_list("-exec -execdir -ok -okdir", follows(*at)))
             .collect();
     }
-    if !lists(WRAPPERS, name) || name == "command" && is_lookup(&words[1..]) {
+    if !in_list(WRAPPERS, name) || name == "command" && is_lookup(&words[1..]) {
         return Vec::new();
     }
-    let mut operands = usize::from(lists("timeout flock chrt taskset", name));
+    let mut operands = usize::from(in_list("timeout flock chrt taskset", name));
     let mut starts = Vec::new();
     for (at, word) in words.iter().enumerate().skip(1) {
         if word.text.starts_with('-') || word.text.contains('=') {
@@ -95,9 +96,9 @@ fn wrapped(words: &[Word]) -> Vec<usize> {
     starts
 }
 
-/// `command -v NAME` runs nothing.
+/// Whether these are the arguments of `command -v NAME`, which runs nothing.
 pub fn is_lookup(arguments: &[Word]) -> bool {
-    arguments.first().is_some_and(|word| lists("-v -V", &word.text))
+    arguments.first().is_some_and(|word| in_list("-v -V", &word.text))
 }
 
 /// The script that `sh -c` or `eval` is given.
@@ -106,7 +107,7 @@ pub fn script(words: &[Word]) -> Option<String> {
     if name == "eval" {
         return Some(unquoted(&words[1..]));
     }
-    if !lists("sh bash dash zsh ksh ash", name) {
+    if !in_list("sh bash dash zsh ksh ash", name) {
         return None;
     }
     let is_c = |text: &str| text.starts_with('-') && !text.starts_with("--") && text.contains('c');

@@ -1,48 +1,50 @@
-//! Splits a line into words and operators, and keeps it within what the grammar parses quickly.
+//! Splits a shell line into words and operators, with limits that keep parsing fast.
 
 use std::cell::Cell;
 use std::mem;
 
 use super::syntax::{Lexeme, Tokens};
-use super::{Flow, Step, Unreadable, Word};
+use super::{Flow, ParseError, ShellStep, Word};
 
 const MAX_DEPTH: usize = 16;
 const MAX_TOKENS: usize = 20_000;
 /// The grammar parses the last arm of a `case` twice, so nesting them doubles the time.
 const MAX_CASE_DEPTH: usize = 6;
 
-/// Longest first.
+/// The shell's operators, longest first so that the longest match wins.
 const OPERATORS: [&str; 23] = [
     "<<<", "<<-", "&>>", ";;&", "&&", "||", "|&", ";;", ";&", "<<", ">>", "<&", ">&", "<>", ">|",
     "&>", "&", "|", ";", "<", ">", "(", ")",
 ];
 
-/// What a line and all that is nested in it have used.
+/// The nesting depth and token count of a line, shared with the lexers of its nested scripts.
 #[derive(Default)]
-pub struct Budget {
+pub struct LimitCounters {
     depth: Cell<usize>,
     tokens: Cell<usize>,
 }
 
+/// A cursor over shell text that reads words and operators.
 pub struct Lexer<'a> {
     pub rest: &'a str,
-    pub budget: &'a Budget,
+    pub counters: &'a LimitCounters,
 }
 
 /// A list of commands that is being read.
 #[derive(Default)]
-struct List {
+struct CommandList {
     tokens: Tokens,
-    /// What closes each construct that is open.
+    /// The closing token of each construct that is still open.
     open: Vec<&'static str>,
     position: Position,
 
     heredocs: Vec<Heredoc>,
 }
 
+/// Where the next word is within a command.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Position {
-    /// Reserved words count only here.
+    /// The start of a command, which is the only place where reserved words are recognized.
     #[default]
     Command,
     /// After `for`, `case` or `function`.
@@ -50,30 +52,33 @@ enum Position {
     Argument,
 }
 
+/// A here-document whose body has not been read yet.
 struct Heredoc {
     delimiter: Word,
     strips_tabs: bool,
+    /// The number of the placeholder word that receives the steps of the body.
     slot: usize,
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(text: &'a str, budget: &'a Budget) -> Self {
-        Self { rest: text, budget }
+    pub fn new(text: &'a str, counters: &'a LimitCounters) -> Self {
+        Self { rest: text, counters }
     }
 
-    /// The next character, past any line continuation.
+    /// Skips line continuations, and returns the next character without consuming it.
     pub fn peek(&mut self) -> Option<char> {
         self.rest = self.rest.trim_start_matches("\\\n");
         self.rest.chars().next()
     }
 
-    /// The very next character.
+    /// Consumes the next character, without skipping line continuations.
     pub fn bump(&mut self) -> Option<char> {
         let next = self.rest.chars().next()?;
         self.rest = &self.rest[next.len_utf8()..];
         Some(next)
     }
 
+    /// Consumes `text` if it comes next.
     pub fn eat(&mut self, text: &str) -> bool {
         let start = self.rest;
         let found = text.chars().all(|c| self.peek() == Some(c) && self.bump().is_some());
@@ -83,37 +88,43 @@ impl<'a> Lexer<'a> {
         found
     }
 
-    pub fn sees(&self, text: &str) -> bool {
-        Self::new(self.rest, self.budget).eat(text)
+    /// Whether `text` comes next.
+    pub fn starts_with(&self, text: &str) -> bool {
+        Self::new(self.rest, self.counters).eat(text)
     }
 
+    /// The text consumed since `rest` was `start`.
     pub fn since(&self, start: &'a str) -> &'a str {
         &start[..start.len() - self.rest.len()]
     }
 
     pub fn nested<T>(
         &mut self,
-        read: impl FnOnce(&mut Self) -> Result<T, Unreadable>,
-    ) -> Result<T, Unreadable> {
-        self.spend_token()?;
+        read: impl FnOnce(&mut Self) -> Result<T, ParseError>,
+    ) -> Result<T, ParseError> {
+        self.count_token()?;
         self.descend()?;
         let result = read(self)?;
         self.ascend();
         Ok(result)
     }
 
-    fn descend(&self) -> Result<(), Unreadable> {
-        self.budget.depth.update(|depth| depth + 1);
-        if self.budget.depth.get() > MAX_DEPTH { Err("it nests deeper than 16") } else { Ok(()) }
+    fn descend(&self) -> Result<(), ParseError> {
+        self.counters.depth.update(|depth| depth + 1);
+        if self.counters.depth.get() > MAX_DEPTH { Err("it nests deeper than 16") } else { Ok(()) }
     }
 
     fn ascend(&self) {
-        self.budget.depth.update(|depth| depth - 1);
+        self.counters.depth.update(|depth| depth - 1);
     }
 
-    fn spend_token(&self) -> Result<(), Unreadable> {
-        self.budget.tokens.update(|tokens| tokens + 1);
-        if self.budget.tokens.get() > MAX_TOKENS { Err("it has over 20000 words") } else { Ok(()) }
+    fn count_token(&self) -> Result<(), ParseError> {
+        self.counters.tokens.update(|tokens| tokens + 1);
+        if self.counters.tokens.get() > MAX_TOKENS {
+            Err("it has over 20000 words")
+        } else {
+            Ok(())
+        }
     }
 
     pub fn skip_blanks(&mut self) {
@@ -122,21 +133,21 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// All of the text, as a shell's own input.
-    pub fn script(&mut self) -> Result<Vec<Step>, Unreadable> {
-        let flow = if self.budget.depth.get() == 0 { Flow::Gates } else { Flow::MayRun };
+    /// Reads all the remaining text as a script.
+    pub fn script(&mut self) -> Result<Vec<ShellStep>, ParseError> {
+        let flow = if self.counters.depth.get() == 0 { Flow::MustSucceed } else { Flow::MayRun };
         self.list(false)?.into_steps(flow)
     }
 
-    /// What follows `$(`, with the closing parenthesis.
-    pub fn substitution(&mut self) -> Result<Vec<Step>, Unreadable> {
+    /// Reads the text after `$(`, including the closing parenthesis.
+    pub fn substitution(&mut self) -> Result<Vec<ShellStep>, ParseError> {
         self.nested(|lexer| lexer.list(true)?.into_steps(Flow::MayRun))
     }
 
-    fn list(&mut self, in_parentheses: bool) -> Result<Tokens, Unreadable> {
-        let mut list = List::default();
+    fn list(&mut self, in_parentheses: bool) -> Result<Tokens, ParseError> {
+        let mut list = CommandList::default();
         loop {
-            self.spend_token()?;
+            self.count_token()?;
             self.skip_blanks();
             match self.peek() {
                 None if in_parentheses => return Err("a parenthesis is not closed"),
@@ -161,8 +172,8 @@ impl<'a> Lexer<'a> {
         if list.heredocs.is_empty() { Ok(list.tokens) } else { Err("a here-document has no body") }
     }
 
-    fn token(&mut self, list: &mut List) -> Result<(), Unreadable> {
-        if list.position != Position::Argument && self.sees("((") {
+    fn token(&mut self, list: &mut CommandList) -> Result<(), ParseError> {
+        if list.position != Position::Argument && self.starts_with("((") {
             list.tokens.word(self.arithmetic_command()?);
             list.position = list.position.after_word();
         } else if let Some(operator) = self.operator() {
@@ -178,7 +189,7 @@ impl<'a> Lexer<'a> {
                     return Ok(());
                 }
                 if raw.starts_with('{') && raw.ends_with('}') {
-                    lexeme.steps.push(Step::Opaque(format!("{raw}>")));
+                    lexeme.steps.push(ShellStep::Opaque(format!("{raw}>")));
                 }
             }
             self.take_word(lexeme, list)?;
@@ -187,13 +198,17 @@ impl<'a> Lexer<'a> {
     }
 
     fn operator(&mut self) -> Option<&'static str> {
-        if self.sees("<(") || self.sees(">(") {
+        if self.starts_with("<(") || self.starts_with(">(") {
             return None;
         }
         OPERATORS.into_iter().find(|operator| self.eat(operator))
     }
 
-    fn take_operator(&mut self, operator: &'static str, list: &mut List) -> Result<(), Unreadable> {
+    fn take_operator(
+        &mut self,
+        operator: &'static str,
+        list: &mut CommandList,
+    ) -> Result<(), ParseError> {
         let redirects = operator.contains(['<', '>']);
         list.position = if redirects { Position::Argument } else { Position::Command };
         match operator {
@@ -216,7 +231,7 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    fn take_word(&mut self, lexeme: Lexeme, list: &mut List) -> Result<(), Unreadable> {
+    fn take_word(&mut self, lexeme: Lexeme, list: &mut CommandList) -> Result<(), ParseError> {
         let raw = lexeme.word.raw.as_str();
         let reserved = if list.position == Position::Command { raw } else { "" };
         match reserved {
@@ -246,28 +261,28 @@ impl<'a> Lexer<'a> {
         };
         list.tokens.reserved(reserved);
         if reserved == "esac" {
-            // With a redirect after it, the grammar cannot take it for a pattern and nest on.
+            // The redirect stops the grammar from reading `esac` as a pattern and nesting further.
             list.tokens.here_string();
         }
         Ok(())
     }
 
-    fn open(&self, closer: &'static str, list: &mut List) -> Result<(), Unreadable> {
+    fn open(&self, closer: &'static str, list: &mut CommandList) -> Result<(), ParseError> {
         list.open.push(closer);
         self.descend()
     }
 
-    fn close(&self, closer: &str, list: &mut List) {
+    fn close(&self, closer: &str, list: &mut CommandList) {
         if list.open.pop_if(|expected| *expected == closer).is_some() {
             self.ascend();
         }
     }
 
-    /// What follows `[[`, as the arguments of a simple command.
-    fn test(&mut self, tokens: &mut Tokens) -> Result<(), Unreadable> {
+    /// Reads the text after `[[` as the arguments of a simple command.
+    fn test(&mut self, tokens: &mut Tokens) -> Result<(), ParseError> {
         let mut parentheses = 0;
         loop {
-            self.spend_token()?;
+            self.count_token()?;
             self.skip_blanks();
             if self.eat("\n") {
                 continue;
@@ -288,9 +303,13 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Reads a body with its delimiter, and gives the steps of its substitutions.
-    fn heredoc(&mut self, doc: &Heredoc, in_parentheses: bool) -> Result<Vec<Step>, Unreadable> {
-        const UNCLEAR: Unreadable = "shells differ on where its here-document ends";
+    /// Reads a here-document's body and delimiter, and returns the steps of its substitutions.
+    fn heredoc(
+        &mut self,
+        doc: &Heredoc,
+        in_parentheses: bool,
+    ) -> Result<Vec<ShellStep>, ParseError> {
+        const UNCLEAR: ParseError = "shells differ on where its here-document ends";
         let expands = doc.delimiter.raw == doc.delimiter.text;
         let delimiter = doc.delimiter.text.as_str();
         let start = self.rest;
@@ -305,7 +324,7 @@ impl<'a> Lexer<'a> {
             if line == delimiter {
                 return match (joined, expands) {
                     (Some(_), _) => Err(UNCLEAR),
-                    (None, true) => Self::new(body, self.budget).heredoc_body(),
+                    (None, true) => Self::new(body, self.counters).heredoc_body(),
                     (None, false) => Ok(Vec::new()),
                 };
             }

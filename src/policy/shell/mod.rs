@@ -1,8 +1,8 @@
-//! A shell line, taken apart into all that it would do.
+//! Parses a shell line into the commands and redirects that it would run.
 //!
-//! The grammar is brush-parser's. The lexer is not: brush's tokenizer and word parser recurse
-//! without a bound, take exponential time, and read some quoting otherwise than bash does. This
-//! one makes a single pass, and refuses whatever shells disagree about.
+//! The grammar comes from brush-parser, but the lexer is nano's own. brush's tokenizer and word
+//! parser recurse without a limit, take exponential time, and read some quoting differently from
+//! bash. This lexer makes a single pass, and refuses any syntax that shells disagree about.
 
 mod lexer;
 mod syntax;
@@ -10,13 +10,16 @@ mod word;
 
 const MAX_BYTES: usize = 1 << 20;
 
-/// Why a line cannot be read.
-pub type Unreadable = &'static str;
+/// The reason why a shell line cannot be parsed.
+pub type ParseError = &'static str;
 
+/// One thing that a shell line does, such as running a command or redirecting to a file.
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum ShellStep {
     Command(Command),
+    /// An input redirect from this file.
     Reads(Word),
+    /// An output redirect to this file.
     Writes(Word),
     /// The text of a pipeline, for rules such as `curl * | sh`.
     Pipeline(String),
@@ -24,6 +27,7 @@ pub enum Step {
     Opaque(String),
 }
 
+/// A simple command with the variable assignments before it.
 #[derive(Clone, Debug, Default)]
 pub struct Command {
     pub assignments: Vec<Word>,
@@ -31,30 +35,34 @@ pub struct Command {
     pub flow: Flow,
 }
 
-/// How a command bears on the rest of its line.
+/// How a command relates to the control flow of its line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Flow {
-    /// It runs in the line's own shell, and nothing after it runs unless it succeeds.
-    Gates,
+    /// It runs in the line's own shell, and later commands run only if it succeeds.
+    MustSucceed,
+    /// Later commands may run without it, or it runs in a subshell.
     #[default]
     MayRun,
+    /// It is in a loop or a function, so it may run many times.
     Repeats,
 }
 
+/// One word of a shell command.
 #[derive(Clone, Debug, Default)]
 pub struct Word {
     /// As written.
     pub raw: String,
     /// With quotes removed. Expansions stay as written.
     pub text: String,
-    pub value: Value,
+    pub value: WordValue,
 }
 
+/// What is known about the value of a word before the line runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Value {
+pub enum WordValue {
     #[default]
     Literal,
-    /// A pattern for file names, in which what was quoted is escaped.
+    /// A file name pattern, in which the quoted characters are escaped.
     Glob(String),
     /// The pipe of a process substitution.
     Pipe,
@@ -64,15 +72,15 @@ pub enum Value {
 
 impl Word {
     pub fn literal(text: &str) -> Self {
-        Self { raw: text.to_owned(), text: text.to_owned(), value: Value::Literal }
+        Self { raw: text.to_owned(), text: text.to_owned(), value: WordValue::Literal }
     }
 
     pub fn unknown(text: &str) -> Self {
-        Self { value: Value::Unknown, ..Self::literal(text) }
+        Self { value: WordValue::Unknown, ..Self::literal(text) }
     }
 
     pub fn is_literal(&self) -> bool {
-        self.value == Value::Literal
+        self.value == WordValue::Literal
     }
 
     /// The variable that this word sets, if it has the form of an assignment.
@@ -89,15 +97,16 @@ fn split_name(text: &str) -> (&str, &str) {
     text.split_at(end.unwrap_or(text.len()))
 }
 
-/// The steps of a line in running order: a substitution comes before the command that holds it.
-pub fn parse(line: &str) -> Result<Vec<Step>, Unreadable> {
+/// Parses a line into its steps in the order that they run. A substitution comes before the command
+/// that contains it.
+pub fn parse(line: &str) -> Result<Vec<ShellStep>, ParseError> {
     if line.len() > MAX_BYTES {
         return Err("it is longer than 1 MiB");
     }
     if line.contains('\0') {
         return Err("it holds a NUL character");
     }
-    lexer::Lexer::new(line, &lexer::Budget::default()).script()
+    lexer::Lexer::new(line, &lexer::LimitCounters::default()).script()
 }
 
 /// The words with their quotes removed, joined by spaces.

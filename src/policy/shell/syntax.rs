@@ -1,27 +1,28 @@
-//! Hands tokens to the grammar, and walks its tree for the steps.
+//! Passes tokens to brush-parser, and collects the steps from its syntax tree.
 
 use std::mem;
 
 use brush_parser::ast::{self, CompoundCommand, IoFileRedirectKind, IoRedirect};
 use brush_parser::{ParserOptions, SourceSpan, Token};
 
-use super::{Command, Flow, Step, Unreadable, Word, split_name, unquoted};
+use super::{Command, Flow, ParseError, ShellStep, Word, split_name, unquoted};
 
-const BAD_SYNTAX: Unreadable = "it is not valid shell syntax";
+const BAD_SYNTAX: ParseError = "it is not valid shell syntax";
 
-/// A word, and what expanding it would do.
+/// A word together with the steps that expanding it would run.
 #[derive(Default)]
 pub struct Lexeme {
     pub word: Word,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ShellStep>,
 }
 
-/// The grammar sees each word as its number, `w7`, or `w=7` for an assignment.
+/// The tokens of a command list, in the form that is passed to the grammar. Each word is replaced
+/// by its number: `w7`, or `w=7` for an assignment.
 #[derive(Default)]
 pub struct Tokens {
     tokens: Vec<Token>,
     lexemes: Vec<Lexeme>,
-    steps: Vec<Step>,
+    steps: Vec<ShellStep>,
 }
 
 impl Tokens {
@@ -37,7 +38,7 @@ impl Tokens {
         self.tokens.push(Token::Word(word.to_owned(), SourceSpan::default()));
     }
 
-    /// Gives the word's number.
+    /// Adds a word and returns its number.
     pub fn word(&mut self, lexeme: Lexeme) -> usize {
         let number = self.lexemes.len();
         let mark = if lexeme.word.assigns().is_some() { "=" } else { "" };
@@ -46,13 +47,13 @@ impl Tokens {
         number
     }
 
-    /// An empty one. Gives its word's number.
+    /// Adds an empty here-string and returns the number of its word.
     pub fn here_string(&mut self) -> usize {
         self.operator("<<<");
         self.word(Lexeme::default())
     }
 
-    pub fn set_steps(&mut self, number: usize, steps: Vec<Step>) {
+    pub fn set_steps(&mut self, number: usize, steps: Vec<ShellStep>) {
         self.lexemes[number].steps = steps;
     }
 
@@ -60,7 +61,7 @@ impl Tokens {
         self.tokens.last().is_some_and(|last| last.to_str() == token)
     }
 
-    pub fn into_steps(mut self, flow: Flow) -> Result<Vec<Step>, Unreadable> {
+    pub fn into_steps(mut self, flow: Flow) -> Result<Vec<ShellStep>, ParseError> {
         let program = brush_parser::parse_tokens(&self.tokens, &ParserOptions::default())
             .map_err(|_| BAD_SYNTAX)?;
         let flow = if program.complete_commands.len() == 1 { flow } else { Flow::MayRun };
@@ -68,14 +69,14 @@ impl Tokens {
         Ok(self.steps)
     }
 
-    /// Takes the steps of a word's expansions, and gives the word.
-    fn expand(&mut self, token: &str, flow: Flow) -> Result<Word, Unreadable> {
+    /// Records the steps of a word's expansions, and returns the word.
+    fn expand(&mut self, token: &str, flow: Flow) -> Result<Word, ParseError> {
         let Ok(number) = token.trim_start_matches(['w', '=']).parse::<usize>() else {
             return if token.contains('(') { Err(BAD_SYNTAX) } else { Ok(Word::literal(token)) };
         };
         let Lexeme { word, mut steps } = mem::take(self.lexemes.get_mut(number).ok_or(BAD_SYNTAX)?);
         for step in &mut steps {
-            if let (Step::Command(command), Flow::Repeats) = (step, flow) {
+            if let (ShellStep::Command(command), Flow::Repeats) = (step, flow) {
                 command.flow = flow;
             }
         }
@@ -83,31 +84,31 @@ impl Tokens {
         Ok(word)
     }
 
-    fn list(&mut self, list: &ast::CompoundList, flow: Flow) -> Result<(), Unreadable> {
+    fn list(&mut self, list: &ast::CompoundList, flow: Flow) -> Result<(), ParseError> {
         for ast::CompoundListItem(chain, _) in &list.0 {
             let only_ands = chain.additional.iter().all(|next| matches!(next, ast::AndOr::And(_)));
             for (_, pipeline) in chain.iter() {
-                let gates =
+                let must_succeed =
                     list.0.len() == 1 && only_ands && pipeline.seq.len() == 1 && !pipeline.bang;
-                let flow = if gates { flow } else { flow.nested() };
+                let flow = if must_succeed { flow } else { flow.nested() };
                 let stages = pipeline.seq.iter().map(|command| self.command(command, flow));
                 let stages = stages.collect::<Result<Vec<_>, _>>()?;
                 if stages.len() > 1 {
-                    self.steps.push(Step::Pipeline(stages.join(" | ")));
+                    self.steps.push(ShellStep::Pipeline(stages.join(" | ")));
                 }
             }
         }
         Ok(())
     }
 
-    /// Gives the text of a simple command.
-    fn command(&mut self, command: &ast::Command, flow: Flow) -> Result<String, Unreadable> {
+    /// Records the steps of a command, and returns its text for use in a pipeline.
+    fn command(&mut self, command: &ast::Command, flow: Flow) -> Result<String, ParseError> {
         let (body, redirects, flow) = match command {
             ast::Command::Simple(simple) => return self.simple(simple, flow),
             ast::Command::Compound(body, redirects) => (body, redirects, flow.nested()),
             ast::Command::Function(function) => {
                 let name = self.expand(&function.fname.value, flow)?;
-                self.steps.push(Step::Opaque(format!("{}()", name.raw)));
+                self.steps.push(ShellStep::Opaque(format!("{}()", name.raw)));
                 (&function.body.0, &function.body.1, Flow::Repeats)
             }
             ast::Command::ExtendedTest(..) => return Err(BAD_SYNTAX),
@@ -119,7 +120,7 @@ impl Tokens {
         Ok("(...)".to_owned())
     }
 
-    fn compound(&mut self, command: &CompoundCommand, flow: Flow) -> Result<(), Unreadable> {
+    fn compound(&mut self, command: &CompoundCommand, flow: Flow) -> Result<(), ParseError> {
         match command {
             CompoundCommand::BraceGroup(group) => self.list(&group.list, flow),
             CompoundCommand::Subshell(subshell) => self.list(&subshell.list, flow),
@@ -129,7 +130,7 @@ impl Tokens {
                     self.expand(&value.value, flow)?;
                 }
                 let assignments = vec![Word::unknown(&format!("{}=...", name.raw))];
-                self.steps.push(Step::Command(Command { assignments, ..Command::default() }));
+                self.steps.push(ShellStep::Command(Command { assignments, ..Command::default() }));
                 self.list(&clause.body.list, Flow::Repeats)
             }
             CompoundCommand::CaseClause(clause) => {
@@ -144,8 +145,8 @@ impl Tokens {
             CompoundCommand::IfClause(clause) => {
                 let elses = clause.elses.iter().flatten();
                 let elses = elses.flat_map(|other| other.condition.iter().chain([&other.body]));
-                let mut lists = [&clause.condition, &clause.then].into_iter().chain(elses);
-                lists.try_for_each(|list| self.list(list, flow))
+                let mut in_list = [&clause.condition, &clause.then].into_iter().chain(elses);
+                in_list.try_for_each(|list| self.list(list, flow))
             }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
                 self.list(&clause.0, Flow::Repeats)?;
@@ -158,7 +159,7 @@ impl Tokens {
         }
     }
 
-    fn simple(&mut self, simple: &ast::SimpleCommand, flow: Flow) -> Result<String, Unreadable> {
+    fn simple(&mut self, simple: &ast::SimpleCommand, flow: Flow) -> Result<String, ParseError> {
         use ast::CommandPrefixOrSuffixItem as Item;
         let name = simple.word_or_name.clone().map(Item::Word);
         let prefix = simple.prefix.iter().flat_map(|prefix| &prefix.0);
@@ -170,7 +171,7 @@ impl Tokens {
                 Item::AssignmentWord(_, word) if command.words.is_empty() => {
                     let word = self.expand(&word.value, flow)?;
                     if split_name(&word.raw).1.starts_with('[') {
-                        self.steps.push(Step::Opaque(word.raw.clone()));
+                        self.steps.push(ShellStep::Opaque(word.raw.clone()));
                     }
                     command.assignments.push(word);
                 }
@@ -181,11 +182,11 @@ impl Tokens {
             }
         }
         let text = unquoted(&command.words);
-        self.steps.push(Step::Command(command));
+        self.steps.push(ShellStep::Command(command));
         Ok(text)
     }
 
-    fn redirect(&mut self, redirect: &IoRedirect, flow: Flow) -> Result<(), Unreadable> {
+    fn redirect(&mut self, redirect: &IoRedirect, flow: Flow) -> Result<(), ParseError> {
         use ast::IoFileRedirectTarget as Target;
         let (kind, target) = match redirect {
             IoRedirect::File(_, _, Target::Fd(_)) => return Ok(()),
@@ -210,12 +211,12 @@ impl Tokens {
             }
             // Bash expands the word after `>&` a second time.
             IoFileRedirectKind::DuplicateOutput if target.text.contains(['$', '`', '(']) => {
-                self.steps.push(Step::Opaque(format!(">&{}", target.raw)));
+                self.steps.push(ShellStep::Opaque(format!(">&{}", target.raw)));
             }
             IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput => {
-                self.steps.push(Step::Reads(target));
+                self.steps.push(ShellStep::Reads(target));
             }
-            _ => self.steps.push(Step::Writes(target)),
+            _ => self.steps.push(ShellStep::Writes(target)),
         }
         Ok(())
     }
@@ -223,6 +224,6 @@ impl Tokens {
 
 impl Flow {
     fn nested(self) -> Self {
-        if self == Self::Gates { Self::MayRun } else { self }
+        if self == Self::MustSucceed { Self::MayRun } else { self }
     }
 }

@@ -1,23 +1,24 @@
-//! Reads one word: its quotes, and the expansions that may hold commands.
+//! Reads one shell word, including its quotes and the expansions that may contain commands.
 
 use super::lexer::Lexer;
 use super::syntax::Lexeme;
-use super::{Step, Unreadable, Value, Word, split_name};
+use super::{ParseError, ShellStep, Word, WordValue, split_name};
 
-const OPEN_QUOTE: Unreadable = "a quote is not closed";
+const OPEN_QUOTE: ParseError = "a quote is not closed";
 
+/// A word that is being read.
 #[derive(Default)]
-struct Draft {
+struct WordBuilder {
     text: String,
     pattern: String,
     is_glob: bool,
     is_unknown: bool,
     /// The length of the first process substitution.
     pipe_length: Option<usize>,
-    steps: Vec<Step>,
+    steps: Vec<ShellStep>,
 }
 
-impl Draft {
+impl WordBuilder {
     fn quoted(&mut self, c: char) {
         self.text.push(c);
         if "*?[]{}\\".contains(c) {
@@ -26,7 +27,7 @@ impl Draft {
         self.pattern.push(c);
     }
 
-    fn expansion(&mut self, written: &str, steps: Vec<Step>) {
+    fn expansion(&mut self, written: &str, steps: Vec<ShellStep>) {
         self.text.push_str(written);
         self.is_unknown = true;
         self.steps.extend(steps);
@@ -34,10 +35,10 @@ impl Draft {
 
     fn finish(self, raw: &str) -> Lexeme {
         let value = match (self.is_unknown, self.is_glob) {
-            _ if self.pipe_length == Some(raw.len()) => Value::Pipe,
-            (true, _) => Value::Unknown,
-            (false, true) => Value::Glob(self.pattern),
-            (false, false) => Value::Literal,
+            _ if self.pipe_length == Some(raw.len()) => WordValue::Pipe,
+            (true, _) => WordValue::Unknown,
+            (false, true) => WordValue::Glob(self.pattern),
+            (false, false) => WordValue::Literal,
         };
         let raw = raw.replace("\\\n", "");
         Lexeme { word: Word { raw, text: self.text, value }, steps: self.steps }
@@ -45,71 +46,75 @@ impl Draft {
 }
 
 impl Lexer<'_> {
-    pub fn word(&mut self) -> Result<Lexeme, Unreadable> {
+    pub fn word(&mut self) -> Result<Lexeme, ParseError> {
         let start = self.rest;
-        let mut draft = Draft::default();
-        let (mut bracket, mut brace, mut brace_list) = (false, false, false);
+        let mut builder = WordBuilder::default();
+        let mut bracket = false;
+        let mut brace = false;
+        let mut brace_list = false;
         while let Some(c) = self.peek() {
             let here = self.rest;
             match c {
                 '<' | '>' if self.eat("<(") || self.eat(">(") => {
                     let steps = self.substitution()?;
-                    draft.expansion(self.since(here), steps);
-                    draft.pipe_length.get_or_insert(self.since(here).len());
+                    builder.expansion(self.since(here), steps);
+                    builder.pipe_length.get_or_insert(self.since(here).len());
                 }
-                '(' if draft.text.ends_with('=') => {
+                '(' if builder.text.ends_with('=') => {
                     let steps = self.nested(Self::array)?;
-                    draft.expansion(self.since(here), steps);
+                    builder.expansion(self.since(here), steps);
                 }
                 ' ' | '\t' | '\n' | '|' | '&' | ';' | '(' | ')' | '<' | '>' => break,
                 '\\' => {
                     self.bump();
-                    draft.quoted(self.bump().ok_or("it ends in a backslash")?);
+                    builder.quoted(self.bump().ok_or("it ends in a backslash")?);
                 }
-                '\'' => self.single_quotes()?.chars().for_each(|c| draft.quoted(c)),
-                '$' if self.eat("$'") => self.ansi_quotes(&mut draft)?,
-                '"' | '$' if self.eat("\"") || self.eat("$\"") => self.double_quotes(&mut draft)?,
-                '$' | '`' => self.expansion(&mut draft)?,
+                '\'' => self.single_quotes()?.chars().for_each(|c| builder.quoted(c)),
+                '$' if self.eat("$'") => self.ansi_quotes(&mut builder)?,
+                '"' | '$' if self.eat("\"") || self.eat("$\"") => {
+                    self.double_quotes(&mut builder)?
+                }
+                '$' | '`' => self.expansion(&mut builder)?,
                 '{' | '}' => {
                     self.bump();
-                    draft.quoted(c);
-                    draft.is_unknown |= c == '}' && brace_list;
+                    builder.quoted(c);
+                    builder.is_unknown |= c == '}' && brace_list;
                     brace |= c == '{';
                 }
                 _ => {
                     self.bump();
-                    brace_list |= brace && (c == ',' || c == '.' && draft.text.ends_with('.'));
+                    brace_list |= brace && (c == ',' || c == '.' && builder.text.ends_with('.'));
                     bracket |= c == '[';
-                    draft.is_glob |= c == '*' || c == '?' || c == ']' && bracket;
-                    draft.text.push(c);
-                    draft.pattern.push(c);
+                    builder.is_glob |= c == '*' || c == '?' || c == ']' && bracket;
+                    builder.text.push(c);
+                    builder.pattern.push(c);
                 }
             }
         }
         match self.since(start) {
             "" => Err("a word is missing"),
-            raw => Ok(draft.finish(raw)),
+            raw => Ok(builder.finish(raw)),
         }
     }
 
-    /// `(( ... ))`, as a command of one word.
-    pub fn arithmetic_command(&mut self) -> Result<Lexeme, Unreadable> {
+    /// Reads `(( ... ))` as a command of one word.
+    pub fn arithmetic_command(&mut self) -> Result<Lexeme, ParseError> {
         let start = self.rest;
         self.eat("((");
         let mut steps = self.nested(Self::arithmetic)?;
-        steps.push(Step::Opaque(self.since(start).to_owned()));
+        steps.push(ShellStep::Opaque(self.since(start).to_owned()));
         Ok(Lexeme { word: Word::unknown(self.since(start)), steps })
     }
 
-    pub fn heredoc_body(&mut self) -> Result<Vec<Step>, Unreadable> {
-        let mut draft = Draft::default();
+    pub fn heredoc_body(&mut self) -> Result<Vec<ShellStep>, ParseError> {
+        let mut builder = WordBuilder::default();
         while self.peek().is_some() {
-            self.expanding_text(&mut draft)?;
+            self.expanding_text(&mut builder)?;
         }
-        Ok(draft.steps)
+        Ok(builder.steps)
     }
 
-    fn array(&mut self) -> Result<Vec<Step>, Unreadable> {
+    fn array(&mut self) -> Result<Vec<ShellStep>, ParseError> {
         self.bump();
         let mut steps = Vec::new();
         loop {
@@ -125,30 +130,30 @@ impl Lexer<'_> {
                 }
                 steps.extend(element.steps);
                 // A subscript is arithmetic.
-                steps.extend(raw.starts_with('[').then_some(Step::Opaque(raw)));
+                steps.extend(raw.starts_with('[').then_some(ShellStep::Opaque(raw)));
             }
         }
     }
 
-    fn single_quotes(&mut self) -> Result<&str, Unreadable> {
+    fn single_quotes(&mut self) -> Result<&str, ParseError> {
         let (text, rest) = self.rest[1..].split_once('\'').ok_or(OPEN_QUOTE)?;
         self.rest = rest;
         Ok(text)
     }
 
-    fn ansi_quotes(&mut self, draft: &mut Draft) -> Result<(), Unreadable> {
+    fn ansi_quotes(&mut self, builder: &mut WordBuilder) -> Result<(), ParseError> {
         loop {
             let c = match self.bump().ok_or(OPEN_QUOTE)? {
                 '\'' => return Ok(()),
                 '\\' => self.ansi_escape().ok_or("it has an unusual escape in $'...'")?,
                 c => c,
             };
-            draft.quoted(c);
+            builder.quoted(c);
         }
     }
 
     fn ansi_escape(&mut self) -> Option<char> {
-        let (radix, most) = match self.rest.chars().next()? {
+        let (radix, max_digits) = match self.rest.chars().next()? {
             '0'..='7' => (8, 3),
             _ => match self.bump()? {
                 'x' => (16, 2),
@@ -157,42 +162,43 @@ impl Lexer<'_> {
                 c => return "abeEfnrtv\\\"?".find(c).map(|at| ANSI_ESCAPES[at].into()),
             },
         };
-        let length = self.rest.chars().take(most).take_while(|c| c.is_digit(radix)).count();
+        let length = self.rest.chars().take(max_digits).take_while(|c| c.is_digit(radix)).count();
         let (digits, rest) = self.rest.split_at(length);
         self.rest = rest;
         let code = u32::from_str_radix(digits, radix).ok()?;
         char::from_u32(if radix == 8 { code & 0xFF } else { code }).filter(|c| *c != '\0')
     }
 
-    fn double_quotes(&mut self, draft: &mut Draft) -> Result<(), Unreadable> {
+    fn double_quotes(&mut self, builder: &mut WordBuilder) -> Result<(), ParseError> {
         while !self.eat("\"") {
-            self.expanding_text(draft)?;
+            self.expanding_text(builder)?;
         }
         Ok(())
     }
 
-    /// One character or expansion, as between double quotes.
-    fn expanding_text(&mut self, draft: &mut Draft) -> Result<(), Unreadable> {
+    /// Reads one character or expansion by the rules for double-quoted text.
+    fn expanding_text(&mut self, builder: &mut WordBuilder) -> Result<(), ParseError> {
         if matches!(self.peek(), Some('$' | '`')) {
-            return self.expansion(draft);
+            return self.expansion(builder);
         }
         let mut c = self.bump().ok_or("a quote or an expansion is not closed")?;
         if c == '\\' && self.rest.starts_with(['$', '`', '"', '\\']) {
             c = self.bump().unwrap_or(c);
         }
-        draft.quoted(c);
+        builder.quoted(c);
         Ok(())
     }
 
-    fn expansion(&mut self, draft: &mut Draft) -> Result<(), Unreadable> {
+    fn expansion(&mut self, builder: &mut WordBuilder) -> Result<(), ParseError> {
         let start = self.rest;
         let steps = if self.eat("`") {
             self.nested(Self::backquotes)?
         } else if self.eat("$((") {
             let mut steps = self.nested(Self::arithmetic)?;
-            // Bash evaluates a variable's value as arithmetic in turn, substitutions and all.
+            // Bash also evaluates a variable's value as arithmetic, which runs any substitutions in
+            // it.
             if self.since(start)[1..].contains(|c: char| c.is_alphabetic() || "_$`".contains(c)) {
-                steps.push(Step::Opaque(self.since(start).to_owned()));
+                steps.push(ShellStep::Opaque(self.since(start).to_owned()));
             }
             steps
         } else if self.eat("$(") {
@@ -206,22 +212,22 @@ impl Lexer<'_> {
             match self.peek() {
                 Some(c) if c.is_ascii_alphanumeric() || "_@*#?$!-".contains(c) => self.bump(),
                 _ => {
-                    draft.quoted('$');
+                    builder.quoted('$');
                     return Ok(());
                 }
             };
             Vec::new()
         };
-        draft.expansion(self.since(start), steps);
+        builder.expansion(self.since(start), steps);
         Ok(())
     }
 
-    fn backquotes(&mut self) -> Result<Vec<Step>, Unreadable> {
+    fn backquotes(&mut self) -> Result<Vec<ShellStep>, ParseError> {
         let mut script = String::new();
         loop {
             self.peek();
             match self.bump().ok_or("a backquote is not closed")? {
-                '`' => return Lexer::new(&script, self.budget).script(),
+                '`' => return Lexer::new(&script, self.counters).script(),
                 '\\' if self.rest.starts_with('"') => return Err("it has \\\" in backquotes"),
                 '\\' if self.rest.starts_with(['$', '`', '\\']) => script.extend(self.bump()),
                 c => script.push(c),
@@ -229,36 +235,36 @@ impl Lexer<'_> {
         }
     }
 
-    /// What follows `((`, with the closing `))`.
-    fn arithmetic(&mut self) -> Result<Vec<Step>, Unreadable> {
-        let mut draft = Draft::default();
+    /// Reads the text after `((`, including the closing `))`.
+    fn arithmetic(&mut self) -> Result<Vec<ShellStep>, ParseError> {
+        let mut builder = WordBuilder::default();
         let mut parentheses = 0;
         loop {
             match self.peek() {
-                Some(')') if parentheses == 0 && self.eat("))") => return Ok(draft.steps),
+                Some(')') if parentheses == 0 && self.eat("))") => return Ok(builder.steps),
                 Some(')') if parentheses == 0 => return Err("it has (( for ( (; add a space"),
                 Some('\'' | '"' | '\\') => return Err("it has quotes in arithmetic"),
                 Some('(') => parentheses += 1,
                 Some(')') => parentheses -= 1,
                 _ => {}
             }
-            self.expanding_text(&mut draft)?;
+            self.expanding_text(&mut builder)?;
         }
     }
 
-    /// What follows `${`, with the closing brace.
-    fn parameter(&mut self) -> Result<Vec<Step>, Unreadable> {
-        const UNCLEAR: Unreadable = "shells differ on what its ${...} means";
+    /// Reads the text after `${`, including the closing brace.
+    fn parameter(&mut self) -> Result<Vec<ShellStep>, ParseError> {
+        const UNCLEAR: ParseError = "shells differ on what its ${...} means";
         let start = self.rest;
-        let mut draft = Draft::default();
+        let mut builder = WordBuilder::default();
         if matches!(self.peek(), Some(' ' | '\t' | '\n' | '|')) {
             return Err(UNCLEAR);
         }
         while self.peek() != Some('}') {
-            if self.sees("<(") || self.sees(">(") {
+            if self.starts_with("<(") || self.starts_with(">(") {
                 return Err(UNCLEAR);
             } else if self.eat("\"") {
-                self.double_quotes(&mut draft)?;
+                self.double_quotes(&mut builder)?;
             } else if self.eat("\\") {
                 self.bump();
             } else if self.peek() == Some('\'') {
@@ -268,15 +274,15 @@ impl Lexer<'_> {
                     return Err(UNCLEAR);
                 }
             } else {
-                self.expanding_text(&mut draft)?;
+                self.expanding_text(&mut builder)?;
             }
         }
         let body = self.since(start);
         self.bump();
         if !only_reads(body) {
-            draft.steps.push(Step::Opaque(format!("${{{body}}}")));
+            builder.steps.push(ShellStep::Opaque(format!("${{{body}}}")));
         }
-        Ok(draft.steps)
+        Ok(builder.steps)
     }
 }
 

@@ -1,4 +1,7 @@
-//! A first pass that builds nothing, and refuses what would be misread or would exhaust memory.
+//! Checks a YAML document before it is deserialized, without building any value.
+//!
+//! It refuses tags and repeated keys, which would be misread, and aliases that would exhaust
+//! memory.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -8,31 +11,33 @@ use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, Seq
 
 use super::diagnose::{ALIAS_BOMB, TAG};
 
-/// How far aliases may expand a text, counting one for each node and each byte of a string.
-pub fn allowance(text: &str) -> Cell<usize> {
+/// The size that aliases may expand a text to, counting one for each node and each byte of a
+/// string.
+pub fn size_budget(text: &str) -> Cell<usize> {
     Cell::new(text.len().saturating_mul(4).saturating_add(200_000))
 }
 
+/// A serde visitor that checks one YAML node and everything inside it.
 #[derive(Clone, Copy)]
-pub struct Vet<'a> {
-    allowance: &'a Cell<usize>,
-    /// When the node is a key: the keys before it.
+pub struct Validator<'a> {
+    size_budget: &'a Cell<usize>,
+    /// If the node is a key, the earlier keys of the same map.
     siblings: Option<&'a Cell<HashSet<String>>>,
 }
 
-impl<'a> Vet<'a> {
-    pub fn new(allowance: &'a Cell<usize>) -> Self {
-        Self { allowance, siblings: None }
+impl<'a> Validator<'a> {
+    pub fn new(size_budget: &'a Cell<usize>) -> Self {
+        Self { size_budget, siblings: None }
     }
 
     fn spend<E: Error>(self, bytes: usize) -> Result<(), E> {
-        let left = self.allowance.get().checked_sub(bytes + 1);
-        self.allowance.set(left.ok_or_else(|| E::custom(ALIAS_BOMB))?);
+        let left = self.size_budget.get().checked_sub(bytes + 1);
+        self.size_budget.set(left.ok_or_else(|| E::custom(ALIAS_BOMB))?);
         Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Vet<'_> {
+impl<'de> DeserializeSeed<'de> for Validator<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, node: D) -> Result<(), D::Error> {
@@ -48,7 +53,7 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for Vet<'_> {
+impl<'de> Visitor<'de> for Validator<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -73,20 +78,20 @@ impl<'de> Visitor<'de> for Vet<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(Vet::new(self.allowance))?.is_some() {}
+        while items.next_element_seed(Validator::new(self.size_budget))?.is_some() {}
         self.spend(0)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let keys = Cell::default();
-        let key = Vet { allowance: self.allowance, siblings: Some(&keys) };
+        let key = Validator { size_budget: self.size_budget, siblings: Some(&keys) };
         while entries.next_key_seed(key)?.is_some() {
-            entries.next_value_seed(Vet::new(self.allowance))?;
+            entries.next_value_seed(Validator::new(self.size_budget))?;
         }
         self.spend(0)
     }
 
-    /// `oracle: ! grep x f` would otherwise lose its `!`, and mean the opposite.
+    /// Refuses a tag. `oracle: ! grep x f` would otherwise lose its `!` and mean the opposite.
     fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<(), A::Error> {
         Err(A::Error::custom(TAG))
     }

@@ -1,29 +1,32 @@
-//! The warnings and errors of one file.
+//! Collects the warnings of one configuration file, and decides which mistakes are errors.
 
 use crate::problem::Problem;
 use crate::text;
 
-const MOST_WARNINGS: usize = 50;
+const MAX_WARNINGS: usize = 50;
 
-/// Whose file this is, which decides how much is forgiven.
+/// Where a configuration file comes from, which decides how strictly it is checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// Written for Claude Code, which skips an entry that it does not understand.
+    /// A workspace file. It is written for Claude Code, which skips entries that it does not
+    /// understand.
     Workspace,
-    /// The task's `settings.json`: written for nano, so a guard that would be lost stops the run.
+    /// The task's `settings.json`. It is written for nano, so an invalid restriction stops the run.
     Task,
-    /// Nothing unknown is let through.
+    /// The task's manifest, where anything unknown is an error.
     Manifest,
 }
 
-pub(super) struct Notes {
+/// The warnings about one configuration file. It also builds errors that name the file.
+pub(super) struct Diagnostics {
     pub file: String,
     pub origin: Origin,
     warnings: Vec<String>,
+    /// The number of warnings that were dropped after the limit.
     left_out: usize,
 }
 
-impl Notes {
+impl Diagnostics {
     pub fn new(file: &str, origin: Origin) -> Self {
         Self { file: file.to_owned(), origin, warnings: Vec::new(), left_out: 0 }
     }
@@ -33,15 +36,16 @@ impl Notes {
     }
 
     pub fn warn(&mut self, line: Option<usize>, message: impl Into<String>) {
-        if self.warnings.len() < MOST_WARNINGS {
+        if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(self.problem(line, message).to_string());
         } else {
             self.left_out += 1;
         }
     }
 
-    /// A rule or hook that was meant to hold the agent back, and cannot be used.
-    pub fn lost_guard(&mut self, line: Option<usize>, why: String) -> Result<(), Problem> {
+    /// Reports an unusable rule or hook that was meant to restrict the agent. This is a warning in
+    /// a workspace file, and an error elsewhere.
+    pub fn invalid_restriction(&mut self, line: Option<usize>, why: String) -> Result<(), Problem> {
         if self.origin != Origin::Workspace {
             return Err(self.problem(line, why));
         }
@@ -72,7 +76,7 @@ impl Notes {
     }
 }
 
-/// ``unknown key `hook` (did you mean `hooks`?)``
+/// Builds a message such as ``unknown key `hook` (did you mean `hooks`?)``.
 pub(super) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     let word = text::one_line(word, 80);
     match text::nearest(&word, known.iter().copied()) {
