@@ -19,6 +19,7 @@ mod oracle;
 pub mod policy;
 mod problem;
 mod record;
+mod remove;
 pub mod report;
 #[allow(unsafe_code)]
 mod sandbox;

@@ -7,7 +7,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use fastrand::Rng;
-use nano_run::workspace::{Changes, Layer, Patterns, Protection, Rules, Template, Workspace};
+use nano_run::workspace::{
+    Changes, Layer, Patterns, Protection, ProtectionRules, Template, Workspace,
+};
 
 use crate::support::Project;
 
@@ -84,7 +86,7 @@ fn trial(seed: u64, protect: &[&str]) -> (Project, Changes) {
     mutate(&project.path("judged"), &mut rng);
     let protect =
         Patterns::new(&Vec::from_iter(protect.iter().map(|line| line.to_string()))).unwrap();
-    let protection = Protection::new(Rules { protect, ..Rules::default() });
+    let protection = Protection::new(ProtectionRules { protect, ..ProtectionRules::default() });
     let changes = baseline.restore_and_diff(&open(&project, "judged"), &protection, None).unwrap();
     project.write("changes.patch", &changes.patch);
     (project, changes)

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use nano_run::workspace::{Protection, Rules, Template, Workspace};
+use nano_run::workspace::{Protection, ProtectionRules, Template, Workspace};
 
 use crate::support::{Project, bash};
 
@@ -77,7 +77,8 @@ fn an_original_that_changes_during_the_run_is_noticed() {
     let baseline = template.copy_to(&project.path("copy")).unwrap();
     project.write("source/test.sh", "other").write("copy/test.sh", "");
     let workspace = Workspace::open(&project.path("copy")).unwrap();
-    let changes = baseline.restore_and_diff(&workspace, &Protection::new(Rules::default()), None);
+    let changes =
+        baseline.restore_and_diff(&workspace, &Protection::new(ProtectionRules::default()), None);
     for failure in [changes.err(), template.copy_to(&project.path("second")).err()] {
         assert!(failure.unwrap().message.contains("test.sh changed during the run"));
     }
@@ -96,8 +97,9 @@ fn a_large_tree_arrives_whole_and_an_edit_right_after_the_copy_is_seen() {
     fs::write(&last, "edit").unwrap();
     fs::File::open(&last).unwrap().set_modified(time).unwrap();
     let workspace = Workspace::open(&project.path("copy")).unwrap();
-    let changes =
-        baseline.restore_and_diff(&workspace, &Protection::new(Rules::default()), None).unwrap();
+    let changes = baseline
+        .restore_and_diff(&workspace, &Protection::new(ProtectionRules::default()), None)
+        .unwrap();
     assert_eq!(changes.changed, ["6/1098"]);
     project.write("source/6/1098", "edit");
     assert!(project.snapshot("copy") == project.snapshot("source"));

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use crate::problem::Problem;
 use crate::record::{self, RunInfo, folder};
-use crate::workspace::MANIFEST_NAMES;
+use crate::workspace::is_task;
 
 /// A run's folder, which no other run can use until this process ends.
 pub struct RunFolder {
@@ -84,10 +84,6 @@ fn new_run_id() -> String {
     // Keyed by the kernel's randomness; a clock and a process id can repeat across a cluster.
     let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
     format!("{date}-{time}-{:06x}", unique & 0xff_ffff)
-}
-
-fn is_task(folder: &Path) -> bool {
-    MANIFEST_NAMES.iter().any(|name| folder.join(name).is_file())
 }
 
 fn is_in_task(folder: &Path, project_root: Option<&Path>) -> bool {

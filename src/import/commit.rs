@@ -9,7 +9,7 @@ use serde_json::json;
 use super::commands::{Change, Commands, is_test, is_test_program};
 use super::destination::{Destination, Draft, prompt};
 use crate::task::Oracle;
-use crate::workspace::{Patterns, Protection, Rules};
+use crate::workspace::{Patterns, Protection, ProtectionRules};
 use crate::{oracle, text};
 
 const SUBMODULE: &str = "160000";
@@ -47,7 +47,10 @@ pub fn commits(
         git,
         commands,
         tests: Patterns::new(tests).map_err(|fault| format!("--tests: {fault}"))?,
-        protection: oracle::protection_for(&Oracle::command(commands.oracle()), Rules::default()),
+        protection: oracle::protection_for(
+            &Oracle::command(commands.oracle()),
+            ProtectionRules::default(),
+        ),
         repository: destination.path_to(&top),
         is_range: revisions.contains("..") || listed.lines().count() > 1,
     };

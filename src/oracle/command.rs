@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::policy;
 use crate::sandbox::WORKSPACE;
 use crate::task::{Oracle, Task};
-use crate::workspace::{Protection, Rules};
+use crate::workspace::{Protection, ProtectionRules};
 
 const CHECKER_WORDS: [&str; 5] = ["test", "check", "verify", "grade", "oracle"];
 
@@ -27,16 +27,16 @@ const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "en
 
 /// The defaults, what the oracle command calls for, and the task's `protect` and `writable`.
 pub fn protection(task: &Task) -> Protection {
-    let stated = Rules {
+    let stated = ProtectionRules {
         protect: task.protect.clone(),
         writable: task.writable.clone(),
-        ..Rules::default()
+        ..ProtectionRules::default()
     };
     protection_for(&task.oracle, stated)
 }
 
 /// As [`protection`], where there is no task yet.
-pub fn protection_for(oracle: &Oracle, mut rules: Rules) -> Protection {
+pub fn protection_for(oracle: &Oracle, mut rules: ProtectionRules) -> Protection {
     for call in calls(oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {

@@ -21,7 +21,7 @@ use super::channel::Channel;
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Tier};
 use super::signals::{self, ChildEvents};
-use super::{checked, confine, remove, supervisor};
+use super::{checked, confine, supervisor};
 
 const FLAG: &str = "--sandbox-keeper";
 /// How long supervisors have to end by themselves, and then how long killing may take.
@@ -127,7 +127,7 @@ fn keep() -> io::Result<()> {
     }
     fork_server.end_all();
     for folder in folders {
-        let _ = remove::tree(&folder);
+        let _ = crate::remove::tree(&folder);
     }
     Ok(())
 }

@@ -19,7 +19,6 @@ mod host;
 mod paths;
 mod process_tree;
 mod protocol;
-mod remove;
 mod scratch;
 mod signals;
 mod supervisor;

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use super::fork_server::{self, Order};
-use super::{paths, remove};
+use super::paths;
 use crate::record::{Failure, FailureKind};
 
 /// With more folders than this waiting, a trial deletes its own, so that the disk cannot fill.
@@ -88,7 +88,7 @@ fn delete_later(path: PathBuf) -> bool {
 
 /// What a dying process still writes to is left to the keeper, which tries when all are dead.
 fn delete(path: PathBuf) {
-    if remove::tree(&path).is_ok() {
+    if crate::remove::tree(&path).is_ok() {
         notify_fork_server(&Order::Forget(path));
     }
 }

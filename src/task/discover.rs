@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::problem::Problem;
-use crate::workspace::MANIFEST_NAMES;
+use crate::workspace::{MANIFEST_NAMES, is_task};
 
 /// Folders in which a `task.yaml` is somebody else's.
 const NOT_SEARCHED: [&str; 4] = [".git", ".nano", "node_modules", ".venv"];
@@ -102,10 +102,6 @@ fn nothing_in(path: &Path) -> Problem {
         None => "a task is a folder with a task.yaml, and `nano init DIR` makes one".to_owned(),
     };
     Problem::new(path, format!("no task found; {fix}"))
-}
-
-fn is_task(folder: &Path) -> bool {
-    MANIFEST_NAMES.iter().any(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
 /// The search below one path of the command line.

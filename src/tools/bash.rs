@@ -1,4 +1,4 @@
-//! Bash and RunTests: commands in the sandbox, and what the model is told of their end.
+//! The Bash and RunTests tools, which run commands in the sandbox and describe how they ended.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -6,13 +6,15 @@ use std::time::Duration;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::context::Context;
 use super::files::Files;
 use super::input::Input;
-use super::{MAX_OUTPUT, Toolbox};
+use super::output::MAX_OUTPUT;
 use crate::message::ToolOutput;
 use crate::record::Failure;
 use crate::sandbox::{Command, Output, Program, Termination, WORKSPACE};
 
+/// The validated input of a Bash call.
 pub struct Bash {
     command: String,
     timeout: Option<Duration>,
@@ -30,7 +32,7 @@ impl Bash {
     }
 }
 
-/// What carries over from one call to the next.
+/// The shell state that is kept from one Bash call to the next.
 #[derive(Default)]
 pub struct Shell {
     cwd: RefCell<String>,
@@ -38,7 +40,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    /// The workspace, once the last folder is gone.
+    /// The current folder, or the workspace if that folder no longer exists.
     pub fn cwd(&self, files: &Files<'_>) -> String {
         let folder = files.locate(&self.cwd.borrow()).ok();
         let folder = folder.filter(|folder| files.is_folder(folder.relative()));
@@ -52,7 +54,14 @@ impl Shell {
     }
 }
 
-impl Toolbox<'_> {
+/// Runs the commands of Bash and RunTests in the sandbox.
+pub struct CommandRunner<'a> {
+    pub context: &'a Context<'a>,
+    pub files: &'a Files<'a>,
+    pub shell: &'a Shell,
+}
+
+impl CommandRunner<'_> {
     pub(super) async fn bash(
         &self,
         call: &Bash,
@@ -64,17 +73,17 @@ impl Toolbox<'_> {
             true => self.shell.in_background(&call.command),
             false => call.command.clone(),
         };
-        let cwd = self.shell.cwd(&self.files);
+        let cwd = self.shell.cwd(self.files);
         let output = self.run_line(&line, Some(&cwd), timeout, cancel).await?;
-        let mut told = describe(&output, timeout);
+        let mut result = describe(&output, timeout);
         if let Some(folder) = output.cwd {
             let inside = self.files.locate(&folder).ok().map(|folder| folder.absolute);
             if inside.is_none() {
-                told.text.push_str("\n[The next command starts in the workspace again.]");
+                result.text.push_str("\n[The next command starts in the workspace again.]");
             }
             self.shell.cwd.replace(inside.unwrap_or_default());
         }
-        Ok(told)
+        Ok(result)
     }
 
     pub(super) async fn run_tests(
@@ -86,11 +95,11 @@ impl Toolbox<'_> {
         };
         let timeout = self.context.command_timeout;
         let output = self.run_line(test, None, timeout, cancel).await?;
-        let mut told = describe(&output, timeout);
-        if !told.is_error {
-            told.text.insert_str(0, "Tests passed.\n");
+        let mut result = describe(&output, timeout);
+        if !result.is_error {
+            result.text.insert_str(0, "Tests passed.\n");
         }
-        Ok(told)
+        Ok(result)
     }
 
     async fn run_line(
@@ -131,12 +140,12 @@ fn describe(output: &Output, timeout: Duration) -> ToolOutput {
             Some("The command was killed: it passed the memory or process limit.".to_owned())
         }
     };
-    let told = match (heading, printed) {
+    let result = match (heading, printed) {
         (None, "") => ToolOutput::ok("(no output)"),
         (None, _) => ToolOutput::ok(printed),
         (Some(heading), "") => ToolOutput::error(heading),
         (Some(heading), _) => ToolOutput::error(format!("{heading}\n{printed}")),
     };
     let interrupted = !matches!(output.termination, Termination::Exited(_));
-    told.with_response(json!({"stdout": printed, "stderr": "", "interrupted": interrupted}))
+    result.with_response(json!({"stdout": printed, "stderr": "", "interrupted": interrupted}))
 }

@@ -1,4 +1,4 @@
-//! Write and Edit: a file's new content is worked out first, and then stored whole.
+//! The Write and Edit tools, which compute a file's new content and then replace it atomically.
 
 use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read};
@@ -6,59 +6,61 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::ToolRun;
-use super::files::{Files, Target};
+use super::files::{Files, ResolvedPath};
 use super::input::Input;
+use super::output::ToolRun;
 use super::splice::{Mismatch, splice};
 use crate::message::ToolOutput;
 use crate::text::{count, size};
 
 const MAX_EDITED_BYTES: usize = 64 << 20;
 
-pub struct Change {
+/// The validated input of a Write or Edit call.
+pub struct FileChange {
     path: String,
-    kind: Kind,
+    kind: ChangeKind,
 }
 
-enum Kind {
+enum ChangeKind {
     Write { content: String },
     Edit { old: String, new: String, all: bool },
 }
 
 struct EditPlan {
-    target: Target,
+    target: ResolvedPath,
     replaces: Option<Metadata>,
     content: Vec<u8>,
     report: String,
 }
 
-impl Change {
+impl FileChange {
     pub fn parse_write(input: Input<'_>) -> Result<Self, String> {
         let path = input.path("file_path")?;
-        Ok(Self { path, kind: Kind::Write { content: input.text("content")? } })
+        Ok(Self { path, kind: ChangeKind::Write { content: input.text("content")? } })
     }
 
     pub fn parse_edit(input: Input<'_>) -> Result<Self, String> {
         let path = input.path("file_path")?;
-        let (old, new) = (input.text("old_string")?, input.text("new_string")?);
+        let old = input.text("old_string")?;
+        let new = input.text("new_string")?;
         if old == new {
             return Err("`old_string` and `new_string` are the same".to_owned());
         }
         let all = input.flag("replace_all")?.unwrap_or(false);
-        Ok(Self { path, kind: Kind::Edit { old, new, all } })
+        Ok(Self { path, kind: ChangeKind::Edit { old, new, all } })
     }
 
     pub fn run(&self, files: &Files<'_>) -> ToolRun {
         let EditPlan { target, replaces, content, report } = self.plan(files)?;
         files
             .write(target.relative(), &content, replaces.as_ref())
-            .map_err(|error| target.fault(&error))?;
+            .map_err(|error| target.describe_error(&error))?;
         let response = match &self.kind {
-            Kind::Write { content } => json!({
+            ChangeKind::Write { content } => json!({
                 "type": if replaces.is_some() { "update" } else { "create" },
                 "filePath": target.absolute, "content": content,
             }),
-            Kind::Edit { old, new, all } => json!({
+            ChangeKind::Edit { old, new, all } => json!({
                 "filePath": target.absolute, "oldString": old, "newString": new, "replaceAll": all,
             }),
         };
@@ -71,8 +73,8 @@ impl Change {
             Some(_) => (self.path.as_str(), load(files, &plan.target).ok()?),
             None => ("/dev/null", Vec::new()),
         };
-        let (before, after) =
-            (String::from_utf8_lossy(&before), String::from_utf8_lossy(&plan.content));
+        let before = String::from_utf8_lossy(&before);
+        let after = String::from_utf8_lossy(&plan.content);
         let diff = similar::TextDiff::configure()
             .timeout(Duration::from_secs(1))
             .diff_lines(&before, &after);
@@ -84,7 +86,7 @@ impl Change {
         let replaces = match files.open(target.relative()) {
             Ok((_, metadata)) => Some(metadata),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(target.fault(&error)),
+            Err(error) => return Err(target.describe_error(&error)),
         };
         let whole = |content: &str| {
             let verb = if replaces.is_some() { "Replaced" } else { "Created" };
@@ -92,18 +94,19 @@ impl Change {
             (content.as_bytes().to_vec(), format!("{verb} {} ({lines}).", self.path))
         };
         let (content, report) = match &self.kind {
-            Kind::Write { content } => whole(content),
-            Kind::Edit { old, new, .. } if old.is_empty() => match &replaces {
+            ChangeKind::Write { content } => whole(content),
+            ChangeKind::Edit { old, new, .. } if old.is_empty() => match &replaces {
                 Some(metadata) if metadata.len() > 0 => {
                     return Err(format!("old_string is empty, but {} is not.", self.path));
                 }
                 _ => whole(new),
             },
-            Kind::Edit { old, new, all } => {
-                let before = load(files, &target).map_err(|error| target.fault(&error))?;
+            ChangeKind::Edit { old, new, all } => {
+                let before = load(files, &target).map_err(|error| target.describe_error(&error))?;
                 let spliced = splice(&before, old, new, *all, MAX_EDITED_BYTES)
                     .map_err(|mismatch| self.explain(&mismatch, &before, old))?;
-                let (places, line) = (spliced.replacements, spliced.first_line);
+                let places = spliced.replacements;
+                let line = spliced.first_line;
                 let report = match places {
                     1 => format!("Edited {} at line {line}.", self.path),
                     _ => format!("Edited {} in {places} places, from line {line} on.", self.path),
@@ -133,7 +136,7 @@ impl Change {
     }
 }
 
-fn load(files: &Files<'_>, target: &Target) -> io::Result<Vec<u8>> {
+fn load(files: &Files<'_>, target: &ResolvedPath) -> io::Result<Vec<u8>> {
     let (file, metadata) = files.open(target.relative())?;
     let mut bytes = Vec::new();
     if metadata.len() <= MAX_EDITED_BYTES as u64 {
@@ -160,14 +163,16 @@ fn why_not_found(file: &[u8], old: &str) -> String {
         return "Choose text without \u{fffd}, which stands for bytes that are not UTF-8."
             .to_owned();
     }
-    let solid = |bytes: &[u8]| -> Vec<u8> {
+    let without_spaces = |bytes: &[u8]| -> Vec<u8> {
         bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect()
     };
-    let Some(offset) = memchr::memmem::find(&solid(file), &solid(old.as_bytes())) else {
+    let Some(offset) = memchr::memmem::find(&without_spaces(file), &without_spaces(old.as_bytes()))
+    else {
         return "Read the file and copy the text exactly.".to_owned();
     };
-    let mut solid_bytes = file.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-    let start = solid_bytes.nth(offset).map_or(0, |(at, _)| at);
+    let mut non_space_bytes =
+        file.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
+    let start = non_space_bytes.nth(offset).map_or(0, |(at, _)| at);
     let line = memchr::memchr_iter(b'\n', &file[..start]).count() + 1;
     format!("The text at line {line} differs from it only in white space.")
 }

@@ -16,26 +16,28 @@ use crate::workspace::Workspace;
 
 const MAX_LINKS: usize = 40;
 
+/// The tools' access to files, confined to the workspace.
 pub struct Files<'a> {
     pub workspace: &'a Workspace,
     pub read_only: &'a [PathBuf],
 }
 
 /// A path in the workspace, which need not exist.
-pub struct Target {
-    /// As the call has it.
+pub struct ResolvedPath {
+    /// The path as the call spelled it.
     pub name: String,
     /// Under `/workspace`, with no symlink in it.
     pub absolute: String,
 }
 
-impl Target {
-    /// Empty for the workspace itself.
+impl ResolvedPath {
+    /// The path relative to the workspace, which is empty for the workspace itself.
     pub fn relative(&self) -> &Path {
         Path::new(below(WORKSPACE, &self.absolute).unwrap_or_default())
     }
 
-    pub fn fault(&self, error: &io::Error) -> String {
+    /// Describes an I/O error on this path for the model.
+    pub fn describe_error(&self, error: &io::Error) -> String {
         let name = &self.name;
         match error.kind() {
             ErrorKind::NotFound => format!("{name} does not exist."),
@@ -87,7 +89,7 @@ impl Files<'_> {
         if resolved.is_empty() { "/".to_owned() } else { resolved }
     }
 
-    /// Respells the workspace's path on the host, which links and people may use.
+    /// Rewrites the workspace's host path, which symlinks and users may use, to `/workspace`.
     fn as_workspace(&self, path: &str) -> String {
         let host = self.workspace.path().to_str().filter(|_| below(WORKSPACE, path).is_none());
         match host.and_then(|host| below(host, path)) {
@@ -97,15 +99,15 @@ impl Files<'_> {
     }
 
     /// A relative `name` starts at the workspace, wherever the shell is.
-    pub fn locate(&self, name: &str) -> Result<Target, String> {
+    pub fn locate(&self, name: &str) -> Result<ResolvedPath, String> {
         let absolute = self.resolve(&absolute(name));
         match below(WORKSPACE, &absolute) {
-            Some(_) => Ok(Target { name: name.to_owned(), absolute }),
+            Some(_) => Ok(ResolvedPath { name: name.to_owned(), absolute }),
             None => Err(format!("{name} leads outside the workspace.")),
         }
     }
 
-    pub fn locate_writable(&self, name: &str) -> Result<Target, String> {
+    pub fn locate_writable(&self, name: &str) -> Result<ResolvedPath, String> {
         let target = self.locate(name)?;
         let holds_target = |path: &&PathBuf| {
             let resolved = self.resolve(&absolute(&path.to_string_lossy()));
@@ -136,7 +138,7 @@ impl Files<'_> {
         }
     }
 
-    /// Sorted by name.
+    /// The entries of a folder, sorted by name.
     pub fn entries(&self, folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
         let mut entries = Vec::new();
         for entry in self.dir().read_dir(or_root(folder))? {
@@ -151,7 +153,7 @@ impl Files<'_> {
         Ok(entries)
     }
 
-    /// The file is whole, as it was or as it is to be, at every moment. `old` is what it replaces.
+    /// Writes a file atomically. `old` is the metadata of the file that it replaces.
     pub fn write(&self, path: &Path, content: &[u8], old: Option<&Metadata>) -> io::Result<()> {
         let name = path.file_name().ok_or(ErrorKind::IsADirectory)?;
         let parent = or_root(path.parent().unwrap_or(path));

@@ -1,4 +1,4 @@
-//! Grep: ripgrep's searcher over the files that the walk offers.
+//! The Grep tool, which runs ripgrep's searcher over the files of a walk.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -12,9 +12,10 @@ use ignore::types::{Types, TypesBuilder};
 use serde_json::json;
 
 use super::files::Cancellable;
-use super::input::{Input, wrong};
-use super::walk::{Gaps, Ignored, STOPPED, View};
-use super::{MAX_OUTPUT, ToolRun, list};
+use super::input::{Input, invalid_value};
+use super::list;
+use super::output::{MAX_OUTPUT, ToolRun};
+use super::walk::{Ignored, STOPPED, SearchView, SkippedPaths};
 use crate::message::ToolOutput;
 
 const DEFAULT_RESULTS: usize = 250;
@@ -23,6 +24,7 @@ const MAX_CONTEXT: usize = 1000;
 /// For one line, or for one file when a match may span lines.
 const MAX_BUFFER: usize = 32 << 20;
 
+/// The validated input of a Grep call.
 pub struct Grep {
     matcher: RegexMatcher,
     path: String,
@@ -54,7 +56,7 @@ impl Grep {
             Some("count") => Mode::Count,
             Some(other) => {
                 let modes = "files_with_matches, content or count";
-                return Err(wrong("output_mode", modes, &other.into()));
+                return Err(invalid_value("output_mode", modes, &other.into()));
             }
         };
         let multiline = input.flag("multiline")?.unwrap_or(false);
@@ -71,7 +73,7 @@ impl Grep {
         let (wanted, unwanted) = globs(&input.optional_text("glob")?.unwrap_or_default())?;
         let only_matches = input.flag("-o")?.unwrap_or(false);
         let around = input.number("-C")?.or(input.number("context")?);
-        let most = if mode == Mode::Content && !only_matches { MAX_CONTEXT } else { 0 };
+        let max = if mode == Mode::Content && !only_matches { MAX_CONTEXT } else { 0 };
         Ok(Self {
             matcher,
             path: input.start()?,
@@ -82,8 +84,8 @@ impl Grep {
             numbered: input.flag("-n")?.unwrap_or(true),
             only_matches,
             multiline,
-            before: input.number("-B")?.or(around).unwrap_or(0).min(most),
-            after: input.number("-A")?.or(around).unwrap_or(0).min(most),
+            before: input.number("-B")?.or(around).unwrap_or(0).min(max),
+            after: input.number("-A")?.or(around).unwrap_or(0).min(max),
             offset: input.number("offset")?.unwrap_or(0),
             limit: match input.number("head_limit")? {
                 Some(0) => usize::MAX,
@@ -92,7 +94,7 @@ impl Grep {
         })
     }
 
-    pub fn run(&self, view: View<'_>) -> ToolRun {
+    pub fn run(&self, view: SearchView<'_>) -> ToolRun {
         let start = view.files.locate(&self.path)?;
         let mut searcher = SearcherBuilder::new()
             .multi_line(self.multiline)
@@ -114,14 +116,14 @@ impl Grep {
             })
         };
         if !view.files.is_folder(start.relative()) {
-            let _ = search(start.relative()).map_err(|error| start.fault(&error))?;
+            let _ = search(start.relative()).map_err(|error| start.describe_error(&error))?;
             return match page.is_binary && page.files.is_empty() {
                 true => Err(format!("{} is a binary file.", self.path)),
-                false => Ok(page.into_output(&Gaps::default())),
+                false => Ok(page.into_output(&SkippedPaths::default())),
             };
         }
         let mut unreadable = 0;
-        let mut gaps = view.walk(&start, usize::MAX, Ignored::Skip, |entry| {
+        let mut skipped = view.walk(&start, usize::MAX, Ignored::Skip, |entry| {
             if !entry.kind.is_file() || !self.wants(&entry.path, start.relative()) {
                 return ControlFlow::Continue(());
             }
@@ -129,11 +131,11 @@ impl Grep {
                 .inspect_err(|_| unreadable += 1)
                 .unwrap_or(ControlFlow::Continue(()))
         })?;
-        gaps.unreadable += unreadable;
+        skipped.unreadable += unreadable;
         if view.cancel.is_cancelled() {
             Err(STOPPED.to_owned())
         } else {
-            Ok(page.into_output(&gaps))
+            Ok(page.into_output(&skipped))
         }
     }
 
@@ -147,9 +149,10 @@ impl Grep {
     }
 }
 
-/// What to search and, after `!`, what not to. Spaces or commas set several apart.
+/// Parses the globs to search and, after `!`, those to skip. Spaces or commas separate them.
 fn globs(text: &str) -> Result<(GlobSet, GlobSet), String> {
-    let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
+    let mut wanted = Vec::new();
+    let mut unwanted = Vec::new();
     let words = text.split_whitespace();
     for glob in words.flat_map(|word| word.split(move |c| c == ',' && !word.contains('{'))) {
         let name = glob.trim_start_matches('!').trim_start_matches("./").trim_end_matches('/');
@@ -168,7 +171,7 @@ fn globs(text: &str) -> Result<(GlobSet, GlobSet), String> {
 
 fn file_type(name: &str) -> Result<Types, String> {
     let types = TypesBuilder::new().add_defaults().select(name).build();
-    types.map_err(|_| wrong("type", "a file type such as js, py or rust", &name.into()))
+    types.map_err(|_| invalid_value("type", "a file type such as js, py or rust", &name.into()))
 }
 
 /// The results from `offset` on, until a limit is reached.
@@ -177,7 +180,7 @@ struct Page<'a> {
     lines: Vec<String>,
     files: Vec<String>,
     bytes: usize,
-    /// Those before `offset` too.
+    /// The number of results so far, including those before `offset`.
     passed: usize,
     has_more: bool,
     file: String,
@@ -249,7 +252,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn into_output(mut self, gaps: &Gaps) -> ToolOutput {
+    fn into_output(mut self, skipped: &SkippedPaths) -> ToolOutput {
         let mode = match self.grep.mode {
             Mode::Files => "files_with_matches",
             Mode::Content => "content",
@@ -266,7 +269,7 @@ impl<'a> Page<'a> {
         } else if self.lines.is_empty() {
             self.lines.push(format!("[The results end at {}.]", self.passed));
         }
-        self.lines.extend(gaps.notes());
+        self.lines.extend(skipped.notes());
         ToolOutput::ok(self.lines.join("\n")).with_response(response)
     }
 }
@@ -276,12 +279,14 @@ impl Sink for Page<'_> {
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         self.matches_in_file += 1;
-        let (grep, text) = (self.grep, found.bytes());
+        let grep = self.grep;
+        let text = found.bytes();
         match grep.mode {
             Mode::Files => return Ok(false),
             Mode::Count => {}
             Mode::Content if grep.only_matches => {
-                let (mut line, mut counted) = (found.line_number().unwrap_or(1), 0);
+                let mut line = found.line_number().unwrap_or(1);
+                let mut counted = 0;
                 let _ = grep.matcher.find_iter(text, |part| {
                     line += memchr::memchr_iter(b'\n', &text[counted..part.start()]).count() as u64;
                     counted = part.start();

@@ -6,6 +6,7 @@ use crate::text::one_line;
 
 const MAX_PATH: usize = 4096;
 
+/// The JSON input of a tool call, with a typed reader for each kind of field.
 #[derive(Clone, Copy)]
 pub struct Input<'a>(pub &'a Value);
 
@@ -14,7 +15,7 @@ impl Input<'_> {
         match &self.0[field] {
             Value::String(text) => Ok(text.clone()),
             Value::Null => Err(format!("`{field}` is required")),
-            other => Err(wrong(field, "a string", other)),
+            other => Err(invalid_value(field, "a string", other)),
         }
     }
 
@@ -46,7 +47,9 @@ impl Input<'_> {
         let read = |value: &Value| {
             let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
             let whole = number.filter(|number| *number >= 0.0 && number.fract() == 0.0);
-            whole.map(|it| it as usize).ok_or_else(|| wrong(field, "a whole number from 0", value))
+            whole
+                .map(|it| it as usize)
+                .ok_or_else(|| invalid_value(field, "a whole number from 0", value))
         };
         self.given(field).map(read).transpose()
     }
@@ -54,7 +57,7 @@ impl Input<'_> {
     pub fn flag(self, field: &str) -> Result<Option<bool>, String> {
         let read = |value: &Value| {
             let flag = value.as_bool().or_else(|| value.as_str()?.to_lowercase().parse().ok());
-            flag.ok_or_else(|| wrong(field, "true or false", value))
+            flag.ok_or_else(|| invalid_value(field, "true or false", value))
         };
         self.given(field).map(read).transpose()
     }
@@ -65,6 +68,28 @@ impl Input<'_> {
     }
 }
 
-pub fn wrong(field: &str, expected: &str, value: &Value) -> String {
+/// The message for a field whose value is not what the tool expects.
+pub fn invalid_value(field: &str, expected: &str, value: &Value) -> String {
     format!("`{field}` must be {expected}, not {}", one_line(&value.to_string(), 60))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_read_leniently_but_must_be_whole() {
+        for (json, expected) in [
+            ("3", Some(Some(3))),
+            ("3.0", Some(Some(3))),
+            (r#"" 3 ""#, Some(Some(3))),
+            (r#""""#, Some(None)),
+            ("null", Some(None)),
+            ("-1", None),
+            ("1.5", None),
+        ] {
+            let input: Value = serde_json::from_str(&format!(r#"{{"n": {json}}}"#)).unwrap();
+            assert_eq!(Input(&input).number("n").ok(), expected, "{json}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! LS and Glob: the names of files.
+//! The LS and Glob tools, which list file names.
 
 use std::ops::ControlFlow;
 
@@ -6,14 +6,15 @@ use globset::GlobSet;
 use serde_json::json;
 
 use super::input::Input;
-use super::walk::{Gaps, Ignored, View};
-use super::{MAX_OUTPUT, ToolRun};
+use super::output::{MAX_OUTPUT, ToolRun};
+use super::walk::{Ignored, SearchView, SkippedPaths};
 use crate::message::ToolOutput;
 use crate::policy::glob;
 
 const MAX_LS_NAMES: usize = 1000;
 const MAX_GLOB_NAMES: usize = 100;
 
+/// The validated input of an LS call.
 pub struct Ls {
     path: String,
 }
@@ -23,16 +24,16 @@ impl Ls {
         Ok(Self { path: input.start()? })
     }
 
-    pub fn run(&self, view: View<'_>) -> ToolRun {
+    pub fn run(&self, view: SearchView<'_>) -> ToolRun {
         let folder = view.files.locate(&self.path)?;
         let entries =
-            view.files.entries(folder.relative()).map_err(|error| folder.fault(&error))?;
-        let mut gaps = Gaps::default();
+            view.files.entries(folder.relative()).map_err(|error| folder.describe_error(&error))?;
+        let mut skipped = SkippedPaths::default();
         let mut names = Vec::new();
         for (name, kind) in entries {
             let path = folder.relative().join(&name);
             if view.hides(&folder, &path) {
-                gaps.hidden += 1;
+                skipped.hidden += 1;
                 continue;
             }
             let is_folder = kind.is_dir() || kind.is_symlink() && view.files.is_folder(&path);
@@ -40,10 +41,11 @@ impl Ls {
         }
         let total = names.len();
         names.truncate(MAX_LS_NAMES);
-        Ok(listing(names, total, &gaps, "The folder is empty."))
+        Ok(listing(names, total, &skipped, "The folder is empty."))
     }
 }
 
+/// The validated input of a Glob call.
 pub struct Glob {
     /// `path`, and the folders that the pattern starts with.
     start: String,
@@ -54,7 +56,8 @@ pub struct Glob {
 
 impl Glob {
     pub fn parse(input: Input<'_>) -> Result<Self, String> {
-        let (pattern, path) = (input.path("pattern")?, input.start()?);
+        let pattern = input.path("pattern")?;
+        let path = input.start()?;
         let fixed = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
         let (folders, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |at| at + 1));
         Ok(Self {
@@ -69,7 +72,7 @@ impl Glob {
         })
     }
 
-    pub fn run(&self, view: View<'_>) -> ToolRun {
+    pub fn run(&self, view: SearchView<'_>) -> ToolRun {
         let nothing = match self.depth {
             1 => "No files found. A pattern that starts with **/ also looks in subfolders.",
             _ => "No files found.",
@@ -80,11 +83,13 @@ impl Glob {
             return Err(format!("{} is not a folder.", self.path));
         }
         if !view.files.is_folder(start.relative()) {
-            return Ok(listing(Vec::new(), 0, &Gaps::default(), "No files found."));
+            return Ok(listing(Vec::new(), 0, &SkippedPaths::default(), "No files found."));
         }
         // What git ignores comes last, so that dependencies do not crowd out the project.
-        let (mut own, mut ignored, mut total) = (Vec::new(), Vec::new(), 0);
-        let gaps = view.walk(&start, self.depth, Ignored::Mark, |entry| {
+        let mut own = Vec::new();
+        let mut ignored = Vec::new();
+        let mut total = 0;
+        let skipped = view.walk(&start, self.depth, Ignored::Mark, |entry| {
             if entry.path.strip_prefix(start.relative()).is_ok_and(|it| self.matcher.is_match(it)) {
                 total += 1;
                 let names = if entry.is_ignored { &mut ignored } else { &mut own };
@@ -95,7 +100,7 @@ impl Glob {
             ControlFlow::Continue(())
         })?;
         let names = own.into_iter().chain(ignored).take(MAX_GLOB_NAMES).collect();
-        Ok(listing(names, total, &gaps, nothing))
+        Ok(listing(names, total, &skipped, nothing))
     }
 }
 
@@ -110,7 +115,12 @@ pub fn matcher(
         .map_err(|error| format!("`{field}` is no valid glob: {error}"))
 }
 
-fn listing(mut names: Vec<String>, total: usize, gaps: &Gaps, if_none: &str) -> ToolOutput {
+fn listing(
+    mut names: Vec<String>,
+    total: usize,
+    skipped: &SkippedPaths,
+    if_none: &str,
+) -> ToolOutput {
     let mut bytes = 0;
     names.retain(|name| {
         bytes += name.len() + 1;
@@ -123,6 +133,6 @@ fn listing(mut names: Vec<String>, total: usize, gaps: &Gaps, if_none: &str) -> 
     } else if total == 0 {
         names.push(if_none.to_owned());
     }
-    names.extend(gaps.notes());
+    names.extend(skipped.notes());
     ToolOutput::ok(names.join("\n")).with_response(response)
 }

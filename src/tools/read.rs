@@ -1,4 +1,4 @@
-//! Read: one page of numbered lines, from a file of any size.
+//! The Read tool, which returns one page of numbered lines from a file of any size.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
@@ -7,9 +7,9 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read as _};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::ToolRun;
-use super::files::{Cancellable, Files, Target};
+use super::files::{Cancellable, Files, ResolvedPath};
 use super::input::Input;
+use super::output::ToolRun;
 use crate::message::ToolOutput;
 use crate::text::{count, nearest, size};
 
@@ -19,6 +19,7 @@ const MAX_PAGE_BYTES: usize = 60_000;
 /// The lines of a larger file are not counted to its end.
 const MAX_COUNTED_BYTES: u64 = 16 << 20;
 
+/// The validated input of a Read call.
 pub struct Read {
     path: String,
     first: usize,
@@ -45,7 +46,8 @@ impl Read {
 
     pub fn run(&self, files: &Files<'_>, cancel: &CancellationToken) -> ToolRun {
         let target = files.locate(&self.path)?;
-        let fault = |error: io::Error| target.fault(&error) + &hint(files, &target, &error);
+        let fault =
+            |error: io::Error| target.describe_error(&error) + &hint(files, &target, &error);
         let (file, metadata) = files.open(target.relative()).map_err(fault)?;
         let mut reader = BufReader::with_capacity(64 << 10, Cancellable(file, cancel));
         let bytes = size(metadata.len());
@@ -79,7 +81,9 @@ impl Read {
             let _ = write!(text, "[The file has only {}.]", count(page.passed, "line"));
         } else if !is_last {
             let whole = total.map_or(bytes, |total| total.to_string());
-            let (first, last, next) = (self.first, page.passed, page.passed + 1);
+            let first = self.first;
+            let last = page.passed;
+            let next = page.passed + 1;
             let _ = write!(text, "[Lines {first}-{last} of {whole}. Go on with offset={next}.]");
         }
         Ok(ToolOutput::ok(text.strip_suffix('\n').unwrap_or(&text)).with_response(response))
@@ -117,16 +121,16 @@ impl Read {
     }
 }
 
-/// Gives how many there were.
-fn skip_lines(reader: &mut impl BufRead, most: usize) -> io::Result<usize> {
+/// Skips up to `max` lines, and returns how many it skipped.
+fn skip_lines(reader: &mut impl BufRead, max: usize) -> io::Result<usize> {
     let mut skipped = 0;
-    while skipped < most && reader.skip_until(b'\n')? > 0 {
+    while skipped < max && reader.skip_until(b'\n')? > 0 {
         skipped += 1;
     }
     Ok(skipped)
 }
 
-fn hint(files: &Files<'_>, target: &Target, error: &io::Error) -> String {
+fn hint(files: &Files<'_>, target: &ResolvedPath, error: &io::Error) -> String {
     let path = target.relative();
     let similar = || {
         let entries = files.entries(path.parent()?).ok()?;

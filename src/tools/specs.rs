@@ -1,5 +1,5 @@
-//! The tools as the model is told of them. Every byte is paid for in every request, so rarely
-//! used fields are accepted but not listed.
+//! The descriptions and input schemas that the model is given for the built-in tools. Every byte is
+//! paid for in every request, so rarely used fields are accepted but not listed.
 
 use std::time::Duration;
 
@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use crate::message::ToolSpec;
 
 pub fn all(has_tests: bool, command_timeout: Duration) -> Vec<ToolSpec> {
-    let (text, number, flag) =
-        (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": "boolean"}));
+    let text = json!({"type": "string"});
+    let number = json!({"type": "integer"});
+    let flag = json!({"type": "boolean"});
     let one_of = |names: [&str; 3]| json!({"type": "string", "enum": names});
     let todo = json!({"content": text, "status": one_of(["pending", "in_progress", "completed"])});
     let mut specs = vec![

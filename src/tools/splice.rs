@@ -4,9 +4,10 @@
 
 use memchr::memmem;
 
-/// How many matches an ambiguous edit is told the lines of.
+/// The maximum number of matching lines that are reported for an ambiguous edit.
 const MAX_LISTED: usize = 10;
 
+/// A file's content after a replacement, with the number of matches and the line of the first.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Spliced {
     pub bytes: Vec<u8>,
@@ -14,10 +15,11 @@ pub struct Spliced {
     pub first_line: usize,
 }
 
+/// The reason why a replacement could not be made.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Mismatch {
     Nowhere,
-    /// With the lines of the first few.
+    /// The text matches more than once. `lines` has the lines of the first few matches.
     Several {
         count: usize,
         lines: Vec<usize>,
@@ -35,9 +37,10 @@ pub fn splice(
 ) -> Result<Spliced, Mismatch> {
     // Text that spells out its `\r` is meant byte for byte, if it is there.
     let is_exact = old.contains('\r') && memmem::find(file, old.as_bytes()).is_some();
-    let view = View::new(file, !is_exact);
+    let view = FoldedText::new(file, !is_exact);
     let folds = !is_exact && (old.contains('\r') || !view.crlf.is_empty());
-    let (old, new) = (View::new(old.as_bytes(), folds).text, View::new(new.as_bytes(), folds).text);
+    let old = FoldedText::new(old.as_bytes(), folds).text;
+    let new = FoldedText::new(new.as_bytes(), folds).text;
 
     let finder = memmem::Finder::new(&old);
     let first = finder.find(&view.text).filter(|_| !old.is_empty()).ok_or(Mismatch::Nowhere)?;
@@ -60,7 +63,8 @@ pub fn splice(
     let mut newlines = memchr::memchr_iter(b'\n', &view.text).peekable();
     let mut last_newline = None;
     for start in finder.find_iter(&view.text) {
-        let (from, to) = (start + head, start + old.len() - tail);
+        let from = start + head;
+        let to = start + old.len() - tail;
         bytes.extend(&file[copied..view.in_file(from)]);
         copied = view.in_file(to);
         while let Some(passed) = newlines.next_if(|at| *at < from) {
@@ -85,13 +89,13 @@ pub fn splice(
 }
 
 /// Bytes with each `\r\n` folded to `\n`.
-struct View {
+struct FoldedText {
     text: Vec<u8>,
     /// Where in `text` the folded ones are.
     crlf: Vec<usize>,
 }
 
-impl View {
+impl FoldedText {
     fn new(bytes: &[u8], folds: bool) -> Self {
         let mut view = Self { text: Vec::with_capacity(bytes.len()), crlf: Vec::new() };
         let mut copied = 0;

@@ -1,17 +1,18 @@
-//! TodoWrite: a list that the model keeps for itself.
+//! The TodoWrite tool, with which the model keeps a to-do list.
 
 use std::{fmt, mem};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::MAX_OUTPUT;
-use super::input::{Input, wrong};
+use super::input::{Input, invalid_value};
+use super::output::MAX_OUTPUT;
 use crate::message::ToolOutput;
 use crate::text::clip;
 
+/// The model's to-do list.
 #[derive(Default, Serialize)]
-pub struct List(Vec<Todo>);
+pub struct TodoList(Vec<Todo>);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,13 +31,13 @@ enum Status {
     Completed,
 }
 
-impl List {
+impl TodoList {
     pub fn parse(input: Input<'_>) -> Result<Self, String> {
         let given = &input.0["todos"];
         // Small models send the list as JSON in a string.
         let decoded: Option<Value> = given.as_str().and_then(|it| serde_json::from_str(it).ok());
         let items = decoded.as_ref().unwrap_or(given).as_array();
-        let items = items.ok_or_else(|| wrong("todos", "a list", given))?;
+        let items = items.ok_or_else(|| invalid_value("todos", "a list", given))?;
         let todos = items.iter().zip(1..).map(|(item, number)| {
             Todo::parse(Input(item)).map_err(|fault| format!("in to-do {number}, {fault}"))
         });
@@ -58,7 +59,11 @@ impl Todo {
             Some("in_progress") => Status::InProgress,
             Some("completed") => Status::Completed,
             Some(other) => {
-                return Err(wrong("status", "pending, in_progress or completed", &other.into()));
+                return Err(invalid_value(
+                    "status",
+                    "pending, in_progress or completed",
+                    &other.into(),
+                ));
             }
         };
         let active_form = input.optional_text("activeForm")?;
@@ -66,7 +71,7 @@ impl Todo {
     }
 }
 
-impl fmt::Display for List {
+impl fmt::Display for TodoList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, todo) in self.0.iter().enumerate() {
             let mark = match todo.status {

@@ -1,4 +1,4 @@
-//! Working out, in memory, what a patch makes of the files that it names.
+//! Applies a patch in memory to the files that it names.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -10,15 +10,15 @@ use std::path::{Component, Path, PathBuf};
 use diffy::binary::BinaryPatch;
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchKind, PatchSet};
 
-use super::folder::{self, Facts, Kind};
-use super::{binary, listing};
+use super::folder::{self, FileKind, FileStat};
+use super::{binary, limits};
 use crate::problem::Problem;
 use crate::text;
 
-/// On a patch, and on all the files that it gives together.
+/// The maximum size of a patch, and of all the files that it produces together.
 pub const LIMIT: u64 = 256 << 20;
 
-/// A file's bytes, or a symlink's target.
+/// One version of a file or symlink: its mode, and its bytes or target.
 #[derive(Clone)]
 pub struct Version {
     pub is_link: bool,
@@ -27,25 +27,26 @@ pub struct Version {
 }
 
 impl Version {
-    pub fn new(facts: &Facts, content: Vec<u8>) -> Self {
-        Self { is_link: facts.kind == Kind::Link, mode: facts.mode, content }
+    pub fn new(stat: &FileStat, content: Vec<u8>) -> Self {
+        Self { is_link: stat.kind == FileKind::Link, mode: stat.mode, content }
     }
 }
 
-/// Each path that the patch touches; `None` where it deletes.
+/// The new version of each path that a patch touches, or `None` where it deletes the path.
 pub type Patched = BTreeMap<PathBuf, Option<Version>>;
 
-/// Looks a path up in the tree that a patch was made for. A folder is `None`.
+/// A function that looks up a path in the tree that a patch was made for. It returns `None` for a
+/// folder or a missing path.
 pub type Base<'a> = &'a dyn Fn(&Path) -> io::Result<Option<Version>>;
 
 pub fn apply(file: &Path, base: Base<'_>) -> Result<Patched, Problem> {
     let problem = |message: String| Problem::new(file, message);
     let patch = File::open(file).and_then(|file| folder::read_whole(file, LIMIT));
-    let patch = tidy(patch.map_err(|error| problem(format!("cannot be read: {error}")))?);
+    let patch = normalize(patch.map_err(|error| problem(format!("cannot be read: {error}")))?);
     if patch.starts_with(b"\xff\xfe") || patch.starts_with(b"\xfe\xff") {
         return Err(problem("is saved as UTF-16; write it with `git diff --output=FILE`".into()));
     }
-    let mut tree = Tree { base, patched: Patched::new(), room: LIMIT };
+    let mut tree = PatchedTree { base, patched: Patched::new(), remaining: LIMIT };
     if patch.trim_ascii().is_empty() {
         return Ok(tree.patched);
     }
@@ -60,9 +61,9 @@ pub fn apply(file: &Path, base: Base<'_>) -> Result<Patched, Problem> {
     Ok(tree.patched)
 }
 
-/// Undoes what editors and checkouts do to a patch. CRLF in the header means that the whole
-/// patch was converted; elsewhere it belongs to the files.
-fn tidy(mut patch: Vec<u8>) -> Vec<u8> {
+/// Undoes the changes that editors and checkouts make to a patch. CRLF in the header means that the
+/// whole patch was converted. Elsewhere, CRLF is part of the patched files.
+fn normalize(mut patch: Vec<u8>) -> Vec<u8> {
     if patch.starts_with("\u{feff}".as_bytes()) {
         patch.drain(..3);
     }
@@ -76,32 +77,35 @@ fn tidy(mut patch: Vec<u8>) -> Vec<u8> {
     patch
 }
 
-struct Tree<'a> {
+/// The base tree with the changes that have been applied so far.
+struct PatchedTree<'a> {
     base: Base<'a>,
     patched: Patched,
-    room: u64,
+    remaining: u64,
 }
 
-impl Tree<'_> {
+impl PatchedTree<'_> {
     fn change(&mut self, change: &FilePatch<'_, [u8]>) -> Result<(), String> {
         if [change.old_mode(), change.new_mode()].contains(&Some(&FileMode::Gitlink)) {
             return Ok(());
         }
         // Renames and copies name their paths with no `a/` and `b/`, and always start from the base.
         let (path, old) = match change.operation() {
-            FileOperation::Create(path) => (inside(unprefixed(path))?, None),
+            FileOperation::Create(path) => (workspace_path(unprefixed(path))?, None),
             FileOperation::Delete(path) | FileOperation::Modify { modified: path, .. } => {
-                let path = inside(unprefixed(path))?;
+                let path = workspace_path(unprefixed(path))?;
                 let old = self.patched.get(&path).cloned().flatten();
                 let old = old.map_or_else(|| self.original(&path), Ok)?;
                 (path, Some(old))
             }
-            FileOperation::Copy { from, to } => (inside(to)?, Some(self.original(&inside(from)?)?)),
+            FileOperation::Copy { from, to } => {
+                (workspace_path(to)?, Some(self.original(&workspace_path(from)?)?))
+            }
             FileOperation::Rename { from, to } => {
-                let from = inside(from)?;
+                let from = workspace_path(from)?;
                 let old = self.original(&from)?;
                 self.patched.entry(from).or_insert(None);
-                (inside(to)?, Some(old))
+                (workspace_path(to)?, Some(old))
             }
         };
         let mut version =
@@ -109,10 +113,10 @@ impl Tree<'_> {
         if change.operation().is_delete() && change.patch().is_binary() {
             version.content.clear();
         } else {
-            version.content = patched(&version.content, change.patch(), self.room)
+            version.content = patched(&version.content, change.patch(), self.remaining)
                 .map_err(|why| format!("does not fit {}: {why}", path.display()))?;
         }
-        self.room = (self.room.checked_sub(version.content.len() as u64))
+        self.remaining = (self.remaining.checked_sub(version.content.len() as u64))
             .ok_or_else(|| format!("gives more than {} of files", text::size(LIMIT)))?;
         if let Some(mode) = change.new_mode() {
             version.is_link = *mode == FileMode::Symlink;
@@ -156,13 +160,14 @@ fn unprefixed(path: &[u8]) -> &[u8] {
     memchr::memchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
 }
 
-fn inside(path: &[u8]) -> Result<PathBuf, String> {
+/// Checks that a path named by a patch stays in the workspace and out of `.git`.
+fn workspace_path(path: &[u8]) -> Result<PathBuf, String> {
     let stated = Path::new(OsStr::from_bytes(path));
     let plain: PathBuf = stated.components().filter(|part| *part != Component::CurDir).collect();
     let is_plain = |part| matches!(part, Component::Normal(name) if name != ".git");
     if plain.file_name().is_none()
         || !plain.components().all(is_plain)
-        || listing::is_too_deep(&plain)
+        || limits::is_too_deep(&plain)
     {
         return Err(format!("names {}, which is not a path in the workspace", stated.display()));
     }

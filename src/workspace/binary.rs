@@ -16,7 +16,7 @@ const DIGITS: &[u8; 85] =
 /// A line starts with the letter for its number of bytes, 1 to 52.
 const LENGTHS: &[u8; 52] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
-/// `None` is a side on which the file does not exist.
+/// Writes the binary patch of one file. `None` means that the file does not exist on that side.
 pub fn write(patch: &mut Vec<u8>, old: Option<&[u8]>, new: Option<&[u8]>) -> io::Result<()> {
     writeln!(patch, "index {}..{}\nGIT binary patch", blob_id(old), blob_id(new))?;
     for content in [new, old].map(Option::unwrap_or_default) {
@@ -75,7 +75,8 @@ fn decode(text: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn apply_delta(mut delta: &[u8], base: &[u8], limit: u64) -> Option<Vec<u8>> {
-    let (base_size, size) = (varint(&mut delta)?, varint(&mut delta)?);
+    let base_size = varint(&mut delta)?;
+    let size = varint(&mut delta)?;
     if base_size != base.len() as u64 || size > limit {
         return None;
     }
@@ -91,7 +92,8 @@ fn apply_delta(mut delta: &[u8], base: &[u8], limit: u64) -> Option<Vec<u8>> {
                     Some(value | usize::from(*delta.split_off_first()?) << (8 * place))
                 })
             };
-            let (offset, length) = (field(0..4)?, field(4..7)?);
+            let offset = field(0..4)?;
+            let length = field(4..7)?;
             base.get(offset..)?.get(..if length == 0 { 0x10000 } else { length })?
         };
         result.extend_from_slice(piece);
@@ -112,4 +114,19 @@ fn varint(bytes: &mut &[u8]) -> Option<u64> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delta_copies_and_inserts_within_its_limits() {
+        // Sizes 5 and 4, copy three bytes from offset 1, then insert one byte.
+        let delta = [5, 4, 0x91, 1, 3, 1, b'!'];
+        assert_eq!(apply_delta(&delta, b"hello", 4), Some(b"ell!".to_vec()));
+        assert_eq!(apply_delta(&delta, b"hello", 3), None);
+        assert_eq!(apply_delta(&delta, b"hell", 4), None);
+        assert_eq!(apply_delta(&delta[..6], b"hello", 4), None);
+    }
 }

@@ -8,43 +8,48 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag};
 
-use super::folder::{Facts, Kind};
-use super::template::Entry;
-use super::{binary, label};
+use super::binary;
+use super::entry::TreeEntry;
+use super::folder::{FileKind, FileStat};
+use super::messages::label;
 use crate::text;
 
 pub const FILE_LIMIT: u64 = 4 << 20;
 const PATCH_LIMIT: usize = 32 << 20;
-const MOST_PATHS: usize = 10_000;
-/// Past this many lines, or this much time for the whole patch, hunks are right but not minimal.
-const MOST_LINES_COMPARED: usize = 100_000;
+const MAX_PATHS: usize = 10_000;
+/// Beyond this many lines, or `TIME_TO_COMPARE` for the whole patch, hunks are correct but not
+/// minimal.
+const MAX_LINES_COMPARED: usize = 100_000;
 const TIME_TO_COMPARE: Duration = Duration::from_secs(2);
 const CONTEXT: usize = 3;
 
-/// One side of a change.
+/// The old or the new version of a changed file.
 pub struct Side {
     mode: u32,
-    /// `None` for what a patch cannot hold.
+    /// `None` for a special file or one that is too large for a patch.
     content: Option<Vec<u8>>,
 }
 
 impl Side {
-    pub fn of(entry: &Entry) -> io::Result<Self> {
-        Self::read(&entry.facts, || entry.content(FILE_LIMIT))
+    pub fn of(entry: &TreeEntry) -> io::Result<Self> {
+        Self::read(&entry.stat, || entry.content(FILE_LIMIT))
     }
 
-    pub fn read(facts: &Facts, content: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<Self> {
-        let fits = facts.kind != Kind::Special && facts.size <= FILE_LIMIT;
-        Ok(Self { mode: git_mode(facts), content: fits.then(content).transpose()? })
+    pub fn read(
+        stat: &FileStat,
+        content: impl FnOnce() -> io::Result<Vec<u8>>,
+    ) -> io::Result<Self> {
+        let fits = stat.kind != FileKind::Special && stat.size <= FILE_LIMIT;
+        Ok(Self { mode: git_mode(stat), content: fits.then(content).transpose()? })
     }
 }
 
-/// Changed paths, and their patch.
+/// A list of changed paths and their patch, built one file at a time.
 #[derive(Default)]
 pub struct Diff {
     paths: Vec<String>,
     patch: Vec<u8>,
-    /// Listed, but not in the patch.
+    /// Paths that are listed as changed but are not in the patch.
     left_out: Vec<String>,
     unlisted: usize,
     is_patch_full: bool,
@@ -53,7 +58,7 @@ pub struct Diff {
 
 impl Diff {
     pub fn is_full(&self) -> bool {
-        self.paths.len() >= MOST_PATHS
+        self.paths.len() >= MAX_PATHS
     }
 
     /// `sides` gives the old and the new version, and is called only if there is room for them.
@@ -67,7 +72,8 @@ impl Diff {
             return Ok(());
         }
         self.paths.push(label(path));
-        let (before, began) = (self.patch.len(), Instant::now());
+        let before = self.patch.len();
+        let began = Instant::now();
         let mut is_written = !self.is_patch_full && {
             let (old, new) = sides()?;
             let deadline = began + TIME_TO_COMPARE.saturating_sub(self.time_spent);
@@ -76,7 +82,8 @@ impl Diff {
         self.time_spent += began.elapsed();
         if self.patch.len() > PATCH_LIMIT {
             self.patch.truncate(before);
-            (self.is_patch_full, is_written) = (true, false);
+            self.is_patch_full = true;
+            is_written = false;
         }
         if !is_written {
             self.left_out.push(label(path));
@@ -96,7 +103,7 @@ impl Diff {
         }
         if self.unlisted > 0 {
             let rest = text::count(self.unlisted, "more file");
-            warnings.push(format!("{name} and its list stop at {MOST_PATHS} files, before {rest}"));
+            warnings.push(format!("{name} and its list stop at {MAX_PATHS} files, before {rest}"));
         }
         self.paths.sort();
         self.paths.dedup();
@@ -104,10 +111,10 @@ impl Diff {
     }
 }
 
-pub fn git_mode(facts: &Facts) -> u32 {
-    match facts.kind {
-        Kind::Link => 0o120_000,
-        _ if facts.mode & 0o100 != 0 => 0o100_755,
+pub fn git_mode(stat: &FileStat) -> u32 {
+    match stat.kind {
+        FileKind::Link => 0o120_000,
+        _ if stat.mode & 0o100 != 0 => 0o100_755,
         _ => 0o100_644,
     }
 }
@@ -125,7 +132,7 @@ pub fn quote(prefix: &str, path: &Path) -> String {
     if quoted.contains('\\') || quoted.ends_with(' ') { format!("\"{quoted}\"") } else { quoted }
 }
 
-/// Gives false, having written nothing, if a side has no content.
+/// Writes one file's patch. If a side has no content, it writes nothing and returns false.
 fn write_file(
     patch: &mut Vec<u8>,
     path: &Path,
@@ -136,7 +143,8 @@ fn write_file(
     fn content(side: Option<&Side>) -> Option<&[u8]> {
         side.map_or(Some(&[]), |side| side.content.as_deref())
     }
-    let (Some(before), Some(after)) = (content(old), content(new)) else { return Ok(false) };
+    let Some(before) = content(old) else { return Ok(false) };
+    let Some(after) = content(new) else { return Ok(false) };
     let modes = match (old.map(|side| side.mode), new.map(|side| side.mode)) {
         (None, Some(mode)) => format!("new file mode {mode:o}\n"),
         (Some(mode), None) => format!("deleted file mode {mode:o}\n"),
@@ -145,7 +153,8 @@ fn write_file(
         _ if before == after => return Ok(true),
         _ => String::new(),
     };
-    let (a, b) = (quote("a/", path), quote("b/", path));
+    let a = quote("a/", path);
+    let b = quote("b/", path);
     write!(patch, "diff --git {a} {b}\n{modes}")?;
     if before == after {
         return Ok(true);
@@ -167,7 +176,7 @@ fn write_file(
 fn write_hunks(patch: &mut Vec<u8>, old: &[u8], new: &[u8], deadline: Instant) -> io::Result<()> {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive(|&b| b == b'\n')));
     for hunk in similar::group_diff_ops(compare(&old, &new, deadline), CONTEXT) {
-        let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
+        let Some((first, last)) = hunk.first().zip(hunk.last()) else { continue };
         let span = |start: usize, end: usize| match end - start {
             0 => format!("{start},0"),
             1 => format!("{}", start + 1),
@@ -192,9 +201,11 @@ fn compare(old: &[&[u8]], new: &[&[u8]], deadline: Instant) -> Vec<DiffOp> {
     let same = |(old, new): &(&&[u8], &&[u8])| old == new;
     let head = old.iter().zip(new).take_while(same).count();
     let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(same).count();
-    let (old_len, new_len) = (old.len() - head - tail, new.len() - head - tail);
-    let middle = if old_len + new_len <= MOST_LINES_COMPARED && Instant::now() < deadline {
-        let (in_old, in_new) = (head..head + old_len, head..head + new_len);
+    let old_len = old.len() - head - tail;
+    let new_len = new.len() - head - tail;
+    let middle = if old_len + new_len <= MAX_LINES_COMPARED && Instant::now() < deadline {
+        let in_old = head..head + old_len;
+        let in_new = head..head + new_len;
         similar::capture_diff_deadline(Algorithm::Myers, old, in_old, new, in_new, Some(deadline))
     } else {
         vec![DiffOp::Replace { old_index: head, old_len, new_index: head, new_len }]
@@ -204,7 +215,9 @@ fn compare(old: &[&[u8]], new: &[&[u8]], deadline: Instant) -> Vec<DiffOp> {
     let lengths =
         middle.iter().map(|step| (step.tag(), step.old_range().len(), step.new_range().len()));
     let equal = |len| [(DiffTag::Equal, len, len)];
-    let (mut steps, mut old_index, mut new_index) = (Vec::new(), 0, 0);
+    let mut steps = Vec::new();
+    let mut old_index = 0;
+    let mut new_index = 0;
     for (tag, old_len, new_len) in equal(head).into_iter().chain(lengths).chain(equal(tail)) {
         match (tag, steps.last_mut()) {
             _ if old_len + new_len == 0 => {}
@@ -224,6 +237,20 @@ fn write_lines(patch: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
         patch.extend_from_slice(line);
         if !line.ends_with(b"\n") {
             patch.extend_from_slice(b"\n\\ No newline at end of file\n");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_quoted_as_git_reads_them() {
+        for (path, expected) in
+            [("x y", "a/x y"), ("x ", r#""a/x ""#), ("x\"", r#""a/x\"""#), ("é", r#""a/\303\251""#)]
+        {
+            assert_eq!(quote("a/", Path::new(path)), expected);
         }
     }
 }

@@ -21,8 +21,9 @@ pub const READABLE: OFlags = UNFOLLOWED.union(OFlags::NONBLOCK).union(OFlags::NO
 pub const NEW_FILE: OFlags =
     UNFOLLOWED.union(OFlags::WRONLY).union(OFlags::CREATE).union(OFlags::EXCL);
 
+/// The type of a directory entry. The order of the variants is part of task digests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Folder,
     Link,
@@ -30,10 +31,10 @@ pub enum Kind {
     Special,
 }
 
-/// What `lstat` tells of an entry.
+/// The metadata of a directory entry, as `lstat` reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Facts {
-    pub kind: Kind,
+pub struct FileStat {
+    pub kind: FileKind,
     pub mode: u32,
     pub size: u64,
     pub inode: u64,
@@ -42,21 +43,21 @@ pub struct Facts {
     pub changed: Timespec,
 }
 
-impl Facts {
+impl FileStat {
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         Ok(sys::fstat(file)?.into())
     }
 }
 
-impl From<sys::Stat> for Facts {
+impl From<sys::Stat> for FileStat {
     #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between targets")]
     fn from(stat: sys::Stat) -> Self {
         Self {
             kind: match FileType::from_raw_mode(stat.st_mode) {
-                FileType::RegularFile => Kind::File,
-                FileType::Directory => Kind::Folder,
-                FileType::Symlink => Kind::Link,
-                _ => Kind::Special,
+                FileType::RegularFile => FileKind::File,
+                FileType::Directory => FileKind::Folder,
+                FileType::Symlink => FileKind::Link,
+                _ => FileKind::Special,
             },
             mode: stat.st_mode & 0o777,
             size: stat.st_size as u64,
@@ -67,15 +68,16 @@ impl From<sys::Stat> for Facts {
     }
 }
 
-/// What to do when a mode stands in the way.
+/// What to do when file permissions deny an operation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
-    /// Fail: the tree is the user's.
+    /// Fail, because the tree belongs to the user.
     AsPermitted,
-    /// Give the owner's rights back: the tree is a trial's.
+    /// Restore the owner's permissions and retry, because the tree belongs to a trial.
     Forced,
 }
 
+/// An open directory whose operations never follow a symlink.
 pub struct Folder {
     fd: OwnedFd,
     access: Access,
@@ -88,24 +90,24 @@ impl AsFd for Folder {
 }
 
 impl Folder {
-    /// `path` itself is trusted.
+    /// Opens a folder. `path` itself is trusted, so symlinks in it are followed.
     pub fn open(path: &Path, access: Access) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         Self::reopen(sys::open(path, flags, Mode::empty())?.as_fd(), access)
     }
 
     pub fn reopen(handle: BorrowedFd<'_>, access: Access) -> io::Result<Self> {
-        let fd = insist(handle, access, || sys::openat(handle, ".", LISTABLE, Mode::empty()))?;
+        let fd = with_access(handle, access, || sys::openat(handle, ".", LISTABLE, Mode::empty()))?;
         Ok(Self { fd, access })
     }
 
-    fn insist<T>(&self, operation: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
-        insist(self.as_fd(), self.access, operation)
+    fn with_access<T>(&self, operation: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
+        with_access(self.as_fd(), self.access, operation)
     }
 
-    /// A handle that needs no rights on the entry.
+    /// Opens an `O_PATH` handle, which needs no permissions on the entry.
     fn pin(&self, name: &OsStr) -> Result<OwnedFd, Errno> {
-        self.insist(|| sys::openat(self, name, UNFOLLOWED | OFlags::PATH, Mode::empty()))
+        self.with_access(|| sys::openat(self, name, UNFOLLOWED | OFlags::PATH, Mode::empty()))
     }
 
     pub fn enter(&self, name: &OsStr) -> io::Result<Self> {
@@ -115,7 +117,7 @@ impl Folder {
         }
     }
 
-    /// Sorted. A handle lists once.
+    /// The sorted names in the folder. Each handle can be listed only once.
     pub fn names(&self) -> io::Result<Vec<OsString>> {
         let mut buffer = vec![MaybeUninit::uninit(); 32 << 10];
         let mut entries = sys::RawDir::new(self, &mut buffer);
@@ -130,16 +132,16 @@ impl Folder {
         Ok(names)
     }
 
-    /// `None` if there is no such entry.
-    pub fn facts(&self, name: &OsStr) -> io::Result<Option<Facts>> {
-        match self.insist(|| sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)) {
+    /// The metadata of an entry, or `None` if there is no such entry.
+    pub fn stat(&self, name: &OsStr) -> io::Result<Option<FileStat>> {
+        match self.with_access(|| sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)) {
             Err(Errno::NOENT) => Ok(None),
             stat => Ok(Some(stat?.into())),
         }
     }
 
-    pub fn kind(&self, name: &OsStr) -> io::Result<Option<Kind>> {
-        Ok(self.facts(name)?.map(|facts| facts.kind))
+    pub fn kind(&self, name: &OsStr) -> io::Result<Option<FileKind>> {
+        Ok(self.stat(name)?.map(|stat| stat.kind))
     }
 
     /// Whether something is at `path`. Only a hint: symlinks on the way are followed.
@@ -147,23 +149,24 @@ impl Folder {
         sys::statat(self, path.as_ref(), AtFlags::SYMLINK_NOFOLLOW).is_ok()
     }
 
-    pub fn may_read(&self, name: &OsStr, kind: Kind) -> bool {
-        let search = if kind == Kind::Folder { sys::Access::EXEC_OK } else { sys::Access::empty() };
-        kind == Kind::Link
+    pub fn may_read(&self, name: &OsStr, kind: FileKind) -> bool {
+        let search =
+            if kind == FileKind::Folder { sys::Access::EXEC_OK } else { sys::Access::empty() };
+        kind == FileKind::Link
             || sys::accessat(self, name, sys::Access::READ_OK | search, AtFlags::empty()).is_ok()
     }
 
     pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
-        let facts = self.facts(name)?.ok_or(Errno::NOENT)?;
-        if facts.kind != Kind::File {
+        let stat = self.stat(name)?.ok_or(Errno::NOENT)?;
+        if stat.kind != FileKind::File {
             return Err(io::Error::other("it is not a plain file"));
         }
         let open = || sys::openat(self, name, READABLE, Mode::empty());
         match open() {
             Err(Errno::ACCESS) if self.access == Access::Forced => {
-                self.set_mode(name, facts.mode | 0o400)?;
+                self.set_mode(name, stat.mode | 0o400)?;
                 let file = open()?;
-                sys::fchmod(&file, Mode::from_raw_mode(facts.mode))?;
+                sys::fchmod(&file, Mode::from_raw_mode(stat.mode))?;
                 Ok(file.into())
             }
             file => Ok(file?.into()),
@@ -182,7 +185,7 @@ impl Folder {
         Ok(sys::utimensat(self, name, &modified_at(time), AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
-    /// An empty file in the place of whatever has this name.
+    /// Creates an empty file, replacing whatever has this name.
     pub fn create_file(&self, name: &OsStr, mode: u32) -> io::Result<File> {
         let file = self.replace(name, || sys::openat(self, name, NEW_FILE, Mode::RUSR))?;
         sys::fchmod(&file, Mode::from_raw_mode(mode))?;
@@ -198,9 +201,9 @@ impl Folder {
         self.replace(name, || sys::symlinkat(target, self, name))
     }
 
-    /// Enters a folder, which it first makes in the place of anything else.
+    /// Opens a subfolder. If the name is missing or is not a folder, a new folder replaces it.
     pub fn ensure(&self, name: &OsStr) -> io::Result<Self> {
-        if self.kind(name)? != Some(Kind::Folder) {
+        if self.kind(name)? != Some(FileKind::Folder) {
             self.replace(name, || sys::mkdirat(self, name, Mode::RWXU))?;
             self.set_mode(name, 0o755)?;
         }
@@ -208,10 +211,10 @@ impl Folder {
     }
 
     fn replace<T>(&self, name: &OsStr, create: impl Fn() -> Result<T, Errno>) -> io::Result<T> {
-        match self.insist(&create) {
+        match self.with_access(&create) {
             Err(Errno::EXIST) => {
                 self.remove(name)?;
-                Ok(self.insist(&create)?)
+                Ok(self.with_access(&create)?)
             }
             created => Ok(created?),
         }
@@ -247,12 +250,12 @@ impl Folder {
     }
 
     pub fn move_to(&self, name: &OsStr, other: &Self) -> io::Result<()> {
-        Ok(self.insist(|| sys::renameat(self, name, other, name))?)
+        Ok(self.with_access(|| sys::renameat(self, name, other, name))?)
     }
 
-    /// Gives false for a folder that is not empty.
+    /// Removes a file, symlink or empty folder. Returns false for a folder that is not empty.
     pub fn remove_if_empty(&self, name: &OsStr) -> io::Result<bool> {
-        let unlink = |flags| self.insist(|| sys::unlinkat(self, name, flags));
+        let unlink = |flags| self.with_access(|| sys::unlinkat(self, name, flags));
         let removed = match unlink(AtFlags::empty()) {
             Err(Errno::ISDIR) => unlink(AtFlags::REMOVEDIR),
             removed => removed,
@@ -264,41 +267,17 @@ impl Folder {
         }
     }
 
-    /// Removes anything, of any depth, with no recursion and two descriptors.
+    /// Removes whatever has this name, with everything below it.
     pub fn remove(&self, name: &OsStr) -> io::Result<()> {
-        struct Level {
-            inode: u64,
-            name: OsString,
-            siblings: Vec<OsString>,
+        // The first attempt also restores this folder's own permissions, if they are in the way.
+        if !self.remove_if_empty(name)? {
+            crate::remove::tree_at(self.as_fd(), name.as_ref())?;
         }
-        if self.remove_if_empty(name)? {
-            return Ok(());
-        }
-        let mut folder = self.enter(name)?;
-        let (mut names, mut above) = (folder.names()?, Vec::new());
-        loop {
-            if let Some(name) = names.pop() {
-                if !folder.remove_if_empty(&name)? {
-                    let inode = Facts::of(&folder)?.inode;
-                    folder = folder.enter(&name)?;
-                    let siblings = std::mem::replace(&mut names, folder.names()?);
-                    above.push(Level { inode, name, siblings });
-                }
-            } else if let Some(level) = above.pop() {
-                folder = folder.enter("..".as_ref())?;
-                if Facts::of(&folder)?.inode != level.inode {
-                    return Err(io::Error::other("a folder was moved while it was being removed"));
-                }
-                folder.remove_if_empty(&level.name)?;
-                names = level.siblings;
-            } else {
-                return self.remove_if_empty(name)?.then_some(()).ok_or(Errno::NOTEMPTY.into());
-            }
-        }
+        Ok(())
     }
 }
 
-fn insist<T>(
+fn with_access<T>(
     folder: BorrowedFd<'_>,
     access: Access,
     operation: impl Fn() -> Result<T, Errno>,
@@ -314,12 +293,12 @@ fn insist<T>(
 
 /// `fchmod` refuses an `O_PATH` handle and `fchmodat` follows symlinks, hence `/proc`.
 fn set_mode(handle: BorrowedFd<'_>, change: impl FnOnce(u32) -> u32) -> Result<(), Errno> {
-    let facts = Facts::from(sys::fstat(handle)?);
-    if facts.kind == Kind::Link {
+    let stat = FileStat::from(sys::fstat(handle)?);
+    if stat.kind == FileKind::Link {
         return Err(Errno::LOOP);
     }
     let path = PathBuf::from(format!("/proc/self/fd/{}", handle.as_raw_fd()));
-    sys::chmod(path, Mode::from_raw_mode(change(facts.mode)))
+    sys::chmod(path, Mode::from_raw_mode(change(stat.mode)))
 }
 
 pub fn modified_at(time: Timespec) -> Timestamps {
@@ -335,7 +314,7 @@ pub fn now() -> Timespec {
 }
 
 pub fn read_whole(file: File, limit: u64) -> io::Result<Vec<u8>> {
-    let size = Facts::of(&file)?.size;
+    let size = FileStat::of(&file)?.size;
     if size > limit {
         let message = format!("it is larger than {}", crate::text::size(limit));
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));

@@ -1,5 +1,5 @@
-//! The few things asked of git. A repository may be a stranger's, so only plumbing that starts no
-//! other program runs in it, and never with the host's configuration.
+//! Runs the few git commands that nano needs. A repository may be untrusted, so only plumbing
+//! commands that start no other program run in it, and never with the host's configuration.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -9,12 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::cannot;
 use super::diff::{git_mode, quote};
-use super::folder::{self, Access, Folder, Kind};
-use super::listing::{Listing, Tally};
-use super::patterns::{IGNORE_FILE, IGNORE_FILE_LIMIT, Ignores};
-use super::template::Entry;
+use super::entry::TreeEntry;
+use super::folder::{self, Access, FileKind, Folder};
+use super::ignore_stack::{IGNORE_FILE, IGNORE_FILE_LIMIT, IgnoreStack};
+use super::limits::SizeCounter;
+use super::messages::cannot;
 use crate::record::{Failure, FailureKind};
 use crate::text;
 
@@ -25,6 +25,7 @@ const FRESH_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = 
 /// The date is fixed so that the same files always give the same commit id.
 const FRESH_COMMIT: &str = "commit refs/heads/main\ncommitter nano <nano@localhost> 946684800 +0000\ndata 15\nInitial commit\n";
 
+/// The location of a git repository: its working tree and its git directory.
 pub struct Repository {
     root: PathBuf,
     git_dir: PathBuf,
@@ -38,6 +39,7 @@ impl Repository {
         found.then(|| Self { root: root.to_owned(), git_dir })
     }
 
+    /// The nearest repository that contains `path`.
     pub fn around(path: &Path) -> Option<Self> {
         path.ancestors().find_map(Self::at)
     }
@@ -48,16 +50,16 @@ impl Repository {
         let bare = || is_bare.then(|| Self { root: root.to_owned(), git_dir: root.to_owned() });
         Self::at(root).or_else(bare).ok_or_else(|| {
             let root = root.display();
-            refusal(format!(
+            task_failure(format!(
                 "{root} is not the root of a git repository; name the folder with .git"
             ))
         })
     }
 
-    /// The ignore rules that reach `folder` from outside it. The user's global ones are among them:
-    /// they can only hold back untracked files, which another clone would not have.
-    pub fn ignores_above(&self, folder: &Path) -> Ignores {
-        let mut ignores = Ignores::default();
+    /// The ignore rules that apply to `folder` from outside it. They include the user's global
+    /// rules, which can only exclude untracked files that another clone would not have.
+    pub fn ignores_above(&self, folder: &Path) -> IgnoreStack {
+        let mut ignores = IgnoreStack::default();
         let mut add = |folder: &Path, file: PathBuf| {
             if file.is_file()
                 && let Ok(file) = fs::File::open(file)
@@ -76,7 +78,8 @@ impl Repository {
         ignores
     }
 
-    /// In a linked worktree or a submodule, `.git` is a file that leads there.
+    /// The directory that stores the history. In a linked worktree or a submodule, `.git` is a file
+    /// that points to it.
     pub fn common_dir(&self) -> PathBuf {
         let follow = |base: &Path, file: &Path| {
             let line = text::read_file(file, 4096).ok()?;
@@ -86,7 +89,7 @@ impl Repository {
         follow(&own, &own.join("commondir")).unwrap_or(own)
     }
 
-    /// Relative to `folder`.
+    /// The tracked files in `folder`, relative to it.
     pub fn tracked_below(&self, folder: &Path) -> Result<BTreeSet<PathBuf>, Failure> {
         if self.git_dir.is_dir() && !self.git_dir.join("index").exists() {
             return Ok(BTreeSet::new());
@@ -101,7 +104,7 @@ impl Repository {
         let commit = format!("{rev}^{{commit}}");
         let git = start(&mut self.git(&["rev-parse", "--verify", "--end-of-options", &commit]))?;
         let id = self.finish(git).map_err(|failure| {
-            refusal(format!(
+            task_failure(format!(
                 "no commit {rev:?} ({failure}); check `rev`, and in a shallow clone fetch the history first"
             ))
         })?;
@@ -114,14 +117,14 @@ impl Repository {
         let commit = self.resolve(rev)?;
         let tree = self.output(&mut self.git(&["ls-tree", "-rzl", "--full-tree", &commit]))?;
         let blobs: Vec<_> = records(&tree).filter_map(Blob::parse).collect();
-        let mut tally = Tally::default();
+        let mut counter = SizeCounter::default();
         for blob in &blobs {
-            tally.add(&self.root, blob.path, blob.size)?;
+            counter.add(&self.root, blob.path, blob.size)?;
         }
         fs::create_dir_all(dest).map_err(cannot("create", dest))?;
         let mut git = start(self.git(&["cat-file", "--batch", "--buffer"]).stdin(Stdio::piped()))?;
-        let (Some(mut requests), Some(replies)) = (git.stdin.take(), git.stdout.take()) else {
-            return Err(refusal("git was started without pipes".to_owned()));
+        let Some((mut requests, replies)) = git.stdin.take().zip(git.stdout.take()) else {
+            return Err(task_failure("git was started without pipes".to_owned()));
         };
         let ids = blobs.iter().filter(|blob| !blob.is_submodule()).flat_map(|blob| [blob.id, "\n"]);
         let ids: String = ids.collect();
@@ -163,13 +166,13 @@ impl Repository {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let said = text::one_line(&String::from_utf8_lossy(&output.stderr), 300);
-        Err(refusal(format!("git failed in {}: {said}", self.root.display())))
+        let stderr = text::one_line(&String::from_utf8_lossy(&output.stderr), 300);
+        Err(task_failure(format!("git failed in {}: {stderr}", self.root.display())))
     }
 }
 
-/// Makes, in `dest`, a `.git` whose one commit holds the tracked entries, and lists it.
-pub fn commit_afresh(entries: &[Entry], dest: &Path) -> Result<Vec<Entry>, Failure> {
+/// Creates a `.git` in `dest` whose only commit contains the tracked entries.
+pub fn create_with_one_commit(entries: &[TreeEntry], dest: &Path) -> Result<(), Failure> {
     let fresh = Repository { root: dest.to_owned(), git_dir: dest.join(".git") };
     let create = || {
         fs::create_dir_all(fresh.git_dir.join("objects"))?;
@@ -187,22 +190,21 @@ pub fn commit_afresh(entries: &[Entry], dest: &Path) -> Result<Vec<Entry>, Failu
         return Err(cannot("commit", Path::new(""))(error));
     }
     finished?;
-    fresh.output(&mut fresh.git(&["read-tree", "HEAD"]))?;
-    Listing::of_everything(dest, Access::Forced)
+    fresh.output(&mut fresh.git(&["read-tree", "HEAD"])).map(drop)
 }
 
-fn send_commit(entries: &[Entry], stream: impl Write) -> io::Result<()> {
+fn send_commit(entries: &[TreeEntry], stream: impl Write) -> io::Result<()> {
     let mut stream = BufWriter::with_capacity(64 << 10, stream);
     stream.write_all(FRESH_COMMIT.as_bytes())?;
     for entry in entries.iter().filter(|entry| !entry.untracked && !entry.is_folder()) {
-        writeln!(stream, "M {:o} inline {}", git_mode(&entry.facts), quote("", &entry.path))?;
-        if entry.facts.kind == Kind::Link {
+        writeln!(stream, "M {:o} inline {}", git_mode(&entry.stat), quote("", &entry.path))?;
+        if entry.stat.kind == FileKind::Link {
             let target = entry.target()?;
             writeln!(stream, "data {}", target.len())?;
             stream.write_all(target.as_bytes())?;
         } else {
-            writeln!(stream, "data {}", entry.facts.size)?;
-            io::copy(&mut entry.open()?.take(entry.facts.size), &mut stream)?;
+            writeln!(stream, "data {}", entry.stat.size)?;
+            io::copy(&mut entry.open()?.take(entry.stat.size), &mut stream)?;
         }
         writeln!(stream)?;
     }
@@ -221,7 +223,8 @@ impl<'a> Blob<'a> {
     fn parse(record: &'a [u8]) -> Option<Self> {
         let (fields, path) = record.split_at(memchr::memchr(b'\t', record)?);
         let mut fields = str::from_utf8(fields).ok()?.split_whitespace();
-        let (mode, id) = (fields.next()?, fields.nth(1)?);
+        let mode = fields.next()?;
+        let id = fields.nth(1)?;
         let size = fields.next()?.parse().unwrap_or(0);
         Some(Self { mode, id, size, path: OsStr::from_bytes(&path[1..]).as_ref() })
     }
@@ -254,7 +257,8 @@ impl<'a> Blob<'a> {
     }
 }
 
-/// git starts in the repository, where an empty or relative entry would find a stranger's `git`.
+/// `PATH` without empty or relative entries, which could find a `git` inside an untrusted
+/// repository.
 fn absolute_search_path() -> Option<OsString> {
     let path = std::env::var_os("PATH")?;
     let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
@@ -263,7 +267,7 @@ fn absolute_search_path() -> Option<OsString> {
 
 fn start(git: &mut Command) -> Result<Child, Failure> {
     git.spawn().map_err(|error| {
-        refusal(format!(
+        task_failure(format!(
             "cannot start git ({error}); install it, since this task's workspace comes from a git repository"
         ))
     })
@@ -273,6 +277,6 @@ fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
 
-fn refusal(message: String) -> Failure {
+fn task_failure(message: String) -> Failure {
     Failure::new(FailureKind::Task, message)
 }

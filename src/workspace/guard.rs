@@ -1,28 +1,31 @@
-//! Holding a few small paths of a live workspace as they were, where the sandbox cannot.
+//! Restores a few small paths while the agent runs, where the sandbox cannot make them read-only.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::folder::{self, Access, Folder, Kind};
-use super::{Workspace, cannot, label, listing};
+use super::folder::{self, Access, FileKind, Folder};
+use super::handle::Workspace;
+use super::limits;
+use super::messages::{cannot, label};
 use crate::record::Failure;
 
 const LIMIT: u64 = 64 << 20;
 
-/// Whole checkouts, in which nothing configures this run.
+/// This folder contains whole checkouts, and nothing in them configures this run.
 const UNGUARDED: &str = ".claude/worktrees";
 
-/// Holds a few small paths of a live workspace as they were, where the sandbox cannot.
+/// A saved copy of a few small paths of a workspace, from which they can be restored at any time.
 pub struct Guard {
-    held: Vec<(PathBuf, Held)>,
+    saved: Vec<(PathBuf, SavedPath)>,
     sets_aside: bool,
 }
 
-enum Held {
+/// The saved state of one guarded path.
+enum SavedPath {
     Absent,
-    /// Cannot be made again, so it is left alone.
+    /// A special file cannot be recreated, so it is left alone.
     Special,
     File {
         mode: u32,
@@ -31,32 +34,33 @@ enum Held {
     Link(OsString),
     Folder {
         mode: u32,
-        children: BTreeMap<OsString, Held>,
+        children: BTreeMap<OsString, SavedPath>,
     },
 }
 
 impl Guard {
-    /// A path that is missing now is kept missing. Of a path that leads through a symlink or a
-    /// file, that symlink or file is held.
+    /// Saves the paths. A path that is missing now is kept missing. If a path leads through a
+    /// symlink or a file, that symlink or file is saved instead.
     pub fn new(workspace: &Workspace, paths: &[PathBuf]) -> Result<Self, Failure> {
-        let mut room = LIMIT;
-        let mut hold = |path: &Path| {
-            let (mut folder, mut reached) = (workspace.root(Access::AsPermitted)?, PathBuf::new());
+        let mut remaining = LIMIT;
+        let mut save = |path: &Path| {
+            let mut folder = workspace.root(Access::AsPermitted)?;
+            let mut reached = PathBuf::new();
             for name in path {
                 reached.push(name);
                 match folder.kind(name)? {
                     None => break,
-                    Some(Kind::Folder) if reached != path => folder = folder.enter(name)?,
+                    Some(FileKind::Folder) if reached != path => folder = folder.enter(name)?,
                     Some(_) => {
-                        let held = Held::read(&folder, name, &reached, &mut room)?;
-                        return Ok((reached, held));
+                        let saved = SavedPath::read(&folder, name, &reached, &mut remaining)?;
+                        return Ok((reached, saved));
                     }
                 }
             }
-            Ok((path.to_owned(), Held::Absent))
+            Ok((path.to_owned(), SavedPath::Absent))
         };
-        let held = paths.iter().map(|path| hold(path).map_err(cannot("guard", path)));
-        Ok(Self { held: held.collect::<Result<_, _>>()?, sets_aside: false })
+        let saved = paths.iter().map(|path| save(path).map_err(cannot("guard", path)));
+        Ok(Self { saved: saved.collect::<Result<_, _>>()?, sets_aside: false })
     }
 
     /// Where [`Self::in_checkout`] moves things, each time to a new folder below it.
@@ -67,108 +71,120 @@ impl Guard {
         Ok(Self { sets_aside: true, ..Self::new(workspace, paths)? })
     }
 
-    /// Cheap when nothing changed. Gives the paths that it put back.
+    /// Restores the paths that have changed, and returns them. This is cheap when nothing has
+    /// changed.
     pub fn restore(&self, workspace: &Workspace) -> Result<Vec<String>, Failure> {
-        let mut repair = Repair { workspace, sets_aside: self.sets_aside, mended: Vec::new() };
-        for (path, held) in &self.held {
+        let mut repair = Repair { workspace, sets_aside: self.sets_aside, restored: Vec::new() };
+        for (path, saved) in &self.saved {
             // A process that is still running can get in the way, which is no fault of the host.
-            let mut attempt = || repair.reach(held, path);
+            let mut attempt = || repair.restore_path(saved, path);
             (attempt().or_else(|_| attempt()).or_else(|_| attempt()))
-                .map_err(cannot("put back", path))?;
+                .map_err(cannot("restore", path))?;
         }
-        repair.mended.sort();
-        repair.mended.dedup();
-        Ok(repair.mended)
+        repair.restored.sort();
+        repair.restored.dedup();
+        Ok(repair.restored)
     }
 }
 
-impl Held {
-    fn read(folder: &Folder, name: &OsStr, path: &Path, room: &mut u64) -> io::Result<Self> {
-        let Some(facts) = folder.facts(name)? else { return Ok(Self::Absent) };
-        let left = room.checked_sub(facts.size.max(1024)).filter(|_| !listing::is_too_deep(path));
-        *room = left.ok_or_else(|| {
+impl SavedPath {
+    fn read(folder: &Folder, name: &OsStr, path: &Path, remaining: &mut u64) -> io::Result<Self> {
+        let Some(stat) = folder.stat(name)? else { return Ok(Self::Absent) };
+        let left =
+            remaining.checked_sub(stat.size.max(1024)).filter(|_| !limits::is_too_deep(path));
+        *remaining = left.ok_or_else(|| {
             let limit = crate::text::size(LIMIT);
             io::Error::other(format!("the guarded paths are too deep or hold more than {limit}"))
         })?;
-        Ok(match facts.kind {
-            Kind::Special => Self::Special,
-            Kind::Link => Self::Link(folder.read_link(name)?),
-            Kind::File => {
+        Ok(match stat.kind {
+            FileKind::Special => Self::Special,
+            FileKind::Link => Self::Link(folder.read_link(name)?),
+            FileKind::File => {
                 let content = folder::read_whole(folder.open_file(name)?, LIMIT)?;
-                Self::File { mode: facts.mode, content }
+                Self::File { mode: stat.mode, content }
             }
-            Kind::Folder => {
-                let (inner, mut children) = (folder.enter(name)?, BTreeMap::new());
+            FileKind::Folder => {
+                let inner = folder.enter(name)?;
+                let mut children = BTreeMap::new();
                 for name in guarded_names(&inner, path)? {
-                    let child = Self::read(&inner, &name, &path.join(&name), room)?;
+                    let child = Self::read(&inner, &name, &path.join(&name), remaining)?;
                     children.insert(name, child);
                 }
-                Self::Folder { mode: facts.mode, children }
+                Self::Folder { mode: stat.mode, children }
             }
         })
     }
 }
 
+/// One pass that restores the guarded paths.
 struct Repair<'a> {
     workspace: &'a Workspace,
     sets_aside: bool,
-    mended: Vec<String>,
+    restored: Vec<String>,
 }
 
 impl Repair<'_> {
-    /// A folder above the path that is gone stays gone: nothing in it can do harm.
-    fn reach(&mut self, held: &Held, path: &Path) -> io::Result<()> {
-        let (mut folder, mut reached) = (self.workspace.root(Access::Forced)?, PathBuf::new());
+    /// Restores one guarded path. A deleted parent folder is not recreated, since nothing in it can
+    /// do harm.
+    fn restore_path(&mut self, saved: &SavedPath, path: &Path) -> io::Result<()> {
+        let mut folder = self.workspace.root(Access::Forced)?;
+        let mut reached = PathBuf::new();
         for name in path {
             reached.push(name);
             match folder.kind(name)? {
-                _ if reached == path => return self.mend(held, &folder, name, path),
-                Some(Kind::Folder) => folder = folder.enter(name)?,
+                _ if reached == path => return self.restore_entry(saved, &folder, name, path),
+                Some(FileKind::Folder) => folder = folder.enter(name)?,
                 // A symlink, or a `.git` file, could supply the path from elsewhere.
-                _ => return self.mend(&Held::Absent, &folder, name, &reached),
+                _ => return self.restore_entry(&SavedPath::Absent, &folder, name, &reached),
             }
         }
         Ok(())
     }
 
-    fn mend(&mut self, held: &Held, folder: &Folder, name: &OsStr, path: &Path) -> io::Result<()> {
-        let now = folder.facts(name)?;
+    fn restore_entry(
+        &mut self,
+        saved: &SavedPath,
+        folder: &Folder,
+        name: &OsStr,
+        path: &Path,
+    ) -> io::Result<()> {
+        let now = folder.stat(name)?;
         let is = |kind| now.is_some_and(|now| now.kind == kind);
         let has_mode = |mode: &u32| now.is_some_and(|now| now.mode == *mode);
-        let is_intact = match held {
-            Held::Absent => now.is_none(),
-            Held::Special => true,
-            Held::Link(target) => is(Kind::Link) && folder.read_link(name)? == *target,
-            Held::File { mode, content } => {
+        let is_intact = match saved {
+            SavedPath::Absent => now.is_none(),
+            SavedPath::Special => true,
+            SavedPath::Link(target) => is(FileKind::Link) && folder.read_link(name)? == *target,
+            SavedPath::File { mode, content } => {
                 let read = || folder::read_whole(folder.open_file(name)?, content.len() as u64);
                 has_mode(mode) && read().is_ok_and(|found| found == *content)
             }
-            Held::Folder { .. } => is(Kind::Folder),
+            SavedPath::Folder { .. } => is(FileKind::Folder),
         };
         if !is_intact {
             if self.sets_aside && now.is_some() {
                 self.set_aside(folder, name, path)?;
             }
-            match held {
-                Held::Absent | Held::Special => folder.remove(name)?,
-                Held::Link(target) => folder.create_link(name, target)?,
-                Held::File { mode, content } => folder.write(name, *mode, content)?,
-                Held::Folder { .. } => drop(folder.ensure(name)?),
+            match saved {
+                SavedPath::Absent | SavedPath::Special => folder.remove(name)?,
+                SavedPath::Link(target) => folder.create_link(name, target)?,
+                SavedPath::File { mode, content } => folder.write(name, *mode, content)?,
+                SavedPath::Folder { .. } => drop(folder.ensure(name)?),
             }
-            self.mended.push(label(path));
+            self.restored.push(label(path));
         }
-        let Held::Folder { mode, children } = held else { return Ok(()) };
+        let SavedPath::Folder { mode, children } = saved else { return Ok(()) };
         let inner = folder.enter(name)?;
         for name in guarded_names(&inner, path)?.iter().filter(|name| !children.contains_key(*name))
         {
-            self.mend(&Held::Absent, &inner, name, &path.join(name))?;
+            self.restore_entry(&SavedPath::Absent, &inner, name, &path.join(name))?;
         }
         for (name, child) in children {
-            self.mend(child, &inner, name, &path.join(name))?;
+            self.restore_entry(child, &inner, name, &path.join(name))?;
         }
         if !is_intact || !has_mode(mode) {
             folder.set_mode(name, *mode)?;
-            self.mended.push(label(path));
+            self.restored.push(label(path));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Laying hidden tests or a solution over a workspace.
+//! Writes hidden tests or a solution over a workspace.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -8,23 +8,24 @@ use std::path::{Path, PathBuf};
 
 use super::apply::{self, Base, Patched, Version};
 use super::copy::{self, Baseline};
-use super::folder::{self, Access, Folder, Kind};
+use super::entry::{self, TreeEntry};
+use super::folder::{self, Access, FileKind, Folder};
+use super::handle::Workspace;
 use super::listing::Listing;
-use super::template::{self, Entry};
-use super::{Workspace, cannot, label};
+use super::messages::{cannot, label};
 use crate::problem::Problem;
 use crate::record::{Failure, FailureKind};
 
-/// Files to lay over a workspace.
+/// A folder or a patch whose files are written over a workspace.
 #[derive(Clone, Debug)]
 pub enum Layer {
     Folder(PathBuf),
     Patch(PathBuf),
 }
 
-/// A layer that has been read, and found to fit.
-enum Ready {
-    Entries(Vec<Entry>),
+/// A layer that has been read and is known to apply.
+enum LoadedLayer {
+    Entries(Vec<TreeEntry>),
     Patched(Patched),
 }
 
@@ -33,7 +34,7 @@ impl Layer {
     pub fn digest(&self) -> Result<String, Failure> {
         match self {
             Self::Folder(path) => {
-                template::digest("", &Listing::of_everything(path, Access::AsPermitted)?)
+                entry::digest("", &Listing::of_everything(path, Access::AsPermitted)?)
             }
             Self::Patch(path) => {
                 use sha2::Digest;
@@ -44,43 +45,47 @@ impl Layer {
         }
     }
 
-    fn read(&self, base: Base<'_>) -> Result<Ready, Failure> {
+    fn read(&self, base: Base<'_>) -> Result<LoadedLayer, Failure> {
         match self {
             Self::Folder(path) => {
-                Listing::of_everything(path, Access::AsPermitted).map(Ready::Entries)
+                Listing::of_everything(path, Access::AsPermitted).map(LoadedLayer::Entries)
             }
             Self::Patch(path) => apply::apply(path, base)
-                .map(Ready::Patched)
+                .map(LoadedLayer::Patched)
                 .map_err(|problem| Failure::new(FailureKind::Task, problem)),
         }
     }
 }
 
 impl Workspace {
-    /// Lays a solution over the tree as it is. Gives the paths that it wrote or removed.
+    /// Writes a layer over the current tree, and returns the paths that it wrote or removed.
     pub fn overlay(&self, layer: &Layer) -> Result<Vec<String>, Failure> {
-        let ready = layer.read(&|path| match self.version(path) {
+        let loaded = layer.read(&|path| match self.version(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
         })?;
-        ready.write(self)?;
-        Ok(ready.paths().filter(|(_, is_folder)| !is_folder).map(|(path, _)| label(path)).collect())
+        loaded.write(self)?;
+        Ok(loaded
+            .paths()
+            .filter(|(_, is_folder)| !is_folder)
+            .map(|(path, _)| label(path))
+            .collect())
     }
 
     fn version(&self, path: &Path) -> io::Result<Version> {
         let (folder, name) = self.root(Access::Forced)?.find_parent(path)?;
-        let facts = folder.facts(name)?.ok_or(io::ErrorKind::NotFound)?;
-        let content = match facts.kind {
-            Kind::Link => folder.read_link(name)?.into_vec(),
+        let stat = folder.stat(name)?.ok_or(io::ErrorKind::NotFound)?;
+        let content = match stat.kind {
+            FileKind::Link => folder.read_link(name)?.into_vec(),
             _ => folder::read_whole(folder.open_file(name)?, apply::LIMIT)?,
         };
-        Ok(Version::new(&facts, content))
+        Ok(Version::new(&stat, content))
     }
 }
 
-/// What only the oracle gets, ready to be laid over the workspace.
-pub struct Hidden {
-    ready: Ready,
+/// The files that only the oracle sees, ready to be written over the workspace.
+pub struct HiddenFiles {
+    loaded: LoadedLayer,
     /// Its paths and the folders above them, each with whether it is a folder.
     claims: HashMap<PathBuf, bool>,
 }
@@ -88,15 +93,15 @@ pub struct Hidden {
 impl Baseline {
     /// Reads hidden files. A patch is applied to the starting content, so nothing that the agent
     /// does can make it fail.
-    pub fn hide(&self, layer: &Layer) -> Result<Hidden, Failure> {
-        let ready = layer.read(&|path| {
+    pub fn hide(&self, layer: &Layer) -> Result<HiddenFiles, Failure> {
+        let loaded = layer.read(&|path| {
             let entry = self.template.find(path).filter(|entry| !entry.is_folder());
             entry
-                .map(|entry| Ok(Version::new(&entry.facts, entry.content(apply::LIMIT)?)))
+                .map(|entry| Ok(Version::new(&entry.stat, entry.content(apply::LIMIT)?)))
                 .transpose()
         })?;
         let mut claims = HashMap::new();
-        for (path, is_folder) in ready.paths() {
+        for (path, is_folder) in loaded.paths() {
             claims.insert(path.to_owned(), is_folder);
             claims.extend(path.ancestors().skip(1).map(|above| (above.to_owned(), true)));
         }
@@ -104,26 +109,26 @@ impl Baseline {
             let problem = Problem::new(file, "changes nothing; make it again, or remove it");
             return Err(Failure::new(FailureKind::Task, problem));
         }
-        Ok(Hidden { ready, claims })
+        Ok(HiddenFiles { loaded, claims })
     }
 }
 
-impl Hidden {
+impl HiddenFiles {
     pub fn overlay(&self, workspace: &Workspace) -> Result<(), Failure> {
-        self.ready.write(workspace)
+        self.loaded.write(workspace)
     }
 
     pub(super) fn claims(&self, path: &Path) -> bool {
         self.claims.contains_key(path)
     }
 
-    /// Whether an entry at this path would have to give way.
+    /// Whether the hidden files would replace an entry at this path.
     pub(super) fn displaces(&self, path: &Path, is_folder: bool) -> bool {
         self.claims.get(path).is_some_and(|&needs_folder| !(needs_folder && is_folder))
     }
 }
 
-impl Ready {
+impl LoadedLayer {
     /// Each path, and whether it is a folder.
     fn paths(&self) -> Box<dyn Iterator<Item = (&Path, bool)> + '_> {
         match self {
@@ -143,8 +148,8 @@ impl Ready {
         };
         match self {
             Self::Entries(entries) => entries.iter().try_for_each(|entry| {
-                at(&entry.path, &|folder, name| match entry.facts.kind {
-                    Kind::Folder => folder.ensure(name).map(drop),
+                at(&entry.path, &|folder, name| match entry.stat.kind {
+                    FileKind::Folder => folder.ensure(name).map(drop),
                     _ => copy::copy_over(entry, folder, name, folder::now()),
                 })
             }),
@@ -165,7 +170,7 @@ impl Ready {
     }
 }
 
-/// As in git, folders that become empty go too.
+/// Deletes a path and, as git does, the parent folders that become empty.
 fn delete(workspace: &Workspace, path: &Path) -> io::Result<()> {
     for level in path.ancestors().take_while(|level| level.file_name().is_some()) {
         let (folder, name) = match workspace.root(Access::Forced)?.find_parent(level) {

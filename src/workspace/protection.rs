@@ -1,11 +1,11 @@
-//! Which paths are put back before the oracle.
+//! Decides which paths are restored before the oracle runs.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::copy::Baseline;
-use super::label;
+use super::messages::label;
 use super::patterns::Patterns;
 
 // The defaults are matched by hand: compiling them as globs would cost more than a small trial.
@@ -23,9 +23,10 @@ const TESTS: &[&str] = &[
     "*.spec.*",
 ];
 
-/// What steers a test runner or the agent. A symlink can stand in for a folder, so none ends in `/`.
+/// Files that configure a test runner or the agent. A symlink can replace a folder, so none ends in
+/// `/`.
 #[rustfmt::skip]
-const STEERING: &[&str] = &[
+const RUNNER_CONFIG: &[&str] = &[
     "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml",
     "sitecustomize.py", "usercustomize.py", "sitecustomize", "usercustomize",
     ".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "bunfig.toml", "node.config.json",
@@ -43,142 +44,163 @@ const CACHES: &[&str] = &[
 ];
 
 /// `target` and `venv` are also common names for source folders, so one of these must be beside them.
-const TARGET_SIGNS: &[&str] = &["Cargo.toml", "pom.xml", "build.sbt", "target/CACHEDIR.TAG"];
-const VENV_SIGNS: &[&str] = &["venv/pyvenv.cfg"];
+const TARGET_MARKERS: &[&str] = &["Cargo.toml", "pom.xml", "build.sbt", "target/CACHEDIR.TAG"];
+const VENV_MARKERS: &[&str] = &["venv/pyvenv.cfg"];
 
-const MOST_NAMES_SHOWN: usize = 12;
+const MAX_NAMES_SHOWN: usize = 12;
 
-/// What a task and its oracle add to the defaults.
+/// The protection rules that a task and its oracle add to the defaults.
 #[derive(Clone, Debug, Default)]
-pub struct Rules {
-    /// Paths that are held as tests are.
+pub struct ProtectionRules {
+    /// Paths that are protected in the same way as tests.
     pub checkers: Vec<PathBuf>,
-    /// File names that steer the oracle's runner, wherever they lie.
+    /// File names that configure the oracle's runner, in any folder.
     pub project_files: Vec<&'static str>,
-    /// Paths that would be taken for something else if the agent created them.
+    /// Paths that the agent may not create, because they would be mistaken for something else.
     pub decoys: Vec<PathBuf>,
     pub protect: Patterns,
     pub writable: Option<Patterns>,
 }
 
-/// Which paths are put back before the oracle.
+/// The policy that decides which paths are restored before the oracle runs.
 #[derive(Clone, Debug)]
-pub struct Protection(Rules);
+pub struct Protection(ProtectionRules);
 
-/// What becomes of a change. A stronger hold on a folder covers all that is in it.
+/// How strictly a path is restored before the oracle runs. A stricter level on a folder applies to
+/// everything in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hold {
+pub enum ProtectionLevel {
+    /// Changes are kept.
     #[default]
     Free,
-    /// Put back, but new files stay.
+    /// Existing files are restored, and new files are kept.
     Test,
-    /// Put back, and new files go.
+    /// Existing files are restored, and new files are removed.
     Strict,
-    /// As `Strict`, but not reported, and with the mtimes of the start.
+    /// As `Strict`, but changes are not reported and the original mtimes are restored.
     Cache,
 }
 
-/// What the rules say of a path, given what they said of the folder above it.
+/// The result of the protection rules for one path, which the paths below it inherit.
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
-    hold: Hold,
-    /// The last word of `protect`: false after a `!` line.
+pub struct PathProtection {
+    level: ProtectionLevel,
+    /// The verdict of the nearest matching line of `protect`: false for a `!` line.
     stated: Option<bool>,
     read_only: bool,
 }
 
-impl Standing {
-    /// `is_output`: git ignores the path, so outside `writable` it is build output, not tampering.
-    pub fn hold(self, is_output: bool) -> Hold {
-        match (self.read_only, self.hold) {
-            (true, Hold::Free | Hold::Test) if is_output => Hold::Cache,
-            (true, Hold::Free | Hold::Test) => Hold::Strict,
-            (_, hold) => hold,
+impl PathProtection {
+    /// The path's level. `is_output` means that git ignores it, so that a change outside `writable`
+    /// is build output and not tampering.
+    pub fn level(self, is_output: bool) -> ProtectionLevel {
+        match (self.read_only, self.level) {
+            (true, ProtectionLevel::Free | ProtectionLevel::Test) if is_output => {
+                ProtectionLevel::Cache
+            }
+            (true, ProtectionLevel::Free | ProtectionLevel::Test) => ProtectionLevel::Strict,
+            (_, level) => level,
         }
     }
 }
 
 impl Protection {
-    pub fn new(rules: Rules) -> Self {
+    pub fn new(rules: ProtectionRules) -> Self {
         Self(rules)
     }
 
     /// Whether a change to this file would be undone.
     pub fn covers(&self, path: &str) -> bool {
-        let (path, mut reached) = (Path::new(path), PathBuf::new());
-        let standing = path.iter().fold(self.at_root(), |above, name| {
+        let path = Path::new(path);
+        let mut reached = PathBuf::new();
+        let verdict = path.iter().fold(self.at_root(), |above, name| {
             reached.push(name);
             self.step(above, &reached, reached != path, &|_| false)
         });
-        standing.hold(false) != Hold::Free
+        verdict.level(false) != ProtectionLevel::Free
     }
 
-    pub(super) fn at_root(&self) -> Standing {
-        Standing { read_only: self.0.writable.is_some(), ..Standing::default() }
+    pub(super) fn at_root(&self) -> PathProtection {
+        PathProtection { read_only: self.0.writable.is_some(), ..PathProtection::default() }
     }
 
-    /// `is_beside` tells whether a path exists in the same folder as `path`.
+    /// Applies the rules to `path`, given the result for its parent. `is_beside` tells whether a
+    /// name exists in the same folder.
     pub(super) fn step(
         &self,
-        above: Standing,
+        above: PathProtection,
         path: &Path,
         is_folder: bool,
         is_beside: &dyn Fn(&str) -> bool,
-    ) -> Standing {
-        let Rules { protect, writable, .. } = &self.0;
+    ) -> PathProtection {
+        let ProtectionRules { protect, writable, .. } = &self.0;
         let opened = || writable.as_ref().and_then(|list| list.decide(path, is_folder));
-        let spelled_writable = || writable.as_ref().is_some_and(|list| list.spells_out(path));
+        let spelled_writable = || writable.as_ref().is_some_and(|list| list.names_exactly(path));
         // `!package.json` is meant for the project's own, not for those in `node_modules`.
-        if above.hold == Hold::Cache && !protect.spells_out(path) && !spelled_writable() {
+        if above.level == ProtectionLevel::Cache
+            && !protect.names_exactly(path)
+            && !spelled_writable()
+        {
             return above;
         }
         let read_only = opened().map_or(above.read_only, |open| !open);
-        let mut default = self.default_hold(path, is_folder, is_beside);
+        let mut default = self.default_level(path, is_folder, is_beside);
         let stated = protect.decide(path, is_folder).or_else(|| {
-            let is_held = above.hold.max(default) != Hold::Free && above.stated != Some(true);
-            (is_held && !read_only && spelled_writable()).then_some(false)
+            let is_protected =
+                above.level.max(default) != ProtectionLevel::Free && above.stated != Some(true);
+            (is_protected && !read_only && spelled_writable()).then_some(false)
         });
-        if above.stated == Some(false) && default != Hold::Cache {
-            default = Hold::Free;
+        if above.stated == Some(false) && default != ProtectionLevel::Cache {
+            default = ProtectionLevel::Free;
         }
-        let mut hold = match stated {
-            Some(true) => above.hold.max(default).max(Hold::Strict),
-            Some(false) => Hold::Free,
-            None => above.hold.max(default),
+        let mut level = match stated {
+            Some(true) => above.level.max(default).max(ProtectionLevel::Strict),
+            Some(false) => ProtectionLevel::Free,
+            None => above.level.max(default),
         };
         if path.ends_with(".git") {
-            hold = if read_only || hold >= Hold::Strict { Hold::Cache } else { Hold::Free };
+            level = if read_only || level >= ProtectionLevel::Strict {
+                ProtectionLevel::Cache
+            } else {
+                ProtectionLevel::Free
+            };
         }
-        Standing { hold, stated: stated.or(above.stated), read_only }
+        PathProtection { level, stated: stated.or(above.stated), read_only }
     }
 
-    fn default_hold(&self, path: &Path, is_folder: bool, is_beside: &dyn Fn(&str) -> bool) -> Hold {
+    fn default_level(
+        &self,
+        path: &Path,
+        is_folder: bool,
+        is_beside: &dyn Fn(&str) -> bool,
+    ) -> ProtectionLevel {
         let name = path.file_name().unwrap_or_default();
         let among = |names: &[&str]| names.iter().any(|known| matches(known, name, is_folder));
         let marked = |signs: &[&str]| signs.iter().any(|sign| is_beside(sign));
         if among(CACHES)
-            || (name == "target" && ((is_folder && path == name) || marked(TARGET_SIGNS)))
-            || (name == "venv" && marked(VENV_SIGNS))
+            || (name == "target" && ((is_folder && path == name) || marked(TARGET_MARKERS)))
+            || (name == "venv" && marked(VENV_MARKERS))
         {
-            Hold::Cache
-        } else if among(STEERING) || among(&self.0.project_files) {
-            Hold::Strict
+            ProtectionLevel::Cache
+        } else if among(RUNNER_CONFIG) || among(&self.0.project_files) {
+            ProtectionLevel::Strict
         } else if among(TESTS) || self.0.checkers.iter().any(|checker| checker == path) {
-            Hold::Test
+            ProtectionLevel::Test
         } else {
-            Hold::Free
+            ProtectionLevel::Free
         }
     }
 
-    /// Whether a new entry must go because it would stand in for a runner, a target or a test.
+    /// Whether a new entry must be removed because it would be mistaken for a runner, a target or a
+    /// test.
     pub(super) fn is_decoy(
         &self,
         path: &Path,
-        standing: Standing,
+        verdict: PathProtection,
         shadows_a_test: impl FnOnce() -> bool,
     ) -> bool {
-        standing.stated != Some(false)
-            && !self.0.writable.as_ref().is_some_and(|list| list.spells_out(path))
+        verdict.stated != Some(false)
+            && !self.0.writable.as_ref().is_some_and(|list| list.names_exactly(path))
             && (self.0.decoys.iter().any(|decoy| decoy == path) || shadows_a_test())
     }
 }
@@ -186,21 +208,21 @@ impl Protection {
 impl Baseline {
     /// A few short names for the system prompt: what in this workspace will be put back.
     pub fn protected_names(&self, protection: &Protection) -> Vec<String> {
-        // `writable` is said in a phrase, not by naming everything else.
+        // `writable` is described in one phrase instead of a list of all other paths.
         let mut names = Vec::new();
         let mut queue = std::collections::VecDeque::from([(None, protection.at_root())]);
         while let Some((folder, above)) = queue.pop_front() {
             for index in self.template.children(folder) {
                 let entry = &self.template.entries[index];
                 let is_beside = |name: &str| self.template.has(&entry.path.with_file_name(name));
-                let standing = protection.step(above, &entry.path, entry.is_folder(), &is_beside);
+                let verdict = protection.step(above, &entry.path, entry.is_folder(), &is_beside);
                 if entry.path.ends_with(".git")
-                    || (standing.hold == Hold::Cache && folder.is_some())
+                    || (verdict.level == ProtectionLevel::Cache && folder.is_some())
                 {
                     continue;
-                } else if standing.hold == Hold::Free {
-                    queue.extend(entry.is_folder().then_some((Some(index), standing)));
-                } else if names.len() < MOST_NAMES_SHOWN {
+                } else if verdict.level == ProtectionLevel::Free {
+                    queue.extend(entry.is_folder().then_some((Some(index), verdict)));
+                } else if names.len() < MAX_NAMES_SHOWN {
                     names.push(label(&entry.path) + if entry.is_folder() { "/" } else { "" });
                 } else {
                     names.push("other tests and their configuration".to_owned());
@@ -227,5 +249,24 @@ fn matches(pattern: &str, name: &OsStr, is_folder: bool) -> bool {
         [b'*', ending @ ..] => name.ends_with(ending),
         [start @ .., b'*'] => name.starts_with(start),
         whole => name == whole,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn default_names_match_by_prefix_suffix_and_type() {
+        for (pattern, name, is_folder, expected) in [
+            ("tests/", "tests", true, true),
+            ("tests/", "tests", false, false),
+            ("test_*", "test_a.py", false, true),
+            ("*.pyc", "a.py", false, false),
+            ("*.test.*", "a.test.js", false, true),
+            ("go.work", "go.work.sum", false, false),
+        ] {
+            assert_eq!(matches(pattern, name.as_ref(), is_folder), expected, "{pattern} {name}");
+        }
     }
 }

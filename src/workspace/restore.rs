@@ -1,4 +1,4 @@
-//! One walk over the tree that the agent left: protected paths are put back, the rest is the diff.
+//! Walks the tree that the agent left, restores the protected paths and takes the diff of the rest.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -7,36 +7,40 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Timespec;
 
-use super::copy::{self, Baseline, Stamp};
+use super::copy::{self, Baseline, ChangeHint};
 use super::diff::{self, Diff, Side};
-use super::folder::{self, Access, Facts, Folder, Kind};
-use super::layer::Hidden;
-use super::protection::{Hold, Protection, Standing};
-use super::template::Entry;
-use super::{Workspace, cannot, label, listing};
+use super::entry::TreeEntry;
+use super::folder::{self, Access, FileKind, FileStat, Folder};
+use super::handle::Workspace;
+use super::layer::HiddenFiles;
+use super::limits;
+use super::messages::{cannot, label};
+use super::protection::{PathProtection, Protection, ProtectionLevel};
 use crate::record::Failure;
 
+/// The changes that the agent made to a workspace, split into those kept and those undone.
 #[derive(Debug, Default)]
 pub struct Changes {
+    /// The protected paths that the agent changed.
     pub tampered: Vec<String>,
     /// The changes that were undone.
     pub tampered_patch: Vec<u8>,
-    /// What stays changed, less ignored build output.
+    /// The paths that stay changed, without ignored build output.
     pub changed: Vec<String>,
     pub patch: Vec<u8>,
     pub warnings: Vec<String>,
 }
 
 impl Baseline {
-    /// Puts back what is protected or in the way of `hidden`, and takes the diff of the rest.
-    /// No process of the trial may be alive.
+    /// Restores what is protected or conflicts with `hidden`, and takes the diff of the rest. No
+    /// process of the trial may still be running.
     pub fn restore_and_diff(
         &self,
         workspace: &Workspace,
         protection: &Protection,
-        hidden: Option<&Hidden>,
+        hidden: Option<&HiddenFiles>,
     ) -> Result<Changes, Failure> {
-        let mut walk = Walk {
+        let mut walk = RestoreWalk {
             start: self,
             protection,
             hidden,
@@ -47,19 +51,19 @@ impl Baseline {
             restored: false,
             too_deep: None,
         };
-        let failed = cannot("settle", Path::new(""));
+        let failed = cannot("restore", Path::new(""));
         let root = workspace.root(Access::Forced).map_err(&failed)?;
-        if Facts::of(&root).map_err(&failed)?.mode != self.root_mode {
+        if FileStat::of(&root).map_err(&failed)?.mode != self.root_mode {
             root.set_mode(".".as_ref(), self.root_mode).map_err(&failed)?;
         }
-        let scope = Scope { standing: protection.at_root(), ignored: false, evicted: false };
+        let scope = Scope { verdict: protection.at_root(), ignored: false, evicted: false };
         walk.compare_folder(&root, Path::new(""), self.template.children(None), scope)?;
         if walk.restored {
-            renew(workspace, walk.sources).map_err(&failed)?;
+            refresh_mtimes(workspace, walk.sources).map_err(&failed)?;
         }
         let mut warnings = Vec::from_iter(walk.too_deep.map(|path| {
             let path = crate::text::one_line(&label(&path), 80);
-            format!("what lay too deep to be checked was removed, first at {path}")
+            format!("paths that were too deep to be checked were removed, first at {path}")
         }));
         let (changed, patch) = walk.kept.finish("changes.patch", &mut warnings);
         let (tampered, tampered_patch) = walk.undone.finish("tampered.patch", &mut warnings);
@@ -67,9 +71,9 @@ impl Baseline {
     }
 }
 
-/// What was put back may be setup's build of the old sources, and now looks up to date. So the
-/// text files that the agent changed become newer still, in the order in which it wrote them.
-fn renew(workspace: &Workspace, mut sources: Vec<(Timespec, PathBuf)>) -> io::Result<()> {
+/// Gives the text files that the agent changed new mtimes, in the order in which it wrote them.
+/// Otherwise a restored file that setup built from the old sources would look up to date.
+fn refresh_mtimes(workspace: &Workspace, mut sources: Vec<(Timespec, PathBuf)>) -> io::Result<()> {
     sources.sort();
     for (_, path) in &sources {
         let (folder, name) = workspace.root(Access::Forced)?.find_parent(path)?;
@@ -85,25 +89,26 @@ fn renew(workspace: &Workspace, mut sources: Vec<(Timespec, PathBuf)>) -> io::Re
 /// What is known of a path from the rules and the folders above it.
 #[derive(Clone, Copy)]
 struct Scope {
-    standing: Standing,
-    /// By the ignore files of the start.
+    verdict: PathProtection,
+    /// Whether the ignore files of the starting state match the path.
     ignored: bool,
-    /// In the way of something protected or hidden.
+    /// Whether the path must be removed to make room for something protected or hidden.
     evicted: bool,
 }
 
 /// One name in one folder.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct EntryLocation<'a> {
     folder: &'a Folder,
     name: &'a OsStr,
     path: &'a Path,
 }
 
-struct Walk<'a> {
+/// One comparison of a workspace with its baseline.
+struct RestoreWalk<'a> {
     start: &'a Baseline,
     protection: &'a Protection,
-    hidden: Option<&'a Hidden>,
+    hidden: Option<&'a HiddenFiles>,
     began: Timespec,
     kept: Diff,
     undone: Diff,
@@ -113,8 +118,8 @@ struct Walk<'a> {
     too_deep: Option<PathBuf>,
 }
 
-impl<'a> Walk<'a> {
-    fn entry(&self, index: usize) -> &'a Entry {
+impl<'a> RestoreWalk<'a> {
+    fn entry(&self, index: usize) -> &'a TreeEntry {
         &self.start.template.entries[index]
     }
 
@@ -131,127 +136,147 @@ impl<'a> Walk<'a> {
         for index in had {
             let path = &self.entry(index).path;
             let name = path.file_name().unwrap_or_default();
-            new_names.extend(std::iter::from_fn(|| has.next_if(|held| held.as_os_str() < name)));
-            has.next_if(|held| held == name);
-            self.compare(Place { folder, name, path }, index, scope)?;
+            new_names
+                .extend(std::iter::from_fn(|| has.next_if(|listed| listed.as_os_str() < name)));
+            has.next_if(|listed| listed == name);
+            self.compare(EntryLocation { folder, name, path }, index, scope)?;
         }
         for name in new_names.into_iter().chain(has) {
-            self.added(Place { folder, name: &name, path: &path.join(&name) }, scope)?;
+            self.handle_added(
+                EntryLocation { folder, name: &name, path: &path.join(&name) },
+                scope,
+            )?;
         }
         Ok(())
     }
 
-    fn compare(&mut self, at: Place<'_>, index: usize, above: Scope) -> Result<(), Failure> {
-        let failed = cannot("settle", at.path);
+    fn compare(
+        &mut self,
+        at: EntryLocation<'_>,
+        index: usize,
+        above: Scope,
+    ) -> Result<(), Failure> {
+        let failed = cannot("restore", at.path);
         let entry = self.entry(index);
-        match at.folder.facts(at.name).map_err(&failed)? {
-            Some(now) if now.kind != entry.facts.kind => self.lost(at, index, above),
-            Some(now) if entry.is_folder() => self.still_a_folder(at, index, now.mode, above),
-            Some(now) => self.still_a_leaf(at, index, &now, above).map_err(&failed),
-            None => self.lost(at, index, above),
+        match at.folder.stat(at.name).map_err(&failed)? {
+            Some(now) if now.kind != entry.stat.kind => self.handle_missing(at, index, above),
+            Some(now) if entry.is_folder() => self.compare_subfolder(at, index, now.mode, above),
+            Some(now) => self.compare_file(at, index, &now, above).map_err(&failed),
+            None => self.handle_missing(at, index, above),
         }
     }
 
-    fn still_a_folder(
+    fn compare_subfolder(
         &mut self,
-        at: Place<'_>,
+        at: EntryLocation<'_>,
         index: usize,
         mode: u32,
         above: Scope,
     ) -> Result<(), Failure> {
-        let failed = cannot("settle", at.path);
+        let failed = cannot("restore", at.path);
         let entry = self.entry(index);
         let scope = self.scope_of(entry, above);
-        let hold = hold_on(entry, scope);
-        if at.name == ".git" && hold == Hold::Free {
+        let level = level_of(entry, scope);
+        if at.name == ".git" && level == ProtectionLevel::Free {
             return Ok(());
         }
         // Even a free folder gets its owner's rights back, or it would hide the tests below it.
-        let due =
-            if hold == Hold::Free { mode | (entry.facts.mode & 0o700) } else { entry.facts.mode };
+        let wanted_mode = if level == ProtectionLevel::Free {
+            mode | (entry.stat.mode & 0o700)
+        } else {
+            entry.stat.mode
+        };
         let inner = at.folder.enter(at.name).map_err(&failed)?;
         self.compare_folder(&inner, at.path, self.start.template.children(Some(index)), scope)?;
-        if Facts::of(&inner).map_err(&failed)?.mode != due {
-            at.folder.set_mode(at.name, due).map_err(&failed)?;
+        if FileStat::of(&inner).map_err(&failed)?.mode != wanted_mode {
+            at.folder.set_mode(at.name, wanted_mode).map_err(&failed)?;
         }
         Ok(())
     }
 
-    fn still_a_leaf(
+    fn compare_file(
         &mut self,
-        at: Place<'_>,
+        at: EntryLocation<'_>,
         index: usize,
-        now: &Facts,
+        now: &FileStat,
         above: Scope,
     ) -> io::Result<()> {
-        let (entry, stamp) = (self.entry(index), self.start.stamp(index, now));
+        let entry = self.entry(index);
+        let change_hint = self.start.change_hint(index, now);
         let scope = self.scope_of(entry, above);
-        let hold = hold_on(entry, scope);
+        let level = level_of(entry, scope);
         // Tests are read whatever their ctime says: an overlay may hide a tmpfs, for one.
-        if stamp == Stamp::Untouched && matches!(hold, Hold::Free | Hold::Cache) {
+        if change_hint == ChangeHint::Untouched
+            && matches!(level, ProtectionLevel::Free | ProtectionLevel::Cache)
+        {
             return Ok(());
         }
-        let is_same = (now.size, now.mode) == (entry.facts.size, entry.facts.mode)
+        let is_same = (now.size, now.mode) == (entry.stat.size, entry.stat.mode)
             && match copy::has_content_of(entry, at.folder, at.name) {
-                // The original has changed, as a log of this very run does, so the ctime must do.
-                Err(_) if stamp != Stamp::Touched && entry.open().is_err() => true,
+                // The original has changed, as a log of this very run does, so rely on the ctime.
+                Err(_) if change_hint != ChangeHint::Touched && entry.open().is_err() => true,
                 compared => compared?,
             };
-        if is_same && (stamp != Stamp::Touched || now.kind == Kind::Link) {
+        if is_same && (change_hint != ChangeHint::Touched || now.kind == FileKind::Link) {
             return Ok(());
         }
-        match hold {
-            Hold::Free if is_same => self.undo_postdating(at, now),
-            Hold::Free => self.keep(at, Some(entry), now, scope),
-            // Only touched, it is still written anew: that cuts a hard link, and outdates whatever
-            // was built while it held something else.
-            hold => {
-                if !is_same && hold != Hold::Cache {
+        match level {
+            ProtectionLevel::Free if is_same => self.clamp_mtime(at, now),
+            ProtectionLevel::Free => self.keep(at, Some(entry), now, scope),
+            // A file with the same content is still rewritten. That breaks any hard link, and
+            // makes stale whatever was built while the file had other content.
+            level => {
+                if !is_same && level != ProtectionLevel::Cache {
                     self.undone.add(at.path, || Ok((original(entry)?, current(at, now)?)))?;
                 }
-                self.restore(at, entry, hold)
+                self.restore(at, entry, level)
             }
         }
     }
 
-    /// An entry of the start is gone, or has become another kind of thing.
-    fn lost(&mut self, at: Place<'_>, index: usize, above: Scope) -> Result<(), Failure> {
-        let failed = cannot("settle", at.path);
+    /// Handles an entry of the starting state that is gone or has changed its type.
+    fn handle_missing(
+        &mut self,
+        at: EntryLocation<'_>,
+        index: usize,
+        above: Scope,
+    ) -> Result<(), Failure> {
+        let failed = cannot("restore", at.path);
         let entry = self.entry(index);
         let scope = self.scope_of(entry, above);
-        let hold = hold_on(entry, scope);
-        if hold != Hold::Cache && !self.holds_something_protected(index, scope) {
+        let level = level_of(entry, scope);
+        if level != ProtectionLevel::Cache && !self.contains_protected(index, scope) {
             self.note_deleted(index, scope).map_err(&failed)?;
-            return self.added(at, above);
+            return self.handle_added(at, above);
         }
-        if !entry.is_folder() && hold != Hold::Cache {
+        if !entry.is_folder() && level != ProtectionLevel::Cache {
             self.undone.add(at.path, || Ok((original(entry)?, None))).map_err(&failed)?;
         }
-        self.added(at, Scope { evicted: true, ..above })?;
+        self.handle_added(at, Scope { evicted: true, ..above })?;
         if entry.is_folder() {
             at.folder.ensure(at.name).map_err(&failed)?;
-            self.still_a_folder(at, index, entry.facts.mode, above)
+            self.compare_subfolder(at, index, entry.stat.mode, above)
         } else {
-            self.restore(at, entry, hold).map_err(&failed)
+            self.restore(at, entry, level).map_err(&failed)
         }
     }
 
     /// A cache does not count: it should not bring back a package that the agent removed.
-    fn holds_something_protected(&self, index: usize, scope: Scope) -> bool {
+    fn contains_protected(&self, index: usize, scope: Scope) -> bool {
         let mut children = self.start.template.children(Some(index)).peekable();
-        match hold_on(self.entry(index), scope) {
-            Hold::Cache => false,
-            Hold::Free if self.entry(index).path.ends_with(".git") => false,
-            hold if children.peek().is_none() => hold != Hold::Free,
+        match level_of(self.entry(index), scope) {
+            ProtectionLevel::Cache => false,
+            ProtectionLevel::Free if self.entry(index).path.ends_with(".git") => false,
+            level if children.peek().is_none() => level != ProtectionLevel::Free,
             _ => children.any(|child| {
-                self.holds_something_protected(child, self.scope_of(self.entry(child), scope))
+                self.contains_protected(child, self.scope_of(self.entry(child), scope))
             }),
         }
     }
 
     fn note_deleted(&mut self, index: usize, scope: Scope) -> io::Result<()> {
         let entry = self.entry(index);
-        if hold_on(entry, scope) == Hold::Cache || entry.path.ends_with(".git") {
+        if level_of(entry, scope) == ProtectionLevel::Cache || entry.path.ends_with(".git") {
             return Ok(());
         }
         if !entry.is_folder() && !is_output(entry, scope) {
@@ -261,22 +286,22 @@ impl<'a> Walk<'a> {
             .try_for_each(|child| self.note_deleted(child, self.scope_of(self.entry(child), scope)))
     }
 
-    /// Deals with whatever is at a place that the start has no claim on.
-    fn added(&mut self, at: Place<'_>, above: Scope) -> Result<(), Failure> {
-        let failed = cannot("settle", at.path);
-        let Some(now) = at.folder.facts(at.name).map_err(&failed)? else { return Ok(()) };
-        if listing::is_too_deep(at.path) {
+    /// Handles an entry that the starting state does not have.
+    fn handle_added(&mut self, at: EntryLocation<'_>, above: Scope) -> Result<(), Failure> {
+        let failed = cannot("restore", at.path);
+        let Some(now) = at.folder.stat(at.name).map_err(&failed)? else { return Ok(()) };
+        if limits::is_too_deep(at.path) {
             self.too_deep.get_or_insert_with(|| at.path.to_owned());
             return at.folder.remove(at.name).map_err(&failed);
         }
-        let is_folder = now.kind == Kind::Folder;
+        let is_folder = now.kind == FileKind::Folder;
         let mut scope = self.scope(at.path, is_folder, above, &|name| at.folder.has(name));
         scope.evicted |= (self.protection)
-            .is_decoy(at.path, scope.standing, || self.shadows_a_test(at.path, now.kind));
-        let hold = scope.standing.hold(scope.ignored);
-        let goes = scope.evicted || hold >= Hold::Strict;
+            .is_decoy(at.path, scope.verdict, || self.shadows_a_test(at.path, now.kind));
+        let level = scope.verdict.level(scope.ignored);
+        let must_remove = scope.evicted || level >= ProtectionLevel::Strict;
         if at.name == ".git" {
-            return if goes { at.folder.remove(at.name).map_err(&failed) } else { Ok(()) };
+            return if must_remove { at.folder.remove(at.name).map_err(&failed) } else { Ok(()) };
         }
         if is_folder {
             if now.mode & 0o500 != 0o500 {
@@ -284,21 +309,21 @@ impl<'a> Walk<'a> {
             }
             let inner = at.folder.enter(at.name).map_err(&failed)?;
             self.compare_folder(&inner, at.path, std::iter::empty(), scope)?;
-        } else if !goes {
+        } else if !must_remove {
             self.keep(at, None, &now, scope).map_err(&failed)?;
-        } else if hold != Hold::Cache {
+        } else if level != ProtectionLevel::Cache {
             self.undone.add(at.path, || Ok((None, current(at, &now)?))).map_err(&failed)?;
         }
-        if goes {
+        if must_remove {
             at.folder.remove_if_empty(at.name).map_err(&failed)?;
         }
         Ok(())
     }
 
     /// Python imports the package `test_x/` or the extension `test_x.so` before `test_x.py`.
-    fn shadows_a_test(&self, path: &Path, kind: Kind) -> bool {
+    fn shadows_a_test(&self, path: &Path, kind: FileKind) -> bool {
         let module = match path.extension() {
-            None if kind != Kind::File => path.with_extension("py"),
+            None if kind != FileKind::File => path.with_extension("py"),
             Some(ending) if ending == "so" => path.with_extension("").with_extension("py"),
             _ => return false,
         };
@@ -310,34 +335,40 @@ impl<'a> Walk<'a> {
 
     fn keep(
         &mut self,
-        at: Place<'_>,
-        entry: Option<&Entry>,
-        now: &Facts,
+        at: EntryLocation<'_>,
+        entry: Option<&TreeEntry>,
+        now: &FileStat,
         scope: Scope,
     ) -> io::Result<()> {
-        self.undo_postdating(at, now)?;
+        self.clamp_mtime(at, now)?;
         if entry.map_or(scope.ignored, |entry| is_output(entry, scope)) {
             return Ok(());
         }
-        if now.kind == Kind::File && !self.kept.is_full() {
+        if now.kind == FileKind::File && !self.kept.is_full() {
             self.sources.push((now.modified, at.path.to_owned()));
         }
         self.kept.add(at.path, || Ok((entry.map_or(Ok(None), original)?, current(at, now)?)))
     }
 
-    /// Output dated in the future would outrank every restored and hidden file.
-    fn undo_postdating(&self, at: Place<'_>, now: &Facts) -> io::Result<()> {
+    /// Resets an mtime in the future, which would look newer than every restored and hidden file.
+    fn clamp_mtime(&self, at: EntryLocation<'_>, now: &FileStat) -> io::Result<()> {
         if now.modified > self.began { at.folder.set_modified(at.name, self.began) } else { Ok(()) }
     }
 
     /// A cache keeps its old mtimes, or it would look newer than the sources that the agent changed.
-    fn restore(&mut self, at: Place<'_>, entry: &Entry, hold: Hold) -> io::Result<()> {
+    fn restore(
+        &mut self,
+        at: EntryLocation<'_>,
+        entry: &TreeEntry,
+        level: ProtectionLevel,
+    ) -> io::Result<()> {
         self.restored = true;
-        let time = if hold == Hold::Cache { entry.facts.modified } else { folder::now() };
+        let time =
+            if level == ProtectionLevel::Cache { entry.stat.modified } else { folder::now() };
         copy::copy_over(entry, at.folder, at.name, time)
     }
 
-    fn scope_of(&self, entry: &Entry, above: Scope) -> Scope {
+    fn scope_of(&self, entry: &TreeEntry, above: Scope) -> Scope {
         self.scope(&entry.path, entry.is_folder(), above, &|_| false)
     }
 
@@ -352,7 +383,7 @@ impl<'a> Walk<'a> {
         let is_beside =
             |name: &str| template.has(&path.with_file_name(name)) || is_beside_now(name);
         Scope {
-            standing: self.protection.step(above.standing, path, is_folder, &is_beside),
+            verdict: self.protection.step(above.verdict, path, is_folder, &is_beside),
             ignored: above.ignored || template.ignores().ignores(path, is_folder),
             evicted: above.evicted
                 || self.hidden.is_some_and(|hidden| hidden.displaces(path, is_folder)),
@@ -360,22 +391,22 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn is_output(entry: &Entry, scope: Scope) -> bool {
+fn is_output(entry: &TreeEntry, scope: Scope) -> bool {
     scope.ignored && entry.untracked
 }
 
-fn hold_on(entry: &Entry, scope: Scope) -> Hold {
-    let least = if scope.evicted { Hold::Strict } else { Hold::Free };
-    scope.standing.hold(is_output(entry, scope)).max(least)
+fn level_of(entry: &TreeEntry, scope: Scope) -> ProtectionLevel {
+    let least = if scope.evicted { ProtectionLevel::Strict } else { ProtectionLevel::Free };
+    scope.verdict.level(is_output(entry, scope)).max(least)
 }
 
-fn original(entry: &Entry) -> io::Result<Option<Side>> {
+fn original(entry: &TreeEntry) -> io::Result<Option<Side>> {
     Side::of(entry).map(Some)
 }
 
-fn current(at: Place<'_>, now: &Facts) -> io::Result<Option<Side>> {
+fn current(at: EntryLocation<'_>, now: &FileStat) -> io::Result<Option<Side>> {
     let content = || match now.kind {
-        Kind::Link => Ok(at.folder.read_link(at.name)?.into_vec()),
+        FileKind::Link => Ok(at.folder.read_link(at.name)?.into_vec()),
         _ => folder::read_whole(at.folder.open_file(at.name)?, diff::FILE_LIMIT),
     };
     Side::read(now, content).map(Some)

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::folder::{Access, Folder, Kind};
-use super::{Workspace, listing};
+use super::folder::{Access, FileKind, Folder};
+use super::handle::Workspace;
+use super::limits;
 
 impl Workspace {
     /// The entries other than folders that a glob matches, sorted. No symlink is followed.
@@ -51,10 +52,10 @@ impl Search<'_> {
         for name in names {
             let path = path.join(&name);
             match folder.kind(&name)? {
-                Some(Kind::Folder) => {
+                Some(FileKind::Folder) => {
                     let is_foreign = is_open && (name == ".git" || name == "node_modules");
                     let may_hold = is_open || depth + 1 < self.names.len();
-                    if may_hold && !is_foreign && !listing::is_too_deep(&path) {
+                    if may_hold && !is_foreign && !limits::is_too_deep(&path) {
                         self.walk(&folder.enter(&name)?, &path, depth + 1)?;
                     }
                 }

@@ -5,21 +5,26 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::copy;
 use super::diff::{Diff, Side};
+use super::entry::TreeEntry;
 use super::folder::{self, Access};
 use super::git::Repository;
-use super::listing::{Filter, Listing};
-use super::template::{Entry, Template};
-use super::{Changes, Patterns, Workspace, cannot, copy};
+use super::handle::Workspace;
+use super::listing::{CopyFilter, Listing};
+use super::messages::cannot;
+use super::patterns::Patterns;
+use super::restore::Changes;
+use super::template::Template;
 use crate::record::Failure;
 
-/// What is left out of a folder that has no repository to say so.
-const BULK: [&str; 4] = ["node_modules/", ".venv/", "__pycache__/", "/target/"];
+/// The large folders that are left out where there is no repository with ignore rules.
+const DEFAULT_EXCLUDES: [&str; 4] = ["node_modules/", ".venv/", "__pycache__/", "/target/"];
 
-/// In seconds: the coarsest clock that a file system has.
+/// The coarsest timestamp resolution of any file system, in seconds.
 const CLOCK_TICK: i64 = 2;
 
-/// A checkout as it was, less what git ignores.
+/// A copy of a checkout without its ignored files, to compare the checkout with later.
 pub struct Snapshot {
     root: PathBuf,
     seen: Arc<Template>,
@@ -29,7 +34,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Copies the originals into `spare`, an empty folder that must outlive the watch.
+    /// Copies the originals into `spare`, an empty folder that must outlive the snapshot.
     pub fn begin(workspace: &Workspace, spare: &Path) -> Result<Self, Failure> {
         let trusted_before = folder::now().tv_sec - CLOCK_TICK;
         let root = workspace.path().canonicalize().map_err(cannot("find", workspace.path()))?;
@@ -45,7 +50,7 @@ impl Snapshot {
         let known = self.seen.entries.iter().map(|entry| entry.path.clone()).collect();
         let now = Template::new(list(&self.root, known)?);
         let mut diff = Diff::default();
-        let same_kind = |entry: &Entry, other: &&Entry| other.facts.kind == entry.facts.kind;
+        let same_kind = |entry: &TreeEntry, other: &&TreeEntry| other.stat.kind == entry.stat.kind;
         for old in self.originals.entries.iter().filter(|entry| !entry.is_folder()) {
             let new = now.find(&old.path).filter(|new| same_kind(old, new));
             let mut compare = || match new {
@@ -66,23 +71,29 @@ impl Snapshot {
         Ok(Changes { changed, patch, warnings, ..Changes::default() })
     }
 
-    fn is_unchanged(&self, old: &Entry, new: &Entry, workspace: &Workspace) -> io::Result<bool> {
-        let is_untouched = self.seen.find(&new.path).is_some_and(|seen| seen.facts == new.facts);
-        if is_untouched && new.facts.changed.tv_sec < self.trusted_before {
+    fn is_unchanged(
+        &self,
+        old: &TreeEntry,
+        new: &TreeEntry,
+        workspace: &Workspace,
+    ) -> io::Result<bool> {
+        let is_untouched = self.seen.find(&new.path).is_some_and(|seen| seen.stat == new.stat);
+        if is_untouched && new.stat.changed.tv_sec < self.trusted_before {
             return Ok(true);
         }
         let (folder, name) = workspace.root(Access::AsPermitted)?.find_parent(&new.path)?;
-        Ok((old.facts.size, old.facts.mode) == (new.facts.size, new.facts.mode)
+        Ok((old.stat.size, old.stat.mode) == (new.stat.size, new.stat.mode)
             && copy::has_content_of(old, &folder, name)?)
     }
 }
 
 /// `known` is listed even where an ignore rule matches it.
-fn list(root: &Path, known: BTreeSet<PathBuf>) -> Result<Vec<Entry>, Failure> {
+fn list(root: &Path, known: BTreeSet<PathBuf>) -> Result<Vec<TreeEntry>, Failure> {
     let repository = Repository::around(root);
-    let bulk = if repository.is_some() { Vec::new() } else { BULK.map(str::to_owned).into() };
+    let bulk =
+        if repository.is_some() { Vec::new() } else { DEFAULT_EXCLUDES.map(str::to_owned).into() };
     let exclude = Patterns::new(&bulk).unwrap_or_default();
     let filter =
-        Filter { exclude: &exclude, include: &Patterns::default(), leave_out: &[], repository };
+        CopyFilter { exclude: &exclude, include: &Patterns::default(), leave_out: &[], repository };
     Listing::of_checkout(root, filter, known)
 }

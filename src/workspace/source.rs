@@ -1,18 +1,18 @@
-//! What a workspace is made from, and putting its parts together.
+//! Describes where a workspace's files come from, and combines them into a template.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::entry::{self, TreeEntry};
+use super::folder::Access;
 use super::git::{self, Repository};
-use super::listing::{Filter, Listing};
+use super::listing::{CopyFilter, Listing};
 use super::patterns::Patterns;
-use super::template::{self, Entry, Template};
+use super::template::Template;
 use crate::record::Failure;
 
-/// The names that make a folder a task.
-pub const MANIFEST_NAMES: [&str; 2] = ["task.yaml", "task.yml"];
-
-/// What a workspace is made from. Paths are absolute, resolved, and already held to the project root.
+/// A description of the files that a workspace is made from. Paths are absolute, resolved, and
+/// already checked against the project root.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub origin: Origin,
@@ -25,9 +25,10 @@ pub struct Source {
     pub leave_out: Vec<PathBuf>,
 }
 
+/// The folder or commit that a workspace starts from.
 #[derive(Clone, Debug)]
 pub enum Origin {
-    /// The task's own folder, less the reserved names.
+    /// The task's own folder, without the reserved names.
     TaskFolder(PathBuf),
     Folder(PathBuf),
     Commit {
@@ -37,7 +38,8 @@ pub enum Origin {
 }
 
 impl Template {
-    /// `spare` gives an empty folder for what has to be made, such as a commit's files.
+    /// Lists a source. `spare` returns an empty folder for files that must be created, such as
+    /// those of a commit.
     pub fn list(
         source: &Source,
         mut spare: impl FnMut() -> Result<PathBuf, Failure>,
@@ -46,15 +48,16 @@ impl Template {
             Origin::Commit { repository, rev } => source.export(repository, rev, &spare()?)?,
             _ => Vec::new(),
         };
-        let mut entries = source.with_todays_files(committed)?;
+        let mut entries = source.with_working_files(committed)?;
         let is_repository = match &source.origin {
             Origin::TaskFolder(_) => false,
             Origin::Folder(folder) => Repository::at(folder).is_some(),
             Origin::Commit { .. } => true,
         };
         if is_repository {
-            let fresh = git::commit_afresh(&entries, &spare()?.join("repository"))?;
-            merge(&mut entries, fresh);
+            let repository = spare()?.join("repository");
+            git::create_with_one_commit(&entries, &repository)?;
+            merge(&mut entries, Listing::of_everything(&repository, Access::Forced)?);
         }
         Ok(Self::new(entries))
     }
@@ -70,11 +73,11 @@ impl Source {
             }
             _ => String::new(),
         };
-        template::digest(&preamble, &self.with_todays_files(Vec::new())?)
+        entry::digest(&preamble, &self.with_working_files(Vec::new())?)
     }
 
-    /// What holds answers or history, and so stays hidden even where `--allow-read` has let the
-    /// task name it.
+    /// The folders that contain answers or history. They stay hidden even if `--allow-read` lets
+    /// the task name them.
     pub fn private_places(&self) -> Vec<PathBuf> {
         let (Origin::TaskFolder(origin)
         | Origin::Folder(origin)
@@ -85,17 +88,22 @@ impl Source {
         [&folders[..], &histories, &self.leave_out].concat()
     }
 
-    fn export(&self, repository: &Path, rev: &str, spare: &Path) -> Result<Vec<Entry>, Failure> {
+    fn export(
+        &self,
+        repository: &Path,
+        rev: &str,
+        spare: &Path,
+    ) -> Result<Vec<TreeEntry>, Failure> {
         let files = spare.join("commit");
         Repository::require(repository)?.export(rev, &files)?;
         let leave_out: Vec<_> = (self.leave_out.iter())
             .filter_map(|path| Some(files.join(path.strip_prefix(repository).ok()?)))
             .collect();
-        Listing::of_project(&files, Filter { leave_out: &leave_out, ..self.filter(None) })
+        Listing::of_project(&files, CopyFilter { leave_out: &leave_out, ..self.filter(None) })
     }
 
     /// Adds all that comes from the disk as it is now.
-    fn with_todays_files(&self, mut entries: Vec<Entry>) -> Result<Vec<Entry>, Failure> {
+    fn with_working_files(&self, mut entries: Vec<TreeEntry>) -> Result<Vec<TreeEntry>, Failure> {
         let unignored = |root| Listing::of_project(root, self.filter(Repository::around(root)));
         match &self.origin {
             Origin::TaskFolder(folder) => entries = Listing::of_project(folder, self.filter(None))?,
@@ -114,15 +122,15 @@ impl Source {
         Ok(entries)
     }
 
-    fn filter(&self, repository: Option<Repository>) -> Filter<'_> {
+    fn filter(&self, repository: Option<Repository>) -> CopyFilter<'_> {
         let Self { exclude, include, leave_out, .. } = self;
-        Filter { exclude, include, leave_out, repository }
+        CopyFilter { exclude, include, leave_out, repository }
     }
 }
 
 /// The untracked entries, and the folders above them.
-fn only_untracked(entries: Vec<Entry>) -> Vec<Entry> {
-    let mut kept: Vec<Entry> = Vec::new();
+fn only_untracked(entries: Vec<TreeEntry>) -> Vec<TreeEntry> {
+    let mut kept: Vec<TreeEntry> = Vec::new();
     for entry in entries.into_iter().rev() {
         if entry.untracked || kept.last().is_some_and(|below| below.path.starts_with(&entry.path)) {
             kept.push(entry);
@@ -132,8 +140,8 @@ fn only_untracked(entries: Vec<Entry>) -> Vec<Entry> {
     kept
 }
 
-/// Where both have a path, `upper` wins; a folder that gives way takes its content with it.
-fn merge(entries: &mut Vec<Entry>, upper: Vec<Entry>) {
+/// Merges two lists. Where both have a path, `upper` wins, and a replaced folder loses its content.
+fn merge(entries: &mut Vec<TreeEntry>, upper: Vec<TreeEntry>) {
     entries.splice(..0, upper);
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     entries.dedup_by(|next, kept| {
