@@ -9,6 +9,7 @@ mod chat;
 mod check;
 pub mod cli;
 pub mod config;
+mod duration;
 mod hooks;
 mod import;
 mod mcp;

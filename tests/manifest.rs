@@ -79,7 +79,7 @@ const MISTAKES: &[(&str, &str)] = &[
     ("limits: {memory: 512}", "3: limits.memory: `512` is not a size of 1 MiB or more"),
     ("limits: 5", "3: limits: expected a map of `key: value` lines"),
     ("env: [A=1]", "3: env: expected a map, found a list"),
-    ("env: {A=1}", "3: env: `A=1` is no variable's name"),
+    ("env: {A=1}", "3: env: `A=1` is not a variable name"),
     ("prompt_file: P.md", "3: prompt_file: `prompt` is stated too"),
     ("workspace: missing", "3: workspace: `missing` does not exist"),
     ("workspace: {git: .}", "3: workspace.git: `.` is not the top folder of a git repository"),

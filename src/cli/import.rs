@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::console::{self, Stream};
 use super::exit::{CommandResult, Exit};
-use crate::import::{self, Commands, Destination, Entry};
+use crate::import::{self, Commands, Destination, ImportEvent};
 use crate::text::{count, escape_for_log, one_line};
 
 /// Make task folders from commits or from a public benchmark
@@ -73,9 +73,9 @@ pub fn main(args: Args) -> CommandResult {
     let mut written = 0;
     let mut skipped = 0;
     let mut bad = 0;
-    let mut listen = |entry: Entry<'_>| match entry {
-        Entry::Written => written += 1,
-        Entry::Skipped { what, why } => {
+    let mut listen = |entry: ImportEvent<'_>| match entry {
+        ImportEvent::Written => written += 1,
+        ImportEvent::Skipped { what, why } => {
             skipped += 1;
             Stream::Out.line(format_args!(
                 "skipped {}: {}",
@@ -83,7 +83,7 @@ pub fn main(args: Args) -> CommandResult {
                 one_line(why, 400)
             ));
         }
-        Entry::Bad(problem) => {
+        ImportEvent::Invalid(problem) => {
             bad += 1;
             console::error(one_line(&problem.to_string(), 600));
         }

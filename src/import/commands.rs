@@ -1,4 +1,5 @@
-//! What the importers of real repositories share: the user's commands, and what may change.
+//! Builds the setup, the oracle and the path rules of tasks that are imported from real
+//! repositories.
 
 use std::collections::BTreeSet;
 
@@ -33,6 +34,7 @@ const TEST_FOLDERS: [&str; 9] = [
     "__mocks__",
 ];
 
+/// The flags that say how to set up and test an imported repository.
 #[derive(clap::Args)]
 pub struct Commands {
     /// The command that runs the tests; {tests} stands for the changed test files
@@ -49,8 +51,8 @@ pub struct Commands {
     junit: Option<String>,
 }
 
-/// The paths of one fix.
-pub(super) struct Change<'a> {
+/// The paths that one fix changes, split into the solution and the hidden files.
+pub(super) struct ChangedPaths<'a> {
     pub solution: &'a [String],
     pub hidden: &'a [String],
     /// The hidden files that are still there afterwards.
@@ -75,7 +77,7 @@ impl Commands {
     pub(super) fn complete(
         &self,
         manifest: &mut Value,
-        change: &Change<'_>,
+        change: &ChangedPaths<'_>,
         values: &[(&str, &str)],
         script: &str,
     ) {
@@ -102,7 +104,7 @@ impl Commands {
 
     /// The top folders that the fix touches, since another right fix may touch other files in them.
     /// No new file can stay at the top, where it could shadow a module or steer the runner.
-    fn writable(&self, change: &Change<'_>) -> BTreeSet<String> {
+    fn writable(&self, change: &ChangedPaths<'_>) -> BTreeSet<String> {
         let extension =
             |path: &'_ str| path.rsplit_once('.').map(|(_, extension)| extension.to_owned());
         let mut paths = BTreeSet::new();
@@ -124,7 +126,8 @@ impl Commands {
     }
 }
 
-/// In one pass, so that a value is never taken for a template. Other braces are the shell's.
+/// Replaces each `{name}` in one pass, so that a value is never read as a template. Other braces
+/// are left for the shell.
 fn fill(template: &str, words: &[(&str, String)]) -> String {
     let mut pieces = template.split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
@@ -141,7 +144,7 @@ fn fill(template: &str, words: &[(&str, String)]) -> String {
     filled
 }
 
-/// As words for the shell.
+/// Quotes each word for the shell, and joins them with spaces.
 pub fn quoted(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quote =
         |word: &str| shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned();
@@ -182,7 +185,38 @@ fn is_program(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension))
 }
 
-/// A file to hand to a runner: no data, and in Python no helper.
+/// Whether a file can be passed to a test runner. Data files and Python helper modules cannot.
 pub fn is_test_program(path: &str) -> bool {
     is_program(path) && (has_test_name(path) || !path.ends_with(".py") && is_test(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_placeholders_are_filled() {
+        let words = [("tests", "{junit}".to_owned()), ("junit", "out.xml".to_owned())];
+        for (template, expected) in [
+            ("run {tests} >{junit}", "run {junit} >out.xml"),
+            ("${tests} {a,b} {", "${tests} {a,b} {"),
+        ] {
+            assert_eq!(fill(template, &words), expected);
+        }
+    }
+
+    #[test]
+    fn tests_are_recognized_by_folder_or_by_name() {
+        for (path, test, program) in [
+            ("tests/test_a.py", true, true),
+            ("tests/helpers.py", true, false),
+            ("tests/data.json", true, false),
+            ("src/a.spec.ts", true, true),
+            ("lib/testing/util.go", false, false),
+            ("src/latest.rs", false, false),
+        ] {
+            assert_eq!(is_test(path), test, "{path}");
+            assert_eq!(is_test_program(path), program, "{path}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! A repository's own fixes as tasks.
+//! Imports a repository's commits as tasks.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -6,16 +6,16 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::commands::{Change, Commands, is_test, is_test_program};
-use super::destination::{Destination, Draft, prompt};
+use super::commands::{ChangedPaths, Commands, is_test, is_test_program};
+use super::destination::{Destination, TaskDraft, prompt};
 use crate::task::Oracle;
 use crate::workspace::{Patterns, Protection, ProtectionRules};
 use crate::{oracle, text};
 
 const SUBMODULE: &str = "160000";
 /// Keeps a command line far below the system's limit.
-const PATHS_A_CALL: usize = 200;
-const WORDS_IN_NAME: usize = 6;
+const MAX_PATHS_PER_CALL: usize = 200;
+const MAX_WORDS_IN_NAME: usize = 6;
 
 /// Imports `revisions` of the repository around the current folder, and gives its top folder.
 /// `tests` are more patterns for what counts as a test.
@@ -59,8 +59,8 @@ pub fn commits(
         let format =
             ["log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", commit, "--"];
         let message = git.text(&format)?;
-        let (short, subject) =
-            (&commit[..commit.len().min(7)], message.lines().next().unwrap_or_default());
+        let short = &commit[..commit.len().min(7)];
+        let subject = message.lines().next().unwrap_or_default();
         match importer.draft(commit, parents, &message)? {
             Ok(draft) => destination.add(&[&format!("{short} {}", slug(subject))], draft)?,
             Err(why) => destination.skip(&format!("{short} {}", text::one_line(subject, 50)), why),
@@ -71,17 +71,18 @@ pub fn commits(
 
 fn slug(subject: &str) -> String {
     let words = subject.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.take(WORDS_IN_NAME).collect::<Vec<_>>().join("-").to_lowercase()
+    words.take(MAX_WORDS_IN_NAME).collect::<Vec<_>>().join("-").to_lowercase()
 }
 
+/// Turns the commits of one repository into tasks.
 struct Importer<'a> {
     git: Git<'a>,
     commands: &'a Commands,
     tests: Patterns,
     protection: Protection,
-    /// As a task names it.
+    /// The repository's path, relative to an imported task.
     repository: PathBuf,
-    /// A commit that was named alone is wanted even if it is a merge, or changes no test.
+    /// Whether a range was given. A single commit is imported even if it is a merge or changes no test.
     is_range: bool,
 }
 
@@ -92,7 +93,7 @@ impl Importer<'_> {
         commit: &str,
         parents: &str,
         message: &str,
-    ) -> Result<Result<Draft, &'static str>, String> {
+    ) -> Result<Result<TaskDraft, &'static str>, String> {
         let parent = match parents.split_once(' ') {
             None if parents.is_empty() => return Ok(Err("it has no parent to start from")),
             Some(_) if self.is_range => {
@@ -105,14 +106,16 @@ impl Importer<'_> {
         let Ok(raw) = String::from_utf8(raw) else {
             return Ok(Err("it changes a path that is not UTF-8"));
         };
-        let (mut solution, mut hidden, mut tests) = (Vec::new(), Vec::new(), Vec::new());
+        let mut solution = Vec::new();
+        let mut hidden = Vec::new();
+        let mut tests = Vec::new();
         let mut fields = raw.split('\0');
         while let (Some(modes), Some(path)) = (fields.next(), fields.next()) {
             if modes[1..].split(' ').take(2).any(|mode| mode == SUBMODULE) {
                 return Ok(Err("it changes a submodule"));
             }
             let is_test = is_test(path) || self.tests.covers(path.as_ref());
-            // What an agent could not change must reach the oracle by the other way.
+            // The agent cannot change a protected file, so that change goes into the hidden patch.
             let side =
                 if is_test || self.protection.covers(path) { &mut hidden } else { &mut solution };
             side.push(path.to_owned());
@@ -135,8 +138,12 @@ impl Importer<'_> {
 
         let top_files = self.git.text(&["ls-tree", "-z", "--name-only", parent])?;
         let top_files: Vec<String> = top_files.split('\0').map(str::to_owned).collect();
-        let change =
-            Change { solution: &solution, hidden: &hidden, tests: &tests, top_files: &top_files };
+        let change = ChangedPaths {
+            solution: &solution,
+            hidden: &hidden,
+            tests: &tests,
+            top_files: &top_files,
+        };
         let mut manifest = json!({
             "prompt": prompt,
             "tags": ["commit"],
@@ -149,7 +156,7 @@ impl Importer<'_> {
             &self.npm_test(commit),
         );
         let mut draft =
-            Draft::new(manifest, [("solution.patch", self.patch(parent, commit, &solution)?)]);
+            TaskDraft::new(manifest, [("solution.patch", self.patch(parent, commit, &solution)?)]);
         if !hidden.is_empty() {
             draft.files.insert("hidden.patch".into(), self.patch(parent, commit, &hidden)?);
         }
@@ -159,7 +166,7 @@ impl Importer<'_> {
     /// A rename is a deletion and a new file, since its two ends may be on different sides.
     fn patch(&self, parent: &str, commit: &str, paths: &[String]) -> Result<Vec<u8>, String> {
         let mut patch = Vec::new();
-        for paths in paths.chunks(PATHS_A_CALL) {
+        for paths in paths.chunks(MAX_PATHS_PER_CALL) {
             let mut args =
                 vec!["diff-tree", "-r", "-p", "--binary", "--no-renames", parent, commit, "--"];
             args.extend(paths.iter().map(String::as_str));
@@ -181,7 +188,7 @@ impl Importer<'_> {
     }
 }
 
-/// `Signed-off-by:` and its like say nothing about the job, and name people.
+/// Removes trailers such as `Signed-off-by:`, which name people and say nothing about the job.
 fn without_trailers(message: &str) -> String {
     let is_trailer = |line: &&str| {
         line.split_once(": ").is_some_and(|(key, _)| {
@@ -192,7 +199,7 @@ fn without_trailers(message: &str) -> String {
     message.lines().filter(|line| !is_trailer(line)).collect::<Vec<_>>().join("\n")
 }
 
-/// git in the user's own repository.
+/// Runs git in the user's own repository.
 #[derive(Clone, Copy)]
 struct Git<'a>(&'a Path);
 
@@ -207,8 +214,8 @@ impl Git<'_> {
             .output()
             .map_err(|error| format!("cannot run git: {error}; install it"))?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            let cause = said.lines().next().unwrap_or_default().trim_start_matches("fatal: ");
+            let message = String::from_utf8_lossy(&output.stderr);
+            let cause = message.lines().next().unwrap_or_default().trim_start_matches("fatal: ");
             return Err(format!("git {}: {cause}", args[0]));
         }
         Ok(output.stdout)

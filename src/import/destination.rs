@@ -1,4 +1,5 @@
-//! Writes task folders below DEST, each whole or not at all, and over nothing.
+//! Writes imported tasks below DEST. Each task is written completely or not at all, and nothing is
+//! overwritten.
 
 use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
@@ -10,21 +11,22 @@ use serde_json::Value;
 use crate::problem::Problem;
 use crate::yaml;
 
-const LONGEST_NAME: usize = 120;
+const MAX_NAME_LENGTH: usize = 120;
 
-/// What became of one record, commit or exercise.
-pub enum Entry<'a> {
+/// The result of importing one record, commit or exercise.
+pub enum ImportEvent<'a> {
     Written,
-    /// Nothing is wrong with it, but it makes no task.
+    /// The input is valid, but cannot become a task.
     Skipped {
         what: &'a str,
         why: &'a str,
     },
-    Bad(&'a Problem),
+    /// The input is invalid.
+    Invalid(&'a Problem),
 }
 
 /// A task that is not yet on disk.
-pub(super) struct Draft {
+pub(super) struct TaskDraft {
     /// A map. Keys that are null or an empty list are left out.
     pub manifest: Value,
     /// By a path that stays below the task's folder.
@@ -32,7 +34,7 @@ pub(super) struct Draft {
     pub executables: Vec<PathBuf>,
 }
 
-impl Draft {
+impl TaskDraft {
     pub fn new<const N: usize>(manifest: Value, files: [(&str, Vec<u8>); N]) -> Self {
         let files = files.into_iter().map(|(path, bytes)| (path.into(), bytes)).collect();
         Self { manifest, files, executables: Vec::new() }
@@ -49,7 +51,8 @@ impl Draft {
                 fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
             }
         }
-        // Last, so that what a killed import leaves is never taken for a task.
+        // The manifest is written last, so that an interrupted import never leaves something that
+        // looks like a task.
         fs::write(folder.join("task.yaml"), yaml::render(&self.manifest)?)
     }
 }
@@ -63,16 +66,20 @@ fn prune(manifest: &mut Value) {
     }
 }
 
+/// The folder that imported tasks are written to, with a listener that is told each result.
 pub struct Destination<'a> {
     /// Absolute, and resolved as far as it exists.
     folder: PathBuf,
     written: HashSet<PathBuf>,
-    listener: &'a mut dyn FnMut(Entry<'_>),
+    listener: &'a mut dyn FnMut(ImportEvent<'_>),
 }
 
 impl<'a> Destination<'a> {
     /// The folder is created with the first task.
-    pub fn new(folder: &Path, listener: &'a mut dyn FnMut(Entry<'_>)) -> Result<Self, Problem> {
+    pub fn new(
+        folder: &Path,
+        listener: &'a mut dyn FnMut(ImportEvent<'_>),
+    ) -> Result<Self, Problem> {
         let unusable = |error| Problem::new(folder, format!("cannot be used: {error}"));
         let mut resolved = PathBuf::new();
         for part in std::path::absolute(folder).map_err(unusable)?.components() {
@@ -90,24 +97,26 @@ impl<'a> Destination<'a> {
     }
 
     pub(super) fn skip(&mut self, what: &str, why: &str) {
-        (self.listener)(Entry::Skipped { what, why });
+        (self.listener)(ImportEvent::Skipped { what, why });
     }
 
     pub(super) fn reject(&mut self, problem: &Problem) {
-        (self.listener)(Entry::Bad(problem));
+        (self.listener)(ImportEvent::Invalid(problem));
     }
 
-    /// How a task directly below the destination names a resolved path.
+    /// Returns the relative path from a task directly below the destination to the resolved
+    /// `target`.
     pub(super) fn path_to(&self, target: &Path) -> PathBuf {
         let shared = self.folder.iter().zip(target).take_while(|(a, b)| a == b).count();
         let up = std::iter::repeat_n("..".as_ref(), self.folder.iter().count() - shared + 1);
         up.chain(target.iter().skip(shared)).collect()
     }
 
-    /// Each of `names`, whatever it holds, becomes the name of one folder.
-    pub(super) fn add(&mut self, names: &[&str], draft: Draft) -> Result<(), Problem> {
+    /// Writes a task. Each of `names` is turned into one safe component of the path of its folder.
+    pub(super) fn add(&mut self, names: &[&str], draft: TaskDraft) -> Result<(), Problem> {
         let below: PathBuf = names.iter().map(|name| folder_name(name)).collect();
-        let (what, folder) = (names.join("/"), self.folder.join(&below));
+        let what = names.join("/");
+        let folder = self.folder.join(&below);
         let parent = folder.parent().unwrap_or(&self.folder);
         if self.written.contains(&below) {
             self.skip(&what, &format!("an earlier one has taken the name {}", below.display()));
@@ -123,7 +132,7 @@ impl<'a> Destination<'a> {
             write()
                 .map_err(|error| Problem::new(&folder, format!("cannot be written: {error}")))?;
             self.written.insert(below);
-            (self.listener)(Entry::Written);
+            (self.listener)(ImportEvent::Written);
         }
         Ok(())
     }
@@ -134,13 +143,31 @@ fn folder_name(id: &str) -> String {
     let words = id.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '.'));
     let words = words.map(|word| word.trim_matches('.')).filter(|word| !word.is_empty());
     let name = words.collect::<Vec<_>>().join("-");
-    match &name[..name.floor_char_boundary(LONGEST_NAME)] {
+    match &name[..name.floor_char_boundary(MAX_NAME_LENGTH)] {
         "" => "task".to_owned(),
         name => name.to_owned(),
     }
 }
 
-/// Text from a data file as a manifest takes it.
+/// Cleans up text from a data file for use as the prompt in a manifest.
 pub(super) fn prompt(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\0', "").trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_id_becomes_one_safe_folder_name() {
+        for (id, name) in [
+            ("HumanEval/0", "HumanEval-0"),
+            ("../../x", "x"),
+            ("--flag", "flag"),
+            (".git", "git"),
+            ("/", "task"),
+        ] {
+            assert_eq!(folder_name(id), name);
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Exercism exercises, laid out as in the tracks and in Aider's polyglot benchmark.
+//! Imports Exercism exercises, laid out as in the tracks and in Aider's polyglot benchmark.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::commands::{JEST_PASSED, quoted};
-use super::destination::{Destination, Draft, prompt};
+use super::destination::{Destination, TaskDraft, prompt};
 use crate::problem::Problem;
 
 use crate::{task, text};
@@ -21,6 +21,7 @@ const FILE_LIMIT: u64 = 16 << 20;
 const NOT_COPIED: [&str; 8] =
     [".meta", ".approaches", ".articles", ".docs", ".git", "node_modules", "target", "__pycache__"];
 
+/// An exercise's `.meta/config.json`.
 #[derive(Deserialize)]
 struct Config {
     files: Files,
@@ -37,6 +38,7 @@ struct Files {
     example: Vec<String>,
 }
 
+/// Imports every Python, Rust and JavaScript exercise at or below `top`.
 pub fn exercism(top: &Path, destination: &mut Destination<'_>) -> Result<(), Problem> {
     let top = top.canonicalize().map_err(|error| unreadable(top, error))?;
     let mut folders = Vec::new();
@@ -125,7 +127,7 @@ impl<'a> Exercise<'a> {
         self.config.files.solution.iter().map(String::as_str).filter(|name| *name != "Cargo.toml")
     }
 
-    /// `None` if it is missing.
+    /// Reads a file of the exercise, or returns `None` if it is missing.
     fn text(&self, name: &str) -> Result<Option<String>, Problem> {
         let path = self.folder.join(name);
         match path.canonicalize() {
@@ -137,8 +139,8 @@ impl<'a> Exercise<'a> {
         }
     }
 
-    /// All that the languages share. `rule` ends the prompt.
-    fn draft(&self, language: &str, rule: &str) -> Result<Draft, Problem> {
+    /// Builds the parts of a task that are the same in every language. `rule` ends the prompt.
+    fn draft(&self, language: &str, rule: &str) -> Result<TaskDraft, Problem> {
         let mut parts = Vec::new();
         for name in ["introduction.md", "instructions.md", "instructions.append.md"] {
             parts.extend(self.text(&format!(".docs/{name}"))?.as_deref().map(prompt));
@@ -160,7 +162,7 @@ impl<'a> Exercise<'a> {
             "tags": ["exercism", language],
             "writable": sources.iter().map(|name| task::pattern_for_path(name)).collect::<Vec<_>>(),
         });
-        let mut draft = Draft::new(manifest, []);
+        let mut draft = TaskDraft::new(manifest, []);
         self.copy_into(&mut draft)?;
         for (source, example) in sources.iter().zip(&self.config.files.example) {
             let missing = || Problem::new(self.folder.join(example), "does not exist");
@@ -170,7 +172,7 @@ impl<'a> Exercise<'a> {
         Ok(draft)
     }
 
-    fn copy_into(&self, draft: &mut Draft) -> Result<(), Problem> {
+    fn copy_into(&self, draft: &mut TaskDraft) -> Result<(), Problem> {
         for entry in walk(self.folder) {
             let path = entry.map_err(|error| unreadable(self.folder, error))?.into_path();
             let metadata = path.symlink_metadata().map_err(|error| unreadable(&path, error))?;
@@ -193,7 +195,7 @@ impl<'a> Exercise<'a> {
         Ok(())
     }
 
-    fn python(&self) -> Result<Draft, Problem> {
+    fn python(&self) -> Result<TaskDraft, Problem> {
         let mut draft = self.draft("python", "Use only the standard library.")?;
         let tests = self
             .config
@@ -213,7 +215,7 @@ impl<'a> Exercise<'a> {
         Ok(draft)
     }
 
-    fn rust(&self) -> Result<Draft, Problem> {
+    fn rust(&self) -> Result<TaskDraft, Problem> {
         let mut draft = self.draft("rust", "Use only the crates that Cargo.toml lists.")?;
         let stub = self.text("Cargo.toml")?.unwrap_or_default();
         let example = self.text(".meta/Cargo-example.toml")?;
@@ -253,7 +255,7 @@ impl<'a> Exercise<'a> {
         Ok(draft)
     }
 
-    fn javascript(&self) -> Result<Draft, Problem> {
+    fn javascript(&self) -> Result<TaskDraft, Problem> {
         let mut draft =
             self.draft("javascript", "Use only the packages that package.json lists.")?;
         // `test.skip` stays: the track marks with it what is too slow for most right answers.
@@ -274,7 +276,7 @@ impl<'a> Exercise<'a> {
 }
 
 /// Changes or drops each line of a file.
-fn rewrite(draft: &mut Draft, path: &Path, line: impl Fn(&str) -> Option<String>) {
+fn rewrite(draft: &mut TaskDraft, path: &Path, line: impl Fn(&str) -> Option<String>) {
     if let Some(bytes) = draft.files.get_mut(path)
         && let Ok(text) = str::from_utf8(bytes)
     {

@@ -1,11 +1,11 @@
-//! HumanEval: a function to complete, and a hidden test.
+//! Imports HumanEval problems, each of which is a function to complete and a hidden test.
 
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::destination::{Destination, Draft};
+use super::destination::{Destination, TaskDraft};
 use super::records;
 use crate::problem::Problem;
 
@@ -34,7 +34,7 @@ pub fn humaneval(file: &Path, destination: &mut Destination<'_>) -> Result<(), P
     })
 }
 
-fn draft(record: &Record) -> Draft {
+fn draft(record: &Record) -> TaskDraft {
     let Record { prompt, entry_point, canonical_solution, test, .. } = record;
     let reference = format!("{prompt}{canonical_solution}");
     let manifest = json!({
@@ -48,7 +48,7 @@ fn draft(record: &Record) -> Draft {
         "oracle": {"run": "python3 -I check.py", "timeout": "1m"},
     });
     let problem = json!({"entry_point": entry_point, "reference": reference, "test": test});
-    Draft::new(
+    TaskDraft::new(
         manifest,
         [
             ("solution.py", prompt.clone().into_bytes()),

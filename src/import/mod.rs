@@ -1,4 +1,4 @@
-//! Makes ordinary task folders: from nothing, from commits, and from public benchmarks.
+//! Creates task folders from a starter template, from git commits, and from public benchmarks.
 
 mod commands;
 mod commit;
@@ -11,7 +11,7 @@ mod swe_bench;
 
 pub use self::commands::Commands;
 pub use self::commit::commits;
-pub use self::destination::{Destination, Entry};
+pub use self::destination::{Destination, ImportEvent};
 pub use self::exercism::exercism;
 pub use self::humaneval::humaneval;
 pub use self::starter::starter;

@@ -1,4 +1,4 @@
-//! The records of a data file, one at a time: JSON Lines or JSON, plain or gzipped.
+//! Reads the records of a JSON or JSON Lines file, which may be gzipped.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -10,18 +10,19 @@ use super::destination::Destination;
 use crate::problem::Problem;
 use crate::text;
 
-/// After decompression.
+/// The largest data file, in bytes after decompression.
 const SIZE_LIMIT: u64 = 1 << 30;
 
-/// Hands each record to `convert`, with a way to word what is wrong with it. A record that is bad
-/// is reported with its line, and the rest go on.
+/// Calls `convert` with each record and a function that builds an error at its line. An invalid
+/// record is reported, and the remaining records are still read.
 pub fn each<T: DeserializeOwned>(
     file: &Path,
     destination: &mut Destination<'_>,
     mut convert: impl FnMut(T, &dyn Fn(&str) -> Problem, &mut Destination<'_>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let text = read(file)?;
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     for record in split(&text) {
         let offset = record.as_ptr().addr() - text.as_ptr().addr();
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count();
@@ -30,8 +31,8 @@ pub fn each<T: DeserializeOwned>(
         match serde_json::from_str(record) {
             Ok(record) => convert(record, &bad, destination)?,
             Err(error) => {
-                let said = error.to_string();
-                let cause = said.rsplit_once(" at line ").map_or(&*said, |(cause, _)| cause);
+                let message = error.to_string();
+                let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
                 let problem = if error.is_data() {
                     bad(&format!("is not a record of this format: {cause}"))
                 } else {

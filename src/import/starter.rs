@@ -1,4 +1,4 @@
-//! The task that `nano init` writes.
+//! Writes the starter task for `nano init`.
 
 use std::fs;
 use std::io::Write;
@@ -15,11 +15,12 @@ const FILES: [(&str, &str); 5] = [
     ("task.yaml", include_str!("files/starter/manifest.yaml")),
 ];
 
-/// Names that the task would take for its own, besides its files.
+/// Other names that have a meaning in a task folder, and so must not exist yet.
 const RESERVED: [&str; 6] =
     ["task.yml", "hidden", "hidden.patch", "solution", "solution.patch", "settings.json"];
 
-/// Gives the names of the files. If any is taken, none is written.
+/// Writes the starter task and returns the names of its files. If any name is taken, nothing is
+/// written.
 pub fn starter(folder: &Path) -> Result<Vec<&'static str>, Problem> {
     let names: Vec<&str> = FILES.iter().rev().map(|(name, _)| *name).collect();
     let paths = names.iter().chain(&RESERVED).map(|name| folder.join(name));

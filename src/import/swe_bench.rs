@@ -1,12 +1,12 @@
-//! SWE-bench instances, on local clones of their repositories.
+//! Imports SWE-bench instances, using local clones of their repositories.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::commands::{Change, Commands};
-use super::destination::{Destination, Draft, prompt};
+use super::commands::{ChangedPaths, Commands};
+use super::destination::{Destination, TaskDraft, prompt};
 use super::records;
 use crate::problem::Problem;
 use crate::task;
@@ -20,21 +20,21 @@ struct Instance {
     problem_statement: String,
     patch: String,
     test_patch: String,
-    /// Text in the published sets, and a number once a spreadsheet has been at them.
+    /// A string in the published sets, but a number if the file was saved from a spreadsheet.
     #[serde(default)]
     version: Value,
     #[serde(rename = "FAIL_TO_PASS")]
-    fail_to_pass: Tests,
+    fail_to_pass: TestNames,
     #[serde(rename = "PASS_TO_PASS", default)]
-    pass_to_pass: Tests,
+    pass_to_pass: TestNames,
 }
 
-/// A list, or as in the published sets a string that holds one in JSON.
+/// A list of test names. The published sets store it as a string that contains JSON.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Value")]
-struct Tests(Vec<String>);
+struct TestNames(Vec<String>);
 
-impl TryFrom<Value> for Tests {
+impl TryFrom<Value> for TestNames {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
@@ -66,7 +66,7 @@ pub fn swe_bench(
         if let Some(fault) = instance.fault() {
             destination.reject(&bad(fault));
         } else if instance.fail_to_pass.0.is_empty() {
-            destination.skip(id, "FAIL_TO_PASS is empty, so nothing tells a fix from none");
+            destination.skip(id, "FAIL_TO_PASS is empty, so no test can show that a fix works");
         } else if let Some(clone) = clone_of(&instance.repo, &repos) {
             let draft = instance.draft(&destination.path_to(&clone), commands);
             destination.add(&[id], draft)?;
@@ -106,7 +106,7 @@ impl Instance {
         faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
     }
 
-    fn draft(&self, repository: &Path, commands: &Commands) -> Draft {
+    fn draft(&self, repository: &Path, commands: &Commands) -> TaskDraft {
         let paths = |patch| changed_paths(patch).map(|(path, _)| path).collect::<Vec<_>>();
         let tests =
             changed_paths(&self.test_patch).filter_map(|(path, stays)| stays.then_some(path));
@@ -117,8 +117,10 @@ impl Instance {
         tests.retain(|path| task::relative(path).is_some() && !path.starts_with('-'));
         tests.sort();
         tests.dedup();
-        let (solution, hidden) = (paths(&self.patch), paths(&self.test_patch));
-        let change = Change { solution: &solution, hidden: &hidden, tests: &tests, top_files: &[] };
+        let solution = paths(&self.patch);
+        let hidden = paths(&self.test_patch);
+        let change =
+            ChangedPaths { solution: &solution, hidden: &hidden, tests: &tests, top_files: &[] };
         let version = match &self.version {
             Value::String(version) => version.clone(),
             Value::Null => String::new(),
@@ -137,7 +139,7 @@ impl Instance {
         });
         commands.complete(&mut manifest, &change, &values, "");
         manifest["oracle"]["must_pass"] = names().cloned().collect();
-        let mut draft = Draft::new(manifest, []);
+        let mut draft = TaskDraft::new(manifest, []);
         for (name, patch) in [("solution.patch", &self.patch), ("hidden.patch", &self.test_patch)] {
             if !patch.trim().is_empty() {
                 let ending = if patch.ends_with('\n') { "" } else { "\n" };

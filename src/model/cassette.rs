@@ -1,4 +1,5 @@
-//! `cassette.yaml`: what a model said, in a form that a person can review, edit or write.
+//! The `cassette.yaml` format, which stores a model's replies so that a person can review, edit or
+//! write them.
 
 use std::path::Path;
 
@@ -70,7 +71,7 @@ enum Source {
     Recorded,
 }
 
-/// One reply. With no calls, it ends the agent's work.
+/// One reply of the model. A reply with no calls ends the agent's work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a turn: a map with `text`, `calls` or both")]
 pub struct ScriptedTurn {
@@ -89,13 +90,14 @@ fn is_complete(finish: &Finish) -> bool {
     *finish == Finish::Complete
 }
 
+/// One tool call in a reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a call: a map with `tool` and `input`")]
 pub struct ScriptedCall {
     pub tool: String,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub input: Map<String, Value>,
-    /// In place of `input`: arguments that were no JSON object, as sent. Such a call never runs.
+    /// In place of `input`: arguments that were not a JSON object, as sent. Such a call never runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
     /// How the call ended. A replay that differs lists it in `drift`.
@@ -134,7 +136,8 @@ impl Cassette {
         yaml::parse(&text::read_file(path, SIZE_LIMIT)?, path)
     }
 
-    /// What a trial's model said. It is `recorded` if the model was live or `replayed` was recorded.
+    /// Builds a cassette from a trial's transcript. Its source is `recorded` if the model was live,
+    /// or if `replayed` was itself recorded.
     pub fn of_trial(
         result: &TrialResult,
         shown: Option<Fingerprint>,
@@ -171,7 +174,7 @@ impl Cassette {
         (!changed.is_empty()).then(|| {
             format!(
                 "the {} changed since the cassette was recorded, and a replay cannot show how a \
-                 model takes that; record it again with --record",
+                 model responds to that; record it again with --record",
                 changed.join(" and the ")
             )
         })

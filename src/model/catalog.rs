@@ -1,4 +1,4 @@
-//! Prices and context windows, from the dated `catalog.json`.
+//! Looks up the prices and context windows of known models in `catalog.json`.
 
 use std::str::FromStr;
 
@@ -8,31 +8,32 @@ use crate::record::Usage;
 
 #[derive(Deserialize)]
 struct Catalog {
-    models: Vec<Listing>,
+    models: Vec<CatalogEntry>,
 }
 
+/// The price and the context window of one known model.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Listing {
+pub struct CatalogEntry {
     id: String,
     pub window: u64,
     pub price: Price,
 }
 
 /// Finds a model by its id, or by that of a dated snapshot such as `claude-haiku-4-5-20251001`.
-pub fn find(id: &str) -> Option<Listing> {
+pub fn find(id: &str) -> Option<CatalogEntry> {
     let is_date = |suffix: &str| {
         suffix.starts_with("-20")
             && suffix.len() >= "-20251001".len()
             && suffix.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
     };
     let catalog: Catalog = serde_json::from_str(include_str!("catalog.json")).ok()?;
-    catalog.models.into_iter().find(|listing| {
-        id.strip_prefix(&listing.id).is_some_and(|suffix| suffix.is_empty() || is_date(suffix))
+    catalog.models.into_iter().find(|entry| {
+        id.strip_prefix(&entry.id).is_some_and(|suffix| suffix.is_empty() || is_date(suffix))
     })
 }
 
-/// Dollars a million tokens.
+/// The price of a model, in dollars per million tokens.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -43,7 +44,7 @@ pub struct Price {
     long: Option<Surcharge>,
 }
 
-/// What a request costs more when its prompt is long.
+/// The factors by which the price rises when a prompt has more than `above` tokens.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Surcharge {
@@ -77,10 +78,35 @@ impl FromStr for Price {
         };
         match text.split(',').map(dollars).collect::<Option<Vec<_>>>().as_deref() {
             Some(&[input, output, ref cached @ ..]) if cached.len() <= 2 => {
-                let (cache_read, cache_write) = (cached.first().copied(), cached.get(1).copied());
+                let cache_read = cached.first().copied();
+                let cache_write = cached.get(1).copied();
                 Ok(Self { input, output, cache_read, cache_write, long: None })
             }
             _ => Err("write the dollars for a million tokens in and out, such as 3,15 or 0,0"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cache_prices_default_to_multiples_of_the_input_price() {
+        let usage = Usage {
+            input_tokens: 1_000_000,
+            output_tokens: 2_000_000,
+            cache_read_tokens: 3_000_000,
+            cache_write_tokens: 4_000_000,
+            cost_usd: None,
+        };
+        for (price, dollars) in
+            [("10,20", 103.0), ("$10, $20, 2", 106.0), ("10,20,2,5", 76.0), ("0,0", 0.0)]
+        {
+            assert_eq!(price.parse::<Price>().unwrap().of(&usage), dollars, "{price}");
+        }
+        for price in ["", "3", "-1,2", "nan,1", "1,2,3,4,5"] {
+            assert!(price.parse::<Price>().is_err(), "{price}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A live model: attempts, retries and the bill.
+//! Sends requests to a live model, retries them, and reports their cost.
 
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -9,9 +9,9 @@ use bytes::Bytes;
 
 use super::catalog::{self, Price};
 use super::endpoint::Endpoint;
-use super::fault::{Fault, Kind};
+use super::error::{AttemptError, ErrorKind};
 use super::options::{Options, Provider};
-use super::protocol::{Calls, Reception, Settings};
+use super::protocol::{CallCollector, ReplyState, RequestSettings};
 use super::retry::{Pause, Retries};
 use super::{ModelError, Progress, Reply, Request, estimate_tokens, http, receive};
 use crate::message::AssistantTurn;
@@ -23,9 +23,9 @@ const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 const NO_USAGE: &str =
     "the server reports no usage, so tokens and cost are estimates, at four bytes a token";
 
-/// A live model. One a run, shared by all trials, so that a 429 slows them together.
+/// The client for a live model. All trials of a run share one, so that a 429 slows them together.
 pub struct Client {
-    settings: Settings,
+    settings: RequestSettings,
     endpoint: Endpoint,
     price: Option<Price>,
     window: Option<u64>,
@@ -34,23 +34,23 @@ pub struct Client {
     retry_time: Duration,
     idle_timeout: Duration,
     pause: Pause,
-    /// Some request has got as far as the server.
+    /// Whether any request has reached the server.
     reached: AtomicBool,
-    http: OnceLock<Result<reqwest::Client, Fault>>,
+    http: OnceLock<Result<reqwest::Client, AttemptError>>,
 }
 
 impl Client {
-    /// Reads keys and URLs from the vendors' variables. With no key and no URL of the user's own,
-    /// `Err` names both ways on: a key, or `--replay`. Connects to nothing, and is cheap.
+    /// Builds a client from the options and the vendors' environment variables, without connecting.
+    /// If there is neither a key nor a custom URL, the error suggests a key or `--replay`.
     pub fn new(options: &Options) -> Result<Arc<Self>, Failure> {
         let unusable =
             |message| Failure { fatal: true, ..Failure::new(FailureKind::Model, message) };
-        let listing = catalog::find(options.model().1);
+        let entry = catalog::find(options.model().1);
         Ok(Arc::new(Self {
-            settings: Settings::new(options, listing.is_some()).map_err(unusable)?,
+            settings: RequestSettings::new(options, entry.is_some()).map_err(unusable)?,
             endpoint: Endpoint::new(options).map_err(unusable)?,
-            price: options.price.or(listing.as_ref().map(|listing| listing.price)),
-            window: options.context_window.or(listing.map(|listing| listing.window)),
+            price: options.price.or(entry.as_ref().map(|entry| entry.price)),
+            window: options.context_window.or(entry.map(|entry| entry.window)),
             reported_window: AtomicU64::new(0),
             retry_time: options.retry_time.unwrap_or(DEFAULT_RETRY_TIME),
             idle_timeout: options.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
@@ -62,18 +62,20 @@ impl Client {
 
     /// The id is the shortest `--model` that names this model.
     pub fn info(&self) -> ModelInfo {
-        let Settings { provider, model, .. } = &self.settings;
+        let RequestSettings { provider, model, .. } = &self.settings;
         let implied = *provider == Provider::implied_by(model) && !model.contains('/');
         let id = if implied { model.clone() } else { format!("{provider}/{model}") };
         ModelInfo { id, source: ModelSource::Live }
     }
 
-    /// All that changes how the model answers, with no secret in it: for `--resume`.
+    /// Describes everything that changes how the model answers, for `--resume`. It contains no
+    /// secret.
     pub fn identity(&self) -> String {
-        let Settings { effort, thinking, max_output, .. } = &self.settings;
+        let RequestSettings { effort, thinking, max_output, .. } = &self.settings;
         // A server on this machine often gets a new port each time that it starts.
         let host = self.endpoint.url.host_str();
-        let (id, path) = (self.info().id, self.endpoint.url.path());
+        let id = self.info().id;
+        let path = self.endpoint.url.path();
         serde_json::json!([id, host, path, effort, thinking, max_output, self.window]).to_string()
     }
 
@@ -104,28 +106,28 @@ impl Client {
             }
             let began = Instant::now();
             let attempt = self.attempt(request, body.clone(), progress).await;
-            if !attempt.as_ref().is_err_and(|fault| fault.kind == Kind::Unreachable) {
+            if !attempt.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
                 self.reached.store(true, Relaxed);
             }
-            let fault = match attempt {
+            let error = match attempt {
                 Ok(reply) => return Ok(reply),
-                Err(fault) => fault,
+                Err(error) => error,
             };
-            if let Kind::Overflow { window } = fault.kind {
+            if let ErrorKind::Overflow { window } = error.kind {
                 window.inspect(|window| self.reported_window.store(*window, Relaxed));
                 return Err(ModelError::Overflow);
             }
-            let Some(wait) = retries.wait_after(&fault, began) else {
-                return Err(ModelError::Failed(self.failure(&fault, retries.failures)));
+            let Some(wait) = retries.wait_after(&error, began) else {
+                return Err(ModelError::Failed(self.failure(&error, retries.failures)));
             };
-            if fault.kind == Kind::RateLimited {
+            if error.kind == ErrorKind::RateLimited {
                 self.pause.extend(wait);
             }
             progress(Progress::Waiting(began.elapsed() + wait));
             progress(Progress::Retry {
                 attempt: retries.failures,
                 wait,
-                cause: &self.cause(&fault),
+                cause: &self.cause(&error),
             });
             tokio::time::sleep(wait).await;
         }
@@ -136,67 +138,71 @@ impl Client {
         request: Request<'_>,
         body: Bytes,
         progress: &dyn Fn(Progress<'_>),
-    ) -> Result<Reply, Fault> {
+    ) -> Result<Reply, AttemptError> {
         let sent = body.len();
         let Endpoint { url, headers, .. } = &self.endpoint;
         let post = self.http()?.post(url.clone()).headers(headers.clone()).body(body);
         let mut assembler = self.settings.assembler();
-        let mut meter = Meter { reception: Reception::new(progress), price: self.price };
-        receive::exchange(post, self.idle_timeout, &mut *assembler, &mut meter.reception).await?;
-        let (garbled, billed) = (meter.reception.garbled, meter.bill());
-        if garbled {
+        let mut guard = UsageGuard { state: ReplyState::new(progress), price: self.price };
+        receive::exchange(post, self.idle_timeout, &mut *assembler, &mut guard.state).await?;
+        let billed = guard.bill();
+        if guard.state.garbled {
             // A paid reply goes back to the loop, which checks the budget before it asks again.
-            let usage = billed.ok_or_else(|| Fault::broken("the reply cannot be understood"))?;
+            let usage =
+                billed.ok_or_else(|| AttemptError::broken("the reply cannot be understood"))?;
             return Ok(Reply { turn: AssistantTurn::default(), finish: Finish::Discarded, usage });
         }
-        let (turn, finish) = assembler.finish(Calls::after(request.messages));
+        let (turn, finish) = assembler.finish(CallCollector::after(request.messages));
         let usage = billed.or_else(|| {
             progress(Progress::Warning(NO_USAGE));
             let calls = turn.calls.iter().map(|call| call.input.to_string().len());
-            meter.reception.usage = Some(Usage {
+            guard.state.usage = Some(Usage {
                 input_tokens: estimate_tokens(sent),
                 output_tokens: estimate_tokens(turn.text.len() + calls.sum::<usize>()),
                 ..Usage::default()
             });
-            meter.bill()
+            guard.bill()
         });
         Ok(Reply { turn, finish, usage: usage.unwrap_or_default() })
     }
 
-    fn http(&self) -> Result<&reqwest::Client, Fault> {
+    fn http(&self) -> Result<&reqwest::Client, AttemptError> {
         let build = || {
             http::http_client(self.endpoint.url.as_str()).build().map_err(|error| {
                 let cause = error.source().unwrap_or(&error);
-                Fault::new(Kind::Certificate, format!("cannot set up TLS: {cause}"))
+                AttemptError::new(ErrorKind::Certificate, format!("cannot set up TLS: {cause}"))
             })
         };
-        self.http.get_or_init(build).as_ref().map_err(Fault::clone)
+        self.http.get_or_init(build).as_ref().map_err(AttemptError::clone)
     }
 
-    /// Masked before it is cut, or half a key would be left.
-    fn cause(&self, fault: &Fault) -> String {
-        text::one_line(&self.endpoint.secrets.masked(&fault.cause), 500)
+    /// The cause of an error as one line. It is masked first, because shortening could cut a key in
+    /// half and leave that half unmasked.
+    fn cause(&self, error: &AttemptError) -> String {
+        text::one_line(&self.endpoint.secrets.masked(&error.cause), 500)
     }
 
-    fn failure(&self, fault: &Fault, attempts: u32) -> Failure {
+    fn failure(&self, error: &AttemptError, attempts: u32) -> Failure {
         let Endpoint { url_source, key_source, .. } = self.endpoint;
         let model = &self.settings.model;
-        let (fatal, advice) = match fault.kind {
-            Kind::Key => (true, format!("The key was refused: check {key_source}")),
-            Kind::Quota => (true, "The account's quota is spent: add credit or raise it".into()),
-            Kind::NotFound => {
+        let (fatal, advice) = match error.kind {
+            ErrorKind::Unauthorized => (true, format!("The key was refused: check {key_source}")),
+            ErrorKind::Quota => {
+                (true, "The account's quota is spent: add credit or raise it".into())
+            }
+            ErrorKind::NotFound => {
                 (true, format!("Check the model `{model}`, and {url_source}{}", self.path_hint()))
             }
-            Kind::NeedsResponses => (true, format!("Pass --model openai/{model}")),
-            Kind::Redirected => {
+            ErrorKind::NeedsResponses => (true, format!("Pass --model openai/{model}")),
+            ErrorKind::Redirected => {
                 (true, format!("nano follows no redirect: set {url_source} to the final URL"))
             }
-            Kind::Certificate => (
+            ErrorKind::Certificate => (
                 true,
                 "For a private authority, name its certificates in SSL_CERT_FILE or SSL_CERT_DIR"
                     .into(),
             ),
-            Kind::Unreachable => {
+            ErrorKind::Unreachable => {
                 let proxy = http::proxies().next();
                 let proxy =
                     proxy.map(|(name, _)| format!(", {name} and NO_PROXY")).unwrap_or_default();
@@ -205,8 +211,8 @@ impl Client {
                     format!("Check that the server is up, and {url_source}{proxy}"),
                 )
             }
-            Kind::RateLimited | Kind::Overloaded => {
-                let asked = fault.retry_after.filter(|wait| wait.as_secs() > 0);
+            ErrorKind::RateLimited | ErrorKind::Overloaded => {
+                let asked = error.retry_after.filter(|wait| wait.as_secs() > 0);
                 let asked =
                     asked.map(|wait| format!("It asks for a wait of {} s. ", wait.as_secs()));
                 (
@@ -217,15 +223,16 @@ impl Client {
                     ),
                 )
             }
-            Kind::Broken => (false, "Check the server, or run again later".into()),
-            Kind::Rejected | Kind::Overflow { .. } => (
+            ErrorKind::Broken => (false, "Check the server, or run again later".into()),
+            ErrorKind::Rejected | ErrorKind::Overflow { .. } => (
                 false,
                 format!("Check that `{model}` takes tools, and the model flags that were given"),
             ),
         };
         let attempts =
             if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
-        let (endpoint, cause) = (&self.endpoint, self.cause(fault));
+        let endpoint = &self.endpoint;
+        let cause = self.cause(error);
         let message =
             format!("{endpoint} failed{attempts}: {}. {advice}", cause.trim_end_matches('.'));
         Failure { fatal, ..Failure::new(FailureKind::Model, endpoint.secrets.masked(message)) }
@@ -241,22 +248,23 @@ impl Client {
     }
 }
 
-/// Bills an attempt however it ends: in a reply, in a fault, or abandoned at the time limit.
-struct Meter<'a> {
-    reception: Reception<'a>,
+/// Reports the usage of an attempt however it ends: in a reply, in an error, or by being dropped at
+/// the time limit.
+struct UsageGuard<'a> {
+    state: ReplyState<'a>,
     price: Option<Price>,
 }
 
-impl Meter<'_> {
+impl UsageGuard<'_> {
     fn bill(&mut self) -> Option<Usage> {
-        let mut usage = self.reception.usage.take().filter(|usage| usage.total_tokens() > 0)?;
+        let mut usage = self.state.usage.take().filter(|usage| usage.total_tokens() > 0)?;
         usage.cost_usd = self.price.map(|price| price.of(&usage));
-        (self.reception.progress)(Progress::Billed(usage));
+        (self.state.progress)(Progress::Billed(usage));
         Some(usage)
     }
 }
 
-impl Drop for Meter<'_> {
+impl Drop for UsageGuard<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             self.bill();

@@ -1,4 +1,4 @@
-//! Where requests go and what they carry, from each vendor's usual variables.
+//! Builds the URL and the headers of requests from each vendor's usual environment variables.
 
 use std::{env, fmt};
 
@@ -11,6 +11,7 @@ use crate::text;
 
 const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
+/// The environment variables and the default URL of one vendor's API.
 struct Vendor {
     /// Each variable, the header that carries it, and what precedes it there.
     keys: &'static [(&'static str, &'static str, &'static str)],
@@ -47,7 +48,8 @@ impl Vendor {
     }
 }
 
-/// An empty value counts as unset, and a pasted newline is no part of a key.
+/// Reads an environment variable and trims it, since keys are often pasted with a newline. An empty
+/// value counts as unset.
 pub(super) fn variable(name: &str) -> Option<String> {
     let value = env::var_os(name)?;
     Some(value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
@@ -75,31 +77,32 @@ pub fn keys() -> Vec<String> {
     let in_headers = custom.lines().filter_map(|line| {
         let (name, value) = line.split_once(':')?;
         let last_word = value.split_whitespace().next_back()?;
-        names_secret(name).then(|| last_word.to_owned())
+        is_secret_name(name).then(|| last_word.to_owned())
     });
     keys.chain(in_urls).chain(in_headers).collect()
 }
 
-fn names_secret(name: &str) -> bool {
+fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     ["auth", "cookie", "key", "pass", "secret", "sig", "token"].iter().any(|it| name.contains(it))
 }
 
 fn credentials(url: &Url) -> Vec<String> {
-    let in_query = url.query_pairs().filter(|(name, _)| names_secret(name));
+    let in_query = url.query_pairs().filter(|(name, _)| is_secret_name(name));
     let login = url.password().unwrap_or(url.username()).to_owned();
     in_query.map(|(_, value)| value.into_owned()).chain([login]).collect()
 }
 
-/// Displays as its URL, less any credentials and query.
+/// The URL and the headers for requests to a model. It displays as its URL without credentials or
+/// query.
 pub(super) struct Endpoint {
     pub url: Url,
     pub headers: HeaderMap,
-    /// All that an error must not repeat.
+    /// The values to mask in error messages.
     pub secrets: Secrets,
     /// The flag or variable that sets the URL.
     pub url_source: &'static str,
-    /// The variable that holds the key, or would.
+    /// The variable that holds the key, or the one to set if there is no key.
     pub key_source: &'static str,
 }
 
@@ -137,7 +140,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// A URL less its credentials and query.
+/// Formats a URL without its credentials and query.
 pub(super) fn public(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
@@ -184,11 +187,12 @@ fn endpoint_url(base: &str, provider: Provider) -> Option<Url> {
 fn headers(provider: Provider) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     let mut add = |source: &str, name: &str, value: &str| -> Result<(), String> {
-        let unfit = || format!("{source} holds a character that no HTTP header can; set it again");
-        let name = HeaderName::try_from(name).map_err(|_| unfit())?;
+        let invalid =
+            || format!("{source} holds a character that no HTTP header can; set it again");
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
         let mut value =
-            HeaderValue::try_from(value).ok().filter(|_| value.is_ascii()).ok_or_else(unfit)?;
-        value.set_sensitive(names_secret(name.as_str()));
+            HeaderValue::try_from(value).ok().filter(|_| value.is_ascii()).ok_or_else(invalid)?;
+        value.set_sensitive(is_secret_name(name.as_str()));
         headers.insert(name, value);
         Ok(())
     };
@@ -213,4 +217,23 @@ fn headers(provider: Provider) -> Result<HeaderMap, String> {
         }
     }
     Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_api_path_is_added_to_a_base_url_once() {
+        for (base, provider, path) in [
+            ("http://localhost", Provider::Anthropic, "/v1/messages"),
+            ("http://localhost/v1/", Provider::Anthropic, "/v1/messages"),
+            ("http://localhost/gw/v1/messages", Provider::Anthropic, "/gw/v1/messages"),
+            ("http://localhost/v1", Provider::OpenAi, "/v1/responses"),
+            ("http://localhost/v1/chat/completions", Provider::OpenAiChat, "/v1/chat/completions"),
+        ] {
+            assert_eq!(endpoint_url(base, provider).unwrap().path(), path, "{base}");
+        }
+        assert_eq!(endpoint_url("localhost:8000", Provider::OpenAi), None);
+    }
 }

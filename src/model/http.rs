@@ -1,4 +1,4 @@
-//! The HTTP client that every request of nano's own goes through.
+//! Builds the HTTP client for all of nano's own requests.
 
 use std::time::Duration;
 

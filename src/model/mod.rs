@@ -1,10 +1,10 @@
-//! Where an agent's turns come from: a live model in one of three protocols, or a cassette.
+//! Provides an agent's turns, from a live model in one of three protocols or from a cassette.
 
 mod cassette;
 mod catalog;
 mod client;
 mod endpoint;
-mod fault;
+mod error;
 mod http;
 mod options;
 mod protocol;
@@ -28,11 +28,11 @@ use crate::record::{CallOutcome, Failure, Finish, ModelInfo, StopReason, Usage};
 /// For the targets of `ci/fuzz`.
 #[cfg(fuzzing)]
 pub(crate) mod internals {
-    pub use super::protocol::{Calls, Reception, Settings};
+    pub use super::protocol::{CallCollector, ReplyState, RequestSettings};
     pub use super::receive::read_response;
 }
 
-/// Where one agent's turns come from.
+/// The source of one agent's turns: a live model or a cassette.
 pub enum Model {
     Live(Arc<Client>),
     Replay(Replay),
@@ -50,7 +50,7 @@ impl Model {
         }
     }
 
-    /// Retries inside. Dropping the future abandons the request.
+    /// Gets the next reply, with retries. Dropping the future abandons the request.
     pub async fn reply(
         &self,
         request: Request<'_>,
@@ -73,7 +73,7 @@ impl Model {
         }
     }
 
-    /// How a cassette says that this call of the last reply ended, if it says so and `outcome` differs.
+    /// Returns the outcome that the cassette recorded for this call, if it differs from `outcome`.
     pub fn drift(&self, call_id: &str, outcome: CallOutcome) -> Option<CallOutcome> {
         match self {
             Self::Live(_) => None,
@@ -99,7 +99,7 @@ impl Model {
         }
     }
 
-    /// Always true of a replay, which is free.
+    /// Whether the cost of a request is known. A replay is free, so its cost always is.
     pub fn has_price(&self) -> bool {
         match self {
             Self::Live(client) => client.has_price(),
@@ -107,7 +107,7 @@ impl Model {
         }
     }
 
-    /// As stated, as listed, or as the server named it in an overflow error.
+    /// The context window in tokens, from the flag, the catalog or an overflow error of the server.
     pub fn context_window(&self) -> Option<u64> {
         match self {
             Self::Live(client) => client.context_window(),
@@ -116,40 +116,47 @@ impl Model {
     }
 }
 
+/// One request to a model: the system prompt, the tools and the conversation so far.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
-    /// Adjacent user messages, and one after results, are the provider's to join.
+    /// The conversation. Each protocol joins adjacent user messages and results as its API needs.
     pub messages: &'a [Message],
-    /// The last message asks for a summary: no turn of the agent.
+    /// Whether the last message asks for a summary, which does not count as a turn of the agent.
     pub summary: bool,
 }
 
+/// An event that is reported while a request is in progress.
 pub enum Progress<'a> {
+    /// A piece of the text of the reply.
     Text(&'a str),
-    /// Priced, and given once for each attempt that reported any, before its reply is parsed.
+    /// The priced usage of one attempt. It is reported once for each attempt that has any, before
+    /// the reply is parsed.
     Billed(Usage),
+    /// An attempt failed, and the next one starts after `wait`.
     Retry {
         attempt: u32,
         wait: Duration,
         cause: &'a str,
     },
-    /// Time that no limit counts: what a failed attempt lost, and the wait that is about to begin.
+    /// Time that does not count against any limit: a failed attempt, and the wait that follows it.
     Waiting(Duration),
-    /// The server has gone quiet. Within this time it goes on, or the attempt counts as failed.
+    /// The server has stopped sending. The attempt fails if the silence lasts this long.
     Silent(Duration),
     Warning(&'a str),
 }
 
+/// A model's complete reply to one request.
 pub struct Reply {
-    /// Call ids are present and unique.
+    /// The text and the tool calls. Every call has a unique id.
     pub turn: AssistantTurn,
     pub finish: Finish,
-    /// Of the attempt that gave this reply; already reported as `Billed`.
+    /// The usage of the attempt that gave this reply. It was already reported as `Billed`.
     pub usage: Usage,
 }
 
+/// The reason why a request got no reply.
 #[derive(Debug)]
 pub enum ModelError {
     /// The request does not fit the context window.
@@ -159,7 +166,7 @@ pub enum ModelError {
     Failed(Failure),
 }
 
-/// A rough count for text of this size, where no tokenizer has given a true one.
+/// Estimates the tokens in text of this size, for when the server gives no count.
 pub fn estimate_tokens(bytes: usize) -> u64 {
     bytes.div_ceil(4) as u64
 }

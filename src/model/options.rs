@@ -1,4 +1,4 @@
-//! The flags that choose a model, and how they are read.
+//! The command-line flags that choose and configure a model, and their parsers.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,9 +8,10 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::catalog::Price;
+use crate::duration;
 
 const DEFAULT_MODEL: &str = "claude-haiku-5-5";
-const SMALLEST_THINKING_BUDGET: u64 = 1024;
+const MIN_THINKING_BUDGET: u64 = 1024;
 
 /// The flags that choose a model.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -58,7 +59,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// An empty name is none: CI systems set variables that have no value.
+    /// The model that the user named. An empty name counts as unset, because CI systems often set
+    /// variables to an empty value.
     pub(super) fn named_model(&self) -> Option<&str> {
         self.model.as_deref().map(str::trim).filter(|name| !name.is_empty())
     }
@@ -73,6 +75,7 @@ impl Options {
     }
 }
 
+/// The API through which a model is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     /// The Messages API.
@@ -98,7 +101,7 @@ impl Provider {
         }
     }
 
-    /// What follows the base URL. Anthropic's has no `/v1`, and OpenAI's has.
+    /// The path to add to the base URL. OpenAI's base URL includes `/v1`, and Anthropic's does not.
     pub fn path(self) -> &'static str {
         match self {
             Self::Anthropic => "/v1/messages",
@@ -114,6 +117,7 @@ impl fmt::Display for Provider {
     }
 }
 
+/// The reasoning effort that `--effort` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Effort {
@@ -126,7 +130,7 @@ pub(super) enum Effort {
     Max,
 }
 
-/// Serialises as Anthropic's `thinking`.
+/// The thinking mode that `--thinking` asks for. It serializes as Anthropic's `thinking` field.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Thinking {
@@ -144,12 +148,10 @@ impl FromStr for Thinking {
             ("adaptive", _) => Ok(Self::Adaptive),
             ("between-tools" | "between_tools", _) => Ok(Self::BetweenTools),
             ("off" | "disabled", _) => Ok(Self::Disabled),
-            (_, Ok(budget_tokens @ SMALLEST_THINKING_BUDGET..)) => {
-                Ok(Self::Enabled { budget_tokens })
-            }
+            (_, Ok(budget_tokens @ MIN_THINKING_BUDGET..)) => Ok(Self::Enabled { budget_tokens }),
             _ => Err(format!(
                 "write adaptive, between-tools, off, or a budget of at least \
-                 {SMALLEST_THINKING_BUDGET} tokens"
+                 {MIN_THINKING_BUDGET} tokens"
             )),
         }
     }
@@ -168,18 +170,37 @@ fn parse_tokens(text: &str) -> Result<u64, String> {
     }
 }
 
-/// `0`, `90`, `250ms` or `1m 30s`, up to a day.
+/// Parses a wait from zero to one day, such as `0`, `90`, `250ms` or `1m 30s`.
 pub fn parse_wait(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
-    seconds
-        .or_else(|| humantime::parse_duration(text).ok())
+    duration::parse(text)
         .filter(|time| *time <= Duration::from_hours(24))
         .ok_or_else(|| "write a time of at most a day, such as 90, 250ms or 5m".into())
 }
 
 fn parse_idle(text: &str) -> Result<Duration, String> {
     match parse_wait(text)? {
-        Duration::ZERO => Err("no server answers in no time; write a time above zero".into()),
+        Duration::ZERO => {
+            Err("every request would time out at once; write a time above zero".into())
+        }
         time => Ok(time),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_from_zero_to_one_day() {
+        for (text, seconds) in [
+            ("0", Some(0)),
+            ("5M", Some(300)),
+            ("24h", Some(86_400)),
+            ("86401", None),
+            ("-1", None),
+        ] {
+            assert_eq!(parse_wait(text).ok(), seconds.map(Duration::from_secs), "{text}");
+        }
+        assert!(parse_idle("0").is_err());
     }
 }

@@ -1,4 +1,5 @@
-//! One HTTP exchange, bounded in silence and in size, fed to a protocol's assembler.
+//! Sends one HTTP request and feeds the response to a protocol's assembler, within an idle timeout
+//! and a size limit.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -10,15 +11,15 @@ use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::Progress;
-use super::fault::{Fault, gist};
-use super::protocol::{Assembler, Reception, Stage};
+use super::error::{AttemptError, body_summary};
+use super::protocol::{Assembler, ReplyState, StreamStatus};
 use crate::text;
 
 /// Twice what the longest replies take when each token is an event of its own.
 const REPLY_LIMIT: usize = 64 << 20;
 const ERROR_LIMIT: usize = 64 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
-/// How long to wait for the end of a body whose last event has come, to use its connection again.
+/// How long to wait for a body to end after its last event, so that its connection can be reused.
 const LINGER: Duration = Duration::from_millis(100);
 
 /// Sends a request, and reads its reply whether that is streamed or plain JSON.
@@ -26,48 +27,51 @@ pub async fn exchange(
     request: reqwest::RequestBuilder,
     idle: Duration,
     assembler: &mut dyn Assembler,
-    reception: &mut Reception<'_>,
-) -> Result<(), Fault> {
-    let response = Patience { idle, progress: reception.progress }.wait_for(request.send()).await?;
-    read_response(response, idle, assembler, reception).await
+    state: &mut ReplyState<'_>,
+) -> Result<(), AttemptError> {
+    let response = IdleTimeout { idle, progress: state.progress }.wait_for(request.send()).await?;
+    read_response(response, idle, assembler, state).await
 }
 
 pub async fn read_response(
     response: reqwest::Response,
     idle: Duration,
     assembler: &mut dyn Assembler,
-    reception: &mut Reception<'_>,
-) -> Result<(), Fault> {
-    let patience = Patience { idle, progress: reception.progress };
-    let mut body = Body { response, patience, size: 0 };
+    state: &mut ReplyState<'_>,
+) -> Result<(), AttemptError> {
+    let idle_timeout = IdleTimeout { idle, progress: state.progress };
+    let mut body = Body { response, idle_timeout, size: 0 };
     let mut start = Vec::new();
     let status = body.response.status();
     if !status.is_success() {
-        // The status says enough, should the body break off.
+        // If the body is cut off, the status is enough to classify the error.
         let _ = body.read_until(&mut start, |bytes| bytes.len() >= ERROR_LIMIT).await;
-        return Err(Fault::of_response(status.as_u16(), body.response.headers(), &start));
+        return Err(AttemptError::of_response(status.as_u16(), body.response.headers(), &start));
     }
     // Servers mislabel their replies, so the first character decides and not the content type.
     body.read_until(&mut start, |bytes| bytes.len() >= BOM.len()).await?;
     match start.first() {
-        None => Err(Fault::broken("the reply is empty")),
-        Some(b':' | b'd' | b'e' | b'i' | b'r') => {
-            read_events(start, body, assembler, reception).await
-        }
+        None => Err(AttemptError::broken("the reply is empty")),
+        Some(b':' | b'd' | b'e' | b'i' | b'r') => read_events(start, body, assembler, state).await,
         Some(b'{') => {
             body.read_until(&mut start, |_| false).await?;
-            let reply = serde_json::from_slice(&start)
-                .map_err(|error| Fault::broken(format!("the reply is not valid JSON: {error}")))?;
-            assembler.whole(reply, reception)
+            let reply = serde_json::from_slice(&start).map_err(|error| {
+                AttemptError::broken(format!("the reply is not valid JSON: {error}"))
+            })?;
+            assembler.unstreamed(reply, state)
         }
         Some(_) => {
             let _ = body.read_until(&mut start, |bytes| bytes.len() >= ERROR_LIMIT).await;
-            Err(Fault::broken(format!("the reply is not a model's: {}", gist(&start))))
+            Err(AttemptError::broken(format!(
+                "the reply is not a model's: {}",
+                body_summary(&start)
+            )))
         }
     }
 }
 
-/// A proxy's padding, which keeps the connection alive, may come before the server's BOM.
+/// Removes leading white space and BOMs. A proxy may send white space to keep the connection alive,
+/// before the BOM of the server.
 fn unpadded(mut bytes: &[u8]) -> &[u8] {
     while let Some(rest) = bytes.trim_ascii_start().strip_prefix(BOM) {
         bytes = rest;
@@ -79,13 +83,13 @@ async fn read_events(
     start: Vec<u8>,
     mut body: Body<'_>,
     assembler: &mut dyn Assembler,
-    reception: &mut Reception<'_>,
-) -> Result<(), Fault> {
+    state: &mut ReplyState<'_>,
+) -> Result<(), AttemptError> {
     let mut interruption = None;
     {
         let rest = stream::unfold((&mut body, &mut interruption), |(body, interruption)| async {
-            let chunk = body.chunk().await.unwrap_or_else(|fault| {
-                *interruption = Some(fault);
+            let chunk = body.chunk().await.unwrap_or_else(|error| {
+                *interruption = Some(error);
                 None
             });
             Some((chunk?, (body, interruption)))
@@ -95,13 +99,13 @@ async fn read_events(
             .chain(rest)
             .chain(stream::iter([Bytes::from_static(b"\n\n")]));
         let mut events = pin!(SseByteStream::new(chunks.map(Ok::<_, std::convert::Infallible>)));
-        while reception.stage != Stage::Closed
+        while state.status != StreamStatus::Closed
             && let Some(Ok(event)) = events.next().await
         {
             match event.data.as_deref().map(str::trim) {
                 None | Some("") => {}
                 Some("[DONE]") => {
-                    assembler.done(reception);
+                    assembler.done(state);
                     break;
                 }
                 Some(data) => match serde_json::from_str(data) {
@@ -109,21 +113,26 @@ async fn read_events(
                         if let Some(name) = event.event {
                             fields.entry("type").or_insert(name.into());
                         }
-                        assembler.event(fields.into(), reception)?;
+                        assembler.event(fields.into(), state)?;
                     }
                     _ if event.event.as_deref() == Some("error") => {
-                        return Err(Fault::broken(format!("an error inside the reply: {data}")));
+                        return Err(AttemptError::broken(format!(
+                            "an error inside the reply: {data}"
+                        )));
                     }
                     _ if event.event.as_deref() == Some("ping") => {}
-                    // Read on, for the usage. What is cut off after the last delta loses nothing.
-                    _ => reception.garbled |= reception.stage == Stage::Open,
+                    // Keep reading to get the usage. A bad event after the reply is complete does
+                    // no harm.
+                    _ => state.garbled |= state.status == StreamStatus::Open,
                 },
             }
         }
     }
-    match (reception.stage, interruption) {
-        (Stage::Open, Some(fault)) => Err(fault),
-        (Stage::Open, None) => Err(Fault::broken("the stream ended before the reply did")),
+    match (state.status, interruption) {
+        (StreamStatus::Open, Some(error)) => Err(error),
+        (StreamStatus::Open, None) => {
+            Err(AttemptError::broken("the stream ended before the reply did"))
+        }
         (_, Some(_)) => Ok(()),
         (_, None) => {
             let _ =
@@ -133,19 +142,20 @@ async fn read_events(
     }
 }
 
+/// A response body that is read in chunks, within the idle timeout and the size limit.
 struct Body<'a> {
     response: reqwest::Response,
-    patience: Patience<'a>,
+    idle_timeout: IdleTimeout<'a>,
     size: usize,
 }
 
 impl Body<'_> {
-    async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        let chunk = self.patience.wait_for(self.response.chunk()).await?;
+    async fn chunk(&mut self) -> Result<Option<Bytes>, AttemptError> {
+        let chunk = self.idle_timeout.wait_for(self.response.chunk()).await?;
         self.size += chunk.as_ref().map_or(0, Bytes::len);
         if self.size > REPLY_LIMIT {
             let cause = format!("the reply is larger than {}", text::size(REPLY_LIMIT as u64));
-            return Err(Fault { should_retry: Some(false), ..Fault::broken(cause) });
+            return Err(AttemptError { should_retry: Some(false), ..AttemptError::broken(cause) });
         }
         Ok(chunk)
     }
@@ -155,7 +165,7 @@ impl Body<'_> {
         &mut self,
         bytes: &mut Vec<u8>,
         enough: impl Fn(&[u8]) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         while !enough(bytes)
             && let Some(chunk) = self.chunk().await?
         {
@@ -166,26 +176,28 @@ impl Body<'_> {
     }
 }
 
-struct Patience<'a> {
+/// Applies `--idle-timeout` to each wait for the server.
+struct IdleTimeout<'a> {
     idle: Duration,
     progress: &'a dyn Fn(Progress<'_>),
 }
 
-impl Patience<'_> {
-    /// Tells of a silence once it has lasted a tenth of the time allowed.
+impl IdleTimeout<'_> {
+    /// Waits for `step`, and reports [`Progress::Silent`] after a tenth of the timeout.
     async fn wait_for<T>(
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<T, Fault> {
-        let (mut step, usual) = (pin!(step), self.idle / 10);
+    ) -> Result<T, AttemptError> {
+        let mut step = pin!(step);
+        let usual = self.idle / 10;
         let mut outcome = timeout(usual, &mut step).await;
         if outcome.is_err() {
             (self.progress)(Progress::Silent(self.idle));
             outcome = timeout(self.idle - usual, step).await;
         }
         match outcome {
-            Ok(outcome) => outcome.map_err(|error| Fault::of_network(&error)),
-            Err(_) => Err(Fault::broken(format!(
+            Ok(outcome) => outcome.map_err(|error| AttemptError::of_network(&error)),
+            Err(_) => Err(AttemptError::broken(format!(
                 "the server sent nothing for {} (--idle-timeout)",
                 humantime::format_duration(self.idle)
             ))),

@@ -1,4 +1,4 @@
-//! Places in a cassette, and a cursor that plays it.
+//! Replays a cassette, and identifies its turns by position.
 
 use std::cell::Cell;
 use std::fmt;
@@ -13,8 +13,8 @@ use crate::record::{
     CallOutcome, Failure, FailureKind, Finish, ModelInfo, ModelSource, StopReason, Usage, wire_name,
 };
 
-/// A turn of a cassette. It is written `3` for the third turn, and `3_1_2` for the second turn of
-/// the subagent that the first call of the third turn starts.
+/// The position of a turn in a cassette. It is written `3` for the third turn, and `3_1_2` for the
+/// second turn of the subagent that the first call of the third turn starts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Position {
     /// The turn and the call that start each subagent on the way down, counted from 0.
@@ -59,18 +59,20 @@ impl Position {
     pub fn find<'a>(&self, cassette: &'a Cassette) -> Option<&'a ScriptedTurn> {
         match self.within[..] {
             [] => cassette.turns.get(self.turn),
-            _ => self.starter(cassette)?.turns.get(self.turn),
+            _ => self.parent_call(cassette)?.turns.get(self.turn),
         }
     }
 
     /// The call that started this subagent.
-    fn starter<'a>(&self, cassette: &'a Cassette) -> Option<&'a ScriptedCall> {
-        let (mut turns, mut starter) = (&cassette.turns, None);
+    fn parent_call<'a>(&self, cassette: &'a Cassette) -> Option<&'a ScriptedCall> {
+        let mut turns = &cassette.turns;
+        let mut parent_call = None;
         for &(turn, call) in &self.within {
             let call = turns.get(turn)?.calls.get(call)?;
-            (turns, starter) = (&call.turns, Some(call));
+            turns = &call.turns;
+            parent_call = Some(call);
         }
-        starter
+        parent_call
     }
 
     /// What to tell a person when the cassette has no such turn.
@@ -106,7 +108,7 @@ impl fmt::Display for Position {
     }
 }
 
-/// One agent's way through a cassette.
+/// A cursor that plays the turns of a cassette for one agent.
 pub struct Replay {
     cassette: Arc<Cassette>,
     start: Position,
@@ -127,7 +129,7 @@ impl Replay {
     }
 
     pub(super) fn for_subagent(&self, call_id: &str) -> Self {
-        // No cassette has such a call, so a subagent of an id that is not ours has no turns.
+        // An unknown id maps to a call index that no cassette has, so its subagent has no turns.
         let (turn, call) = Position::of_call(call_id).unwrap_or((self.position(), usize::MAX - 1));
         Self { start: turn.subagent(call), ..Self::new(Arc::clone(&self.cassette)) }
     }
@@ -201,9 +203,9 @@ impl Replay {
         if let Some(limit) = self.limit_at(&position) {
             return ModelError::Stopped(limit);
         }
-        // A subagent that failed in mid-work while its trial went on had filled its own context.
-        let starter = position.starter(&self.cassette);
-        if starter
+        // If a subagent failed partway and its trial continued, its own context was full.
+        let parent_call = position.parent_call(&self.cassette);
+        if parent_call
             .is_some_and(|call| call.outcome == Some(CallOutcome::Error) && !call.turns.is_empty())
         {
             return ModelError::Stopped(StopReason::ContextFull);
@@ -215,4 +217,19 @@ impl Replay {
 fn reply(text: &str, calls: Vec<ToolCall>, finish: Finish) -> Reply {
     let turn = AssistantTurn { text: text.to_owned(), calls, native: None };
     Reply { turn, finish, usage: Usage::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_id_gives_back_its_position() {
+        let position = Position::default().after(2).subagent(0).after(1);
+        assert_eq!(position.call_id(3), "call_3_1_2_4");
+        assert_eq!(Position::of_call("call_3_1_2_4"), Some((position, 3)));
+        for id in ["call_1", "call_0_1", "call_1_0", "call_1_1_1", "toolu_1_1"] {
+            assert_eq!(Position::of_call(id), None, "{id}");
+        }
+    }
 }

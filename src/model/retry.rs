@@ -1,18 +1,18 @@
-//! The one retry policy, and the pause that all trials share after a 429.
+//! Decides when a failed request is retried, and pauses all trials together after a 429.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::fault::{Fault, Kind};
+use super::error::{AttemptError, ErrorKind};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
+const MAX_WAIT: Duration = Duration::from_secs(8);
 /// Each broken attempt may be billed, and some servers answer a client's mistake with 500.
-const MOST_BROKEN_ATTEMPTS: u32 = 5;
+const MAX_BROKEN_ATTEMPTS: u32 = 5;
 /// With one more connection time-out on top, a dead address fails within 15 s.
 const RECONNECT_TIME: Duration = Duration::from_secs(8);
 
-/// The failures of one request.
+/// The retry state of one request.
 pub struct Retries {
     allowed: Duration,
     first_failure: Option<Instant>,
@@ -26,22 +26,23 @@ impl Retries {
         Self { allowed, first_failure: None, unreachable_since: None, broken: 0, failures: 0 }
     }
 
-    /// How long to wait after this fault of the attempt that began at `began`; `None` to give up.
-    pub fn wait_after(&mut self, fault: &Fault, began: Instant) -> Option<Duration> {
-        let backoff = (FIRST_WAIT * (1 << self.failures.min(8))).min(LONGEST_WAIT);
-        let wait = fault.retry_after.unwrap_or(backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
+    /// Returns how long to wait before the next attempt, or `None` to give up. `began` is when the
+    /// failed attempt started.
+    pub fn wait_after(&mut self, error: &AttemptError, began: Instant) -> Option<Duration> {
+        let backoff = (FIRST_WAIT * (1 << self.failures.min(8))).min(MAX_WAIT);
+        let wait = error.retry_after.unwrap_or(backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
         self.failures += 1;
         let unreachable_since = self.unreachable_since.take().unwrap_or(began);
-        let worthwhile = match (fault.kind, fault.should_retry) {
-            (Kind::Quota | Kind::Overflow { .. }, _) | (_, Some(false)) => false,
-            (Kind::RateLimited | Kind::Overloaded, _) => true,
-            (Kind::Unreachable, _) => {
+        let worthwhile = match (error.kind, error.should_retry) {
+            (ErrorKind::Quota | ErrorKind::Overflow { .. }, _) | (_, Some(false)) => false,
+            (ErrorKind::RateLimited | ErrorKind::Overloaded, _) => true,
+            (ErrorKind::Unreachable, _) => {
                 self.unreachable_since = Some(unreachable_since);
                 unreachable_since.elapsed() + wait <= RECONNECT_TIME
             }
-            (Kind::Broken, _) | (_, Some(true)) => {
+            (ErrorKind::Broken, _) | (_, Some(true)) => {
                 self.broken += 1;
-                self.broken < MOST_BROKEN_ATTEMPTS
+                self.broken < MAX_BROKEN_ATTEMPTS
             }
             _ => false,
         };
@@ -50,7 +51,7 @@ impl Retries {
     }
 }
 
-/// A time before which no trial sends a request.
+/// A shared deadline before which no trial sends a request.
 #[derive(Default)]
 pub struct Pause(Mutex<Option<Instant>>);
 
@@ -60,10 +61,10 @@ impl Pause {
         *until = (*until).max(Some(Instant::now() + wait));
     }
 
-    /// A little more than is left, so that the trials do not all come back at once.
+    /// Returns the time left plus some jitter, so that the trials do not all resume at once.
     pub fn remaining(&self) -> Option<Duration> {
         let until = (*self.0.lock().unwrap_or_else(PoisonError::into_inner))?;
         let left = until.checked_duration_since(Instant::now())?;
-        Some(left + left.min(LONGEST_WAIT).mul_f64(fastrand::f64() / 4.0))
+        Some(left + left.min(MAX_WAIT).mul_f64(fastrand::f64() / 4.0))
     }
 }

@@ -1,11 +1,11 @@
-//! A turn in Anthropic's Messages API.
+//! Writes a cassette turn as a response of Anthropic's Messages API.
 
 use serde_json::{Value, json};
 
-use super::{Answer, arguments, list, with};
+use super::{Answer, arguments, list, with_fields};
 use crate::record::Finish;
 
-pub fn whole(answer: &Answer<'_>) -> Value {
+pub fn response_body(answer: &Answer<'_>) -> Value {
     let turn = answer.turn;
     let text = (!turn.text.is_empty()).then(|| json!({"type": "text", "text": turn.text}));
     let calls = answer.calls().map(|(id, call)| {
@@ -39,8 +39,8 @@ pub fn whole(answer: &Answer<'_>) -> Value {
 }
 
 pub fn events(answer: &Answer<'_>, message: Value) -> Vec<Value> {
-    let usage = with(&message["usage"], json!({"output_tokens": 0}));
-    let empty = with(&message, json!({"content": [], "stop_reason": null, "usage": usage}));
+    let usage = with_fields(&message["usage"], json!({"output_tokens": 0}));
+    let empty = with_fields(&message, json!({"content": [], "stop_reason": null, "usage": usage}));
     let mut events = vec![json!({"type": "message_start", "message": empty})];
     let mut inputs = answer.turn.calls.iter().map(arguments);
     for (index, block) in list(&message["content"]).iter().enumerate() {
@@ -53,7 +53,7 @@ pub fn events(answer: &Answer<'_>, message: Value) -> Vec<Value> {
             )
         };
         events.extend([
-            json!({"type": "content_block_start", "index": index, "content_block": with(block, emptied)}),
+            json!({"type": "content_block_start", "index": index, "content_block": with_fields(block, emptied)}),
             json!({"type": "content_block_delta", "index": index, "delta": delta}),
             json!({"type": "content_block_stop", "index": index}),
         ]);

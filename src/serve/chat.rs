@@ -1,11 +1,11 @@
-//! A turn in OpenAI's Chat Completions.
+//! Writes a cassette turn as a response of OpenAI's Chat Completions API.
 
 use serde_json::{Value, json};
 
-use super::{Answer, arguments, list, unix_time, with};
+use super::{Answer, arguments, list, unix_time, with_fields};
 use crate::record::Finish;
 
-pub fn whole(answer: &Answer<'_>) -> Value {
+pub fn response_body(answer: &Answer<'_>) -> Value {
     let turn = answer.turn;
     let content = (!turn.text.is_empty() || turn.calls.is_empty()).then_some(&turn.text);
     let mut message = json!({"role": "assistant", "content": content});
@@ -39,20 +39,22 @@ pub fn whole(answer: &Answer<'_>) -> Value {
 
 pub fn stream(completion: Value, include_usage: bool) -> String {
     let choice = &completion["choices"][0];
-    let bare =
-        with(&completion, json!({"object": "chat.completion.chunk", "choices": [], "usage": null}));
+    let bare = with_fields(
+        &completion,
+        json!({"object": "chat.completion.chunk", "choices": [], "usage": null}),
+    );
     let chunk = |delta: Value, finish_reason: &Value| {
-        with(
+        with_fields(
             &bare,
             json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}),
         )
     };
     let text = json!({"role": "assistant", "content": choice["message"]["content"]});
     let calls = list(&choice["message"]["tool_calls"]).iter().enumerate();
-    let calls =
-        calls.map(|(index, call)| json!({"tool_calls": [with(call, json!({"index": index}))]}));
+    let calls = calls
+        .map(|(index, call)| json!({"tool_calls": [with_fields(call, json!({"index": index}))]}));
     let deltas = [text].into_iter().chain(calls).map(|delta| chunk(delta, &Value::Null));
-    let usage = include_usage.then(|| with(&bare, json!({"usage": completion["usage"]})));
+    let usage = include_usage.then(|| with_fields(&bare, json!({"usage": completion["usage"]})));
     let chunks = deltas.chain([chunk(json!({}), &choice["finish_reason"])]).chain(usage);
     chunks.map(|chunk| format!("data: {chunk}\n\n")).chain(["data: [DONE]\n\n".into()]).collect()
 }

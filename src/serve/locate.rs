@@ -1,7 +1,7 @@
-//! Which turn of the cassette a request asks for.
+//! Works out which turn of the cassette a request asks for.
 //!
-//! The id of the latest call says it, since ids are positions. Before any call, the opening message
-//! does: it holds a summary's bookmark, or a subagent's prompt, or else starts the main loop.
+//! Call ids encode positions, so the id of the latest call gives the turn. Before any call, the first
+//! message decides: it has a summary's bookmark or a subagent's prompt, or it starts the main loop.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,16 +17,18 @@ use crate::text;
 /// Ends each summary, followed by a position and `]`.
 const BOOKMARK: &str = "[The cassette goes on at turn ";
 
-pub struct Index {
+/// A cassette, indexed so that the turn for any request can be found.
+pub struct TurnIndex {
     cassette: Cassette,
     /// The first turn of each subagent, by its prompt.
     subagents: HashMap<String, Position>,
     pub warnings: Vec<String>,
 }
 
-impl Index {
+impl TurnIndex {
     pub fn new(cassette: Cassette) -> Self {
-        let (mut subagents, mut warnings) = (HashMap::<_, Position>::new(), Vec::new());
+        let mut subagents = HashMap::<_, Position>::new();
+        let mut warnings = Vec::new();
         let mut scripts = vec![(Position::default(), &cassette.turns)];
         while let Some((start, turns)) = scripts.pop() {
             for (number, turn) in turns.iter().enumerate() {
@@ -51,7 +53,7 @@ impl Index {
         Self { cassette, subagents, warnings }
     }
 
-    /// `Err` tells the client why there is no answer.
+    /// Finds the turn that answers `request`. The error is a message for the client.
     pub fn turn_for(
         &self,
         provider: Provider,
@@ -92,8 +94,8 @@ impl Index {
         bookmarked.or_else(subagent).unwrap_or_default()
     }
 
-    /// A discarded reply leaves no trace in a history, so it would be served for ever. Only
-    /// Anthropic's API can pause.
+    /// Skips turns that cannot be served. A discarded reply never appears in a history, so it would
+    /// be served forever. A paused reply exists only in Anthropic's API.
     fn servable_from(&self, mut position: Position, provider: Provider) -> Position {
         while position.find(&self.cassette).is_some_and(|turn| {
             turn.finish == Finish::Discarded
@@ -105,6 +107,7 @@ impl Index {
     }
 }
 
+/// The parts of the conversation in a request that determine its position in the cassette.
 #[derive(Default)]
 struct History<'a> {
     /// What the user said before the first reply.
@@ -127,7 +130,8 @@ impl<'a> History<'a> {
             Value::String(prompt) => return Ok(Self { opening: vec![prompt], ..Self::default() }),
             _ => return Err(format!("`{field}` must be a list of at least one message")),
         };
-        let (mut history, mut in_reply) = (Self::default(), false);
+        let mut history = Self::default();
+        let mut in_reply = false;
         for entry in entries {
             let from_model = entry["role"] == "assistant"
                 || matches!(entry["type"].as_str(), Some("function_call" | "reasoning"));
@@ -139,7 +143,8 @@ impl<'a> History<'a> {
                 let calls = list(&entry["content"]).iter().chain(list(&entry["tool_calls"]));
                 let mut ids = calls.map(|call| &call["id"]).chain([&entry["call_id"]]);
                 if let Some((turn, _)) = ids.find_map(|id| Position::of_call(id.as_str()?)) {
-                    (history.last_call, history.replies_since) = (Some(turn), 0);
+                    history.last_call = Some(turn);
+                    history.replies_since = 0;
                 }
             } else if entry["role"] == "user"
                 && history.last_call.is_none()

@@ -1,5 +1,6 @@
-//! Answers as a model API, from a cassette. Each request says by its history which turn it needs,
-//! so the server keeps no cursor and any number of clients can share it.
+//! An HTTP server that acts as a model API and answers from a cassette. The history in each request
+//! determines which turn it gets, so the server keeps no cursor and any number of clients can share
+//! it.
 
 mod anthropic;
 mod chat;
@@ -21,32 +22,33 @@ use axum::serve::ListenerExt;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 
-use self::locate::Index;
+use self::locate::TurnIndex;
 use crate::model::{Cassette, Position, Provider, ScriptedCall, ScriptedTurn, estimate_tokens};
 
 const REQUEST_LIMIT: usize = 64 << 20;
 /// Hundreds of clients may connect in the same instant.
 const BACKLOG: u32 = 4096;
 
-/// A loopback port that is listening, and the cassette to answer from.
+/// A server on a loopback port that answers model requests from a cassette.
 pub struct Server {
     listener: TcpListener,
-    answerer: Answerer,
+    responder: Responder,
 }
 
-struct Answerer {
-    index: Index,
+/// The state that all request handlers share.
+struct Responder {
+    index: TurnIndex,
     delay: Duration,
 }
 
 impl Server {
-    /// Port 0 is any free one. Needs the runtime's context.
+    /// Starts listening on `port`, or on any free port if it is 0. Call it inside a Tokio runtime.
     pub fn bind(cassette: Cassette, port: u16, delay: Duration) -> io::Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
         socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
-        let answerer = Answerer { index: Index::new(cassette), delay };
-        Ok(Self { listener: socket.listen(BACKLOG)?, answerer })
+        let responder = Responder { index: TurnIndex::new(cassette), delay };
+        Ok(Self { listener: socket.listen(BACKLOG)?, responder })
     }
 
     pub fn url(&self) -> io::Result<String> {
@@ -55,52 +57,52 @@ impl Server {
 
     /// What in the cassette cannot be served as it is written.
     pub fn warnings(&self) -> &[String] {
-        &self.answerer.index.warnings
+        &self.responder.index.warnings
     }
 
     pub async fn run(self) -> io::Result<()> {
         let router = Router::new()
             .fallback(respond)
             .layer(DefaultBodyLimit::max(REQUEST_LIMIT))
-            .with_state(Arc::new(self.answerer));
+            .with_state(Arc::new(self.responder));
         axum::serve(self.listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
     }
 }
 
 async fn respond(
-    State(answerer): State<Arc<Answerer>>,
+    State(responder): State<Arc<Responder>>,
     method: Method,
     uri: Uri,
     body: Result<Bytes, BytesRejection>,
 ) -> Response {
     let body = match body {
         Ok(body) => body,
-        Err(rejection) => return refuse(rejection.status(), &rejection.body_text()),
+        Err(rejection) => return error_response(rejection.status(), &rejection.body_text()),
     };
     // Clients disagree on whether a base URL ends in `/v1`.
     let path = uri.path().trim_start_matches("/v1").trim_end_matches('/');
     let provider = Provider::ALL.into_iter().find(|it| it.path().trim_start_matches("/v1") == path);
     match (method, path, provider) {
         (Method::POST, _, Some(provider)) => {
-            if !answerer.delay.is_zero() {
-                tokio::time::sleep(answerer.delay).await;
+            if !responder.delay.is_zero() {
+                tokio::time::sleep(responder.delay).await;
             }
-            answerer
+            responder
                 .answer(provider, &body)
-                .unwrap_or_else(|why| refuse(StatusCode::BAD_REQUEST, &why))
+                .unwrap_or_else(|why| error_response(StatusCode::BAD_REQUEST, &why))
         }
         (Method::POST, "/messages/count_tokens", _) => {
-            plain(&json!({"input_tokens": estimate_tokens(body.len())}))
+            json_response(&json!({"input_tokens": estimate_tokens(body.len())}))
         }
         (Method::GET | Method::HEAD, "", _) => "nano serve\n".into_response(),
-        _ => refuse(
+        _ => error_response(
             StatusCode::NOT_FOUND,
             "nano serve answers POST /v1/messages, /v1/responses and /v1/chat/completions",
         ),
     }
 }
 
-impl Answerer {
+impl Responder {
     fn answer(&self, provider: Provider, body: &[u8]) -> Result<Response, String> {
         let request: Value = serde_json::from_slice(body)
             .map_err(|error| format!("the request is not valid JSON: {error}"))?;
@@ -111,19 +113,19 @@ impl Answerer {
             turn: &turn,
             input_tokens: estimate_tokens(body.len()),
         };
-        let whole = match provider {
-            Provider::Anthropic => anthropic::whole(&answer),
-            Provider::OpenAi => responses::whole(&answer),
-            Provider::OpenAiChat => chat::whole(&answer),
+        let response_body = match provider {
+            Provider::Anthropic => anthropic::response_body(&answer),
+            Provider::OpenAi => responses::response_body(&answer),
+            Provider::OpenAiChat => chat::response_body(&answer),
         };
         if request["stream"] != true {
-            return Ok(plain(&whole));
+            return Ok(json_response(&response_body));
         }
         let stream = match provider {
-            Provider::Anthropic => named_events(anthropic::events(&answer, whole)),
-            Provider::OpenAi => named_events(responses::events(whole)),
+            Provider::Anthropic => named_events(anthropic::events(&answer, response_body)),
+            Provider::OpenAi => named_events(responses::events(response_body)),
             Provider::OpenAiChat => {
-                chat::stream(whole, request["stream_options"]["include_usage"] == true)
+                chat::stream(response_body, request["stream_options"]["include_usage"] == true)
             }
         };
         Ok(([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response())
@@ -155,7 +157,7 @@ fn arguments(call: &ScriptedCall) -> String {
 }
 
 /// `object` with these fields added or replaced.
-fn with(object: &Value, fields: Value) -> Value {
+fn with_fields(object: &Value, fields: Value) -> Value {
     let mut all = object.as_object().cloned().unwrap_or_default();
     if let Value::Object(fields) = fields {
         all.extend(fields);
@@ -178,14 +180,14 @@ fn named_events(events: Vec<Value>) -> String {
     events.iter().map(frame).collect()
 }
 
-fn plain(body: &Value) -> Response {
+fn json_response(body: &Value) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
 }
 
-/// One body that fits the error formats of both vendors.
-fn refuse(status: StatusCode, message: &str) -> Response {
+/// Builds an error response whose body fits the formats of both vendors.
+fn error_response(status: StatusCode, message: &str) -> Response {
     let kind =
         if status == StatusCode::NOT_FOUND { "not_found_error" } else { "invalid_request_error" };
     let error = json!({"type": kind, "message": message, "param": null, "code": null});
-    (status, plain(&json!({"type": "error", "error": error}))).into_response()
+    (status, json_response(&json!({"type": "error", "error": error}))).into_response()
 }

@@ -1,11 +1,11 @@
-//! A turn in OpenAI's Responses API.
+//! Writes a cassette turn as a response of OpenAI's Responses API.
 
 use serde_json::{Value, json};
 
-use super::{Answer, arguments, list, unix_time, with};
+use super::{Answer, arguments, list, unix_time, with_fields};
 use crate::record::Finish;
 
-pub fn whole(answer: &Answer<'_>) -> Value {
+pub fn response_body(answer: &Answer<'_>) -> Value {
     let turn = answer.turn;
     let message = (!turn.text.is_empty() || turn.calls.is_empty()).then(|| {
         json!({
@@ -58,21 +58,25 @@ pub fn events(response: Value) -> Vec<Value> {
     let mut events = Vec::new();
     let mut emit = |kind: &str, fields: Value| {
         let head = json!({"type": format!("response.{kind}"), "sequence_number": events.len()});
-        events.push(with(&head, fields));
+        events.push(with_fields(&head, fields));
     };
     let begun =
         json!({"status": "in_progress", "incomplete_details": null, "output": [], "usage": null});
-    emit("created", json!({"response": with(&response, begun)}));
+    emit("created", json!({"response": with_fields(&response, begun)}));
     for (index, item) in list(&response["output"]).iter().enumerate() {
         let of_item = json!({"item_id": item["id"], "output_index": index});
         let added = |emptied: Value| {
-            let item = with(&with(item, emptied), json!({"status": "in_progress"}));
+            let item = with_fields(&with_fields(item, emptied), json!({"status": "in_progress"}));
             json!({"output_index": index, "item": item})
         };
         if let [part] = list(&item["content"]) {
-            let of_part = |fields| with(&with(&of_item, json!({"content_index": 0})), fields);
+            let of_part =
+                |fields| with_fields(&with_fields(&of_item, json!({"content_index": 0})), fields);
             emit("output_item.added", added(json!({"content": []})));
-            emit("content_part.added", of_part(json!({"part": with(part, json!({"text": ""}))})));
+            emit(
+                "content_part.added",
+                of_part(json!({"part": with_fields(part, json!({"text": ""}))})),
+            );
             emit("output_text.delta", of_part(json!({"delta": part["text"], "logprobs": []})));
             emit("output_text.done", of_part(json!({"text": part["text"], "logprobs": []})));
             emit("content_part.done", of_part(json!({"part": part})));
@@ -81,9 +85,9 @@ pub fn events(response: Value) -> Vec<Value> {
             emit("output_item.added", added(json!({"arguments": ""})));
             emit(
                 "function_call_arguments.delta",
-                with(&of_item, json!({"delta": item["arguments"]})),
+                with_fields(&of_item, json!({"delta": item["arguments"]})),
             );
-            emit("function_call_arguments.done", with(&of_item, done));
+            emit("function_call_arguments.done", with_fields(&of_item, done));
         }
         emit("output_item.done", json!({"output_index": index, "item": item}));
     }

@@ -1,4 +1,4 @@
-//! A task's identity, for `--resume` and `compare`.
+//! Computes the hash that identifies a task for `--resume` and `compare`.
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -10,9 +10,9 @@ use crate::workspace::Layer;
 impl Task {
     /// A digest of all that decides a verdict: the manifests' values, the settings, the workspace
     /// and the hidden files. Comments, tags, `report`, the solution, the cassette and the task's
-    /// place on disk are no part of it.
+    /// location on disk are not included.
     pub fn digest(&self) -> Result<String, Failure> {
-        let (oracle, limits, settings) = (&self.oracle, &self.limits, &self.settings);
+        let Self { oracle, limits, settings, .. } = self;
         let values = json!({
             "prompt": [self.prompt, self.system],
             "workspace": self.source.digest()?,

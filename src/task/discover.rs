@@ -1,4 +1,4 @@
-//! Finding tasks, their project roots and their ids.
+//! Finds task folders, and works out their project roots and ids.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::problem::Problem;
 use crate::workspace::{MANIFEST_NAMES, is_task};
 
-/// Folders in which a `task.yaml` is somebody else's.
+/// Folders that are skipped, because a `task.yaml` in them does not belong to the project.
 const NOT_SEARCHED: [&str; 4] = [".git", ".nano", "node_modules", ".venv"];
 
 /// A task folder that was found and not yet read.
@@ -14,7 +14,7 @@ const NOT_SEARCHED: [&str; 4] = [".git", ".nano", "node_modules", ".venv"];
 pub struct Location {
     /// Relative, with `/`, and never with `..`: safe to join to a folder.
     pub id: String,
-    /// As a command run from here would name it.
+    /// The folder as the user would write it from the current directory.
     pub path: PathBuf,
     /// Absolute and resolved, as is `root`.
     pub folder: PathBuf,
@@ -27,7 +27,7 @@ pub fn discover(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<Location>,
     let current = std::env::current_dir().ok();
     let mut found = Vec::new();
     for path in paths {
-        let path = folder_meant(path)?;
+        let path = folder_for(path)?;
         let search = Search {
             top: resolve(&path)?,
             stated_root: stated_root.as_deref(),
@@ -36,7 +36,7 @@ pub fn discover(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<Location>,
         let before = found.len();
         search.run(&path, &mut found)?;
         if found.len() == before {
-            return Err(nothing_in(&path));
+            return Err(no_task_error(&path));
         }
     }
     found.sort_by(|a, b| (&a.id, &a.folder).cmp(&(&b.id, &b.folder)));
@@ -81,8 +81,8 @@ fn names_in(folder: &Path) -> Vec<String> {
     entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
 }
 
-/// A manifest stands for its folder.
-fn folder_meant(path: &Path) -> Result<PathBuf, Problem> {
+/// Returns the folder that a command-line path refers to. A manifest refers to its own folder.
+fn folder_for(path: &Path) -> Result<PathBuf, Problem> {
     if fs::metadata(path).map_err(|error| unreadable(path, &error))?.is_dir() {
         Ok(path.components().collect())
     } else if MANIFEST_NAMES.iter().any(|name| path.ends_with(name)) {
@@ -92,7 +92,7 @@ fn folder_meant(path: &Path) -> Result<PathBuf, Problem> {
     }
 }
 
-fn nothing_in(path: &Path) -> Problem {
+fn no_task_error(path: &Path) -> Problem {
     let misnamed = names_in(path).into_iter().find(|name| {
         let name = name.to_lowercase();
         name.starts_with("task") && (name.contains(".yaml") || name.contains(".yml"))

@@ -1,13 +1,14 @@
-//! From a task's folder to a [`Task`]: its manifests merged, and the reserved files beside them.
+//! Loads a [`Task`] from its folder, by merging its manifests and finding the reserved files beside
+//! them.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::bounds::Bounds;
+use super::allowed_paths::AllowedPaths;
+use super::lints;
 use super::manifest::{self, Manifest};
-use super::sheet::{SIZE_LIMIT, Sheet};
-use super::slips;
+use super::manifest_file::{ManifestFile, SIZE_LIMIT};
 use super::values::{List, Text};
 use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
 use crate::config::Settings;
@@ -15,52 +16,54 @@ use crate::problem::Problem;
 use crate::text;
 use crate::workspace::{Layer, MANIFEST_NAMES, Origin, Patterns, Source};
 
-const EXTENDS_LIMIT: usize = 16;
+const MAX_EXTENDS: usize = 16;
 
 impl Task {
-    /// `allow_read` is `--allow-read`: where else the task's paths may lead.
+    /// Loads and validates a task. `allow_read` lists the paths outside the project root that the
+    /// task may refer to (`--allow-read`).
     pub fn load(location: &Location, allow_read: &[PathBuf]) -> Result<Self, Problem> {
-        let bounds = Bounds::new(&location.root, allow_read);
-        let mut beside = Beside { location, bounds: &bounds, found: Vec::new() };
-        let (own, manifest) = beside.manifest()?;
-        let parents = parents(&own, manifest.extends.clone(), &bounds)?;
+        let allowed_paths = AllowedPaths::new(&location.root, allow_read);
+        let mut reserved =
+            ReservedFiles { location, allowed_paths: &allowed_paths, found: Vec::new() };
+        let (own, manifest) = reserved.manifest()?;
+        let parents = parents(&own, manifest.extends.clone(), &allowed_paths)?;
 
-        let mut draft = Draft::default();
-        if let Some(file) = beside.file("settings.json")? {
+        let mut merged = MergedManifest::default();
+        if let Some(file) = reserved.file("settings.json")? {
             let shown = |problem| Problem { file: location.path.join("settings.json"), ..problem };
-            draft.settings = Settings::of_task(&file, "settings.json").map_err(shown)?;
+            merged.settings = Settings::of_task(&file, "settings.json").map_err(shown)?;
             let source = text::read_file(&file, SIZE_LIMIT).map_err(shown)?;
-            // Comments and layout decide nothing.
+            // The digest uses the parsed data, so that comments and layout do not change it.
             let data = jsonc_parser::parse_to_serde_value(&source, &Default::default());
-            draft.stated_settings.push(data.unwrap_or(Value::String(source)));
+            merged.stated_settings.push(data.unwrap_or(Value::String(source)));
         }
-        for (sheet, manifest) in parents.into_iter().rev() {
-            draft.absorb(&sheet, manifest, &bounds)?;
-            beside.found.push(sheet.file);
+        for (manifest_file, manifest) in parents.into_iter().rev() {
+            merged.merge(&manifest_file, manifest, &allowed_paths)?;
+            reserved.found.push(manifest_file.file);
         }
-        draft.absorb(&own, manifest, &bounds)?;
-        draft.finish(&own, beside)
+        merged.merge(&own, manifest, &allowed_paths)?;
+        merged.finish(&own, reserved)
     }
 }
 
 /// The manifests that `own` extends, nearest first.
 fn parents(
-    own: &Sheet,
+    own: &ManifestFile,
     mut extends: Option<Text>,
-    bounds: &Bounds<'_>,
-) -> Result<Vec<(Sheet, Manifest)>, Problem> {
-    let mut chain: Vec<(Sheet, Manifest)> = Vec::new();
+    allowed_paths: &AllowedPaths<'_>,
+) -> Result<Vec<(ManifestFile, Manifest)>, Problem> {
+    let mut chain: Vec<(ManifestFile, Manifest)> = Vec::new();
     while let Some(Text(path)) = extends {
-        let child = chain.last().map_or(own, |(sheet, _)| sheet);
-        let file = child.path("extends", &path, bounds)?;
-        if file == own.file || chain.iter().any(|(sheet, _)| sheet.file == file) {
+        let child = chain.last().map_or(own, |(manifest_file, _)| manifest_file);
+        let file = child.path("extends", &path, allowed_paths)?;
+        if file == own.file || chain.iter().any(|(manifest_file, _)| manifest_file.file == file) {
             let message =
                 format!("`{path}` leads back to this file in a cycle; remove one `extends`");
             return Err(child.problem("extends", message));
         }
-        if chain.len() == EXTENDS_LIMIT {
+        if chain.len() == MAX_EXTENDS {
             let message =
-                format!("the chain is longer than the limit of {EXTENDS_LIMIT}; shorten it");
+                format!("the chain is longer than the limit of {MAX_EXTENDS}; shorten it");
             return Err(child.problem("extends", message));
         }
         if file.is_dir() {
@@ -69,22 +72,23 @@ fn parents(
         let here = std::env::current_dir().unwrap_or_default();
         let shown = file.strip_prefix(here).unwrap_or(&file).to_owned();
         let folder = file.parent().unwrap_or(&file).to_owned();
-        let (sheet, manifest) = Sheet::read(file, folder, shown)?;
+        let (manifest_file, manifest) = ManifestFile::read(file, folder, shown)?;
         extends = manifest.extends.clone();
-        chain.push((sheet, manifest));
+        chain.push((manifest_file, manifest));
     }
     Ok(chain)
 }
 
-/// The reserved names directly beside a manifest.
-struct Beside<'a> {
+/// Looks up the files with reserved names, such as `hidden` and `solution`, in a task folder.
+struct ReservedFiles<'a> {
     location: &'a Location,
-    bounds: &'a Bounds<'a>,
-    /// Where each really is. A symlink's target holds the same answers, so it must stay behind too.
+    allowed_paths: &'a AllowedPaths<'a>,
+    /// The resolved path of each file found. These are left out of the workspace, since a symlink's
+    /// target contains the same answers as the link.
     found: Vec<PathBuf>,
 }
 
-impl Beside<'_> {
+impl ReservedFiles<'_> {
     fn problem(&self, name: &str, message: impl Into<String>) -> Problem {
         Problem::new(self.location.path.join(name), message)
     }
@@ -94,9 +98,10 @@ impl Beside<'_> {
         if path.symlink_metadata().is_err() {
             return Ok(None);
         }
-        let resolved = self.bounds.resolve(&path).map_err(|fault| self.problem(name, fault))?;
+        let resolved =
+            self.allowed_paths.resolve(&path).map_err(|fault| self.problem(name, fault))?;
         if self.location.folder.starts_with(&resolved) {
-            return Err(self.problem(name, "is a symlink to a folder that holds the task; mend it"));
+            return Err(self.problem(name, "is a symlink to a folder that holds the task; fix it"));
         }
         self.found.push(resolved.clone());
         Ok(Some(resolved))
@@ -116,11 +121,11 @@ impl Beside<'_> {
         }
     }
 
-    fn manifest(&mut self) -> Result<(Sheet, Manifest), Problem> {
+    fn manifest(&mut self) -> Result<(ManifestFile, Manifest), Problem> {
         let found = self.one_of(MANIFEST_NAMES)?;
         let (name, file) =
             found.ok_or_else(|| self.problem(MANIFEST_NAMES[0], "does not exist"))?;
-        Sheet::read(file, self.location.folder.clone(), self.location.path.join(name))
+        ManifestFile::read(file, self.location.folder.clone(), self.location.path.join(name))
     }
 
     fn layer(
@@ -140,9 +145,9 @@ impl Beside<'_> {
     }
 }
 
-/// What the manifests read so far have stated. A later one wins.
+/// The values of the manifests merged so far. A later manifest overrides an earlier one.
 #[derive(Default)]
-struct Draft {
+struct MergedManifest {
     prompt: Option<String>,
     system: Option<String>,
     tags: Vec<String>,
@@ -172,26 +177,27 @@ fn set<T>(slot: &mut T, stated: Option<impl Into<T>>) {
     }
 }
 
-impl Draft {
-    fn absorb(
+impl MergedManifest {
+    fn merge(
         &mut self,
-        sheet: &Sheet,
+        manifest_file: &ManifestFile,
         stated: Manifest,
-        bounds: &Bounds<'_>,
+        allowed_paths: &AllowedPaths<'_>,
     ) -> Result<(), Problem> {
-        let (mut settings, plain) = sheet.settings(&stated)?;
+        let (mut settings, plain) = manifest_file.settings(&stated)?;
         if let Some(Text(prompt)) = &stated.prompt {
-            settings.warnings.extend(sheet.cut_by_comment("prompt", prompt));
+            settings.warnings.extend(manifest_file.comment_warning("prompt", prompt));
         }
         self.settings.merge(settings);
         if plain != serde_json::json!([[], null]) {
             self.stated_settings.push(plain);
         }
-        set(&mut self.prompt, sheet.prompt(&stated, bounds)?);
+        set(&mut self.prompt, manifest_file.prompt(&stated, allowed_paths)?);
         if let Some(workspace) = &stated.workspace {
-            self.origin = Some(sheet.origin(workspace, self.origin.take(), bounds)?);
+            self.origin =
+                Some(manifest_file.origin(workspace, self.origin.take(), allowed_paths)?);
         }
-        self.absorb_paths(sheet, &stated, bounds)?;
+        self.merge_paths(manifest_file, &stated, allowed_paths)?;
         set(&mut self.system, stated.system.map(|text| text.0));
         set(&mut self.tags, stated.tags.as_ref().map(List::strings));
         set(&mut self.requires, stated.requires.as_ref().map(List::strings));
@@ -205,50 +211,58 @@ impl Draft {
         for (key, command) in
             [("test", &stated.test), ("setup", &setup.run), ("oracle", &oracle.run)]
         {
-            if let Some(fault) = command.as_ref().and_then(|run| slips::unfit_command(&run.0)) {
-                return Err(sheet.problem(key, fault));
+            if let Some(fault) =
+                command.as_ref().and_then(|run| lints::pasted_command_error(&run.0))
+            {
+                return Err(manifest_file.problem(key, fault));
             }
         }
         set(&mut self.test, stated.test.map(|command| command.0));
         set(&mut self.setup.run, setup.run);
         set(&mut self.setup.timeout, setup.timeout);
-        self.absorb_oracle(sheet, oracle)?;
-        self.absorb_limits(stated.limits.unwrap_or_default());
+        self.merge_oracle(manifest_file, oracle)?;
+        self.merge_limits(stated.limits.unwrap_or_default());
         Ok(())
     }
 
-    fn absorb_paths(
+    fn merge_paths(
         &mut self,
-        sheet: &Sheet,
+        manifest_file: &ManifestFile,
         stated: &Manifest,
-        bounds: &Bounds<'_>,
+        allowed_paths: &AllowedPaths<'_>,
     ) -> Result<(), Problem> {
         let patterns = |key, list: &Option<List>| {
-            list.as_ref().map(|list| sheet.patterns(key, list)).transpose()
+            list.as_ref().map(|list| manifest_file.patterns(key, list)).transpose()
         };
         self.exclude.extend(patterns("exclude", &stated.exclude)?.unwrap_or_default());
         self.protect.extend(patterns("protect", &stated.protect)?.unwrap_or_default());
         set(&mut self.include, patterns("include", &stated.include)?);
         set(&mut self.writable, patterns("writable", &stated.writable)?);
         if let Some(list) = &stated.overlay {
-            self.overlay = sheet.overlay(list, bounds)?;
+            self.overlay = manifest_file.overlay(list, allowed_paths)?;
         }
         if let Some(list) = &stated.report {
-            let paths = list.items().map(|(at, path)| sheet.inside(&format!("report.{at}"), path));
+            let paths = list
+                .items()
+                .map(|(at, path)| manifest_file.workspace_path(&format!("report.{at}"), path));
             self.report = Some(paths.collect::<Result<_, _>>()?);
             if let Some((at, _)) = list.items().find(|(_, path)| path.contains('*')) {
                 let message = "takes plain paths, so `*` matches nothing; name each file";
-                let warning = sheet.problem(&format!("report.{at}"), message);
+                let warning = manifest_file.problem(&format!("report.{at}"), message);
                 self.settings.warnings.push(warning.to_string());
             }
         }
         Ok(())
     }
 
-    fn absorb_oracle(&mut self, sheet: &Sheet, stated: manifest::Oracle) -> Result<(), Problem> {
+    fn merge_oracle(
+        &mut self,
+        manifest_file: &ManifestFile,
+        stated: manifest::Oracle,
+    ) -> Result<(), Problem> {
         let junit = stated.junit.map(|path| match path.0.as_str() {
             "" => Ok(path),
-            named => sheet.inside("oracle.junit", named).map(Text),
+            named => manifest_file.workspace_path("oracle.junit", named).map(Text),
         });
         set(&mut self.oracle.junit, junit.transpose()?);
         set(&mut self.oracle.run, stated.run);
@@ -259,27 +273,31 @@ impl Draft {
         Ok(())
     }
 
-    fn absorb_limits(&mut self, stated: manifest::Limits) {
+    fn merge_limits(&mut self, stated: manifest::Limits) {
         let limits = &mut self.limits;
         set(
             &mut limits.turns,
             stated.turns.map(|count| u32::try_from(count.0).unwrap_or(u32::MAX)),
         );
-        set(&mut limits.time, stated.time.map(|span| span.0));
+        set(&mut limits.time, stated.time.map(|limit| limit.0));
         set(&mut limits.tokens, stated.tokens.map(|count| count.0));
         set(&mut limits.cost, stated.cost.map(|dollars| dollars.0));
-        set(&mut limits.command, stated.command.map(|span| span.0));
+        set(&mut limits.command, stated.command.map(|limit| limit.0));
         set(&mut limits.memory, stated.memory.map(|size| size.0));
     }
 
-    fn finish(mut self, own: &Sheet, mut beside: Beside<'_>) -> Result<Task, Problem> {
+    fn finish(
+        mut self,
+        own: &ManifestFile,
+        mut reserved: ReservedFiles<'_>,
+    ) -> Result<Task, Problem> {
         let prompt = self.prompt.ok_or_else(|| {
             own.missing("has no `prompt`; add a line such as `prompt: Make the tests pass.`")
         })?;
         let oracle = finish_oracle(self.oracle, own)?;
-        let hidden = beside.layer("hidden", "hidden.patch")?;
+        let hidden = reserved.layer("hidden", "hidden.patch")?;
         if let Some(Layer::Folder(folder)) = &hidden
-            && let Some(name) = slips::named_with_its_folder(&oracle.run, folder)
+            && let Some(name) = lints::file_with_hidden_prefix(&oracle.run, folder)
         {
             let message = format!(
                 "what is in hidden/ arrives at the top of the workspace; \
@@ -287,11 +305,11 @@ impl Draft {
             );
             self.settings.warnings.push(own.problem("oracle", message).to_string());
         }
-        let solution = beside.layer("solution", "solution.patch")?;
-        let cassette = beside.file("cassette.yaml")?;
-        beside.file("expected.json")?;
+        let solution = reserved.layer("solution", "solution.patch")?;
+        let cassette = reserved.file("cassette.yaml")?;
+        reserved.file("expected.json")?;
 
-        let location = beside.location.clone();
+        let location = reserved.location.clone();
         let patterns =
             |key, lines: &[String]| Patterns::new(lines).map_err(|fault| own.problem(key, fault));
         let origin = match self.origin {
@@ -304,7 +322,7 @@ impl Draft {
             Some(origin) => origin,
             None => Origin::TaskFolder(location.folder.clone()),
         };
-        let timeout = self.setup.timeout.map_or(DEFAULT_TIMEOUT, |span| span.0);
+        let timeout = self.setup.timeout.map_or(DEFAULT_TIMEOUT, |limit| limit.0);
         Ok(Task {
             prompt,
             system: stated(self.system),
@@ -315,7 +333,7 @@ impl Draft {
                 overlay: self.overlay,
                 exclude: patterns("exclude", &self.exclude)?,
                 include: patterns("include", &self.include)?,
-                leave_out: beside.found,
+                leave_out: reserved.found,
             },
             requires: self.requires,
             setup: stated(self.setup.run.map(|run| run.0)).map(|run| Setup { run, timeout }),
@@ -339,7 +357,7 @@ impl Draft {
     }
 }
 
-/// `""` takes back what an extended manifest states.
+/// Treats blank text as unset, so that `""` clears a value from an extended manifest.
 fn stated(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.trim().is_empty())
 }
@@ -350,7 +368,7 @@ fn holds_answers(folder: &Path, layers: [&Option<Layer>; 2]) -> bool {
         .any(|layer| matches!(layer, Some(Layer::Folder(path)) if folder.starts_with(path)))
 }
 
-fn finish_oracle(oracle: manifest::Oracle, own: &Sheet) -> Result<Oracle, Problem> {
+fn finish_oracle(oracle: manifest::Oracle, own: &ManifestFile) -> Result<Oracle, Problem> {
     let run = stated(oracle.run.map(|run| run.0)).ok_or_else(|| {
         own.missing(
             "has no `oracle` command; add one that exits 0 when the task is solved, \
@@ -365,7 +383,7 @@ fn finish_oracle(oracle: manifest::Oracle, own: &Sheet) -> Result<Oracle, Proble
     }
     Ok(Oracle {
         run,
-        timeout: oracle.timeout.map_or(DEFAULT_TIMEOUT, |span| span.0),
+        timeout: oracle.timeout.map_or(DEFAULT_TIMEOUT, |limit| limit.0),
         output: oracle.output.map(|regex| regex.0).filter(|regex| !regex.as_str().is_empty()),
         junit,
         must_pass,

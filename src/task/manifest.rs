@@ -1,11 +1,14 @@
-//! A manifest as it is written. The comments on the keys are the descriptions in its JSON Schema.
+//! The keys of a manifest, as they are deserialized. The doc comments here are the descriptions in
+//! its JSON Schema.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Command, Count, Dollars, Flag, List, Regex, Short, Size, Span, Status, Text};
+use super::values::{
+    Command, Count, Dollars, ExitStatus, Flag, List, Regex, Shorthand, Size, Text, TimeLimit,
+};
 use crate::policy::Mode;
 
 /// A nano task. It needs `prompt` (or `prompt_file`) and `oracle`, which `extends` may supply.
@@ -21,12 +24,12 @@ pub struct Manifest {
     pub prompt: Option<Text>,
     /// A file that holds the prompt.
     pub prompt_file: Option<Text>,
-    /// Extra standing instructions for the model.
+    /// Extra instructions for the system prompt.
     pub system: Option<Text>,
     /// Labels for `--tag`.
     pub tags: Option<List>,
     /// The folder that the agent gets, or a commit of a local repository. Default: the task folder.
-    pub workspace: Option<Short<Commit>>,
+    pub workspace: Option<Shorthand<Commit>>,
     /// Paths of the project root, as they are today, that replace the workspace's.
     pub overlay: Option<List>,
     /// Paths that are not copied, in gitignore syntax.
@@ -36,7 +39,7 @@ pub struct Manifest {
     /// Programs that must be on PATH in the sandbox.
     pub requires: Option<List>,
     /// A command that runs first, with the network on. What it leaves is the starting state.
-    pub setup: Option<Short<Setup>>,
+    pub setup: Option<Shorthand<Setup>>,
     /// Environment variables for every command.
     pub env: Option<BTreeMap<String, Text>>,
     /// Whether the agent and the oracle reach the network. Default: false.
@@ -53,7 +56,7 @@ pub struct Manifest {
     #[schemars(with = "Option<BTreeMap<String, serde_json::Value>>")]
     pub hooks: Option<serde_json::Value>,
     /// The command that decides the verdict. PASS is exit 0 and every stated condition.
-    pub oracle: Option<Short<Oracle>>,
+    pub oracle: Option<Shorthand<Oracle>>,
     /// Paths that are put back before the oracle, besides the defaults. "!pattern" lifts one.
     pub protect: Option<List>,
     /// If given, every change elsewhere is undone before the oracle.
@@ -62,10 +65,11 @@ pub struct Manifest {
     pub report: Option<List>,
     /// Replays the cassette when no model and no key is given. Default: false.
     pub replay_without_key: Option<Flag>,
-    /// Bounds on one trial, its subagents included.
+    /// The limits of one trial, its subagents included.
     pub limits: Option<Limits>,
 }
 
+/// A commit of a local git repository, used as the workspace.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Commit {
@@ -75,15 +79,17 @@ pub struct Commit {
     pub rev: Option<Text>,
 }
 
+/// The command that prepares the workspace before the agent starts.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {
     /// The command.
     pub run: Option<Command>,
     /// Default: 10m.
-    pub timeout: Option<Span>,
+    pub timeout: Option<TimeLimit>,
 }
 
+/// The rules that decide which tool calls may run.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Permissions {
@@ -97,13 +103,14 @@ pub struct Permissions {
     pub ask: Option<List>,
 }
 
+/// The command that decides the verdict, with the conditions that its results must meet.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Oracle {
     /// The command.
     pub run: Option<Command>,
-    /// Running out of it is a FAIL. Default: 10m.
-    pub timeout: Option<Span>,
+    /// The time limit. Exceeding it is a FAIL. Default: 10m.
+    pub timeout: Option<TimeLimit>,
     /// A regular expression that the output must match. `^` and `$` match at each line.
     pub output: Option<Regex>,
     /// A path or glob of JUnit XML that the command writes: a test must have run, and none failed.
@@ -111,40 +118,41 @@ pub struct Oracle {
     /// Tests in the JUnit XML that must be there and pass.
     pub must_pass: Option<List>,
     /// Exit statuses by which the oracle says that it is itself broken: an ERROR.
-    pub error_exit: Option<List<Status>>,
+    pub error_exit: Option<List<ExitStatus>>,
 }
 
+/// The limits of one trial.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
     /// Replies of the model. Default: 50.
     pub turns: Option<Count>,
-    /// The agent's time, less setup, queueing and waits between retries. Default: 15m.
-    pub time: Option<Span>,
+    /// The agent's time, not counting setup, queueing and waits between retries. Default: 15m.
+    pub time: Option<TimeLimit>,
     /// Default: 5000000.
     pub tokens: Option<Count>,
     /// In dollars. Default: 2.00.
     pub cost: Option<Dollars>,
     /// The time for one command of the agent. Default: 2m.
-    pub command: Option<Span>,
+    pub command: Option<TimeLimit>,
     /// Best effort. Default: 4GiB.
     pub memory: Option<Size>,
 }
 
-impl From<Short<Setup>> for Setup {
-    fn from(short: Short<Self>) -> Self {
+impl From<Shorthand<Setup>> for Setup {
+    fn from(short: Shorthand<Self>) -> Self {
         match short {
-            Short::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
-            Short::Full(setup) => setup,
+            Shorthand::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
+            Shorthand::Full(setup) => setup,
         }
     }
 }
 
-impl From<Short<Oracle>> for Oracle {
-    fn from(short: Short<Self>) -> Self {
+impl From<Shorthand<Oracle>> for Oracle {
+    fn from(short: Shorthand<Self>) -> Self {
         match short {
-            Short::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
-            Short::Full(oracle) => oracle,
+            Shorthand::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
+            Shorthand::Full(oracle) => oracle,
         }
     }
 }

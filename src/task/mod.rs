@@ -1,36 +1,38 @@
-//! The manifest, validated once.
+//! Finds task folders, and loads their manifests into validated [`Task`] values.
 
-mod bounds;
+mod allowed_paths;
 mod digest;
 mod discover;
 mod limits;
+mod lints;
 mod load;
 mod manifest;
-mod sheet;
-mod slips;
+mod manifest_file;
 mod values;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use self::bounds::{pattern_for_path, relative};
+pub use self::allowed_paths::{pattern_for_path, relative};
 pub use self::discover::{Location, discover};
 pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
-pub(crate) use self::slips::misnamed;
+pub(crate) use self::lints::misnamed;
 pub use self::values::output_regex;
 use crate::config::Settings;
 use crate::workspace::{Layer, Patterns, Source};
 
-/// For setup and for the oracle, unless the manifest states another.
+/// The time limit of setup and of the oracle, unless the manifest sets another.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// A validated task: what the agent is asked, the files it starts with, and how it is judged.
 #[derive(Clone, Debug)]
 pub struct Task {
     pub location: Location,
     pub prompt: String,
     pub system: Option<String>,
     pub tags: Vec<String>,
-    /// Its `leave_out` holds the manifests and every file with answers, symlinks resolved.
+    /// Where the workspace is copied from. Its `leave_out` lists the manifests and every file that
+    /// contains answers, with symlinks resolved.
     pub source: Source,
     pub requires: Vec<String>,
     pub setup: Option<Setup>,
@@ -38,7 +40,8 @@ pub struct Task {
     pub unix_sockets: bool,
     pub serial: bool,
     pub test: Option<String>,
-    /// The manifest's `permissions`, `hooks` and `env` over the task's `settings.json`; and all warnings.
+    /// The task's `settings.json`, overridden by the manifest's `permissions`, `hooks` and `env`.
+    /// It also carries all warnings from loading the task.
     pub settings: Settings,
     pub oracle: Oracle,
     pub protect: Patterns,
@@ -46,27 +49,32 @@ pub struct Task {
     pub report: Option<Vec<String>>,
     pub replay_without_key: bool,
     pub limits: StatedLimits,
+    /// Files that are added to the workspace only for the oracle.
     pub hidden: Option<Layer>,
+    /// The reference solution.
     pub solution: Option<Layer>,
     pub cassette: Option<PathBuf>,
     /// What `settings` was made from, in a form that is stable enough for the digest.
     stated_settings: Vec<serde_json::Value>,
 }
 
+/// The command that prepares the workspace before the agent starts.
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub run: String,
     pub timeout: Duration,
 }
 
+/// The command that decides the verdict, with the conditions that its results must meet.
 #[derive(Clone, Debug)]
 pub struct Oracle {
     pub run: String,
     pub timeout: Duration,
     pub output: Option<regex::Regex>,
-    /// A path or a glob.
+    /// The path or glob of the JUnit XML that the command writes.
     pub junit: Option<String>,
     pub must_pass: Vec<String>,
+    /// Exit statuses which mean that the oracle itself is broken.
     pub error_exit: Vec<i32>,
 }
 

@@ -1,6 +1,6 @@
-//! The kinds of value in a manifest, each read in the ways that people write it.
+//! The types of the values in a manifest, each of which accepts the usual ways to write it.
 //!
-//! Every refusal is raised inside a visitor, so that the parser adds the key and the line.
+//! Every error is raised inside a visitor, so that the parser adds the key and the line.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,7 +12,7 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::limits::{parse_count, parse_dollars, parse_duration, parse_size};
-use super::slips;
+use super::lints;
 use crate::text;
 
 /// Reads a scalar as it was written, so that `3.10` and `0123abc` keep their digits.
@@ -31,7 +31,8 @@ impl<T> Visitor<'_> for AsWritten<T> {
 }
 
 macro_rules! scalars {
-    ($($name:ident($inner:ty): $expecting:literal, $parse:expr, $schema:tt;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($inner:ty): $expecting:literal, $parse:expr, $schema:tt;)*) => {$(
+        $(#[$doc])*
         #[derive(Clone, Debug)]
         pub struct $name(pub $inner);
 
@@ -56,17 +57,25 @@ macro_rules! scalars {
 }
 
 scalars! {
+    /// Any scalar, kept as the text that was written.
     Text(String): "text", parse_text, {"type": ["string", "number", "boolean", "null"]};
+    /// A boolean, which may also be written as `yes`, `no`, `on` or `off`.
     Flag(bool): "true or false", parse_flag,
         {"enum": [true, false, "yes", "no", "on", "off", "true", "false"]};
-    Span(Duration): "a duration", parse_duration,
+    /// A duration above zero.
+    TimeLimit(Duration): "a duration", parse_duration,
         {"type": ["string", "number"], "exclusiveMinimum": 0, "pattern": "^[0-9]"};
+    /// A whole number above zero.
     Count(u64): "a number", parse_count,
         {"type": ["integer", "string"], "minimum": 1, "pattern": "^[0-9]"};
+    /// An amount of dollars above zero.
     Dollars(f64): "an amount of dollars", parse_dollars,
         {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": "^[$0-9]"};
+    /// A size in bytes.
     Size(u64): "a size", parse_size, {"type": ["string", "integer"], "pattern": "^[0-9]"};
-    Status(i32): "an exit status", parse_status, {"type": "integer", "minimum": 1, "maximum": 255};
+    /// An exit status from 1 to 255.
+    ExitStatus(i32): "an exit status", parse_status, {"type": "integer", "minimum": 1, "maximum": 255};
+    /// A regular expression for the output of an oracle.
     Regex(regex::Regex): "text: a regular expression", output_regex, {"type": "string"};
 }
 
@@ -103,7 +112,7 @@ pub fn output_regex(text: &str) -> Result<regex::Regex, String> {
     })
 }
 
-/// A list, or one item that stands for it.
+/// A list, which may be written without brackets if it has one item.
 #[derive(Clone, Debug)]
 pub struct List<T = Text>(pub Vec<T>);
 
@@ -134,7 +143,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
-        if let Some(fault) = slips::broken_list(text) {
+        if let Some(fault) = lints::malformed_list_error(text) {
             return Err(E::custom(fault));
         }
         T::deserialize(StrDeserializer::new(text)).map(|item| vec![item])
@@ -162,15 +171,15 @@ impl<T: JsonSchema> JsonSchema for List<T> {
     }
 }
 
-/// A value that is one line of text for short, or a map in full.
+/// A value that is written either as one string or as a full map.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(untagged, inline)]
-pub enum Short<T> {
+pub enum Shorthand<T> {
     Text(String),
     Full(T),
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Short<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shorthand<T> {
     fn deserialize<D: Deserializer<'de>>(node: D) -> Result<Self, D::Error> {
         node.deserialize_any(TextOrMap(PhantomData))
     }
@@ -179,37 +188,37 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Short<T> {
 struct TextOrMap<T>(PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for TextOrMap<T> {
-    type Value = Short<T>;
+    type Value = Shorthand<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text or a map")
     }
 
-    fn visit_str<E: Error>(self, text: &str) -> Result<Short<T>, E> {
-        parse_text(text).map(Short::Text).map_err(E::custom)
+    fn visit_str<E: Error>(self, text: &str) -> Result<Shorthand<T>, E> {
+        parse_text(text).map(Shorthand::Text).map_err(E::custom)
     }
 
-    fn visit_u64<E: Error>(self, number: u64) -> Result<Short<T>, E> {
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Shorthand<T>, E> {
         self.visit_str(&number.to_string())
     }
 
-    fn visit_bool<E: Error>(self, value: bool) -> Result<Short<T>, E> {
+    fn visit_bool<E: Error>(self, value: bool) -> Result<Shorthand<T>, E> {
         Err(E::custom(boolean_for_text(value)))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Short<T>, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(entries)).map(Short::Full)
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Shorthand<T>, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(entries)).map(Shorthand::Full)
     }
 }
 
 fn boolean_for_text(value: bool) -> String {
     format!(
-        "YAML reads `{value}` as a boolean, and this key is no switch; \
+        "YAML reads `{value}` as a boolean, and this key is not a switch; \
          write \"{value}\" in quotes for the command of that name"
     )
 }
 
-/// A line for the shell.
+/// A shell command.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(transparent, inline)]
 pub struct Command(pub String);

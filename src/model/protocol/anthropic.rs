@@ -1,4 +1,4 @@
-//! Anthropic's Messages API.
+//! Requests and replies in Anthropic's Messages API.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,16 +8,17 @@ use serde_json::{Map, Value, json};
 
 use super::calls::identifier;
 use super::{
-    Assembler, Calls, MOST_PARTS, NOTHING, Reception, Settings, Stage, append, is_blank, keep,
-    native, no_error_in, or_nothing, take, text_of,
+    Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
+    append, check_for_error, is_blank, native, or_placeholder, take, text_of, to_native,
 };
 use crate::message::{AssistantTurn, Message, ToolResult, ToolSpec};
 use crate::model::Request;
-use crate::model::fault::Fault;
+use crate::model::error::AttemptError;
 use crate::model::options::{Options, Provider, Thinking};
 use crate::record::Finish;
 
-/// This API needs a cap on every reply. Each listed model allows at least the higher default.
+/// Chooses `max_tokens`, which this API requires. Every model in the catalog allows at least the
+/// higher of the two defaults.
 pub fn max_tokens(options: &Options, listed: bool) -> Result<u64, String> {
     let budget = match options.thinking {
         Some(Thinking::Enabled { budget_tokens }) => budget_tokens,
@@ -37,6 +38,7 @@ pub fn max_tokens(options: &Options, listed: bool) -> Result<u64, String> {
     }
 }
 
+/// The body of a request to Anthropic's Messages API.
 #[derive(Serialize)]
 pub struct Body<'a> {
     model: &'a str,
@@ -53,7 +55,7 @@ pub struct Body<'a> {
     tools: &'a [ToolSpec],
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[Block<'a>; 1]>,
-    messages: Vec<Entry<'a>>,
+    messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -64,7 +66,7 @@ enum Cache {
 
 #[derive(Serialize)]
 #[serde(tag = "role", content = "content", rename_all = "snake_case")]
-enum Entry<'a> {
+enum WireMessage<'a> {
     User(Vec<Block<'a>>),
     Assistant(Vec<Block<'a>>),
 }
@@ -94,18 +96,19 @@ enum Block<'a> {
 
 impl<'a> Block<'a> {
     fn text(text: &'a str) -> Self {
-        Self::Text { text: or_nothing(text), cache_control: None }
+        Self::Text { text: or_placeholder(text), cache_control: None }
     }
 
     fn result(result: &'a ToolResult) -> Self {
-        let (tool_use_id, content) = (identifier(&result.call_id), or_nothing(&result.text));
+        let tool_use_id = identifier(&result.call_id);
+        let content = or_placeholder(&result.text);
         Self::ToolResult { tool_use_id, content, is_error: result.is_error }
     }
 }
 
 impl<'a> Body<'a> {
     /// A request for a summary is like any other: a `tool_choice` would void the history's cache.
-    pub fn new(settings: &'a Settings, request: Request<'a>) -> Self {
+    pub fn new(settings: &'a RequestSettings, request: Request<'a>) -> Self {
         let cache_control = settings.cache.then_some(Cache::Ephemeral);
         // A marker of its own lets trials share the tools and the system prompt.
         let system = [Block::Text { text: request.system, cache_control }];
@@ -118,32 +121,32 @@ impl<'a> Body<'a> {
             cache_control,
             tools: request.tools,
             system: (!is_blank(request.system)).then_some(system),
-            messages: entries(request.messages),
+            messages: wire_messages(request.messages),
         }
     }
 }
 
-fn entries(messages: &[Message]) -> Vec<Entry<'_>> {
-    let mut entries = Vec::with_capacity(messages.len());
+fn wire_messages(messages: &[Message]) -> Vec<WireMessage<'_>> {
+    let mut wire_messages = Vec::with_capacity(messages.len());
     for message in messages {
         let blocks = match message {
             Message::Assistant(turn) => {
-                entries.push(Entry::Assistant(said(turn)));
+                wire_messages.push(WireMessage::Assistant(assistant_blocks(turn)));
                 continue;
             }
             Message::User { text } => vec![Block::text(text)],
             Message::Results { results } if results.is_empty() => continue,
             Message::Results { results } => results.iter().map(Block::result).collect(),
         };
-        match entries.last_mut() {
-            Some(Entry::User(earlier)) => earlier.extend(blocks),
-            _ => entries.push(Entry::User(blocks)),
+        match wire_messages.last_mut() {
+            Some(WireMessage::User(earlier)) => earlier.extend(blocks),
+            _ => wire_messages.push(WireMessage::User(blocks)),
         }
     }
-    entries
+    wire_messages
 }
 
-fn said(turn: &AssistantTurn) -> Vec<Block<'_>> {
+fn assistant_blocks(turn: &AssistantTurn) -> Vec<Block<'_>> {
     if let Some(Value::Array(blocks)) = native(turn, Provider::Anthropic) {
         return blocks.iter().map(Block::Native).collect();
     }
@@ -156,44 +159,46 @@ fn said(turn: &AssistantTurn) -> Vec<Block<'_>> {
     text.into_iter().chain(calls).collect()
 }
 
+/// Assembles a reply from Anthropic's Messages API.
 #[derive(Default)]
-pub struct Incoming {
-    blocks: BTreeMap<u64, Part>,
+pub struct MessagesAssembler {
+    blocks: BTreeMap<u64, PartialBlock>,
     stop_reason: Value,
     /// Why the model refused, where the API says.
     explanation: String,
 }
 
-struct Part {
+struct PartialBlock {
     block: Map<String, Value>,
     partial_json: String,
 }
 
-impl Incoming {
-    fn start_block(&mut self, index: Option<u64>, block: Value, reception: &mut Reception<'_>) {
-        reception.show(&block["text"]);
+impl MessagesAssembler {
+    fn start_block(&mut self, index: Option<u64>, block: Value, state: &mut ReplyState<'_>) {
+        state.show(&block["text"]);
         match (index, block) {
             (Some(index), Value::Object(block))
                 if block.get("type").is_some_and(Value::is_string)
-                    && self.blocks.len() < MOST_PARTS
+                    && self.blocks.len() < MAX_PARTS
                     && !self.blocks.contains_key(&index) =>
             {
-                self.blocks.insert(index, Part { block, partial_json: String::new() });
+                self.blocks.insert(index, PartialBlock { block, partial_json: String::new() });
             }
-            _ => reception.garbled = true,
+            _ => state.garbled = true,
         }
     }
 
     /// `None` if the event is not as the API writes it.
-    fn add_delta(&mut self, event: &Value, reception: &Reception<'_>) -> Option<()> {
-        let Part { block, partial_json } = self.blocks.get_mut(&event["index"].as_u64()?)?;
+    fn add_delta(&mut self, event: &Value, state: &ReplyState<'_>) -> Option<()> {
+        let PartialBlock { block, partial_json } =
+            self.blocks.get_mut(&event["index"].as_u64()?)?;
         let delta = &event["delta"];
         let mut extend = |field: &str| {
             append(block.entry(field).or_insert(Value::Null), delta[field].as_str()?);
             Some(())
         };
         match delta["type"].as_str()? {
-            "text_delta" => extend("text").inspect(|()| reception.show(&delta["text"]))?,
+            "text_delta" => extend("text").inspect(|()| state.show(&delta["text"]))?,
             "thinking_delta" => extend("thinking")?,
             "signature_delta" => drop(block.insert("signature".into(), delta["signature"].clone())),
             "input_json_delta" => partial_json.push_str(delta["partial_json"].as_str()?),
@@ -202,21 +207,21 @@ impl Incoming {
         Some(())
     }
 
-    fn note_stop(&mut self, holder: &Value) -> Result<(), Fault> {
+    fn record_stop(&mut self, holder: &Value) -> Result<(), AttemptError> {
         if !holder["stop_reason"].is_null() {
             self.stop_reason = holder["stop_reason"].clone();
             self.explanation = text_of(&holder["stop_details"]["explanation"]).to_owned();
         }
         if self.stop_reason == "server_timeout" {
-            return Err(Fault::broken("the server ran out of time for the reply"));
+            return Err(AttemptError::broken("the server ran out of time for the reply"));
         }
         Ok(())
     }
 }
 
 /// Counts are cumulative, and one that is absent keeps its value.
-fn note_usage(reported: &Value, reception: &mut Reception<'_>) {
-    let usage = reception.usage.get_or_insert_default();
+fn record_usage(reported: &Value, state: &mut ReplyState<'_>) {
+    let usage = state.usage.get_or_insert_default();
     for (field, count) in [
         ("input_tokens", &mut usage.input_tokens),
         ("cache_read_input_tokens", &mut usage.cache_read_tokens),
@@ -227,42 +232,45 @@ fn note_usage(reported: &Value, reception: &mut Reception<'_>) {
     }
 }
 
-impl Assembler for Incoming {
-    fn event(&mut self, mut event: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        note_usage(event.get("usage").unwrap_or(&event["message"]["usage"]), reception);
-        no_error_in(&event)?;
+impl Assembler for MessagesAssembler {
+    fn event(&mut self, mut event: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError> {
+        record_usage(event.get("usage").unwrap_or(&event["message"]["usage"]), state);
+        check_for_error(&event)?;
         match text_of(&event["type"]) {
             "content_block_start" => {
                 let block = take(&mut event, "content_block");
-                self.start_block(event["index"].as_u64(), block, reception);
+                self.start_block(event["index"].as_u64(), block, state);
             }
-            "content_block_delta" => {
-                reception.garbled |= self.add_delta(&event, reception).is_none()
-            }
-            "message_delta" => self.note_stop(&event["delta"])?,
-            "message_stop" => reception.stage = Stage::Closed,
+            "content_block_delta" => state.garbled |= self.add_delta(&event, state).is_none(),
+            "message_delta" => self.record_stop(&event["delta"])?,
+            "message_stop" => state.status = StreamStatus::Closed,
             _ => {}
         }
         Ok(())
     }
 
-    fn whole(&mut self, mut reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        note_usage(&reply["usage"], reception);
-        no_error_in(&reply)?;
+    fn unstreamed(
+        &mut self,
+        mut reply: Value,
+        state: &mut ReplyState<'_>,
+    ) -> Result<(), AttemptError> {
+        record_usage(&reply["usage"], state);
+        check_for_error(&reply)?;
         match take(&mut reply, "content") {
             Value::Array(blocks) => {
                 for (index, block) in (0..).zip(blocks) {
-                    self.start_block(Some(index), block, reception);
+                    self.start_block(Some(index), block, state);
                 }
             }
-            _ => reception.garbled = true,
+            _ => state.garbled = true,
         }
-        self.note_stop(&reply)
+        self.record_stop(&reply)
     }
 
-    fn finish(self: Box<Self>, mut calls: Calls<'_>) -> (AssistantTurn, Finish) {
-        let (mut text, mut blocks) = (String::new(), Vec::new());
-        for Part { block, partial_json } in self.blocks.into_values() {
+    fn finish(self: Box<Self>, mut calls: CallCollector<'_>) -> (AssistantTurn, Finish) {
+        let mut text = String::new();
+        let mut blocks = Vec::new();
+        for PartialBlock { block, partial_json } in self.blocks.into_values() {
             let mut block = Value::Object(block);
             match text_of(&block["type"]) {
                 "text" if is_blank(text_of(&block["text"])) => continue,
@@ -294,7 +302,7 @@ impl Assembler for Incoming {
             blocks.push(block);
         }
         if blocks.last().is_none_or(|last| text_of(&last["type"]).ends_with("thinking")) {
-            blocks.push(json!({"type": "text", "text": NOTHING}));
+            blocks.push(json!({"type": "text", "text": PLACEHOLDER}));
         }
         let finish = match self.stop_reason.as_str() {
             None | Some("end_turn" | "tool_use" | "stop_sequence") => Finish::Complete,
@@ -308,7 +316,7 @@ impl Assembler for Incoming {
         if text.is_empty() {
             text = self.explanation;
         }
-        let native = keep(blocks.into(), Provider::Anthropic);
+        let native = to_native(blocks.into(), Provider::Anthropic);
         (AssistantTurn { text, calls: calls.into_vec(), native }, finish)
     }
 }

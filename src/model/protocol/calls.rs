@@ -1,4 +1,4 @@
-//! Tool calls as models send them, made fit to run and to be sent back.
+//! Normalizes the tool calls that a model sends, so that they can be run and sent back to the API.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -7,17 +7,18 @@ use serde_json::{Map, Value};
 
 use crate::message::{Message, ToolCall};
 
-/// Leaves room for the records that hold an input, within what JSON and YAML readers take.
-pub(super) const DEEPEST_INPUT: usize = 64;
-const LONGEST_NAME: usize = 64;
+/// The deepest nesting of a tool input. Records that contain one must stay within the limits of
+/// JSON and YAML parsers.
+pub(super) const MAX_INPUT_DEPTH: usize = 64;
+const MAX_NAME_LENGTH: usize = 64;
 
-/// The calls of one reply.
-pub struct Calls<'a> {
+/// Collects the tool calls of one reply, and gives each an id that is unique in the conversation.
+pub struct CallCollector<'a> {
     earlier_ids: HashSet<&'a str>,
     calls: Vec<ToolCall>,
 }
 
-impl<'a> Calls<'a> {
+impl<'a> CallCollector<'a> {
     pub fn after(history: &'a [Message]) -> Self {
         let calls = history.iter().flat_map(|message| match message {
             Message::Assistant(turn) => &turn.calls[..],
@@ -47,9 +48,10 @@ impl<'a> Calls<'a> {
     }
 }
 
-/// Never repairs: arguments that were cut short would be run as if they were whole.
+/// Parses arguments into an object, or returns them as sent. It never repairs them, because
+/// truncated arguments would then run as if they were complete.
 fn parse(arguments: Value) -> Result<Value, String> {
-    let fits = |input: &Value| input.is_object() && depth(input) <= DEEPEST_INPUT;
+    let fits = |input: &Value| input.is_object() && depth(input) <= MAX_INPUT_DEPTH;
     match arguments {
         Value::Null => Ok(Map::new().into()),
         Value::String(text) if text.trim().is_empty() => Ok(Map::new().into()),
@@ -67,12 +69,26 @@ pub(super) fn depth(value: &Value) -> usize {
     }
 }
 
-/// A name or an id as the APIs take it back. A model can make up a tool whose name they refuse.
+/// Turns a name or an id into one that the APIs accept. A model can invent a tool name that they
+/// would refuse in the next request.
 pub(super) fn identifier(name: &str) -> Cow<'_, str> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     match name.len() {
         0 => "unnamed".into(),
-        ..=LONGEST_NAME if name.chars().all(allowed) => name.into(),
-        _ => name.chars().map(|c| if allowed(c) { c } else { '_' }).take(LONGEST_NAME).collect(),
+        ..=MAX_NAME_LENGTH if name.chars().all(allowed) => name.into(),
+        _ => name.chars().map(|c| if allowed(c) { c } else { '_' }).take(MAX_NAME_LENGTH).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_fit_what_the_apis_accept() {
+        for (name, expected) in [("Read-2_x", "Read-2_x"), ("a.b é", "a_b__"), ("", "unnamed")] {
+            assert_eq!(identifier(name), expected);
+        }
+        assert_eq!(identifier(&"x".repeat(65)), "x".repeat(64));
     }
 }

@@ -1,4 +1,5 @@
-//! Chat Completions, as OpenAI defines it and as the many compatible servers really speak it.
+//! Requests and replies in OpenAI's Chat Completions API, including the variations of compatible
+//! servers.
 
 use std::borrow::Cow;
 
@@ -8,22 +9,23 @@ use serde_json::{Map, Value, json};
 
 use super::calls::identifier;
 use super::{
-    Assembler, Calls, MOST_PARTS, Reception, Settings, Stage, append, flagged, is_blank, keep,
-    native, no_error_in, or_nothing, take, text_of,
+    Assembler, CallCollector, MAX_PARTS, ReplyState, RequestSettings, StreamStatus, append,
+    check_for_error, is_blank, native, or_placeholder, result_text, take, text_of, to_native,
 };
 use crate::message::{AssistantTurn, Message};
 use crate::model::Request;
-use crate::model::fault::Fault;
+use crate::model::error::AttemptError;
 use crate::model::options::{Effort, Provider};
 use crate::record::Finish;
 
 const USAGE_FIELDS: [&str; 3] = ["prompt_tokens", "prompt_tokens_details", "completion_tokens"];
 
 /// Without a limit, arguments that come as `{}`, `{}`, ... inside a string take quadratic time.
-const MOST_PARSES: u32 = 256;
+const MAX_PARSES: u32 = 256;
 
 type Fields = Map<String, Value>;
 
+/// The body of a request to Chat Completions.
 #[derive(Serialize)]
 pub struct Body<'a> {
     model: &'a str,
@@ -39,7 +41,7 @@ pub struct Body<'a> {
     tool_choice: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
-    messages: Vec<Entry<'a>>,
+    messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Serialize)]
@@ -50,7 +52,7 @@ enum Tool<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
-enum Entry<'a> {
+enum WireMessage<'a> {
     System {
         content: &'a str,
     },
@@ -86,7 +88,7 @@ struct SentFunction<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(settings: &'a Settings, request: Request<'a>) -> Self {
+    pub fn new(settings: &'a RequestSettings, request: Request<'a>) -> Self {
         let tools = request.tools.iter().map(|tool| Tool::Function {
             name: &tool.name,
             description: &tool.description,
@@ -103,50 +105,55 @@ impl<'a> Body<'a> {
             reasoning_effort: settings.effort,
             tool_choice: (request.summary && !request.tools.is_empty()).then_some("none"),
             tools: tools.collect(),
-            messages: entries(request),
+            messages: wire_messages(request),
         }
     }
 }
 
-fn entries(request: Request<'_>) -> Vec<Entry<'_>> {
-    let mut entries = Vec::with_capacity(request.messages.len() + 1);
+fn wire_messages(request: Request<'_>) -> Vec<WireMessage<'_>> {
+    let mut wire_messages = Vec::with_capacity(request.messages.len() + 1);
     if !is_blank(request.system) {
-        entries.push(Entry::System { content: request.system });
+        wire_messages.push(WireMessage::System { content: request.system });
     }
     for message in request.messages {
-        match (message, entries.last_mut()) {
+        match (message, wire_messages.last_mut()) {
             // Many chat templates insist that roles alternate.
-            (Message::User { text }, Some(Entry::User { content })) => {
+            (Message::User { text }, Some(WireMessage::User { content })) => {
                 content.to_mut().extend(["\n\n", text]);
             }
             (Message::User { text }, _) => {
-                entries.push(Entry::User { content: or_nothing(text).into() })
+                wire_messages.push(WireMessage::User { content: or_placeholder(text).into() })
             }
-            (Message::Assistant(turn), _) => entries.push(said(turn)),
-            (Message::Results { results }, _) => entries.extend(results.iter().map(|result| {
-                Entry::Tool { tool_call_id: &result.call_id, content: flagged(result) }
-            })),
+            (Message::Assistant(turn), _) => wire_messages.push(assistant_message(turn)),
+            (Message::Results { results }, _) => {
+                wire_messages.extend(results.iter().map(|result| WireMessage::Tool {
+                    tool_call_id: &result.call_id,
+                    content: result_text(result),
+                }))
+            }
         }
     }
-    entries
+    wire_messages
 }
 
-fn said(turn: &AssistantTurn) -> Entry<'_> {
+fn assistant_message(turn: &AssistantTurn) -> WireMessage<'_> {
     let echo = native(turn, Provider::OpenAiChat).unwrap_or(&Value::Null);
     let calls = turn.calls.iter().enumerate().map(|(index, call)| SentCall {
         id: &call.id,
         function: SentFunction { name: identifier(&call.name), arguments: call.input.to_string() },
         echo: echo["calls"][index].as_object(),
     });
-    Entry::Assistant {
-        content: (!is_blank(&turn.text) || turn.calls.is_empty()).then(|| or_nothing(&turn.text)),
+    WireMessage::Assistant {
+        content: (!is_blank(&turn.text) || turn.calls.is_empty())
+            .then(|| or_placeholder(&turn.text)),
         tool_calls: calls.collect(),
         echo: echo["message"].as_object(),
     }
 }
 
+/// Assembles a reply from Chat Completions.
 #[derive(Default)]
-pub struct Incoming {
+pub struct ChatAssembler {
     text: String,
     calls: Vec<PartialCall>,
     /// Reasoning that the server wants to see again.
@@ -180,7 +187,7 @@ impl PartialCall {
             return true;
         }
         match &self.arguments {
-            Value::String(text) if self.parses < MOST_PARSES && text.trim_end().ends_with('}') => {
+            Value::String(text) if self.parses < MAX_PARSES && text.trim_end().ends_with('}') => {
                 self.parses += 1;
                 serde_json::from_str::<IgnoredAny>(text).is_err()
             }
@@ -189,19 +196,19 @@ impl PartialCall {
     }
 }
 
-impl Incoming {
+impl ChatAssembler {
     /// A streamed `delta`, or the `message` of a plain reply. `None` if it makes no sense.
-    fn add(&mut self, delta: Value, reception: &Reception<'_>) -> Option<()> {
+    fn add(&mut self, delta: Value, state: &ReplyState<'_>) -> Option<()> {
         let Value::Object(fields) = delta else { return delta.is_null().then_some(()) };
         for (field, value) in fields {
             match (field.as_str(), value) {
                 (_, Value::Null) => {}
                 ("content" | "refusal", piece @ Value::String(_)) => {
                     self.refused |= field == "refusal" && piece != "";
-                    self.add_text(&piece, reception);
+                    self.add_text(&piece, state);
                 }
                 ("content", Value::Array(parts)) => {
-                    parts.iter().for_each(|part| self.add_text(&part["text"], reception))
+                    parts.iter().for_each(|part| self.add_text(&part["text"], state))
                 }
                 ("tool_calls", Value::Array(calls)) => {
                     calls.into_iter().try_for_each(|call| self.add_call(call))?
@@ -222,8 +229,8 @@ impl Incoming {
         Some(())
     }
 
-    fn add_text(&mut self, piece: &Value, reception: &Reception<'_>) {
-        reception.show(piece);
+    fn add_text(&mut self, piece: &Value, state: &ReplyState<'_>) {
+        state.show(piece);
         self.text.push_str(text_of(piece));
     }
 
@@ -232,14 +239,16 @@ impl Incoming {
             ["index", "id", "function", "type"].map(|field| take(&mut delta, field));
         let Value::Object(others) = delta else { return None };
         let arguments = take(&mut function, "arguments");
-        let (index, id, name) = (index.as_u64(), text_of(&id), text_of(&function["name"]));
+        let index = index.as_u64();
+        let id = text_of(&id);
+        let name = text_of(&function["name"]);
         let at_index = |call: &PartialCall| index.is_none() || call.index == index;
         let by_id =
             self.calls.iter().rposition(|call| at_index(call) && !id.is_empty() && call.id == id);
         let open = by_id.or_else(|| self.calls.iter().rposition(at_index));
         let call = match open.filter(|&at| self.calls[at].continues_with(id, name, &arguments)) {
             Some(at) => &mut self.calls[at],
-            None if self.calls.len() >= MOST_PARTS => return None,
+            None if self.calls.len() >= MAX_PARTS => return None,
             None => self.calls.push_mut(PartialCall { index, ..PartialCall::default() }),
         };
         for (known, sent) in [(&mut call.id, id), (&mut call.name, name)] {
@@ -257,20 +266,26 @@ impl Incoming {
         Some(())
     }
 
-    fn note_finish(&mut self, choice: &Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        no_error_in(choice)?;
+    fn record_finish(
+        &mut self,
+        choice: &Value,
+        state: &mut ReplyState<'_>,
+    ) -> Result<(), AttemptError> {
+        check_for_error(choice)?;
         self.finish = match text_of(&choice["finish_reason"]) {
             "" => return Ok(()),
             "length" | "max_tokens" => Finish::MaxTokens,
             "model_length" | "model_context_window_exceeded" => Finish::ContextFull,
             "content_filter" | "refusal" => Finish::Refusal,
             reason @ ("error" | "abort" | "insufficient_system_resource") => {
-                return Err(Fault::broken(format!("the server ended the reply with `{reason}`")));
+                return Err(AttemptError::broken(format!(
+                    "the server ended the reply with `{reason}`"
+                )));
             }
             // The calls decide what happens next: some servers say `stop` after them.
             _ => self.finish,
         };
-        reception.stage = Stage::Whole;
+        state.status = StreamStatus::Complete;
         Ok(())
     }
 }
@@ -296,28 +311,32 @@ fn add_detail(details: &mut Vec<Value>, detail: Value) {
     }
 }
 
-fn first_choice(chunk: &mut Value, reception: &mut Reception<'_>) -> Result<Value, Fault> {
-    reception.note_inclusive_usage(&chunk["usage"], USAGE_FIELDS);
-    no_error_in(chunk)?;
+fn first_choice(chunk: &mut Value, state: &mut ReplyState<'_>) -> Result<Value, AttemptError> {
+    state.record_inclusive_usage(&chunk["usage"], USAGE_FIELDS);
+    check_for_error(chunk)?;
     Ok(chunk.pointer_mut("/choices/0").map(Value::take).unwrap_or_default())
 }
 
-impl Assembler for Incoming {
-    fn event(&mut self, mut chunk: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        let mut choice = first_choice(&mut chunk, reception)?;
-        reception.garbled |= self.add(take(&mut choice, "delta"), reception).is_none();
-        self.note_finish(&choice, reception)
+impl Assembler for ChatAssembler {
+    fn event(&mut self, mut chunk: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError> {
+        let mut choice = first_choice(&mut chunk, state)?;
+        state.garbled |= self.add(take(&mut choice, "delta"), state).is_none();
+        self.record_finish(&choice, state)
     }
 
     /// Not every server gives a finish reason.
-    fn done(&mut self, reception: &mut Reception<'_>) {
+    fn done(&mut self, state: &mut ReplyState<'_>) {
         if !self.text.is_empty() || !self.calls.is_empty() {
-            reception.stage = Stage::Closed;
+            state.status = StreamStatus::Closed;
         }
     }
 
-    fn whole(&mut self, mut reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        let mut choice = first_choice(&mut reply, reception)?;
+    fn unstreamed(
+        &mut self,
+        mut reply: Value,
+        state: &mut ReplyState<'_>,
+    ) -> Result<(), AttemptError> {
+        let mut choice = first_choice(&mut reply, state)?;
         let mut message = take(&mut choice, "message");
         // Here each entry is a whole call, whatever its index says.
         let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
@@ -326,19 +345,20 @@ impl Assembler for Incoming {
         {
             call.insert("index".into(), index.into());
         }
-        reception.garbled |= message.is_null() || self.add(message, reception).is_none();
-        self.note_finish(&choice, reception)
+        state.garbled |= message.is_null() || self.add(message, state).is_none();
+        self.record_finish(&choice, state)
     }
 
-    fn finish(self: Box<Self>, mut calls: Calls<'_>) -> (AssistantTurn, Finish) {
+    fn finish(self: Box<Self>, mut calls: CallCollector<'_>) -> (AssistantTurn, Finish) {
         let mut echoes = Vec::new();
         for call in self.calls {
             calls.add(&call.id, &call.name, call.arguments);
             echoes.push(call.echo);
         }
         let wanted = !self.echo.is_empty() || echoes.iter().any(|echo| !echo.is_empty());
-        let native = keep(json!({"message": self.echo, "calls": echoes}), Provider::OpenAiChat)
-            .filter(|_| wanted);
+        let native =
+            to_native(json!({"message": self.echo, "calls": echoes}), Provider::OpenAiChat)
+                .filter(|_| wanted);
         let finish = if self.refused { Finish::Refusal } else { self.finish };
         (AssistantTurn { text: self.text, calls: calls.into_vec(), native }, finish)
     }

@@ -1,5 +1,5 @@
-//! The three wire formats. Each writes a request from the one conversation type, borrowing the
-//! history, and assembles a reply from events or from one JSON body.
+//! The wire formats of the three model APIs. Each one writes a request that borrows the
+//! conversation, and assembles a reply from streamed events or from one JSON body.
 
 mod anthropic;
 mod calls;
@@ -8,22 +8,22 @@ mod responses;
 
 use serde_json::Value;
 
-pub use self::calls::Calls;
-use super::fault::Fault;
+pub use self::calls::CallCollector;
+use super::error::AttemptError;
 use super::options::{Effort, Options, Provider, Thinking};
 use super::{Progress, Request};
 use crate::message::{AssistantTurn, ToolResult};
 use crate::record::{Finish, Usage};
 
 /// Stands in for an empty message, which the APIs refuse.
-const NOTHING: &str = "(no content)";
+const PLACEHOLDER: &str = "(no content)";
 /// The most blocks, items or calls in one reply.
-const MOST_PARTS: usize = 1024;
-/// Any input fits, with the blocks around it.
-const DEEPEST_NATIVE: usize = calls::DEEPEST_INPUT + 8;
+const MAX_PARTS: usize = 1024;
+/// The deepest nesting of stored provider content: any tool input, plus the blocks around it.
+const MAX_NATIVE_DEPTH: usize = calls::MAX_INPUT_DEPTH + 8;
 
-/// What every request of a run says besides the conversation.
-pub struct Settings {
+/// The parameters that are the same in every request of a run.
+pub struct RequestSettings {
     pub provider: Provider,
     pub model: String,
     pub(super) effort: Option<Effort>,
@@ -32,7 +32,7 @@ pub struct Settings {
     cache: bool,
 }
 
-impl Settings {
+impl RequestSettings {
     /// `listed` says that the catalog knows the model.
     pub fn new(options: &Options, listed: bool) -> Result<Self, String> {
         let (provider, model) = options.model();
@@ -65,47 +65,52 @@ impl Settings {
 
     pub fn assembler(&self) -> Box<dyn Assembler> {
         match self.provider {
-            Provider::Anthropic => Box::<anthropic::Incoming>::default(),
-            Provider::OpenAi => Box::<responses::Incoming>::default(),
-            Provider::OpenAiChat => Box::<chat::Incoming>::default(),
+            Provider::Anthropic => Box::<anthropic::MessagesAssembler>::default(),
+            Provider::OpenAi => Box::<responses::ResponsesAssembler>::default(),
+            Provider::OpenAiChat => Box::<chat::ChatAssembler>::default(),
         }
     }
 }
 
-/// Puts one reply together. It notes usage before it looks at anything else.
+/// Builds one reply from a server's response. It records usage first, so that a reply that then
+/// fails is still billed.
 pub trait Assembler {
-    fn event(&mut self, event: Value, reception: &mut Reception<'_>) -> Result<(), Fault>;
+    /// Handles one streamed event.
+    fn event(&mut self, event: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError>;
 
-    /// The stream said `[DONE]`.
-    fn done(&mut self, _reception: &mut Reception<'_>) {}
+    /// Handles the `[DONE]` marker of a stream.
+    fn done(&mut self, _reception: &mut ReplyState<'_>) {}
 
-    /// A reply that was not streamed.
-    fn whole(&mut self, reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault>;
+    /// Handles a reply that was not streamed.
+    fn unstreamed(&mut self, reply: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError>;
 
-    fn finish(self: Box<Self>, calls: Calls<'_>) -> (AssistantTurn, Finish);
+    fn finish(self: Box<Self>, calls: CallCollector<'_>) -> (AssistantTurn, Finish);
 }
 
-/// What is known of a reply in any protocol, while it arrives.
-pub struct Reception<'a> {
+/// The state of a reply while it arrives, in the terms that all protocols share.
+pub struct ReplyState<'a> {
     pub progress: &'a dyn Fn(Progress<'_>),
-    pub stage: Stage,
-    /// Not yet priced.
+    pub status: StreamStatus,
+    /// The tokens that the server has reported, not yet priced.
     pub usage: Option<Usage>,
-    /// Some part could not be understood, so none can be trusted.
+    /// Whether some part could not be understood, in which case the whole reply is discarded.
     pub garbled: bool,
 }
 
+/// How much of a streamed reply has arrived.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum StreamStatus {
+    /// More content is expected.
     Open,
-    /// The reply is whole, though its usage may follow.
-    Whole,
+    /// The content is complete, but the usage may still follow.
+    Complete,
+    /// No more events are expected.
     Closed,
 }
 
-impl<'a> Reception<'a> {
+impl<'a> ReplyState<'a> {
     pub fn new(progress: &'a dyn Fn(Progress<'_>)) -> Self {
-        Self { progress, stage: Stage::Open, usage: None, garbled: false }
+        Self { progress, status: StreamStatus::Open, usage: None, garbled: false }
     }
 
     fn show(&self, text: &Value) {
@@ -115,7 +120,7 @@ impl<'a> Reception<'a> {
     }
 
     /// OpenAI's input count includes the cached tokens, which nano's leaves out.
-    fn note_inclusive_usage(&mut self, usage: &Value, [input, details, output]: [&str; 3]) {
+    fn record_inclusive_usage(&mut self, usage: &Value, [input, details, output]: [&str; 3]) {
         if usage.is_object() {
             let count = |value: &Value| value.as_u64().unwrap_or(0);
             let read = count(&usage[details]["cached_tokens"]);
@@ -131,8 +136,8 @@ impl<'a> Reception<'a> {
     }
 }
 
-fn no_error_in(event: &Value) -> Result<(), Fault> {
-    Fault::within(event).map_or(Ok(()), Err)
+fn check_for_error(event: &Value) -> Result<(), AttemptError> {
+    AttemptError::within(event).map_or(Ok(()), Err)
 }
 
 /// Moves a field out. Indexing mutably would panic on anything but an object.
@@ -156,25 +161,26 @@ fn is_blank(text: &str) -> bool {
     text.trim().is_empty()
 }
 
-fn or_nothing(text: &str) -> &str {
-    if is_blank(text) { NOTHING } else { text }
+fn or_placeholder(text: &str) -> &str {
+    if is_blank(text) { PLACEHOLDER } else { text }
 }
 
-/// What `provider` wanted back of this turn, if it made it.
+/// Returns the turn in `provider`'s own format, if that provider produced it.
 fn native(turn: &AssistantTurn, provider: Provider) -> Option<&Value> {
     let native = turn.native.as_ref().filter(|native| native.provider == provider.name())?;
     Some(&native.content)
 }
 
-/// `None` for what nests so deeply that a stored conversation could not be read again.
-fn keep(content: Value, provider: Provider) -> Option<crate::message::ProviderContent> {
-    (calls::depth(&content) <= DEEPEST_NATIVE)
+/// Wraps a turn in the provider's own format, to be sent back later. Returns `None` if it nests so
+/// deeply that a stored conversation could not be read again.
+fn to_native(content: Value, provider: Provider) -> Option<crate::message::ProviderContent> {
+    (calls::depth(&content) <= MAX_NATIVE_DEPTH)
         .then(|| crate::message::ProviderContent { provider: provider.name().to_owned(), content })
 }
 
-/// A result for the APIs that have no error flag.
-fn flagged(result: &ToolResult) -> std::borrow::Cow<'_, str> {
-    let text = or_nothing(&result.text);
+/// The text of a tool result for APIs that have no error flag: an error starts with `Error`.
+fn result_text(result: &ToolResult) -> std::borrow::Cow<'_, str> {
+    let text = or_placeholder(&result.text);
     if result.is_error && !text.starts_with("Error") {
         format!("Error: {text}").into()
     } else {

@@ -1,4 +1,5 @@
-//! OpenAI's Responses API, used without state: nothing is stored, and every item is sent back.
+//! Requests and replies in OpenAI's Responses API. The server stores nothing, so every item is sent
+//! back in each request.
 
 use std::borrow::Cow;
 
@@ -7,17 +8,18 @@ use serde_json::{Value, json};
 
 use super::calls::identifier;
 use super::{
-    Assembler, Calls, MOST_PARTS, NOTHING, Reception, Settings, Stage, flagged, is_blank, keep,
-    native, no_error_in, or_nothing, take, text_of,
+    Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
+    check_for_error, is_blank, native, or_placeholder, result_text, take, text_of, to_native,
 };
 use crate::message::{AssistantTurn, Message};
 use crate::model::Request;
-use crate::model::fault::Fault;
+use crate::model::error::AttemptError;
 use crate::model::options::Provider;
 use crate::record::Finish;
 
 const USAGE_FIELDS: [&str; 3] = ["input_tokens", "input_tokens_details", "output_tokens"];
 
+/// The body of a request to the Responses API.
 #[derive(Serialize)]
 pub struct Body<'a> {
     model: &'a str,
@@ -68,7 +70,7 @@ enum Item<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(settings: &'a Settings, request: Request<'a>) -> Self {
+    pub fn new(settings: &'a RequestSettings, request: Request<'a>) -> Self {
         let tools = request.tools.iter().map(|tool| Tool {
             name: &tool.name,
             description: &tool.description,
@@ -92,12 +94,14 @@ impl<'a> Body<'a> {
 
 fn items(message: &Message) -> Vec<Item<'_>> {
     match message {
-        Message::User { text } => vec![Item::Message { role: "user", content: or_nothing(text) }],
+        Message::User { text } => {
+            vec![Item::Message { role: "user", content: or_placeholder(text) }]
+        }
         Message::Results { results } => results
             .iter()
             .map(|result| Item::FunctionCallOutput {
                 call_id: &result.call_id,
-                output: flagged(result),
+                output: result_text(result),
             })
             .collect(),
         Message::Assistant(turn) => {
@@ -105,7 +109,7 @@ fn items(message: &Message) -> Vec<Item<'_>> {
                 return items.iter().map(Item::Native).collect();
             }
             let text = (!is_blank(&turn.text) || turn.calls.is_empty())
-                .then(|| Item::Message { role: "assistant", content: or_nothing(&turn.text) });
+                .then(|| Item::Message { role: "assistant", content: or_placeholder(&turn.text) });
             let calls = turn.calls.iter().map(|call| Item::FunctionCall {
                 call_id: &call.id,
                 name: identifier(&call.name),
@@ -116,48 +120,51 @@ fn items(message: &Message) -> Vec<Item<'_>> {
     }
 }
 
+/// Assembles a reply from the Responses API.
 #[derive(Default)]
-pub struct Incoming {
+pub struct ResponsesAssembler {
     items: Vec<Value>,
     finish: Finish,
 }
 
-impl Incoming {
-    fn conclude(
+impl ResponsesAssembler {
+    fn record_response(
         &mut self,
         mut response: Value,
-        reception: &mut Reception<'_>,
-    ) -> Result<(), Fault> {
-        reception.note_inclusive_usage(&response["usage"], USAGE_FIELDS);
-        no_error_in(&response)?;
+        state: &mut ReplyState<'_>,
+    ) -> Result<(), AttemptError> {
+        state.record_inclusive_usage(&response["usage"], USAGE_FIELDS);
+        check_for_error(&response)?;
         match take(&mut response, "output") {
             // An item that was cut short has no `done` event, and is only here.
             Value::Array(output) if output.len() > self.items.len() => self.items = output,
             Value::Array(_) => {}
-            _ => reception.garbled |= self.items.is_empty(),
+            _ => state.garbled |= self.items.is_empty(),
         }
-        reception.garbled |= self.items.len() > MOST_PARTS
-            || self.items.iter().any(|item| !item["type"].is_string());
-        reception.stage = Stage::Closed;
+        state.garbled |=
+            self.items.len() > MAX_PARTS || self.items.iter().any(|item| !item["type"].is_string());
+        state.status = StreamStatus::Closed;
         let reason = text_of(&response["incomplete_details"]["reason"]);
         self.finish = match (text_of(&response["status"]), reason) {
             ("completed" | "", _) => Finish::Complete,
             ("incomplete", "max_output_tokens") => Finish::MaxTokens,
             ("incomplete", "content_filter") => Finish::Refusal,
             ("incomplete", _) => Finish::Discarded,
-            (status, _) => return Err(Fault::broken(format!("the reply's status is `{status}`"))),
+            (status, _) => {
+                return Err(AttemptError::broken(format!("the reply's status is `{status}`")));
+            }
         };
         Ok(())
     }
 }
 
-impl Assembler for Incoming {
-    fn event(&mut self, mut event: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        no_error_in(&event)?;
+impl Assembler for ResponsesAssembler {
+    fn event(&mut self, mut event: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError> {
+        check_for_error(&event)?;
         let kind = take(&mut event, "type");
         match text_of(&kind).strip_prefix("response.") {
-            Some("output_text.delta") => reception.show(&event["delta"]),
-            Some("output_item.done") if self.items.len() <= MOST_PARTS => {
+            Some("output_text.delta") => state.show(&event["delta"]),
+            Some("output_item.done") if self.items.len() <= MAX_PARTS => {
                 self.items.push(take(&mut event, "item"));
             }
             Some(status @ ("completed" | "incomplete" | "failed")) => {
@@ -165,34 +172,36 @@ impl Assembler for Incoming {
                 if let Value::Object(fields) = &mut response {
                     fields.entry("status").or_insert(status.into());
                 }
-                self.conclude(response, reception)?;
+                self.record_response(response, state)?;
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn whole(&mut self, reply: Value, reception: &mut Reception<'_>) -> Result<(), Fault> {
-        self.conclude(reply, reception)?;
+    fn unstreamed(&mut self, reply: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError> {
+        self.record_response(reply, state)?;
         let messages = self.items.iter().filter(|item| item["type"] == "message");
-        messages.for_each(|message| reception.show(&words(message).into()));
+        messages.for_each(|message| state.show(&message_text(message).into()));
         Ok(())
     }
 
-    fn finish(self: Box<Self>, mut calls: Calls<'_>) -> (AssistantTurn, Finish) {
-        let (mut text, mut items, mut finish) = (String::new(), Vec::new(), self.finish);
+    fn finish(self: Box<Self>, mut calls: CallCollector<'_>) -> (AssistantTurn, Finish) {
+        let mut text = String::new();
+        let mut items = Vec::new();
+        let mut finish = self.finish;
         for mut item in self.items {
             match text_of(&item["type"]) {
                 "message" => {
                     if parts(&item).any(|part| part["type"] == "refusal") {
                         finish = Finish::Refusal;
                     }
-                    let words = words(&item);
-                    if is_blank(&words) {
+                    let message_text = message_text(&item);
+                    if is_blank(&message_text) {
                         continue;
                     }
                     text.push_str(if text.is_empty() { "" } else { "\n\n" });
-                    text.push_str(&words);
+                    text.push_str(&message_text);
                 }
                 "function_call" => {
                     if item["status"] == "incomplete" && finish == Finish::Complete {
@@ -220,9 +229,9 @@ impl Assembler for Incoming {
         // Reasoning is refused without the item that it led to.
         while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
         if items.is_empty() {
-            items.push(json!({"type": "message", "role": "assistant", "content": NOTHING}));
+            items.push(json!({"type": "message", "role": "assistant", "content": PLACEHOLDER}));
         }
-        let native = keep(items.into(), Provider::OpenAi);
+        let native = to_native(items.into(), Provider::OpenAi);
         (AssistantTurn { text, calls: calls.into_vec(), native }, finish)
     }
 }
@@ -231,7 +240,7 @@ fn parts(item: &Value) -> impl Iterator<Item = &Value> {
     item["content"].as_array().into_iter().flatten()
 }
 
-fn words(message: &Value) -> String {
+fn message_text(message: &Value) -> String {
     let pieces = parts(message).flat_map(|part| [&part["text"], &part["refusal"]]);
     pieces.chain([&message["content"]]).map(text_of).collect()
 }

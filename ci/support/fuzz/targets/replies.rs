@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::message::{AssistantTurn, Message, ToolResult};
-use crate::model::internals::{Calls, Reception, Settings, read_response};
+use crate::model::internals::{CallCollector, ReplyState, RequestSettings, read_response};
 use crate::model::{Options, Provider, Request};
 
 static RUNTIME: LazyLock<Runtime> =
@@ -50,15 +50,15 @@ fn receive(provider: Provider, status: u16, body: &[u8], piece: usize) -> Option
     let body = reqwest::Body::wrap_stream(futures_util::stream::iter(Vec::from_iter(pieces)));
     let response = axum::http::Response::builder().status(status).body(body).unwrap().into();
     let mut assembler = settings(provider).assembler();
-    let mut reception = Reception::new(&|_| {});
+    let mut state = ReplyState::new(&|_| {});
     let idle = Duration::from_mins(1);
-    let read = RUNTIME.block_on(read_response(response, idle, &mut *assembler, &mut reception));
-    reception.usage.map(|usage| usage.total_tokens());
-    (read.is_ok() && !reception.garbled).then(|| assembler.finish(Calls::after(&[])).0)
+    let read = RUNTIME.block_on(read_response(response, idle, &mut *assembler, &mut state));
+    state.usage.map(|usage| usage.total_tokens());
+    (read.is_ok() && !state.garbled).then(|| assembler.finish(CallCollector::after(&[])).0)
 }
 
-fn settings(provider: Provider) -> Settings {
-    let mut settings = Settings::new(&Options::default(), true).unwrap();
+fn settings(provider: Provider) -> RequestSettings {
+    let mut settings = RequestSettings::new(&Options::default(), true).unwrap();
     settings.provider = provider;
     settings
 }

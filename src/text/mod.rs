@@ -1,4 +1,6 @@
-//! Text from outside: read as people save it, cut to size, and made harmless to print.
+//! Helpers that read text files, shorten text, and escape it for terminals and logs.
+
+mod deprecated;
 
 use std::borrow::Cow;
 use std::fs::OpenOptions;
@@ -10,9 +12,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+#[doc(hidden)]
+pub use self::deprecated::*;
 use crate::problem::Problem;
 
-/// Reads a regular UTF-8 file of at most `limit` bytes, less its BOM. Line endings stay.
+/// Reads a regular UTF-8 file of at most `limit` bytes. Removes a BOM and keeps line endings.
 pub fn read_file(path: &Path, limit: u64) -> Result<String, Problem> {
     let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
     // Without O_NONBLOCK, opening a FIFO waits for a writer.
@@ -55,15 +59,15 @@ fn decode(mut bytes: Vec<u8>, name: &Path) -> Result<String, Problem> {
     })
 }
 
-/// Spells out what could steer a terminal or a CI log: control and direction characters, and
-/// workflow commands. Newlines and tabs stay.
+/// Escapes what a terminal or a CI runner would act on: control characters, direction characters
+/// and workflow commands. Newlines and tabs are kept.
 pub fn escape_for_log(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_terminal) && !text.contains("::") && !text.contains("##") {
+    if !text.contains(is_terminal_control) && !text.contains("::") && !text.contains("##") {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
-        let rest = line.trim_start_matches(|c: char| c.is_whitespace() && !steers_terminal(c));
+        let rest = line.trim_start_matches(|c: char| c.is_whitespace() && !is_terminal_control(c));
         safe.push_str(&line[..line.len() - rest.len()]);
         if rest.starts_with("::") {
             safe.push('\\');
@@ -74,11 +78,12 @@ pub fn escape_for_log(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe.replace("##[", "##\\[").replace("##vso[", "##vso\\["))
 }
 
-/// As [`escape_for_log`], for a piece of a line that is bound for a terminal and no log.
+/// Escapes only control and direction characters, for part of a line that goes to a terminal. Use
+/// [`escape_for_log`] for text that may reach a CI log.
 pub fn without_controls(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if steers_terminal(c) {
+        if is_terminal_control(c) {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);
@@ -87,12 +92,12 @@ pub fn without_controls(text: &str) -> String {
     safe
 }
 
-fn steers_terminal(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t')
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// A harmless summary of about `width` characters at most, with white space folded.
+/// Shortens `text` to one escaped line of about `width` characters at most.
 pub fn one_line(text: &str, width: usize) -> String {
     let mut chars = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars()));
     let mut line: String = chars.by_ref().skip(1).take(width).collect();
@@ -103,12 +108,13 @@ pub fn one_line(text: &str, width: usize) -> String {
     escape_for_log(&line).into_owned()
 }
 
-/// At most `limit` bytes of `text`: both ends, around a note of what was left out.
+/// Keeps at most `limit` bytes from the two ends of `text`, with a note of what was left out.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return Cow::Borrowed(text);
     }
-    let (head, tail) = (&text[..text.floor_char_boundary(limit / 2)], tail(text, limit / 2));
+    let head = &text[..text.floor_char_boundary(limit / 2)];
+    let tail = tail(text, limit / 2);
     let left_out = text.len() - head.len() - tail.len();
     Cow::Owned(around_cut(head, tail, left_out as u64, text.len() as u64))
 }
@@ -118,7 +124,7 @@ pub fn around_cut(head: &str, tail: &str, left_out: u64, size: u64) -> String {
     format!("{head}\n[{left_out} of {size} bytes left out]\n{tail}")
 }
 
-/// Where `text` was cut: each note of [`around_cut`], and each ellipsis.
+/// Finds where `text` was shortened: each note of [`around_cut`], and each ellipsis.
 pub fn cuts(text: &str) -> impl Iterator<Item = Range<usize>> {
     static MARK: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"\n\[[0-9]+ of [0-9]+ bytes left out\]\n|…").ok());
@@ -132,7 +138,7 @@ pub fn tail(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
-/// `4 GiB`, `1.5 MiB`, `12 bytes`.
+/// Formats a size, such as `4 GiB`, `1.5 MiB` or `12 bytes`.
 pub fn size(bytes: u64) -> String {
     for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] {
         if bytes >> shift > 0 {
@@ -143,18 +149,19 @@ pub fn size(bytes: u64) -> String {
     count(bytes, "byte")
 }
 
+/// Formats bytes as lowercase hexadecimal digits.
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// `1 task`, `2 tasks`.
+/// Formats a number with its noun, such as `1 task` or `2 tasks`.
 pub fn count<N: std::fmt::Display>(number: N, noun: &str) -> String {
     let number = number.to_string();
     let ending = if number == "1" { "" } else { "s" };
     format!("{number} {noun}{ending}")
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// Returns the candidate that `word` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     candidates
@@ -163,4 +170,29 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter(|(likeness, _)| *likeness > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_use_the_largest_unit_that_fits() {
+        for (bytes, expected) in [
+            (0, "0 bytes"),
+            (1, "1 byte"),
+            (1023, "1023 bytes"),
+            (1024, "1 KiB"),
+            (3 << 19, "1.5 MiB"),
+            (10 << 30, "10 GiB"),
+        ] {
+            assert_eq!(size(bytes), expected);
+        }
+    }
+
+    #[test]
+    fn clipping_keeps_whole_characters() {
+        assert_eq!(clip("ééééé", 10), "ééééé");
+        assert_eq!(clip("ééééé", 6), "é\n[6 of 10 bytes left out]\né");
+    }
 }

@@ -1,4 +1,4 @@
-//! What went wrong with one attempt, in terms of what to do about it.
+//! Classifies the errors of the network and of model servers by what nano should do about them.
 
 use std::error::Error;
 use std::time::{Duration, SystemTime};
@@ -30,28 +30,33 @@ const QUOTA_CODES: [&str; 5] = [
 ];
 const QUOTA_PHRASES: [&str; 2] = ["credit balance is too low", "specified api usage limits"];
 
+/// The error from one attempt at a request.
 #[derive(Clone, Debug)]
-pub struct Fault {
-    pub kind: Kind,
-    /// As the server or the network put it: not yet masked, or cut to size.
+pub struct AttemptError {
+    pub kind: ErrorKind,
+    /// The message from the server or the network, not yet masked or shortened.
     pub cause: String,
     /// The wait that the server asked for.
     pub retry_after: Option<Duration>,
-    /// The server's own word on whether a retry can help.
+    /// Whether a retry can help, if that is known, as from the `x-should-retry` header.
     pub should_retry: Option<bool>,
 }
 
+/// The category of a failed attempt, which decides whether it is retried and what advice is given.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum ErrorKind {
     RateLimited,
     Overloaded,
     /// A server error, or a reply that did not arrive whole.
     Broken,
     Unreachable,
+    /// The request does not fit the context window, whose size the server may have named.
     Overflow {
         window: Option<u64>,
     },
-    Key,
+    /// The server refused the key.
+    Unauthorized,
+    /// The account has no credit or quota left.
     Quota,
     /// No such model, or no such path.
     NotFound,
@@ -63,13 +68,13 @@ pub enum Kind {
     Rejected,
 }
 
-impl Fault {
-    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+impl AttemptError {
+    pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
         Self { kind, cause: cause.into(), retry_after: None, should_retry: None }
     }
 
     pub fn broken(cause: impl Into<String>) -> Self {
-        Self::new(Kind::Broken, cause)
+        Self::new(ErrorKind::Broken, cause)
     }
 
     pub fn of_network(error: &reqwest::Error) -> Self {
@@ -77,22 +82,22 @@ impl Fault {
         let innermost = std::iter::successors(error.source(), |&cause| cause.source()).last();
         let cause = innermost.map_or_else(|| "the request failed".into(), ToString::to_string);
         if cause.contains("certificate") {
-            Self::new(Kind::Certificate, cause)
+            Self::new(ErrorKind::Certificate, cause)
         } else if error.is_connect() && error.is_timeout() {
-            Self::new(Kind::Unreachable, "cannot connect: timed out")
+            Self::new(ErrorKind::Unreachable, "cannot connect: timed out")
         } else if error.is_connect() {
-            Self::new(Kind::Unreachable, format!("cannot connect: {cause}"))
+            Self::new(ErrorKind::Unreachable, format!("cannot connect: {cause}"))
         } else {
             Self::broken(format!("the connection broke: {cause}"))
         }
     }
 
-    /// An answer with any status but success.
+    /// Classifies a response whose status is not a success.
     pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let report = match serde_json::from_slice(body) {
             Ok(body) => ErrorBody::of(&body),
-            Err(_) => ErrorBody { message: gist(body), ..ErrorBody::default() },
+            Err(_) => ErrorBody { message: body_summary(body), ..ErrorBody::default() },
         };
         let mut cause = report.describe(&format!("HTTP {status}"));
         if let Some(id) = header("request-id").or(header("x-request-id")) {
@@ -102,12 +107,12 @@ impl Fault {
         if let Some(target) = target {
             cause = format!("HTTP {status}, a redirect to {}", super::endpoint::public(&target));
         }
-        let milliseconds = header("retry-after-ms").and_then(|text| number_of(text, 0.001));
+        let milliseconds = header("retry-after-ms").and_then(|text| parse_retry_delay(text, 0.001));
         let retry_after = milliseconds.or_else(|| {
             let text = header("retry-after")?;
             let date =
                 || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-            number_of(text, 1.0).or_else(date)
+            parse_retry_delay(text, 1.0).or_else(date)
         });
         let should_retry = header("x-should-retry").and_then(|text| text.parse().ok());
         Self { kind: report.kind(Some(status)), cause, retry_after, should_retry }
@@ -127,19 +132,19 @@ impl Fault {
     }
 }
 
-fn number_of(text: &str, seconds_each: f64) -> Option<Duration> {
+fn parse_retry_delay(text: &str, seconds_each: f64) -> Option<Duration> {
     let amount = text.trim().parse::<f64>().ok().filter(|amount| *amount > 0.0)?;
     Some(Duration::from_secs_f64((amount * seconds_each).min(1e9)))
 }
 
-/// What a body that is no JSON has to say: an HTML page's title, or else its text.
-pub fn gist(body: &[u8]) -> String {
+/// Extracts a message from a body that is not JSON: the title of an HTML page, or else the text.
+pub fn body_summary(body: &[u8]) -> String {
     let page = String::from_utf8_lossy(body);
     let title = page.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
     title.map_or(&*page, |(title, _)| title).trim().to_owned()
 }
 
-/// An error body, in whichever of the servers' shapes.
+/// The message and the codes of an error response, read from any of the formats that servers use.
 #[derive(Default)]
 struct ErrorBody {
     message: String,
@@ -177,34 +182,34 @@ impl ErrorBody {
         format!("{what}{}{colon}{}", code.unwrap_or_default(), self.message)
     }
 
-    fn kind(&self, status: Option<u16>) -> Kind {
+    fn kind(&self, status: Option<u16>) -> ErrorKind {
         let message = self.message.to_lowercase();
         let has = |codes: &[&str]| self.codes.iter().any(|code| codes.contains(&code.as_str()));
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         let spent = self.codes.iter().any(|code| code.contains("spend_limit"));
         if spent || has(&QUOTA_CODES) || says(&QUOTA_PHRASES) {
-            return Kind::Quota;
+            return ErrorKind::Quota;
         }
         if status == Some(413)
             || (status != Some(429) && (has(&OVERFLOW_CODES) || says(&OVERFLOW_PHRASES)))
         {
-            return Kind::Overflow { window: window_in(&message) };
+            return ErrorKind::Overflow { window: window_in(&message) };
         }
         if says(&["function tools with reasoning_effort are not supported"]) {
-            return Kind::NeedsResponses;
+            return ErrorKind::NeedsResponses;
         }
         if has(&["model_not_found"]) || says(&["is not a valid model"]) {
-            return Kind::NotFound;
+            return ErrorKind::NotFound;
         }
         match status.or_else(|| self.codes.iter().find_map(|code| usual_status(code))) {
-            Some(300..=399) => Kind::Redirected,
-            Some(401 | 403) => Kind::Key,
-            Some(402) => Kind::Quota,
-            Some(404 | 405) => Kind::NotFound,
-            Some(429) => Kind::RateLimited,
-            Some(502..=504 | 529) => Kind::Overloaded,
-            Some(408 | 409 | 500..) | None => Kind::Broken,
-            Some(_) => Kind::Rejected,
+            Some(300..=399) => ErrorKind::Redirected,
+            Some(401 | 403) => ErrorKind::Unauthorized,
+            Some(402) => ErrorKind::Quota,
+            Some(404 | 405) => ErrorKind::NotFound,
+            Some(429) => ErrorKind::RateLimited,
+            Some(502..=504 | 529) => ErrorKind::Overloaded,
+            Some(408 | 409 | 500..) | None => ErrorKind::Broken,
+            Some(_) => ErrorKind::Rejected,
         }
     }
 }
@@ -227,4 +232,29 @@ fn window_in(message: &str) -> Option<u64> {
         let (_, rest) = message.split_once(words)?;
         rest.split(' ').next()?.replace(',', "").parse().ok().filter(|window| *window > 0)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_body_of_an_error_can_override_its_status() {
+        for (status, body, kind) in [
+            (401, "", ErrorKind::Unauthorized),
+            (400, "bad request", ErrorKind::Rejected),
+            (500, "", ErrorKind::Broken),
+            (529, "", ErrorKind::Overloaded),
+            (429, "prompt is too long", ErrorKind::RateLimited),
+            (429, r#"{"error": {"code": "insufficient_quota"}}"#, ErrorKind::Quota),
+            (
+                400,
+                "prompt is too long: 9000 tokens > 8,192 maximum",
+                ErrorKind::Overflow { window: Some(8192) },
+            ),
+        ] {
+            let error = AttemptError::of_response(status, &HeaderMap::new(), body.as_bytes());
+            assert_eq!(error.kind, kind, "{status} {body}");
+        }
+    }
 }

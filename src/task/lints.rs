@@ -1,4 +1,5 @@
-//! What newcomers write that is valid, or nearly so, and does not do what they mean.
+//! Detects common mistakes in a task that are valid, or nearly valid, but do not do what the author
+//! meant.
 
 use std::path::Path;
 
@@ -21,15 +22,18 @@ pub const MISPLACED_KEYS: &[(&[&str], &str)] = &[
     (&["task", "instruction", "instructions"], "did you mean `prompt`?"),
     (&["id", "name", "title", "description"], "a task is named by its folder; make this a comment"),
     (&["model"], "a task does not choose its model; pass --model"),
-    (&["hidden", "solution"], "it is no key, but a folder of that name beside the manifest"),
+    (&["hidden", "solution"], "this is not a key; make a folder of that name beside the manifest"),
 ];
 
-/// A command that was pasted from a document can never start, and the FAIL would be the agent's.
-pub fn unfit_command(command: &str) -> Option<&'static str> {
+/// Explains why a command that was pasted from a formatted document cannot start. Without this
+/// check, the agent would be blamed for the FAIL.
+pub fn pasted_command_error(command: &str) -> Option<&'static str> {
     let first = command.split_ascii_whitespace().next()?;
     let program = first.split(['=', '"', '\'']).next()?;
     if program.starts_with(['“', '”', '„', '‘', '’']) {
-        Some("starts with a curly quote, which is no quote to YAML or the shell; use \" or none")
+        Some(
+            "starts with a curly quote, which YAML and the shell do not read as a quote; use \" or none",
+        )
     } else if program.contains('\u{a0}') {
         Some("has a no-break space, at which the shell does not split; use a plain space")
     } else {
@@ -37,8 +41,9 @@ pub fn unfit_command(command: &str) -> Option<&'static str> {
     }
 }
 
-/// A lone string that was meant as a list. A comma within brackets is an item's own.
-pub fn broken_list(lone: &str) -> Option<String> {
+/// Explains the mistake if a single string was meant as a list. A comma inside brackets is part of
+/// the item.
+pub fn malformed_list_error(lone: &str) -> Option<String> {
     if lone.starts_with('-') {
         Some("an item of a list needs a plain space after its dash; add one".to_owned())
     } else if lone.split(['(', '[', '{']).next()?.contains(", ") {
@@ -48,15 +53,15 @@ pub fn broken_list(lone: &str) -> Option<String> {
     }
 }
 
-/// Whether the value of `variable` counts on a shell to expand it.
-pub fn wants_expansion(variable: &str, value: &str) -> bool {
+/// Whether the value of `variable` only makes sense if a shell expands it.
+pub fn needs_shell_expansion(variable: &str, value: &str) -> bool {
     [variable, "HOME", "PWD"]
         .iter()
         .any(|name| value.contains(&format!("${name}")) || value.contains(&format!("${{{name}}}")))
 }
 
-/// A file that the oracle calls `hidden/NAME`, though it arrives as `NAME`.
-pub fn named_with_its_folder<'a>(command: &'a str, hidden: &Path) -> Option<&'a str> {
+/// Finds a file that the oracle calls `hidden/NAME`, although it is copied to `NAME`.
+pub fn file_with_hidden_prefix<'a>(command: &'a str, hidden: &Path) -> Option<&'a str> {
     let words = command.split(|c: char| c.is_whitespace() || "\"';&|()<>".contains(c));
     words
         .filter_map(|word| word.trim_start_matches("./").strip_prefix("hidden/"))
@@ -79,4 +84,25 @@ pub fn misnamed(folder: &Path) -> Vec<(&'static str, &'static str)> {
         .filter(|(reserved, _)| !exists(reserved))
         .filter_map(|(reserved, near)| Some((reserved, *near.iter().find(|name| exists(name))?)))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_program_name_is_checked_for_pasted_characters() {
+        for (command, refused) in
+            [("“sh test.sh”", true), ("sh\u{a0}test.sh", true), ("echo “hi”", false), ("", false)]
+        {
+            assert_eq!(pasted_command_error(command).is_some(), refused, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_comma_inside_brackets_does_not_make_a_list() {
+        for (text, refused) in [("a, b", true), ("-a", true), ("Bash(a, b)", false), ("a", false)] {
+            assert_eq!(malformed_list_error(text).is_some(), refused, "{text}");
+        }
+    }
 }

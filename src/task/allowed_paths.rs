@@ -1,16 +1,17 @@
-//! Where a task's paths may lead. A task may be a stranger's.
+//! Restricts which host paths a task may refer to, because a task may be untrusted.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::text;
 
-pub struct Bounds<'a> {
+/// The host paths that a task may read: the project root, and those given to `--allow-read`.
+pub struct AllowedPaths<'a> {
     root: &'a Path,
     allowed: Vec<PathBuf>,
 }
 
-impl<'a> Bounds<'a> {
+impl<'a> AllowedPaths<'a> {
     pub fn new(root: &'a Path, allow_read: &[PathBuf]) -> Self {
         Self { root, allowed: allow_read.iter().flat_map(fs::canonicalize).collect() }
     }
@@ -19,11 +20,12 @@ impl<'a> Bounds<'a> {
         self.root
     }
 
-    /// `path` with its symlinks followed. `Err` continues a sentence that starts with its name.
+    /// Follows the symlinks in `path` and checks that the result is allowed. The error text is
+    /// written to follow the name of the path.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf, String> {
         let resolved = fs::canonicalize(path).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound if path.is_symlink() => {
-                "is a symlink to nothing; mend it or remove it".to_owned()
+                "is a symlink to nothing; fix it or remove it".to_owned()
             }
             std::io::ErrorKind::NotFound => format!("does not exist; {}", hint_for_missing(path)),
             _ => format!("cannot be read: {error}"),
@@ -32,7 +34,7 @@ impl<'a> Bounds<'a> {
             let mut names = resolved.strip_prefix(below).ok()?.iter();
             Some(names.find(|name| *name == ".git" || *name == ".nano"))
         };
-        // Allowing a folder does not open the `.git` in it: that takes naming it.
+        // Allowing a folder does not allow the `.git` in it, which must be named explicitly.
         let places = || self.allowed.iter().map(PathBuf::as_path).chain([self.root]);
         if places().any(|place| private(place) == Some(None)) {
             return Ok(resolved);
@@ -44,7 +46,8 @@ impl<'a> Bounds<'a> {
         Err(format!("{fault}; if you trust the task, pass --allow-read {}", resolved.display()))
     }
 
-    /// As [`Self::resolve`], for a repository: its `.git` may be a pointer to somebody else's.
+    /// As [`Self::resolve`], for a git repository. Also checks that its `.git` does not point to a
+    /// repository that is not allowed.
     pub fn resolve_repository(&self, path: &Path) -> Result<PathBuf, String> {
         let repository = self.resolve(path)?;
         let dot_git = repository.join(".git");
@@ -94,7 +97,8 @@ fn hint_for_missing(path: &Path) -> String {
     "check the path, which starts from the folder of the file that states it".to_owned()
 }
 
-/// A path below some folder, without `./`. `None` if it is absolute, empty or holds `..`.
+/// Normalizes a relative path by removing `./`. Returns `None` if it is absolute, is empty or
+/// contains `..`.
 pub fn relative(path: &str) -> Option<PathBuf> {
     let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
     let path: PathBuf = parts.collect();
@@ -110,4 +114,28 @@ pub fn pattern_for_path(path: &str) -> String {
         pattern.push(c);
     }
     pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_path_stays_below_its_folder() {
+        for (path, expected) in [
+            ("a/b", Some("a/b")),
+            ("./a/./b/", Some("a/b")),
+            ("", None),
+            (".", None),
+            ("/a", None),
+            ("a/../b", None),
+        ] {
+            assert_eq!(relative(path), expected.map(PathBuf::from), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_for_a_path_escapes_wildcards() {
+        assert_eq!(pattern_for_path("app/[id]/*.js"), r"/app/\[id\]/\*.js");
+    }
 }

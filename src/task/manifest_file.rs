@@ -1,86 +1,95 @@
-//! One manifest file: its text, so that a fault has a line, and its folder, which its paths start from.
+//! Reads one manifest file, and validates its values.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::bounds::{self, Bounds};
+use super::allowed_paths::{self, AllowedPaths};
+use super::lints;
 use super::manifest::{Commit, Manifest};
-use super::slips;
-use super::values::{Count, List, Short, Text};
+use super::values::{Count, List, Shorthand, Text};
 use crate::config::{HookSet, Settings};
 use crate::policy::Effect;
 use crate::problem::Problem;
 use crate::workspace::{Origin, Patterns};
 use crate::{text, yaml};
 
-/// For a manifest, and for a prompt file.
+/// The largest manifest or prompt file, in bytes.
 pub const SIZE_LIMIT: u64 = 4 << 20;
 const VERSION: u64 = 1;
 
-pub struct Sheet {
-    /// Resolved.
+/// One manifest file on disk. It keeps its text so that errors can give a line, and its folder so
+/// that relative paths can be resolved.
+pub struct ManifestFile {
+    /// The path of the file, with symlinks resolved.
     pub file: PathBuf,
-    /// Where it was found, which for a symlink is not where `file` is.
+    /// The folder where it was found. For a symlink, this is not the folder of `file`.
     folder: PathBuf,
-    /// As the user would name it.
-    shown: PathBuf,
+    /// The path to show in messages.
+    display_path: PathBuf,
     text: String,
 }
 
-impl Sheet {
+impl ManifestFile {
     pub fn read(
         file: PathBuf,
         folder: PathBuf,
-        shown: PathBuf,
+        display_path: PathBuf,
     ) -> Result<(Self, Manifest), Problem> {
         let text = text::read_file(&file, SIZE_LIMIT)
-            .map_err(|problem| Problem { file: shown.clone(), ..problem })?;
-        let sheet = Self { file, folder, shown, text };
+            .map_err(|problem| Problem { file: display_path.clone(), ..problem })?;
+        let manifest_file = Self { file, folder, display_path, text };
         let manifest = yaml::parse_with_hints::<Option<Manifest>>(
-            &sheet.text,
-            &sheet.shown,
-            slips::MISPLACED_KEYS,
+            &manifest_file.text,
+            &manifest_file.display_path,
+            lints::MISPLACED_KEYS,
         );
-        // A later version's new keys are no typos, so its number is what to report.
+        // A later version may have keys that are unknown here, so report the version instead of
+        // those keys.
         let version = match &manifest {
             Ok(manifest) => manifest.as_ref().and_then(|manifest| manifest.version.clone()),
-            Err(_) => sheet.version_alone(),
+            Err(_) => manifest_file.parse_version_only(),
         };
         if let Some(Count(version)) = version.filter(|version| version.0 > VERSION) {
             let message =
                 format!("is {version}, and this nano reads up to {VERSION}; upgrade nano");
-            return Err(sheet.problem("version", message));
+            return Err(manifest_file.problem("version", message));
         }
-        Ok((sheet, manifest?.unwrap_or_default()))
+        Ok((manifest_file, manifest?.unwrap_or_default()))
     }
 
-    fn version_alone(&self) -> Option<Count> {
+    fn parse_version_only(&self) -> Option<Count> {
         #[derive(Deserialize)]
         struct Versioned {
             version: Count,
         }
-        yaml::parse::<Versioned>(&self.text, &self.shown).ok().map(|found| found.version)
+        yaml::parse::<Versioned>(&self.text, &self.display_path).ok().map(|found| found.version)
     }
 
-    /// `key` is a dotted path, which may end in a position in a list.
+    /// Builds an error at the line of `key`, a dotted path that may end in a list index.
     pub fn problem(&self, key: &str, message: impl std::fmt::Display) -> Problem {
         let name =
             key.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.').unwrap_or(key);
-        Problem::new(&self.shown, format!("{name}: {message}"))
+        Problem::new(&self.display_path, format!("{name}: {message}"))
             .at_line(yaml::line_of(&self.text, key))
     }
 
+    /// Builds an error with no line, for a key that is absent.
     pub fn missing(&self, message: &str) -> Problem {
-        Problem::new(&self.shown, message)
+        Problem::new(&self.display_path, message)
     }
 
     fn bad_item(&self, key: &str, item: &str, fault: impl std::fmt::Display) -> Problem {
         self.problem(key, format!("`{}` {fault}", text::one_line(item, 200)))
     }
 
-    pub fn path(&self, key: &str, path: &str, bounds: &Bounds<'_>) -> Result<PathBuf, Problem> {
-        bounds
+    pub fn path(
+        &self,
+        key: &str,
+        path: &str,
+        allowed_paths: &AllowedPaths<'_>,
+    ) -> Result<PathBuf, Problem> {
+        allowed_paths
             .resolve(&self.folder.join(path.trim()))
             .map_err(|fault| self.bad_item(key, path, fault))
     }
@@ -88,7 +97,7 @@ impl Sheet {
     pub fn prompt(
         &self,
         manifest: &Manifest,
-        bounds: &Bounds<'_>,
+        allowed_paths: &AllowedPaths<'_>,
     ) -> Result<Option<String>, Problem> {
         let (key, prompt) = match (&manifest.prompt, &manifest.prompt_file) {
             (None, None) => return Ok(None),
@@ -97,8 +106,9 @@ impl Sheet {
             }
             (Some(Text(prompt)), None) => ("prompt", prompt.clone()),
             (None, Some(Text(path))) => {
-                let prompt = text::read_file(&self.path("prompt_file", path, bounds)?, SIZE_LIMIT)
-                    .map_err(|problem| self.bad_item("prompt_file", path, problem.message))?;
+                let prompt =
+                    text::read_file(&self.path("prompt_file", path, allowed_paths)?, SIZE_LIMIT)
+                        .map_err(|problem| self.bad_item("prompt_file", path, problem.message))?;
                 ("prompt_file", prompt.replace("\r\n", "\n"))
             }
         };
@@ -108,8 +118,8 @@ impl Sheet {
         }
     }
 
-    /// In `prompt: Fix issue #12`, YAML takes `#12` for a comment.
-    pub fn cut_by_comment(&self, key: &str, value: &str) -> Option<String> {
+    /// Warns if part of a value was read as a YAML comment, like `#12` in `prompt: Fix issue #12`.
+    pub fn comment_warning(&self, key: &str, value: &str) -> Option<String> {
         let last = value.lines().last()?;
         let (_, rest) = self.text.split_once(&format!(": {last} #"))?;
         let lost = rest.lines().next().filter(|lost| !lost.starts_with([' ', '#']))?;
@@ -120,17 +130,18 @@ impl Sheet {
         (!lost.is_empty()).then(|| self.problem(key, message).to_string())
     }
 
-    /// `earlier` is what the extended manifests state, which a map merges with.
+    /// Resolves the `workspace` key. If it is a map, the keys that it omits come from `earlier`,
+    /// the value in the extended manifests.
     pub fn origin(
         &self,
-        workspace: &Short<Commit>,
+        workspace: &Shorthand<Commit>,
         earlier: Option<Origin>,
-        bounds: &Bounds<'_>,
+        allowed_paths: &AllowedPaths<'_>,
     ) -> Result<Origin, Problem> {
         let Commit { git, rev } = match workspace {
-            Short::Full(commit) => commit,
-            Short::Text(path) => {
-                let folder = self.path("workspace", path, bounds)?;
+            Shorthand::Full(commit) => commit,
+            Shorthand::Text(path) => {
+                let folder = self.path("workspace", path, allowed_paths)?;
                 if !folder.is_dir() {
                     return Err(self.bad_item("workspace", path, "is a file; name a folder"));
                 }
@@ -142,7 +153,7 @@ impl Sheet {
             _ => (None, None),
         };
         let repository = match git {
-            Some(Text(path)) => bounds
+            Some(Text(path)) => allowed_paths
                 .resolve_repository(&self.folder.join(path.trim()))
                 .map_err(|fault| self.bad_item("workspace.git", path, fault))?,
             None => earlier_repository.ok_or_else(|| {
@@ -155,35 +166,39 @@ impl Sheet {
             return Err(self.bad_item(
                 "workspace.rev",
                 &rev,
-                "is no revision; name a commit or a tag",
+                "is not a revision; name a commit or a tag",
             ));
         }
         Ok(Origin::Commit { repository, rev })
     }
 
-    pub fn overlay(&self, list: &List, bounds: &Bounds<'_>) -> Result<Vec<PathBuf>, Problem> {
+    pub fn overlay(
+        &self,
+        list: &List,
+        allowed_paths: &AllowedPaths<'_>,
+    ) -> Result<Vec<PathBuf>, Problem> {
         let one = |(position, item): (usize, &str)| {
             let fault = |fault: &str| self.bad_item(&format!("overlay.{position}"), item, fault);
-            let path = bounds::relative(item.trim_start_matches('/')).ok_or_else(|| {
+            let path = allowed_paths::relative(item.trim_start_matches('/')).ok_or_else(|| {
                 fault("is not below the project root; write it from there, without `..`")
             })?;
-            let on_host = bounds.root().join(&path);
+            let on_host = allowed_paths.root().join(&path);
             if on_host.symlink_metadata().is_err() {
-                let root = bounds.root().display();
+                let root = allowed_paths.root().display();
                 return Err(fault(&format!(
                     "does not exist in the project root {root}; remove it"
                 )));
             }
-            bounds.resolve(&on_host).map_err(|reason| fault(&reason))?;
+            allowed_paths.resolve(&on_host).map_err(|reason| fault(&reason))?;
             Ok(path)
         };
         list.items().map(one).collect()
     }
 
-    /// A path in the workspace.
-    pub fn inside(&self, key: &str, path: &str) -> Result<String, Problem> {
+    /// Validates a path in the workspace, and makes it relative.
+    pub fn workspace_path(&self, key: &str, path: &str) -> Result<String, Problem> {
         let path = path.trim();
-        let below = bounds::relative(path.strip_prefix("/workspace/").unwrap_or(path));
+        let below = allowed_paths::relative(path.strip_prefix("/workspace/").unwrap_or(path));
         below.map(|below| below.to_string_lossy().into_owned()).ok_or_else(|| {
             self.bad_item(key, path, "is not in the workspace; write it from there, without `..`")
         })
@@ -200,7 +215,8 @@ impl Sheet {
                     "leaves the workspace; write it without `..`",
                 ));
             }
-            // In gitignore syntax this spelling would match nothing, in silence.
+            // In gitignore syntax, a pattern that starts with `/workspace/` would silently match
+            // nothing.
             let line = pattern
                 .strip_prefix("/workspace/")
                 .map_or_else(|| item.to_owned(), |rest| format!("{negation}./{rest}"));
@@ -211,9 +227,10 @@ impl Sheet {
         list.items().map(one).collect()
     }
 
-    /// Its `permissions`, `hooks` and `env`; and the same as plain data.
+    /// Returns the manifest's `permissions`, `hooks` and `env` as settings, and its rules and hooks
+    /// as plain data for the digest.
     pub fn settings(&self, manifest: &Manifest) -> Result<(Settings, serde_json::Value), Problem> {
-        let name = Path::new(self.shown.file_name().unwrap_or_default()).to_string_lossy();
+        let name = Path::new(self.display_path.file_name().unwrap_or_default()).to_string_lossy();
         let mut settings = Settings::default();
         let mut rules = Vec::new();
         if let Some(permissions) = &manifest.permissions {
@@ -244,11 +261,12 @@ impl Sheet {
                 return Err(self.bad_item(
                     "env",
                     variable,
-                    "is no variable's name; write `NAME: value`",
+                    "is not a variable name; write `NAME: value`",
                 ));
             }
-            if slips::wants_expansion(variable, value) {
-                let fault = "is taken as written, `$` and all; to expand it, set it in the command";
+            if lints::needs_shell_expansion(variable, value) {
+                let fault =
+                    "is taken as written, including the `$`; to expand it, set it in the command";
                 let warning = self.bad_item(&format!("env.{variable}"), value, fault);
                 settings.warnings.push(warning.to_string());
             }
