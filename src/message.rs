@@ -1,9 +1,9 @@
-//! A conversation, in terms that no provider owns.
+//! The messages of a conversation, in a form that is independent of the model's provider.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Stored in conversation files, so fields are only added.
+/// One message of a conversation. It is stored in conversation files, so fields are only added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
@@ -17,6 +17,7 @@ pub enum Message {
     },
 }
 
+/// One reply of the model: its text and its tool calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AssistantTurn {
     pub text: String,
@@ -26,24 +27,27 @@ pub struct AssistantTurn {
     pub native: Option<ProviderContent>,
 }
 
-/// Only the provider that made it looks inside; another builds the turn from its text and calls.
+/// A reply in its provider's own format. Only that provider reads it; any other rebuilds the reply
+/// from its text and calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProviderContent {
     pub provider: String,
     pub content: Value,
 }
 
+/// A model's request to run one tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
     /// Always an object: `{}` when the arguments were malformed.
     pub input: Value,
-    /// The arguments as sent, when they were no JSON object. Such a call never runs.
+    /// The arguments as sent, if they were not a JSON object. Such a call never runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
 }
 
+/// The result of one tool call, as it is sent to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResult {
@@ -52,7 +56,7 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
-/// A tool as the model is told of it.
+/// The name, description and input schema with which a tool is offered to the model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -60,12 +64,12 @@ pub struct ToolSpec {
     pub input_schema: Value,
 }
 
-/// What a tool that ran has to say. A failure is a value that the model reads.
+/// The output of a tool that ran. A failure is also an output, which the model reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolOutput {
     pub text: String,
     pub is_error: bool,
-    /// The same as data: the `tool_response` that PostToolUse hooks get.
+    /// The output as structured data, which PostToolUse hooks get as `tool_response`.
     pub response: Value,
 }
 

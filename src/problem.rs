@@ -1,9 +1,10 @@
-//! What is wrong with a file that a person wrote, and where.
+//! The error type for mistakes in files that users write.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-/// Displays as `file:line: message`. The message says what happened and what to do.
+/// A mistake in a user's file, displayed as `file:line: message`. The message says what happened
+/// and what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub file: PathBuf,

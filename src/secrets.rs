@@ -1,4 +1,4 @@
-//! Values that no output may hold.
+//! Masks secret values in everything that nano prints or stores.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,9 +9,10 @@ use crate::text;
 
 const MASK: &str = "***";
 
-/// Shorter values are no secret, and masking `1` or `test` would garble every record.
+/// Shorter values are not masked, because masking `1` or `test` would garble every record.
 pub const MIN_SECRET_BYTES: usize = 6;
 
+/// A set of secret values to replace with `***`.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<[String]>);
 
@@ -24,7 +25,7 @@ impl Secrets {
             forms.push(value);
         }
         forms.retain(|form| form.len() >= MIN_SECRET_BYTES);
-        // Longest first, or a secret that holds another would be masked only in part.
+        // Longest first, or a secret that contains another would be masked only in part.
         forms.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         forms.dedup();
         Self(forms.into())
@@ -41,9 +42,10 @@ impl Secrets {
         }
     }
 
-    /// Long output is cut before it gets here, and a cut may have split a secret.
+    /// Masks the parts of secrets that were split when long output was shortened.
     fn mask_at_cuts(&self, text: &mut String) {
-        let (mut masked, mut done) = (String::new(), 0);
+        let mut masked = String::new();
+        let mut done = 0;
         for cut in text::cuts(text) {
             self.push_piece(&mut masked, &text[done..cut.start], true);
             masked.push_str(&text[cut.clone()]);
@@ -55,8 +57,8 @@ impl Secrets {
         }
     }
 
-    /// Appends what lies between two cuts, less the end of a secret at its start and the start of
-    /// one at its end.
+    /// Appends the text between two cuts. It masks the end of a secret at the start of the text,
+    /// and the start of a secret at its end.
     fn push_piece(&self, masked: &mut String, mut piece: &str, is_before_cut: bool) {
         let longest = |piece: &str, overlaps: fn(&str, &str, usize) -> Option<bool>| {
             let lengths = self.0.iter().filter_map(|secret| {
@@ -88,7 +90,8 @@ impl Secrets {
     pub fn masked_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut bytes = Cow::Borrowed(bytes);
         for secret in self.0.iter() {
-            let (mut masked, mut done) = (Vec::new(), 0);
+            let mut masked = Vec::new();
+            let mut done = 0;
             for start in memchr::memmem::find_iter(&bytes, secret) {
                 masked.extend_from_slice(&bytes[done..start]);
                 masked.extend_from_slice(MASK.as_bytes());
@@ -113,6 +116,26 @@ impl Secrets {
                 }
             }
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_and_bytes_are_masked_alike() {
+        let secrets =
+            Secrets::new(["abcdef", "abcdefgh", "short", "line-one\nline-two"].map(String::from));
+        for (text, expected) in [
+            ("a abcdef b", "a *** b"),
+            ("abcdefgh", "***"),
+            ("short", "short"),
+            ("+line-two", "+***"),
+        ] {
+            assert_eq!(secrets.masked(text), expected);
+            assert_eq!(&*secrets.masked_bytes(text.as_bytes()), expected.as_bytes());
         }
     }
 }

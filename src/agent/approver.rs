@@ -1,7 +1,8 @@
-//! Who answers when policy says "ask".
+//! Approval of tool calls for which the policy says "ask".
 
 use crate::policy::Call;
 
+/// A request to approve one tool call.
 pub struct Question<'a> {
     pub call: Call<'a>,
     /// Why policy does not simply allow the call.
@@ -12,20 +13,22 @@ pub struct Question<'a> {
     pub rule: &'a dyn Fn() -> Option<String>,
 }
 
+/// An approver's decision on one tool call.
 pub enum Answer {
     Yes,
     /// Yes, and this rule allows such calls from now on.
     Always(String),
-    /// With the reason, which the model reads.
+    /// No, with a reason that the model reads.
     No(String),
 }
 
+/// Decides the tool calls that need approval.
 pub trait Approver {
-    /// May block: the wait counts against no limit.
+    /// May block. The time spent waiting does not count against any limit.
     fn approve(&self, question: &Question<'_>) -> Answer;
 }
 
-/// A headless run's approver.
+/// The approver of a headless run, which denies every call that it is asked about.
 pub struct DenyAll;
 
 impl Approver for DenyAll {

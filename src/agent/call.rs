@@ -1,21 +1,23 @@
-//! The one path of a call: validate, PreToolUse hooks, policy, run, PostToolUse hooks.
+//! The steps of every tool call: validation, PreToolUse hooks, policy, execution, PostToolUse
+//! hooks.
 
 use std::path::Path;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::Agent;
 use super::approver::{Answer, Question};
 use super::prompt;
-use super::subagent::{self, Delegation};
-use crate::hooks::{HookTrigger, Response};
+use super::role;
+use super::state::Agent;
+use super::subagent::Delegation;
+use crate::hooks::{HookResponse, HookTrigger};
 use crate::message::{ToolCall, ToolOutput};
 use crate::meter::{Meter, Stop};
 use crate::policy::{Call, Decision, PathResolver};
 use crate::record::{CallOutcome, CallRecord, Event, millis};
 use crate::sandbox::WORKSPACE;
-use crate::skills::{Invocation, Piece};
+use crate::skills::{SkillInvocation, SkillPart};
 use crate::text;
 use crate::tools::Builtin;
 
@@ -23,11 +25,11 @@ use crate::tools::Builtin;
 enum Action<'a> {
     Builtin(Builtin),
     Mcp,
-    Skill(Invocation),
+    Skill(SkillInvocation),
     Delegate(Delegation<'a>),
 }
 
-/// The record of a call that never ran, through no fault of its own.
+/// Returns the record of a call that was not run, for a reason outside the call itself.
 pub(super) fn skipped(call: &ToolCall, why: &str) -> CallRecord {
     CallRecord {
         id: call.id.clone(),
@@ -44,22 +46,24 @@ pub(super) fn skipped(call: &ToolCall, why: &str) -> CallRecord {
 }
 
 fn reject(record: &mut CallRecord, why: String) {
-    (record.outcome, record.observation) = (CallOutcome::Invalid, why);
+    record.outcome = CallOutcome::Invalid;
+    record.observation = why;
 }
 
 fn deny(record: &mut CallRecord, reason: String) {
-    (record.outcome, record.observation) = (CallOutcome::Denied, format!("Denied: {reason}"));
+    record.outcome = CallOutcome::Denied;
+    record.observation = format!("Denied: {reason}");
     record.reason = Some(reason);
 }
 
-fn add_remarks<'a>(record: &mut CallRecord, remarks: impl IntoIterator<Item = &'a String>) {
-    for remark in remarks {
-        record.observation += &format!("\n\n{}", prompt::tagged("hook", remark));
+fn add_hook_messages<'a>(record: &mut CallRecord, messages: impl IntoIterator<Item = &'a String>) {
+    for message in messages {
+        record.observation += &format!("\n\n{}", prompt::tagged("hook", message));
     }
 }
 
 impl<'a> Agent<'a> {
-    /// There is a record even when the loop must stop.
+    /// Handles one tool call. Returns its record, and `Err` beside it if the loop must stop.
     pub(super) async fn call(
         &self,
         call: &ToolCall,
@@ -67,12 +71,12 @@ impl<'a> Agent<'a> {
     ) -> (CallRecord, Result<(), Stop>) {
         let started = Instant::now();
         let mut record = skipped(call, "the run was stopped first");
-        let going = self.pass_through(&mut record, meter).await;
+        let status = self.run_call_steps(&mut record, meter).await;
         record.duration_ms = millis(started.elapsed());
-        (record, going.and_then(|()| meter.check_clock()))
+        (record, status.and_then(|()| meter.check_clock()))
     }
 
-    async fn pass_through(&self, record: &mut CallRecord, meter: &Meter<'_>) -> Result<(), Stop> {
+    async fn run_call_steps(&self, record: &mut CallRecord, meter: &Meter<'_>) -> Result<(), Stop> {
         let Some(mut action) = self.validate(record) else { return Ok(()) };
 
         let trigger = HookTrigger::PreToolUse {
@@ -83,7 +87,7 @@ impl<'a> Agent<'a> {
         meter.check_clock()?;
         if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
             deny(record, reason.clone());
-            add_remarks(record, &before.context);
+            add_hook_messages(record, &before.context);
             return self.stop_if_halted(&before);
         }
         if let Some(input) = before.updated_input.take() {
@@ -96,15 +100,16 @@ impl<'a> Agent<'a> {
             self.permit(&record.tool, record.final_input(), &action, &before, meter)
         {
             deny(record, reason);
-            add_remarks(record, &before.context);
+            add_hook_messages(record, &before.context);
             return Ok(());
         }
 
-        let (id, tool, input) =
-            (record.id.clone(), record.tool.clone(), record.final_input().clone());
+        let id = record.id.clone();
+        let tool = record.tool.clone();
+        let input = record.final_input().clone();
         self.emit(Event::CallStarted { id: id.clone(), tool: tool.clone(), input: input.clone() });
-        (record.outcome, record.observation) =
-            (CallOutcome::Error, "The run was stopped during this call.".to_owned());
+        record.outcome = CallOutcome::Error;
+        record.observation = "The run was stopped during this call.".to_owned();
         let started = Instant::now();
         let output = self.perform(action, record, meter).await?;
         if record.outcome == CallOutcome::Denied {
@@ -112,7 +117,7 @@ impl<'a> Agent<'a> {
         }
         record.outcome = if output.is_error { CallOutcome::Error } else { CallOutcome::Ok };
         record.observation.clone_from(&output.text);
-        let restore = self.env.restore();
+        let restored = self.env.restore();
         meter.check_clock()?;
 
         let duration_ms = millis(started.elapsed());
@@ -126,14 +131,14 @@ impl<'a> Agent<'a> {
         if let Some(text) = after.updated_output.take() {
             record.observation = text;
         }
-        add_remarks(record, before.context.iter().chain(&after.block).chain(&after.context));
+        add_hook_messages(record, before.context.iter().chain(&after.block).chain(&after.context));
         if !output.is_error {
             record.observation.push_str(&self.rules_for(&tool, &input));
         }
-        if !restore.is_empty() {
+        if !restored.is_empty() {
             record
                 .observation
-                .push_str(&format!("\n\nRead-only, and so put back: {}", restore.join(", ")));
+                .push_str(&format!("\n\nRead-only, and so put back: {}", restored.join(", ")));
         }
         self.stop_if_halted(&after)
     }
@@ -153,7 +158,7 @@ impl<'a> Agent<'a> {
             .collect()
     }
 
-    /// On failure the record says why.
+    /// Parses the call. If it is invalid, writes the reason into `record` and returns `None`.
     fn validate(&self, record: &mut CallRecord) -> Option<Action<'a>> {
         let parsed = match &record.malformed {
             Some(arguments) => {
@@ -181,7 +186,7 @@ impl<'a> Agent<'a> {
             return match Builtin::parse(tool, input) {
                 Some(builtin) => builtin.map(Action::Builtin),
                 None if tool == "Skill" => self.env.skill(input).map(Action::Skill),
-                None if subagent::is_tool(tool) => self.delegation(input).map(Action::Delegate),
+                None if role::is_task_tool(tool) => self.delegation(input).map(Action::Delegate),
                 None => Ok(Action::Mcp),
             };
         }
@@ -197,13 +202,13 @@ impl<'a> Agent<'a> {
         Call { tool, input, hook_allows: false, place: &self.toolbox }
     }
 
-    /// `Err` is the reason for a denial.
+    /// Applies the policy, and asks the approver if needed. `Err` is the reason for a denial.
     fn permit(
         &self,
         tool: &str,
         input: &Value,
         action: &Action<'_>,
-        hooks: &Response,
+        hooks: &HookResponse,
         meter: &Meter<'_>,
     ) -> Result<(), String> {
         if let Some(role) = self.role.as_ref().filter(|role| !role.may_use(tool)) {
@@ -227,7 +232,7 @@ impl<'a> Agent<'a> {
         drop(asked);
         match answer {
             Answer::Yes => Ok(()),
-            Answer::Always(rule) => self.env.allow_for_good(&rule),
+            Answer::Always(rule) => self.env.allow_for_session(&rule),
             Answer::No(why) => Err(why),
         }
     }
@@ -255,7 +260,7 @@ impl<'a> Agent<'a> {
     /// A skill's `!` commands are Bash calls like any other, under the skill's own grants.
     async fn load_skill(
         &self,
-        skill: Invocation,
+        skill: SkillInvocation,
         record: &mut CallRecord,
         meter: &Meter<'_>,
     ) -> Result<ToolOutput, Stop> {
@@ -263,11 +268,11 @@ impl<'a> Agent<'a> {
         let mut body = String::new();
         for (index, piece) in skill.pieces.into_iter().enumerate() {
             let command = match piece {
-                Piece::Text(text) => {
+                SkillPart::Text(text) => {
                     body.push_str(&text);
                     continue;
                 }
-                Piece::Command(command) => command,
+                SkillPart::Command(command) => command,
             };
             let input = json!({"command": command});
             let call = ToolCall {
@@ -276,8 +281,8 @@ impl<'a> Agent<'a> {
                 input,
                 malformed: None,
             };
-            let (ran, going) = Box::pin(self.call(&call, meter)).await;
-            going?;
+            let (ran, status) = Box::pin(self.call(&call, meter)).await;
+            status?;
             if let Some(reason) = &ran.reason {
                 deny(record, format!("the skill needs `{command}`: {reason}"));
             }

@@ -1,10 +1,12 @@
-//! Making room: a summary, then a fresh history. Earlier messages are never trimmed in place,
-//! because thinking signatures are bound to everything before them.
+//! Compaction: replacing a long history with a summary of it.
+//!
+//! Earlier messages are never trimmed in place, because a thinking signature is valid only if
+//! everything before it is unchanged.
 
 use std::fmt::Write;
 
-use super::Agent;
 use super::history::estimate_tokens;
+use super::state::Agent;
 use crate::hooks::HookTrigger;
 use crate::message::Message;
 use crate::meter::{Meter, Stop};
@@ -12,67 +14,73 @@ use crate::model::{Reply, Request};
 use crate::record::{Compaction, Event, Finish, StopReason, Usage};
 use crate::text;
 
-/// How every request for a summary ends.
+/// The text at the end of every request for a summary.
 pub const SUMMARY_REQUEST: &str = "The context window is nearly full. Summarise the work so far for \
     whoever continues it with no other record: what was asked, what was found and changed (with \
     paths), what failed, and what is left to do. Reply with the summary alone, and call no tool.";
 
-const DIGEST_SYSTEM: &str = "You summarise the log of a coding agent's work.";
+const LOG_SYSTEM_PROMPT: &str = "You summarise the log of a coding agent's work.";
 
-/// With less of the log than this, a summary would be a guess.
-const SMALLEST_DIGEST: usize = 1000;
+/// The fewest bytes of the log from which a useful summary can be made.
+const MIN_LOG_BYTES: usize = 1000;
 
-/// How much of one call's input or result goes into a digest.
-const DIGEST_ITEM: usize = 2000;
+/// The most bytes of one call's input or result that go into the log.
+const MAX_LOG_ITEM_BYTES: usize = 2000;
 
 impl Agent<'_> {
+    /// Estimates the size of the next request in tokens.
     pub fn context_tokens(&self) -> u64 {
         self.history.tokens(|| estimate_tokens(&self.system) + estimate_tokens(&self.tools))
     }
 
-    /// Asks within the conversation, whose prefix is cached; failing that, over a digest.
+    /// Replaces the history with a summary. It first asks within the conversation, whose prefix is
+    /// cached. If that fails, it sends a shortened plain-text log instead.
     pub async fn compact(&mut self, manual: bool, meter: &Meter<'_>) -> Result<(), Stop> {
         self.fire(HookTrigger::PreCompact { manual }, meter).await?;
         let asking = Message::User { text: SUMMARY_REQUEST.to_owned() };
         let messages = [self.history.messages(), &[asking]].concat();
         let request = Request { messages: &messages, summary: true, ..self.request() };
         let mut usage = Usage::default();
-        let summary = match usable(self.ask(request, meter).await?, &mut usage) {
+        let summary = match summary_in(self.ask(request, meter).await?, &mut usage) {
             Some(summary) => summary,
-            None => self.summarise_digest(&mut usage, meter).await?,
+            None => self.summarise_log(&mut usage, meter).await?,
         };
-        self.start_afresh(summary, usage, meter).await
+        self.restart_from_summary(summary, usage, meter).await
     }
 
-    /// The conversation no longer fits, so it cannot be asked about as it is.
+    /// Compacts a conversation that no longer fits the context window, using only the log.
     pub(super) async fn compact_overflowed(&mut self, meter: &Meter<'_>) -> Result<(), Stop> {
         self.fire(HookTrigger::PreCompact { manual: false }, meter).await?;
         let mut usage = Usage::default();
-        let summary = self.summarise_digest(&mut usage, meter).await?;
-        self.start_afresh(summary, usage, meter).await
+        let summary = self.summarise_log(&mut usage, meter).await?;
+        self.restart_from_summary(summary, usage, meter).await
     }
 
-    /// Offers the log as plain text, and half as much each time that it does not fit.
-    async fn summarise_digest(&self, usage: &mut Usage, meter: &Meter<'_>) -> Result<String, Stop> {
-        let log = digest(self.history.messages());
+    /// Asks for a summary of the plain-text log, and halves the log after each failure.
+    async fn summarise_log(&self, usage: &mut Usage, meter: &Meter<'_>) -> Result<String, Stop> {
+        let log = plain_text_log(self.history.messages());
         let window = self.model.context_window().and_then(|tokens| usize::try_from(tokens).ok());
         let mut room = window.map_or(log.len(), |tokens| log.len().min(tokens.saturating_mul(2)));
         loop {
             let text = format!("<log>\n{}</log>\n\n{SUMMARY_REQUEST}", text::clip(&log, room));
             let messages = [Message::User { text }];
-            let request =
-                Request { system: DIGEST_SYSTEM, tools: &[], messages: &messages, summary: true };
-            if let Some(summary) = usable(self.ask(request, meter).await?, usage) {
+            let request = Request {
+                system: LOG_SYSTEM_PROMPT,
+                tools: &[],
+                messages: &messages,
+                summary: true,
+            };
+            if let Some(summary) = summary_in(self.ask(request, meter).await?, usage) {
                 return Ok(summary);
             }
             room /= 2;
-            if room < SMALLEST_DIGEST {
+            if room < MIN_LOG_BYTES {
                 return Err(StopReason::ContextFull.into());
             }
         }
     }
 
-    async fn start_afresh(
+    async fn restart_from_summary(
         &mut self,
         summary: String,
         usage: Usage,
@@ -88,17 +96,18 @@ impl Agent<'_> {
         }
         let tokens_before = self.context_tokens();
         self.emit(Event::Compacted(Compaction { summary, tokens_before, usage }));
-        let going =
+        let status =
             if self.role.is_none() { self.start_session("compact", meter).await } else { Ok(()) };
         self.history.clear();
         self.shown_rules.get_mut().clear();
-        self.say(text.trim_start().to_owned());
-        going
+        self.push_user_message(text.trim_start().to_owned());
+        status
     }
 }
 
-/// The summary in a reply, if it holds one. One that was cut at the output limit will do.
-fn usable(reply: Option<Reply>, usage: &mut Usage) -> Option<String> {
+/// Adds a reply's usage to `usage`, and returns its summary if it has one. A summary that was cut
+/// at the output limit is accepted.
+fn summary_in(reply: Option<Reply>, usage: &mut Usage) -> Option<String> {
     let Reply { turn, finish, usage: used } = reply?;
     *usage += used;
     let summarised =
@@ -106,7 +115,8 @@ fn usable(reply: Option<Reply>, usage: &mut Usage) -> Option<String> {
     Some(turn.text).filter(|text| summarised && !text.trim().is_empty())
 }
 
-fn digest(messages: &[Message]) -> String {
+/// Renders the messages as a plain-text log, with long inputs and results shortened.
+fn plain_text_log(messages: &[Message]) -> String {
     let mut log = String::new();
     let mut line = |label: &str, text: &str| {
         let _ = writeln!(log, "{label}: {text}");
@@ -117,13 +127,13 @@ fn digest(messages: &[Message]) -> String {
             Message::Assistant(turn) => {
                 line("Agent", &turn.text);
                 for call in &turn.calls {
-                    line(&call.name, &text::clip(&call.input.to_string(), DIGEST_ITEM));
+                    line(&call.name, &text::clip(&call.input.to_string(), MAX_LOG_ITEM_BYTES));
                 }
             }
             Message::Results { results } => {
-                results
-                    .iter()
-                    .for_each(|result| line("Result", &text::clip(&result.text, DIGEST_ITEM)));
+                results.iter().for_each(|result| {
+                    line("Result", &text::clip(&result.text, MAX_LOG_ITEM_BYTES))
+                });
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What an agent and its subagents share: the sandbox, the configuration, the policy, the record.
+//! The environment that an agent shares with its subagents.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
@@ -10,18 +10,30 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::approver::Approver;
-use super::prompt::PromptContext;
-use super::subagent;
+use super::role;
 use crate::config::Project;
-use crate::hooks::{Caller, HookTrigger, Hooks, Response, Transcript};
+use crate::hooks::{Caller, HookResponse, HookTrigger, Hooks, Transcript};
 use crate::mcp::Servers;
 use crate::policy::{Effect, Mode, Policy, Rules};
 use crate::record::{Failure, Journal};
 use crate::sandbox::Sandbox;
-use crate::skills::{self, Invocation};
+use crate::skills::{self, SkillInvocation};
 use crate::tools::{self, Toolbox};
 use crate::workspace::{Guard, Workspace};
 
+/// The details of one run that the system prompt mentions.
+#[derive(Clone, Default)]
+pub struct PromptContext<'a> {
+    /// Whether a person reads the replies and can answer.
+    pub attended: bool,
+    pub network: bool,
+    /// Paths that are restored before the oracle runs.
+    pub protected: Vec<String>,
+    /// The manifest's `system`.
+    pub extra: Option<&'a str>,
+}
+
+/// The inputs from which an [`AgentEnv`] is opened.
 pub struct AgentConfig<'a> {
     pub workspace: &'a Workspace,
     pub sandbox: &'a Sandbox,
@@ -32,30 +44,34 @@ pub struct AgentConfig<'a> {
     /// The variables that the sandbox was given.
     pub variables: &'a BTreeMap<String, String>,
     pub prompt_context: PromptContext<'a>,
+    /// The command that runs the tests for the agent, if there is one.
     pub test: Option<&'a str>,
     pub command_timeout: Duration,
     /// Paths in the workspace that the agent must not change.
     pub read_only: &'a [PathBuf],
-    /// Makes what puts them back: [`Guard::new`] or [`Guard::in_checkout`].
+    /// Creates the guard that restores `read_only`: [`Guard::new`] or [`Guard::in_checkout`].
     pub guard: fn(&Workspace, &[PathBuf]) -> Result<Guard, Failure>,
     pub session_id: &'a str,
 }
 
+/// What an agent and its subagents share: the sandbox, MCP servers, policy, hooks and journal.
 pub struct AgentEnv<'a> {
     config: AgentConfig<'a>,
     servers: Servers<'a>,
-    /// A mount keeps only what exists read-only, so this is of use in every tier.
+    /// Restores the read-only paths. Every sandbox tier needs it, because a read-only mount
+    /// protects only paths that already exist.
     guard: RefCell<Option<Rc<Guard>>>,
     transcript: Transcript,
     /// Every tool that exists, whether or not policy lets it be offered.
     tool_names: HashSet<String>,
-    lasting_policy: RefCell<Rc<Policy>>,
-    /// The lasting policy with what skills have granted since the last prompt.
+    /// The policy without the temporary grants of skills.
+    base_policy: RefCell<Rc<Policy>>,
+    /// The policy in force: the base policy plus what skills have granted since the last prompt.
     policy: RefCell<Rc<Policy>>,
 }
 
 impl<'a> AgentEnv<'a> {
-    /// Starts the MCP servers.
+    /// Starts the MCP servers and records the state of the read-only paths.
     pub async fn open(
         config: AgentConfig<'a>,
         interrupt: &CancellationToken,
@@ -73,7 +89,7 @@ impl<'a> AgentEnv<'a> {
             guard: RefCell::default(),
             transcript: Transcript::default(),
             tool_names: HashSet::new(),
-            lasting_policy: RefCell::new(Rc::clone(&policy)),
+            base_policy: RefCell::new(Rc::clone(&policy)),
             policy: RefCell::new(policy),
         };
         let specs = [env.toolbox().specs(), env.servers.specs()].concat();
@@ -83,8 +99,8 @@ impl<'a> AgentEnv<'a> {
         Ok(env)
     }
 
-    /// Runs the SessionEnd hooks and stops the MCP servers. Gives the guard, for a last look once
-    /// every process is gone.
+    /// Runs the SessionEnd hooks and stops the MCP servers. Returns the guard, so that the caller
+    /// can restore the read-only paths once more after every process has ended.
     pub async fn close(self) -> Option<Rc<Guard>> {
         let cancel = CancellationToken::new();
         let caller = Caller { mode: self.policy().mode, subagent: None, cancel: &cancel };
@@ -95,7 +111,7 @@ impl<'a> AgentEnv<'a> {
         self.guard.into_inner()
     }
 
-    /// Takes the read-only paths as they are now, since a person may have changed them meanwhile.
+    /// Records the read-only paths as they are now, because the user may have changed them.
     pub fn renew_guard(&self) -> Result<(), Failure> {
         let AgentConfig { workspace, read_only, guard, .. } = self.config;
         if !read_only.is_empty() {
@@ -109,28 +125,30 @@ impl<'a> AgentEnv<'a> {
     }
 
     pub fn set_mode(&self, mode: Mode) {
-        for policy in [&self.lasting_policy, &self.policy] {
+        for policy in [&self.base_policy, &self.policy] {
             Rc::make_mut(&mut policy.borrow_mut()).mode = mode;
         }
     }
 
-    pub(super) fn allow_for_good(&self, rule: &str) -> Result<(), String> {
+    /// Adds an allow rule that lasts until the chat ends.
+    pub(super) fn allow_for_session(&self, rule: &str) -> Result<(), String> {
         let mut rules = Rules::default();
         rules.add(Effect::Allow, rule, "this chat")?;
-        Rc::make_mut(&mut self.lasting_policy.borrow_mut()).rules.extend(&rules);
+        Rc::make_mut(&mut self.base_policy.borrow_mut()).rules.extend(&rules);
         self.grant(&rules);
         Ok(())
     }
 
+    /// Adds rules that last until the next prompt.
     pub(super) fn grant(&self, rules: &Rules) {
         Rc::make_mut(&mut self.policy.borrow_mut()).rules.extend(rules);
     }
 
     pub(super) fn withdraw_grants(&self) {
-        self.policy.replace(Rc::clone(&self.lasting_policy.borrow()));
+        self.policy.replace(Rc::clone(&self.base_policy.borrow()));
     }
 
-    /// Undoes changes to the read-only paths that the sandbox could not stop, and names them.
+    /// Undoes changes to read-only paths that the sandbox could not prevent, and returns the paths.
     pub(super) fn restore(&self) -> Vec<String> {
         let AgentConfig { workspace, journal, .. } = self.config;
         self.guard
@@ -143,14 +161,15 @@ impl<'a> AgentEnv<'a> {
         &self,
         trigger: HookTrigger<'_>,
         caller: Caller<'_>,
-    ) -> Result<Response, Failure> {
+    ) -> Result<HookResponse, Failure> {
         let guard = self.guard.borrow().clone();
         self.hooks(guard.as_deref()).fire(trigger, caller).await
     }
 
     fn hooks<'b>(&'b self, guard: Option<&'b Guard>) -> Hooks<'b> {
         let AgentConfig { project, sandbox, workspace, journal, session_id, .. } = self.config;
-        let (set, transcript) = (&project.settings.hooks, &self.transcript);
+        let set = &project.settings.hooks;
+        let transcript = &self.transcript;
         Hooks { set, sandbox, workspace, guard, journal, transcript, session_id }
     }
 
@@ -168,10 +187,10 @@ impl<'a> AgentEnv<'a> {
     }
 
     pub(super) fn has_tool(&self, name: &str) -> bool {
-        self.tool_names.contains(name) || subagent::is_tool(name)
+        self.tool_names.contains(name) || role::is_task_tool(name)
     }
 
-    pub(super) fn skill(&self, input: &Value) -> Result<Invocation, String> {
+    pub(super) fn skill(&self, input: &Value) -> Result<SkillInvocation, String> {
         skills::invoke(&self.project().skills, input, self.config.session_id)
     }
 
@@ -200,7 +219,9 @@ impl<'a> AgentEnv<'a> {
     }
 }
 
-/// Says what the guard put back. Its failure is the agent's doing, and so no ERROR.
+/// Restores the guard's paths, warns about each one that had changed, and returns those.
+///
+/// A failure to restore is only a warning: the agent caused it, so it must not become an ERROR.
 pub fn restore(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> Vec<String> {
     let paths = guard.restore(workspace).unwrap_or_else(|failure| {
         journal.warn(format!("a read-only path was changed and cannot be put back: {failure}"));

@@ -1,9 +1,9 @@
-//! The messages of one conversation. They are only appended to, or dropped all at once.
+//! The message history of one conversation.
 
 use crate::message::Message;
 use crate::model;
 
-/// A change to a history, for whoever stores it.
+/// A change to a [`History`], reported to the listener that stores the conversation.
 #[derive(Clone, Copy)]
 pub enum HistoryChange<'a> {
     Appended(&'a Message),
@@ -12,6 +12,8 @@ pub enum HistoryChange<'a> {
 
 type Listener<'a> = Box<dyn Fn(HistoryChange<'_>) + 'a>;
 
+/// The messages of one conversation and their size in tokens. Messages are only appended, or
+/// cleared all at once.
 #[derive(Default)]
 pub struct History<'a> {
     messages: Vec<Message>,
@@ -22,7 +24,7 @@ pub struct History<'a> {
     listener: Option<Listener<'a>>,
 }
 
-/// A rough count for a value, from the size of its JSON.
+/// Estimates the number of tokens in a value from the size of its JSON.
 pub fn estimate_tokens(value: &(impl serde::Serialize + ?Sized)) -> u64 {
     struct Counter(usize);
     impl std::io::Write for Counter {
@@ -39,7 +41,7 @@ pub fn estimate_tokens(value: &(impl serde::Serialize + ?Sized)) -> u64 {
 }
 
 impl<'a> History<'a> {
-    /// Goes on from stored messages, and tells `listener` of each later change.
+    /// Continues from stored messages, and reports each later change to `listener`.
     pub fn resume(messages: Vec<Message>, listener: impl Fn(HistoryChange<'_>) + 'a) -> Self {
         let unmeasured = estimate_tokens(&messages);
         Self { messages, measured: None, unmeasured, listener: Some(Box::new(listener)) }
@@ -51,25 +53,26 @@ impl<'a> History<'a> {
 
     pub(super) fn push(&mut self, message: Message) {
         self.unmeasured += estimate_tokens(&message);
-        self.tell(HistoryChange::Appended(&message));
+        self.notify(HistoryChange::Appended(&message));
         self.messages.push(message);
     }
 
     pub(super) fn clear(&mut self) {
-        self.tell(HistoryChange::Cleared);
+        self.notify(HistoryChange::Cleared);
         *self = Self { listener: self.listener.take(), ..Self::default() };
     }
 
-    fn tell(&self, entry: HistoryChange<'_>) {
+    fn notify(&self, entry: HistoryChange<'_>) {
         if let Some(listener) = &self.listener {
             listener(entry);
         }
     }
 
-    /// Some servers report no usage; then the estimate stands.
+    /// Records the provider's token count. Some servers report 0, and then the estimate is kept.
     pub(super) fn measure(&mut self, tokens: u64) {
         if tokens > 0 {
-            (self.measured, self.unmeasured) = (Some(tokens), 0);
+            self.measured = Some(tokens);
+            self.unmeasured = 0;
         }
     }
 
@@ -78,7 +81,7 @@ impl<'a> History<'a> {
         self.measured.unwrap_or_else(fixed).saturating_add(self.unmeasured)
     }
 
-    /// A lone prompt has nothing to summarise.
+    /// Whether there is anything to summarise, which takes more than the prompt alone.
     pub fn can_shrink(&self) -> bool {
         self.messages.len() > 1
     }

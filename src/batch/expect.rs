@@ -1,4 +1,4 @@
-//! `--expect`: results against golden files.
+//! Compares results with golden files, for `--expect`.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -11,25 +11,27 @@ use crate::record::TrialResult;
 use crate::text;
 
 const OWN_FILE: &str = "expected.json";
-const COMPARED: [&str; 4] = ["trajectory", "stopReason", "files", "oracleExit"];
+const COMPARED_FIELDS: [&str; 4] = ["trajectory", "stopReason", "files", "oracleExit"];
 const SIZE_LIMIT: u64 = 64 << 20;
 /// How much of a value a mismatch shows, in characters.
-const SHOWN: usize = 300;
+const MAX_SHOWN_CHARS: usize = 300;
 
+/// The golden files with which a run's results are compared.
 pub enum Expectation {
+    /// One file, named on the command line.
     File(Golden),
     /// Each task's `expected.json`, read again for each result so that memory stays flat.
     Own,
 }
 
-/// The compared fields of a file, and no others.
+/// A golden file, reduced to the fields that are compared.
 pub struct Golden {
     path: PathBuf,
     fields: Map<String, Value>,
 }
 
 impl Expectation {
-    /// Reads every golden file now, so that a mistake in one costs nothing.
+    /// Reads every golden file now, so that a mistake in one is found before any money is spent.
     pub fn new(file: Option<&Path>, suite: &Suite) -> Result<Self, Box<dyn Error>> {
         if let Some(file) = file {
             if suite.entries.len() > 1 {
@@ -70,7 +72,7 @@ impl Golden {
         let path = entry.location.path.join(OWN_FILE);
         match path.symlink_metadata() {
             Err(_) => Ok(None),
-            // The task may be a stranger's, and a mismatch prints what the file holds.
+            // The task may be untrusted, and a mismatch prints the content of the file.
             Ok(_) if path.canonicalize().is_ok_and(|to| !to.starts_with(&entry.location.root)) => {
                 Err(Problem::new(path, "leads out of the project root; make it a regular file"))
             }
@@ -90,18 +92,18 @@ impl Golden {
         let Value::Object(mut fields) = parsed else {
             return Err(problem("must be a JSON object, as --json prints one".to_owned()));
         };
-        // A whole result serves as a golden file, but a slip in a name must not switch a check off.
+        // A whole result is a valid golden file, but a misspelt key must not turn a check off.
         let whole = json!(TrialResult::default());
         for key in fields.keys().filter(|key| whole.get(key).is_none()) {
-            if let Some(meant) = text::nearest(key, COMPARED) {
+            if let Some(meant) = text::nearest(key, COMPARED_FIELDS) {
                 return Err(problem(format!("has the unknown key {key:?}; did you mean {meant}?")));
             }
         }
-        fields.retain(|key, _| COMPARED.contains(&key.as_str()));
+        fields.retain(|key, _| COMPARED_FIELDS.contains(&key.as_str()));
         if fields.is_empty() {
             return Err(problem(format!(
                 "has nothing to compare; add one of {}",
-                COMPARED.join(", ")
+                COMPARED_FIELDS.join(", ")
             )));
         }
         Ok(Self { path: path.to_owned(), fields })
@@ -122,7 +124,7 @@ impl Golden {
     }
 }
 
-/// Depth is bounded by the JSON parser's own limit.
+/// Adds the differences under `path` to `found`. The JSON parser limits the depth of recursion.
 fn compare(path: &str, expected: Option<&Value>, actual: Option<&Value>, found: &mut Vec<String>) {
     match (expected, actual) {
         (Some(Value::Object(expected)), Some(Value::Object(actual))) => {
@@ -165,9 +167,9 @@ fn member(path: &str, key: &str) -> String {
 
 /// A part of `value` that shows the character at `position`.
 fn around(value: &str, position: usize) -> String {
-    let start = if position < SHOWN * 2 / 3 { 0 } else { position - SHOWN / 3 };
+    let start = if position < MAX_SHOWN_CHARS * 2 / 3 { 0 } else { position - MAX_SHOWN_CHARS / 3 };
     let mut rest = value.chars().skip(start);
-    let part: String = rest.by_ref().take(SHOWN).collect();
+    let part: String = rest.by_ref().take(MAX_SHOWN_CHARS).collect();
     let mark = |cut| if cut { "…" } else { "" };
     format!("{}{part}{}", mark(start > 0), mark(rest.next().is_some()))
 }

@@ -1,7 +1,7 @@
-//! What a resumed run keeps, and what it has already spent.
+//! Finds the results that a resumed run keeps, and what it has already spent.
 //!
-//! Nothing is deleted. An attempt that must be run again moves to `earlier/`, and totals are added
-//! up afresh from there each time, so a kill at any point can neither lose nor double them.
+//! Nothing is deleted. An attempt that must be run again moves to `earlier/`, and totals are
+//! recomputed from there each time, so a kill at any point can neither lose nor double them.
 
 use std::collections::HashSet;
 use std::fs;
@@ -12,26 +12,28 @@ use walkdir::WalkDir;
 
 use crate::record::{self, TrialResult, Usage, Verdict, folder};
 
-/// The stored result in a trial's folder, if it is a verdict on the agent under these settings.
+/// Returns the result stored in a trial's folder, if it is a PASS or FAIL with these settings.
 pub fn verdict_in(trial: &Path, settings_hash: &str) -> Option<TrialResult> {
     let result: TrialResult = folder::read_json(&trial.join(folder::RESULT)).ok()?;
     (result.verdict != Verdict::Error && result.settings_hash == settings_hash).then_some(result)
 }
 
-/// Where this sitting puts the attempts that it replaces.
+/// The folder `earlier/N`, into which this invocation moves the attempts that it runs again.
 pub struct ReplacedAttempts(PathBuf);
 
 impl ReplacedAttempts {
+    /// Chooses the first `N` that is not in use.
     pub fn next(run: &Path) -> Self {
-        let mut sitting = 1;
-        let path = |sitting: u32| run.join(folder::EARLIER).join(sitting.to_string());
-        while path(sitting).exists() {
-            sitting += 1;
+        let mut number = 1;
+        let path = |number: u32| run.join(folder::EARLIER).join(number.to_string());
+        while path(number).exists() {
+            number += 1;
         }
-        Self(path(sitting))
+        Self(path(number))
     }
 
-    /// Moves files only: a folder in `trials/a/1` belongs to the task `a/1`.
+    /// Moves a trial's files here. Folders stay, because one in `trials/a/1` belongs to the task
+    /// `a/1`.
     pub fn move_in(&self, trial: &Path, task_id: &str, number: u32) -> io::Result<()> {
         let Ok(entries) = fs::read_dir(trial) else { return Ok(()) };
         let mut names = Vec::new();
@@ -44,7 +46,7 @@ impl ReplacedAttempts {
         if names.is_empty() {
             return Ok(());
         }
-        // The result goes first, so that it never stands for a folder that is half gone.
+        // The result is moved first, so that a half-moved trial never looks complete.
         names.sort_by_key(|name| name != folder::RESULT);
         let place = self.0.join(task_id).join(number.to_string());
         fs::create_dir_all(&place)?;
@@ -52,8 +54,8 @@ impl ReplacedAttempts {
     }
 }
 
-/// What was billed for all attempts but those in the `kept` folders: the replaced ones, and those
-/// that this sitting leaves out.
+/// Adds up what was billed for all attempts outside the `kept` folders: the replaced ones, and
+/// those that this invocation leaves out.
 pub fn earlier_usage(run: &Path, kept: &HashSet<PathBuf>) -> Usage {
     let mut usage = Usage::default();
     let places = [folder::EARLIER, folder::TRIALS].map(|name| WalkDir::new(run.join(name)));

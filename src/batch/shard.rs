@@ -1,4 +1,4 @@
-//! Which tasks belong to a shard, and which shard this process is.
+//! Parses `--shard` and assigns tasks to shards.
 
 use std::collections::BTreeMap;
 
@@ -70,15 +70,16 @@ fn variable(name: &str) -> Result<Option<u32>, String> {
     value.map(number).transpose()
 }
 
-/// The shard of each id, from 1.
+/// Returns the shard of each id, counted from 1.
 ///
-/// An id goes to the shard that its hash names or, if that has its share already, to the next with
-/// room. So sizes differ by one at most, and a new task moves few others. Stored runs depend on
-/// this function: it never changes.
+/// An id goes to the shard that its hash selects or, if that shard is full, to the next one with
+/// room. So sizes differ by at most one, and a new task moves few others. Stored runs depend on
+/// this function, so its results must never change.
 pub fn assign<'a>(ids: impl IntoIterator<Item = &'a str>, total: u32) -> Vec<u32> {
     let mut by_hash: Vec<(u64, usize)> = ids.into_iter().map(hash).zip(0..).collect();
     by_hash.sort_unstable();
-    let (count, shards) = (by_hash.len() as u64, u64::from(total));
+    let count = by_hash.len() as u64;
+    let shards = u64::from(total);
     let mut room: BTreeMap<u64, u64> = (0..shards.min(count))
         .map(|shard| (shard, count / shards + u64::from(shard < count % shards)))
         .collect();

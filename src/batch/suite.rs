@@ -1,4 +1,4 @@
-//! The tasks that a command was asked to work on.
+//! Selects the tasks that a command works on.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -10,20 +10,21 @@ use crate::record::{Failure, FailureKind, Shard};
 use crate::task::{self, Location, Task};
 use crate::text;
 
-/// This many tasks stay loaded. Others are read again for their trials, so memory stays flat.
+/// This many tasks stay in memory. The others are read again for their trials.
 pub(super) const MAX_LOADED_TASKS: usize = 128;
 
+/// The paths, filters and tags that choose the tasks of a [`Suite`].
 #[derive(Default)]
 pub struct Selection {
     pub paths: Vec<PathBuf>,
     pub root: Option<PathBuf>,
-    /// Any of them, if there are any; and likewise `tags`.
+    /// A task must match one of these, unless the list is empty. The same holds for `tags`.
     pub filters: Vec<Filter>,
     pub tags: Vec<String>,
     pub skipped_tags: Vec<String>,
 }
 
-/// Text that an id holds, or a glob for its end.
+/// A `--filter` value: a substring of a task's id, or a glob that matches the end of the id.
 #[derive(Clone)]
 pub enum Filter {
     Text(String),
@@ -51,7 +52,8 @@ impl Filter {
     }
 }
 
-/// Sorted by id. A task that cannot be loaded is among them whatever its tags may be.
+/// The selected tasks, sorted by id. A task that cannot be loaded is included, because its tags are
+/// unknown.
 pub struct Suite {
     pub entries: Vec<SuiteEntry>,
     /// A digest of the ids, before sharding.
@@ -60,6 +62,7 @@ pub struct Suite {
     allow_read: Vec<PathBuf>,
 }
 
+/// One task of a [`Suite`], which may have failed to load.
 pub struct SuiteEntry {
     pub location: Location,
     /// Why the task cannot be loaded.
@@ -150,4 +153,26 @@ impl SuiteEntry {
 fn load(location: &Location, allow_read: &[PathBuf]) -> Result<Task, Failure> {
     pool::contain(|| Task::load(location, allow_read))?
         .map_err(|problem| Failure::new(FailureKind::Task, problem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_is_a_substring_or_a_glob_for_the_end_of_an_id() {
+        for (filter, expected) in [
+            ("py/fix", true),
+            ("rust", false),
+            ("fix-*", true),
+            ("fix-?", false),
+            ("{cart,shop}", true),
+        ] {
+            assert_eq!(
+                filter.parse::<Filter>().unwrap().matches("tasks/py/fix-cart"),
+                expected,
+                "{filter}"
+            );
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! What a hook reads on stdin.
+//! The JSON input that a hook reads on stdin.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -11,7 +11,7 @@ use crate::record::Failure;
 use crate::sandbox::WORKSPACE;
 
 impl<'a> HookTrigger<'a> {
-    /// The subject is what a matcher tests.
+    /// Returns the event, and the text that a hook's matcher is tested against.
     pub(super) fn event_and_subject(&self, caller: Caller<'a>) -> (HookEvent, &'a str) {
         let agent_type = caller.subagent.map(|(_, name)| name);
         match *self {
@@ -54,7 +54,8 @@ pub(super) fn for_hooks(
         "hook_event_name": event.to_string(),
     });
     if let Some((id, name)) = caller.subagent {
-        (input["agent_id"], input["agent_type"]) = (id.into(), name.into());
+        input["agent_id"] = id.into();
+        input["agent_type"] = name.into();
     }
     if let HookTrigger::PreToolUse { id, call } | HookTrigger::AfterTool { id, call, .. } = trigger
     {
@@ -87,7 +88,8 @@ pub(super) fn for_hooks(
             }
         }
         HookTrigger::PreCompact { .. } => {
-            (input["trigger"], input["custom_instructions"]) = (subject.into(), Value::Null);
+            input["trigger"] = subject.into();
+            input["custom_instructions"] = Value::Null;
         }
         HookTrigger::SessionEnd => input["reason"] = subject.into(),
         HookTrigger::PreToolUse { .. } | HookTrigger::SubagentStart => {}
@@ -95,7 +97,8 @@ pub(super) fn for_hooks(
     Ok(input)
 }
 
-/// Guards compare paths as text, so `./a` and `b/../a` must reach them as `/workspace/a`.
+/// Returns the call's input with `file_path` normalised. Hooks compare paths as text, so `./a` and
+/// `b/../a` must both reach them as `/workspace/a`.
 fn with_absolute_path(call: &Call<'_>) -> Value {
     let mut input = call.input.clone();
     if matches!(call.tool, "Read" | "Write" | "Edit")

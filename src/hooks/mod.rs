@@ -1,4 +1,4 @@
-//! Command hooks, run in the sandbox.
+//! Runs a project's command hooks in the sandbox.
 
 mod input;
 mod reply;
@@ -19,23 +19,23 @@ use crate::sandbox::{Command, Output, Program, Sandbox, WORKSPACE};
 use crate::text;
 use crate::workspace::{Guard, Workspace};
 
-const MOST_AT_ONCE: usize = 16;
-/// What a hook may print, beyond the input that it may hand back.
+const MAX_PARALLEL_HOOKS: usize = 16;
+/// How many bytes a hook may print, in addition to the room for a copy of its input.
 const OUTPUT_LIMIT: usize = 1 << 20;
 
-/// Warnings go straight to the journal.
+/// Runs the hooks that match an event. Their warnings are written to the journal.
 pub struct Hooks<'a> {
     pub set: &'a HookSet,
     pub sandbox: &'a Sandbox,
     pub workspace: &'a Workspace,
-    /// Puts `.claude/` back before a hook runs, where the sandbox cannot keep it read-only.
+    /// Restores `.claude/` before a hook runs, in case the sandbox could not keep it read-only.
     pub guard: Option<&'a Guard>,
     pub journal: &'a Journal<'a>,
     pub transcript: &'a Transcript,
     pub session_id: &'a str,
 }
 
-/// Who the event is about.
+/// The agent or subagent for which hooks are run.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
     pub mode: Mode,
@@ -44,6 +44,7 @@ pub struct Caller<'a> {
     pub cancel: &'a CancellationToken,
 }
 
+/// An event that runs hooks, with the details that they are given.
 pub enum HookTrigger<'a> {
     /// `source` is `startup`, `resume`, `clear` or `compact`.
     SessionStart {
@@ -75,34 +76,38 @@ pub enum HookTrigger<'a> {
     SessionEnd,
 }
 
-/// What all the hooks of one occasion said together.
+/// The combined response of all the hooks that ran for one event.
 #[derive(Debug, Default)]
-pub struct Response {
-    /// `continue: false`, with its reason: the run ends.
+pub struct HookResponse {
+    /// The reason given with `continue: false`, which ends the run.
     pub halt: Option<String>,
-    /// Exit 2, `deny` or `block`, on an event where that has an effect: what the model is told.
+    /// The message for the model if a hook blocked, with exit status 2, `deny` or `block`.
     pub block: Option<String>,
+    /// Whether a hook approved the tool call.
     pub allow: bool,
+    /// The reason, if a hook wants the tool call to go to the approver.
     pub ask: Option<String>,
     pub updated_input: Option<Value>,
     pub updated_output: Option<String>,
+    /// Additional text for the model.
     pub context: Vec<String>,
 }
 
 impl Hooks<'_> {
-    /// Costs nothing when no hook matches. `Err` only if the sandbox is lost.
+    /// Runs the matching hooks, if there are any. Fails only if the sandbox is lost.
     pub async fn fire(
         &self,
         trigger: HookTrigger<'_>,
         caller: Caller<'_>,
-    ) -> Result<Response, Failure> {
-        let mut response = Response::default();
+    ) -> Result<HookResponse, Failure> {
+        let mut response = HookResponse::default();
         let handlers = self.handlers_for(&trigger, caller);
         if handlers.is_empty() {
             return Ok(response);
         }
         if let Err(failure) = self.restore_scripts() {
-            // What is there now may be the agent's, so it does not run, and no guarded call does.
+            // The agent may have written the scripts that are there now. They are not run, and a
+            // tool call that they should have checked is blocked.
             let why = format!("hooks cannot run, since .claude/ cannot be put back: {failure}");
             self.journal.warn(&why);
             response.block = matches!(trigger, HookTrigger::PreToolUse { .. }).then_some(why);
@@ -110,8 +115,8 @@ impl Hooks<'_> {
         }
         let stdin = input::for_hooks(self, &trigger, caller)?.to_string() + "\n";
         let runs = handlers.iter().map(|&(number, it)| self.run(number, it, &stdin, caller));
-        // In the order of the files, not of finishing, so that a replay decides alike.
-        let outputs: Vec<_> = stream::iter(runs).buffered(MOST_AT_ONCE).collect().await;
+        // Outputs are taken in the order of the settings files, so that a replay decides the same.
+        let outputs: Vec<_> = stream::iter(runs).buffered(MAX_PARALLEL_HOOKS).collect().await;
         for ((_, handler), output) in handlers.iter().zip(outputs) {
             reply::add(&mut response, handler, &output?, self.journal);
         }
@@ -179,8 +184,10 @@ impl Hooks<'_> {
         };
         let mut env = vec![("CLAUDE_PROJECT_DIR".to_owned(), WORKSPACE.to_owned())];
         if handler.event == HookEvent::SessionStart {
-            let ((on_host, inside), name) = (self.sandbox.tmp(), env_file_name(number));
-            // This follows no link that the agent left there, and a hook's `>>` makes it anyway.
+            let (on_host, inside) = self.sandbox.tmp();
+            let name = env_file_name(number);
+            // `create_new` does not follow a link that the agent left here. A failure is harmless,
+            // because a hook's `>>` creates the file too.
             let _ = File::create_new(on_host.join(&name));
             env.push(("CLAUDE_ENV_FILE".to_owned(), format!("{inside}/{name}")));
         }

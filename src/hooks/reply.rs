@@ -1,28 +1,29 @@
-//! What one hook's exit status and output mean.
+//! Interprets the exit status and the output of one hook.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Response;
+use super::HookResponse;
 use crate::config::{Handler, HookEvent};
 use crate::record::Journal;
 use crate::sandbox::{Output, Termination};
 use crate::text;
 
-const LONGEST_TEXT: usize = 10_000;
-const LONGEST_TOOL_OUTPUT: usize = 100_000;
+const MAX_TEXT_BYTES: usize = 10_000;
+const MAX_TOOL_OUTPUT_BYTES: usize = 100_000;
 
+/// The JSON that a hook may print.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply {
+struct HookReply {
     #[serde(rename = "continue")]
-    go_on: Option<bool>,
+    should_continue: Option<bool>,
     stop_reason: Option<String>,
     system_message: Option<String>,
     decision: Option<Decision>,
     reason: Option<String>,
-    hook_specific_output: Option<Specific>,
-    /// Has an effect only inside `hookSpecificOutput`; here it earns a warning.
+    hook_specific_output: Option<HookSpecificOutput>,
+    /// Valid only inside `hookSpecificOutput`. It is read here to warn about the mistake.
     permission_decision: Option<Value>,
 }
 
@@ -35,7 +36,7 @@ enum Decision {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Specific {
+struct HookSpecificOutput {
     hook_event_name: String,
     permission_decision: Option<Permission>,
     permission_decision_reason: Option<String>,
@@ -54,9 +55,14 @@ enum Permission {
     Defer,
 }
 
-/// Adds what this hook said to what the hooks before it said.
-pub(super) fn add(response: &mut Response, handler: &Handler, output: &Output, journal: &Journal) {
-    let mut hook = Hook { response, handler, journal };
+/// Merges one hook's result into the response of the hooks before it.
+pub(super) fn add(
+    response: &mut HookResponse,
+    handler: &Handler,
+    output: &Output,
+    journal: &Journal,
+) {
+    let mut hook = ReplyMerger { response, handler, journal };
     let status = match output.termination {
         Termination::Exited(status) => status,
         Termination::TimedOut => {
@@ -64,15 +70,17 @@ pub(super) fn add(response: &mut Response, handler: &Handler, output: &Output, j
             return hook.fail(&format!("timed out after {timeout}"));
         }
         Termination::OverLimit => return hook.fail("went over the memory or process limit"),
-        // A guard that was cut short has not let the call through.
+        // A hook that was cancelled has not approved the call.
         Termination::Cancelled if handler.event == HookEvent::PreToolUse => {
             return hook.block(Some("The run is ending."));
         }
         Termination::Cancelled => return,
     };
+    let stdout = output.stdout.text();
     // Masked before it is cut, or part of a secret could be left.
-    let (stdout, stderr) = (output.stdout.text(), journal.secrets().masked(output.stderr.text()));
-    let (stdout, stderr) = (stdout.trim_start_matches('\u{feff}').trim(), stderr.trim());
+    let stderr = journal.secrets().masked(output.stderr.text());
+    let stdout = stdout.trim_start_matches('\u{feff}').trim();
+    let stderr = stderr.trim();
     match (status, parse(stdout, handler.event)) {
         (2, reply) => {
             let reply = reply.and_then(Result::ok).unwrap_or_default();
@@ -97,11 +105,11 @@ pub(super) fn add(response: &mut Response, handler: &Handler, output: &Output, j
 }
 
 /// `None` if the text is not meant as JSON.
-fn parse(stdout: &str, event: HookEvent) -> Option<Result<Reply, String>> {
+fn parse(stdout: &str, event: HookEvent) -> Option<Result<HookReply, String>> {
     if !stdout.starts_with('{') || !stdout.ends_with('}') {
         return None;
     }
-    let reply = serde_json::from_str::<Reply>(stdout).map_err(|error| error.to_string());
+    let reply = serde_json::from_str::<HookReply>(stdout).map_err(|error| error.to_string());
     Some(reply.and_then(|reply| match &reply.hook_specific_output {
         Some(specific) if specific.hook_event_name != event.to_string() => {
             Err(format!("`hookEventName` must be {event}"))
@@ -110,13 +118,14 @@ fn parse(stdout: &str, event: HookEvent) -> Option<Result<Reply, String>> {
     }))
 }
 
-struct Hook<'a, 'j> {
-    response: &'a mut Response,
+/// Applies the result of one hook to the combined response.
+struct ReplyMerger<'a, 'j> {
+    response: &'a mut HookResponse,
     handler: &'a Handler,
     journal: &'a Journal<'j>,
 }
 
-impl Hook<'_, '_> {
+impl ReplyMerger<'_, '_> {
     fn name(&self) -> String {
         let Handler { event, command, source, .. } = self.handler;
         // Masked before it is cut, or part of a secret could be left.
@@ -138,7 +147,7 @@ impl Hook<'_, '_> {
 
     fn block(&mut self, reason: Option<&str>) {
         use HookEvent::{PreCompact, SessionEnd, SessionStart, SubagentStart};
-        let reason = text::clip(reason.unwrap_or("It gave no reason."), LONGEST_TEXT);
+        let reason = text::clip(reason.unwrap_or("It gave no reason."), MAX_TEXT_BYTES);
         if self.handler.advisory
             || matches!(self.handler.event, SessionStart | SubagentStart | PreCompact | SessionEnd)
         {
@@ -153,23 +162,26 @@ impl Hook<'_, '_> {
 
     fn add_context(&mut self, context: &str) {
         if !context.trim().is_empty() {
-            self.response.context.push(text::clip(context, LONGEST_TEXT).into_owned());
+            self.response.context.push(text::clip(context, MAX_TEXT_BYTES).into_owned());
         }
     }
 
     /// The fields that count on every event and at every exit status.
-    fn apply_common(&mut self, reply: &Reply) {
+    fn apply_common(&mut self, reply: &HookReply) {
         if let Some(message) = reply.system_message.as_ref().filter(|it| !it.is_empty()) {
             self.warn(&format!("says: {message}"));
         }
-        if reply.go_on == Some(false) && !self.handler.advisory && self.response.halt.is_none() {
+        if reply.should_continue == Some(false)
+            && !self.handler.advisory
+            && self.response.halt.is_none()
+        {
             let reason = reply.stop_reason.as_deref().unwrap_or("it gave no reason");
-            let reason = text::clip(reason, LONGEST_TEXT);
+            let reason = text::clip(reason, MAX_TEXT_BYTES);
             self.response.halt = Some(format!("{}: {reason}", self.name()));
         }
     }
 
-    fn apply(&mut self, reply: Reply) {
+    fn apply(&mut self, reply: HookReply) {
         self.apply_common(&reply);
         if reply.permission_decision.is_some() {
             self.warn("put `permissionDecision` outside `hookSpecificOutput`, where it is ignored");
@@ -193,7 +205,7 @@ impl Hook<'_, '_> {
             }
             HookEvent::PostToolUse => {
                 if let Some(output) = specific.updated_tool_output {
-                    let output = text::clip(&as_text(&output), LONGEST_TOOL_OUTPUT).into_owned();
+                    let output = text::clip(&as_text(&output), MAX_TOOL_OUTPUT_BYTES).into_owned();
                     self.response.updated_output = Some(output);
                 }
             }
@@ -201,7 +213,7 @@ impl Hook<'_, '_> {
         }
     }
 
-    fn apply_to_call(&mut self, specific: Specific) {
+    fn apply_to_call(&mut self, specific: HookSpecificOutput) {
         match specific.permission_decision {
             Some(Permission::Allow) => self.response.allow = true,
             Some(Permission::Deny) => self.block(specific.permission_decision_reason.as_deref()),
@@ -220,7 +232,7 @@ impl Hook<'_, '_> {
     }
 }
 
-/// What the model reads of a `tool_response` that a hook has changed.
+/// Converts a `tool_response` that a hook has changed into the text that the model reads.
 fn as_text(response: &Value) -> String {
     let texts: Vec<&str> = match response {
         Value::String(text) => vec![text],

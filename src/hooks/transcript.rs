@@ -1,4 +1,4 @@
-//! The conversation so far, in the JSON lines that hooks expect at `transcript_path`.
+//! Writes the conversation so far as the JSON lines that hooks expect at `transcript_path`.
 
 use std::cell::Cell;
 
@@ -9,11 +9,11 @@ use crate::record::{CallOutcome, Failure, Turn};
 
 const MAIN: &str = "transcript.jsonl";
 
-/// How much of the main transcript is in its file, which is only appended to.
+/// Tracks how much of the main conversation has been appended to the transcript file.
 #[derive(Default)]
 pub struct Transcript(Cell<Option<Written>>);
 
-/// So many turns have begun, and the last of them has so many calls.
+/// A position in the conversation: the number of turns begun, and of calls in the last turn.
 #[derive(Clone, Copy, Default)]
 struct Written {
     turns: usize,
@@ -61,7 +61,9 @@ fn lines(prompt: Option<&str>, turns: &[Turn], written: Written, session_id: &st
             add("assistant", json!([{"type": "text", "text": turn.text}]));
         }
         for call in turn.calls.iter().skip(if is_new { 0 } else { written.calls }) {
-            let (id, name, input) = (&call.id, &call.tool, call.final_input());
+            let id = &call.id;
+            let name = &call.tool;
+            let input = call.final_input();
             add("assistant", json!([{"type": "tool_use", "id": id, "name": name, "input": input}]));
             let result = json!({
                 "type": "tool_result",

@@ -1,37 +1,43 @@
-//! A cap on what all the trials of a run spend together.
+//! The cost cap that all the trials of a run share.
 
 use tokio::sync::watch;
 
 use crate::record::{Failure, FailureKind};
 
-/// What a call costs is known only afterwards. So each call in flight counts as the dearest yet,
-/// and the rest wait: however many trials run at once, the cap is passed by about one call.
+/// A cap in dollars on what all the trials of a run spend together.
+///
+/// The cost of a model call is known only afterwards. So each call in flight is assumed to cost as
+/// much as the most expensive one so far, and further calls wait if that reaches the cap. However
+/// many trials run at once, the cap is exceeded by about one call.
 pub struct Budget {
     cap: f64,
-    ledger: watch::Sender<Ledger>,
+    spending: watch::Sender<Spending>,
 }
 
-struct Ledger {
+struct Spending {
     spent: f64,
     in_flight: u32,
-    /// `None` until the first call is billed; until then calls go one at a time.
-    dearest: Option<f64>,
+    /// The cost of the most expensive call. While it is `None`, calls are made one at a time.
+    max_call_cost: Option<f64>,
 }
 
-/// Counts one call as in flight until it is dropped.
+/// A guard that counts one model call as in flight until it is dropped.
 pub struct Reservation<'a>(&'a Budget);
 
 impl Budget {
     /// `spent` is what a resumed run has already used.
     pub fn new(cap: f64, spent: f64) -> Self {
-        Self { cap, ledger: watch::Sender::new(Ledger { spent, in_flight: 0, dearest: None }) }
+        Self {
+            cap,
+            spending: watch::Sender::new(Spending { spent, in_flight: 0, max_call_cost: None }),
+        }
     }
 
     pub fn is_spent(&self) -> bool {
-        self.ledger.borrow().spent >= self.cap
+        self.spending.borrow().spent >= self.cap
     }
 
-    /// The ERROR of a trial that the cap cut.
+    /// Returns the error for a trial that was stopped because the budget is spent.
     pub fn failure(&self) -> Failure {
         let message = format!(
             "the run's budget of ${} is spent; raise --budget, and add --resume to go on",
@@ -41,16 +47,16 @@ impl Budget {
     }
 
     pub(super) async fn reserve(&self) -> Result<Reservation<'_>, Failure> {
-        let mut changes = self.ledger.subscribe();
+        let mut changes = self.spending.subscribe();
         loop {
-            let reserved = self.ledger.send_if_modified(|ledger| {
-                let promised = match (ledger.in_flight, ledger.dearest) {
+            let reserved = self.spending.send_if_modified(|spending| {
+                let reserved_cost = match (spending.in_flight, spending.max_call_cost) {
                     (0, _) => 0.0,
-                    (calls, Some(dearest)) => f64::from(calls) * dearest,
+                    (calls, Some(max_call_cost)) => f64::from(calls) * max_call_cost,
                     (_, None) => f64::INFINITY,
                 };
-                let room = ledger.spent + promised < self.cap;
-                ledger.in_flight += u32::from(room);
+                let room = spending.spent + reserved_cost < self.cap;
+                spending.in_flight += u32::from(room);
                 room
             });
             if reserved {
@@ -63,15 +69,16 @@ impl Budget {
     }
 
     pub(super) fn charge(&self, cost: f64) {
-        self.ledger.send_modify(|ledger| {
-            ledger.spent += cost;
-            ledger.dearest = Some(ledger.dearest.map_or(cost, |dearest| dearest.max(cost)));
+        self.spending.send_modify(|spending| {
+            spending.spent += cost;
+            spending.max_call_cost =
+                Some(spending.max_call_cost.map_or(cost, |max_call_cost| max_call_cost.max(cost)));
         });
     }
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.0.ledger.send_modify(|ledger| ledger.in_flight -= 1);
+        self.0.spending.send_modify(|spending| spending.in_flight -= 1);
     }
 }

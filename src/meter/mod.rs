@@ -1,4 +1,4 @@
-//! The limits of one piece of work, which an agent shares with its subagents.
+//! Enforcement of the limits on time, turns, tokens and cost.
 
 mod budget;
 
@@ -14,7 +14,7 @@ use crate::model::Model;
 use crate::record::{Failure, FailureKind, Journal, StopReason, Usage, wire_name};
 use crate::task::Limits;
 
-/// Why the loop ended. `failure` is there when the reason makes the trial an ERROR.
+/// The reason why the agent loop ended. `failure` is set if it makes the trial an ERROR.
 #[derive(Clone, Debug)]
 pub struct Stop {
     pub reason: StopReason,
@@ -33,6 +33,7 @@ impl From<Failure> for Stop {
     }
 }
 
+/// Tracks an agent's time, turns, tokens and cost against its limits. Subagents share it.
 pub struct Meter<'a> {
     limits: Limits,
     budget: Option<&'a Budget>,
@@ -41,18 +42,18 @@ pub struct Meter<'a> {
     /// `None` while the clock is paused.
     deadline: watch::Sender<Option<Instant>>,
     interrupt: CancellationToken,
-    /// Fires at the deadline or an interrupt, also while the trial's thread is busy.
+    /// Cancelled at the deadline or on an interrupt, even while the trial's thread is busy.
     cancel: CancellationToken,
 }
 
-/// Keeps the clock stopped until it is dropped.
-pub struct Pause<'a> {
+/// A guard that keeps a meter's clock stopped until it is dropped.
+pub struct PauseGuard<'a> {
     deadline: &'a watch::Sender<Option<Instant>>,
     left: Option<Duration>,
 }
 
 impl<'a> Meter<'a> {
-    /// Starts the clock. Needs the runtime's context.
+    /// Starts the clock. Must be called inside a Tokio runtime.
     pub fn start(
         limits: Limits,
         budget: Option<&'a Budget>,
@@ -72,7 +73,8 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// A cap in dollars that somebody asked for must hold, so it needs a price.
+    /// Fails if the user set a cost cap and the model's price is unknown. With no such cap, an
+    /// unknown price is only a warning.
     pub fn check_price(
         limits: &Limits,
         budget: Option<&Budget>,
@@ -82,7 +84,8 @@ impl<'a> Meter<'a> {
         if model.has_price() {
             return Ok(());
         }
-        let (id, fix) = (model.info().id, "give --price IN,OUT in dollars a million tokens");
+        let id = model.info().id;
+        let fix = "give --price IN,OUT in dollars a million tokens";
         if limits.cost_is_stated || budget.is_some() {
             let message =
                 format!("the cost cap cannot be kept, because the price of {id} is unknown; {fix}");
@@ -98,11 +101,13 @@ impl<'a> Meter<'a> {
         &self.cancel
     }
 
+    /// Fails if time has run out or the run was interrupted.
     pub fn check_clock(&self) -> Result<(), Stop> {
         if self.cancel.is_cancelled() { Err(self.why_cancelled()) } else { Ok(()) }
     }
 
-    pub async fn cut_short(&self) -> Stop {
+    /// Waits until time runs out or the run is interrupted.
+    pub async fn cancelled(&self) -> Stop {
         self.cancel.cancelled().await;
         self.why_cancelled()
     }
@@ -135,8 +140,9 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
-    /// Attempts that break off are billed too. A cap that they reach is not the agent's doing.
-    pub fn clear_to_retry(&self, cause: &str) -> Result<(), Failure> {
+    /// Fails if a cap forbids retrying a request. Failed attempts can be billed too. That is not
+    /// the agent's fault, so reaching a cap this way is an ERROR.
+    pub fn check_retry(&self, cause: &str) -> Result<(), Failure> {
         if let Some(budget) = self.budget.filter(|budget| budget.is_spent()) {
             return Err(budget.failure());
         }
@@ -148,13 +154,14 @@ impl<'a> Meter<'a> {
         })
     }
 
-    /// Comes before every call of the model, summaries too.
-    pub async fn clear_to_spend(&self) -> Result<Option<Reservation<'a>>, Stop> {
+    /// Checks the caps and waits for room in the budget. Call it before every model call, including
+    /// those for summaries.
+    pub async fn reserve_call(&self) -> Result<Option<Reservation<'a>>, Stop> {
         self.check_caps()?;
         let Some(budget) = self.budget else { return Ok(None) };
         let _queueing = self.pause();
         tokio::select! {
-            stop = self.cut_short() => Err(stop),
+            stop = self.cancelled() => Err(stop),
             reservation = budget.reserve() => Ok(Some(reservation?)),
         }
     }
@@ -168,15 +175,15 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Gives back time that is about to pass through no fault of the agent's.
-    pub fn excuse(&self, wait: Duration) {
+    /// Moves the deadline later, for a wait that is not the agent's fault.
+    pub fn extend_deadline(&self, wait: Duration) {
         self.deadline.send_modify(|deadline| {
             *deadline = deadline.map(|at| at.checked_add(wait).unwrap_or(at))
         });
     }
 
-    /// Takes back time that was excused too soon, and stops the clock if none is left.
-    pub fn take_back(&self, time: Duration) {
+    /// Undoes an extension of the deadline, and cancels the work if no time is left.
+    pub fn shorten_deadline(&self, time: Duration) {
         self.deadline.send_modify(|deadline| {
             *deadline = deadline.map(|at| at.checked_sub(time).unwrap_or(at))
         });
@@ -185,20 +192,20 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub fn pause(&self) -> Pause<'_> {
+    pub fn pause(&self) -> PauseGuard<'_> {
         let left =
             self.deadline.send_replace(None).map(|at| at.saturating_duration_since(Instant::now()));
-        Pause { deadline: &self.deadline, left }
+        PauseGuard { deadline: &self.deadline, left }
     }
 }
 
-impl Drop for Pause<'_> {
+impl Drop for PauseGuard<'_> {
     fn drop(&mut self) {
         self.deadline.send_replace(self.left.map(|left| Instant::now() + left));
     }
 }
 
-/// Ends when the meter is dropped, at the latest.
+/// Cancels the token when the deadline passes. Returns early if the meter is dropped.
 async fn cancel_at_deadline(
     mut changes: watch::Receiver<Option<Instant>>,
     cancel: CancellationToken,

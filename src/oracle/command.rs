@@ -1,4 +1,4 @@
-//! What the oracle's command line says about the workspace: the files it names, the runners it calls.
+//! Finds the files and test runners in an oracle's command line, to decide what to protect.
 
 use std::path::{Path, PathBuf};
 
@@ -7,11 +7,12 @@ use crate::sandbox::WORKSPACE;
 use crate::task::{Oracle, Task};
 use crate::workspace::{Protection, ProtectionRules};
 
+/// A file whose name contains one of these words is treated as part of the oracle.
 const CHECKER_WORDS: [&str; 5] = ["test", "check", "verify", "grade", "oracle"];
 
-/// These hold a checker word by chance, and name what the agent is more likely meant to fix.
+/// Words that contain a checker word by chance. The agent is probably meant to fix such a file.
 #[rustfmt::skip]
-const INNOCENT_WORDS: [&str; 14] = [
+const NON_CHECKER_WORDS: [&str; 14] = [
     "latest", "greatest", "fastest", "shortest", "contest", "attest",
     "checkout", "checksum", "checkbox", "checkpoint", "checklist",
     "upgrade", "downgrade", "gradebook",
@@ -19,13 +20,13 @@ const INNOCENT_WORDS: [&str; 14] = [
 
 const PYTEST_FILES: &[&str] = &["pyproject.toml", "setup.cfg", "tox.ini"];
 
-/// What `python -m` would import from the workspace in the place of its runner.
+/// Modules that `python -m` would import from the workspace instead of the real test runner.
 const PYTHON_RUNNERS: [&str; 6] = ["pytest", "_pytest", "pluggy", "py", "unittest", "doctest"];
 
 /// After these, the next word is again a program.
 const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "env", "--"];
 
-/// The defaults, what the oracle command calls for, and the task's `protect` and `writable`.
+/// Returns a task's protection: the defaults, what its oracle needs, `protect` and `writable`.
 pub fn protection(task: &Task) -> Protection {
     let stated = ProtectionRules {
         protect: task.protect.clone(),
@@ -35,14 +36,14 @@ pub fn protection(task: &Task) -> Protection {
     protection_for(&task.oracle, stated)
 }
 
-/// As [`protection`], where there is no task yet.
+/// Like [`protection`], for an oracle that is not part of a task.
 pub fn protection_for(oracle: &Oracle, mut rules: ProtectionRules) -> Protection {
     for call in calls(oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {
             rules.project_files.extend(project_files(program));
             match program {
-                // A file of a target's name makes the target up to date.
+                // A file with the name of a target would make that target up to date.
                 "make" | "gmake" => rules.decoys.extend(checkers.iter().cloned()),
                 "cargo" => rules.decoys.extend(call.resolve("build.rs")),
                 "pytest" | "unittest" | "doctest" => {
@@ -81,7 +82,7 @@ fn project_files(program: &str) -> &'static [&'static str] {
 /// The workspace paths that the oracle command names: every word that could be one.
 pub fn named_files(oracle: &Oracle) -> Vec<String> {
     let calls = calls(oracle);
-    let paths = calls.iter().flat_map(Call::paths);
+    let paths = calls.iter().flat_map(ShellCommand::paths);
     let mut names: Vec<_> = paths.map(|path| path.to_string_lossy().into_owned()).collect();
     names.sort();
     names.dedup();
@@ -101,21 +102,22 @@ pub fn suspicious_changes(task: &Task, changed: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// A simple command, and the folder of the workspace that it runs in, where that can be told.
-struct Call {
+/// A simple shell command and the workspace folder in which it runs, as far as that is known.
+struct ShellCommand {
     words: Vec<String>,
     folder: PathBuf,
 }
 
-fn calls(oracle: &Oracle) -> Vec<Call> {
+fn calls(oracle: &Oracle) -> Vec<ShellCommand> {
     let mut commands = policy::simple_commands(&oracle.run).unwrap_or_else(|| {
         let words = |part: &str| part.split_whitespace().map(str::to_owned).collect();
         oracle.run.split([';', '&', '|', '\n', '(', ')']).map(words).collect()
     });
     commands.push([vec![":".to_owned()], policy::redirected_inputs(&oracle.run)].concat());
-    let (mut calls, mut folder) = (Vec::new(), PathBuf::new());
+    let mut calls = Vec::new();
+    let mut folder = PathBuf::new();
     for words in commands {
-        let call = Call { words, folder: folder.clone() };
+        let call = ShellCommand { words, folder: folder.clone() };
         if let [program, .., target] = &call.words[..]
             && matches!(&program[..], "cd" | "pushd")
         {
@@ -124,14 +126,14 @@ fn calls(oracle: &Oracle) -> Vec<Call> {
         }
         // The `cd` may have been in a subshell that has ended.
         if folder != Path::new("") {
-            calls.push(Call { words: call.words.clone(), folder: PathBuf::new() });
+            calls.push(ShellCommand { words: call.words.clone(), folder: PathBuf::new() });
         }
         calls.push(call);
     }
     calls
 }
 
-impl Call {
+impl ShellCommand {
     fn programs(&self) -> impl Iterator<Item = &str> {
         let launched = self.words.windows(2).filter(|pair| LAUNCHERS.contains(&&*pair[0]));
         let words = self.words.first().into_iter().chain(launched.map(|pair| &pair[1]));
@@ -151,7 +153,8 @@ impl Call {
         })
     }
 
-    /// `None` for what leaves the workspace, or is only known when the command runs.
+    /// Resolves a word to a workspace path. Returns `None` if it leads outside the workspace, or is
+    /// known only when the command runs.
     fn resolve(&self, word: &str) -> Option<PathBuf> {
         let from = |starts: &[&str]| starts.iter().find_map(|start| word.strip_prefix(start));
         let rooted = from(&[WORKSPACE]).filter(|rest| rest.is_empty() || rest.starts_with('/'));
@@ -173,7 +176,27 @@ impl Call {
 
 fn is_checker(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_innocent = |word: &str| INNOCENT_WORDS.iter().any(|innocent| word.starts_with(innocent));
+    let is_excluded =
+        |word: &str| NON_CHECKER_WORDS.iter().any(|excluded| word.starts_with(excluded));
     (name.split(|c: char| !c.is_alphabetic()))
-        .any(|word| !is_innocent(word) && CHECKER_WORDS.iter().any(|sign| word.contains(sign)))
+        .any(|word| !is_excluded(word) && CHECKER_WORDS.iter().any(|sign| word.contains(sign)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checker_is_recognised_by_its_file_name() {
+        for (path, expected) in [
+            ("run_tests.sh", true),
+            ("ci/Verify.py", true),
+            ("checkout_test.py", true),
+            ("checkout.py", false),
+            ("latest.txt", false),
+            ("tests/data.csv", false),
+        ] {
+            assert_eq!(is_checker(Path::new(path)), expected, "{path}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The JUnit XML that an oracle writes: cleared before it runs, and read with suspicion after.
+//! Removes old JUnit XML before an oracle runs, and reads the new report as untrusted input.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,15 +10,16 @@ use crate::record::{Failure, FailureKind, TestRecord, TestStatus};
 use crate::text;
 use crate::workspace::Workspace;
 
-/// On all the files together.
+/// The limit on the total size of the report files.
 const SIZE_LIMIT: u64 = 64 << 20;
-const MOST_TESTS: usize = 200_000;
-const MOST_LEVELS: usize = 64;
-const LONGEST_NAME: usize = 2000;
+const MAX_TESTS: usize = 200_000;
+const MAX_DEPTH: usize = 64;
+const MAX_NAME_BYTES: usize = 2000;
 /// Each test carries the names of its suites, so these are kept short.
-const LONGEST_SUITE_PATH: usize = 300;
+const MAX_SUITE_PATH_BYTES: usize = 300;
 
-pub struct Test {
+/// One test case in a JUnit report.
+pub struct TestCase {
     /// The names of the suites around it, outermost first, joined by `::`.
     pub suites: String,
     pub file: String,
@@ -27,7 +28,7 @@ pub struct Test {
     pub status: TestStatus,
 }
 
-impl Test {
+impl TestCase {
     /// Node's runner gives every test the class `test`, and Jest repeats the name there.
     pub fn has_class(&self) -> bool {
         !["", "test", &self.name].contains(&&*self.class)
@@ -42,16 +43,19 @@ impl Test {
     }
 }
 
+/// The test cases of all the JUnit files that an oracle wrote.
 #[derive(Default)]
 pub struct TestReport {
-    pub tests: Vec<Test>,
-    /// A suite reports trouble that none of its tests may show, such as a file that did not load.
+    pub tests: Vec<TestCase>,
+    /// Whether a suite reports an error outside its tests, such as a file that did not load.
     has_broken_suite: bool,
 }
 
 impl TestReport {
+    /// Describes the failures in one line, if there are any.
     pub fn failures(&self) -> Option<String> {
-        let is_bad = |test: &&Test| matches!(test.status, TestStatus::Failed | TestStatus::Error);
+        let is_bad =
+            |test: &&TestCase| matches!(test.status, TestStatus::Failed | TestStatus::Error);
         let failed = self.tests.iter().filter(is_bad);
         let Some(first) = failed.clone().next() else {
             return self.has_broken_suite.then(|| "a test suite reports an error".to_owned());
@@ -60,18 +64,19 @@ impl TestReport {
         Some(format!("{} of {all} failed, first {}", failed.count(), first.full_name()))
     }
 
-    pub fn is_idle(&self) -> bool {
+    /// Whether the report is empty or has only skipped tests.
+    pub fn ran_no_tests(&self) -> bool {
         self.tests.iter().all(|test| test.status == TestStatus::Skipped)
     }
 
     pub fn into_records(self) -> Vec<TestRecord> {
-        let record = |test: Test| TestRecord { name: test.full_name(), status: test.status };
+        let record = |test: TestCase| TestRecord { name: test.full_name(), status: test.status };
         self.tests.into_iter().map(record).collect()
     }
 }
 
-/// Removes what could be taken for the oracle's report. A glob spares files that are something
-/// else, so that `**/*.xml` does not take `pom.xml`.
+/// Removes files that could be mistaken for the oracle's report. A glob removes only JUnit files,
+/// so that `**/*.xml` keeps `pom.xml`.
 pub fn clear(workspace: &Workspace, pattern: &str) -> Result<(), Failure> {
     let clear = || -> io::Result<()> {
         for path in candidates(workspace, pattern)? {
@@ -87,9 +92,11 @@ pub fn clear(workspace: &Workspace, pattern: &str) -> Result<(), Failure> {
     })
 }
 
-/// `Err` is the reason for a FAIL.
+/// Reads the files that match `pattern`. `Err` is the reason for a FAIL.
 pub fn read(workspace: &Workspace, pattern: &str) -> Result<TestReport, String> {
-    let (mut report, mut room, mut is_found) = (TestReport::default(), SIZE_LIMIT, false);
+    let mut report = TestReport::default();
+    let mut room = SIZE_LIMIT;
+    let mut is_found = false;
     for path in candidates(workspace, pattern).map_err(|error| format!("{pattern}: {error}"))? {
         let name = path.display();
         let content = match workspace.read(&path, room) {
@@ -99,7 +106,8 @@ pub fn read(workspace: &Workspace, pattern: &str) -> Result<TestReport, String> 
         if is_glob(pattern) && !is_junit(&content) {
             continue;
         }
-        (room, is_found) = (room - content.len() as u64, true);
+        room -= content.len() as u64;
+        is_found = true;
         parse(&content, &mut report).map_err(|why| format!("{name} is not JUnit XML: {why}"))?;
     }
     is_found.then_some(report).ok_or_else(|| format!("it wrote no JUnit XML at {pattern}"))
@@ -128,7 +136,7 @@ fn is_junit(content: &[u8]) -> bool {
 }
 
 /// An element that has not ended yet.
-enum Open {
+enum OpenElement {
     /// With the names of all the suites down to it.
     Suite(String),
     /// With its index in the report.
@@ -161,16 +169,16 @@ fn parse(content: &[u8], report: &mut TestReport) -> Result<(), String> {
 
 struct Parser<'a> {
     report: &'a mut TestReport,
-    open: Vec<Open>,
+    open: Vec<OpenElement>,
     counts_failures: bool,
     /// The last test marked to-do. Node lets those fail, and still counts them as failures.
     todo: Option<usize>,
 }
 
 impl Parser<'_> {
-    fn element(&mut self, element: &BytesStart<'_>) -> Result<Open, String> {
-        if self.open.len() >= MOST_LEVELS || self.report.tests.len() > MOST_TESTS {
-            return Err(format!("it has over {MOST_LEVELS} levels or {MOST_TESTS} tests"));
+    fn element(&mut self, element: &BytesStart<'_>) -> Result<OpenElement, String> {
+        if self.open.len() >= MAX_DEPTH || self.report.tests.len() > MAX_TESTS {
+            return Err(format!("it has over {MAX_DEPTH} levels or {MAX_TESTS} tests"));
         }
         let get = |key| attribute(element, key);
         let is_counted = |key| get(key).parse::<u64>().is_ok_and(|count| count > 0);
@@ -180,8 +188,8 @@ impl Parser<'_> {
                 self.counts_failures |= is_counted("failures");
                 let own = if tag == b"testsuite" { get("name") } else { String::new() };
                 let path = format!("{}::{own}", self.suites());
-                let path = text::tail(path.trim_matches(':'), LONGEST_SUITE_PATH);
-                return Ok(Open::Suite(path.to_owned()));
+                let path = text::tail(path.trim_matches(':'), MAX_SUITE_PATH_BYTES);
+                return Ok(OpenElement::Suite(path.to_owned()));
             }
             (b"testcase", _) => {
                 let status = match get("status").to_lowercase().as_str() {
@@ -190,16 +198,19 @@ impl Parser<'_> {
                     "notrun" | "disabled" | "skipped" => TestStatus::Skipped,
                     _ => TestStatus::Passed,
                 };
-                let (file, class, name) = (get("file"), get("classname"), get("name"));
+                let file = get("file");
+                let class = get("classname");
+                let name = get("name");
                 let suites = self.suites().to_owned();
-                self.report.tests.push(Test { suites, file, class, name, status });
-                return Ok(Open::Test(self.report.tests.len() - 1));
+                self.report.tests.push(TestCase { suites, file, class, name, status });
+                return Ok(OpenElement::Test(self.report.tests.len() - 1));
             }
-            (tag, Some(&Open::Test(index))) => {
+            (tag, Some(&OpenElement::Test(index))) => {
                 let status = &mut self.report.tests[index].status;
                 match tag {
                     b"skipped" if get("type") == "todo" => {
-                        (*status, self.todo) = (TestStatus::Skipped, Some(index));
+                        *status = TestStatus::Skipped;
+                        self.todo = Some(index);
                     }
                     b"skipped" if *status == TestStatus::Passed => *status = TestStatus::Skipped,
                     b"failure" if self.todo != Some(index) => *status = TestStatus::Failed,
@@ -207,16 +218,18 @@ impl Parser<'_> {
                     _ => {}
                 }
             }
-            (b"failure" | b"error", Some(Open::Suite(_))) => self.report.has_broken_suite = true,
+            (b"failure" | b"error", Some(OpenElement::Suite(_))) => {
+                self.report.has_broken_suite = true
+            }
             _ => {}
         }
-        Ok(Open::Other)
+        Ok(OpenElement::Other)
     }
 
     fn suites(&self) -> &str {
         let mut around = self.open.iter().rev();
         around
-            .find_map(|open| if let Open::Suite(path) = open { Some(&**path) } else { None })
+            .find_map(|open| if let OpenElement::Suite(path) = open { Some(&**path) } else { None })
             .unwrap_or("")
     }
 }
@@ -227,5 +240,5 @@ fn attribute(element: &BytesStart<'_>, key: &str) -> String {
     let value = found.normalized_value(XmlVersion::Explicit1_0);
     let value = value.unwrap_or_else(|_| String::from_utf8_lossy(&found.value));
     // Node escapes quotes twice.
-    value[..value.floor_char_boundary(LONGEST_NAME)].trim().replace("&quot;", "\"")
+    value[..value.floor_char_boundary(MAX_NAME_BYTES)].trim().replace("&quot;", "\"")
 }

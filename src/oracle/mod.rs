@@ -1,4 +1,4 @@
-//! The verdict, and what must be protected for it to mean something.
+//! Runs a task's oracle to get a verdict, and finds the files that the agent must not change.
 
 mod command;
 mod junit;
@@ -19,7 +19,7 @@ use crate::task::Oracle;
 use crate::text;
 use crate::workspace::Workspace;
 use junit::TestReport;
-use output::Watcher;
+use output::{LOG_LIMIT, OutputMatcher};
 
 /// For the targets of `ci/fuzz`.
 #[cfg(fuzzing)]
@@ -28,20 +28,22 @@ pub(crate) mod internals {
     pub use super::must_pass::unmet;
 }
 
-const LOG_LIMIT: usize = 1 << 20;
 const TAIL_LIMIT: usize = 4000;
 
+/// The verdict and the output of one run of an oracle.
 pub struct OracleRun {
     pub outcome: OracleVerdict,
+    /// The exit status, if the command exited by itself.
     pub exit: Option<i32>,
     pub record: OracleRecord,
     /// For `oracle.log`.
     pub log: String,
 }
 
+/// The oracle's decision on a workspace.
 pub enum OracleVerdict {
     Pass,
-    /// Why, in one line.
+    /// With the reason, in one line.
     Fail(String),
     /// An `error_exit` status, or an interrupt.
     Error(Failure),
@@ -58,8 +60,8 @@ pub async fn judge(
     if let Some(pattern) = &oracle.junit {
         junit::clear(workspace, pattern)?;
     }
-    let watcher = oracle.output.as_ref().map(|regex| RefCell::new(Watcher::new(regex)));
-    let tap = |chunk: &[u8]| watcher.iter().for_each(|watcher| watcher.borrow_mut().feed(chunk));
+    let matcher = oracle.output.as_ref().map(|regex| RefCell::new(OutputMatcher::new(regex)));
+    let tap = |chunk: &[u8]| matcher.iter().for_each(|matcher| matcher.borrow_mut().feed(chunk));
     let command = Command {
         env: vec![("NANO_TRANSCRIPT".to_owned(), sandbox.publish("transcript.json", transcript)?)],
         keep: LOG_LIMIT,
@@ -69,10 +71,10 @@ pub async fn judge(
     };
     let output = sandbox.run(command).await?;
     let log = output.stdout.text();
-    let is_matched = watcher.is_none_or(|watcher| watcher.into_inner().finish(&log));
+    let is_matched = matcher.is_none_or(|matcher| matcher.into_inner().finish(&log));
     let report = oracle.junit.as_ref().map(|pattern| junit::read(workspace, pattern));
     Ok(OracleRun {
-        outcome: rule(oracle, output.termination, is_matched, report.as_ref()),
+        outcome: decide_verdict(oracle, output.termination, is_matched, report.as_ref()),
         exit: if let Termination::Exited(status) = output.termination {
             Some(status)
         } else {
@@ -87,13 +89,13 @@ pub async fn judge(
     })
 }
 
-fn rule(
+fn decide_verdict(
     oracle: &Oracle,
     termination: Termination,
     is_matched: bool,
     report: Option<&Result<TestReport, String>>,
 ) -> OracleVerdict {
-    let objection = match termination {
+    let fail_reason = match termination {
         Termination::Cancelled => return OracleVerdict::Error(Failure::interrupted()),
         Termination::Exited(status) if oracle.error_exit.contains(&status) => {
             let message = format!(
@@ -116,7 +118,7 @@ fn rule(
             Some(format!("the oracle exited {status}{detail}"))
         }
     };
-    objection
+    fail_reason
         .map_or(OracleVerdict::Pass, |reason| OracleVerdict::Fail(text::one_line(&reason, 400)))
 }
 
@@ -132,6 +134,6 @@ fn unmet_condition(
         Err(unreadable) => Some(unreadable.clone()),
         Ok(report) => (report.failures())
             .or_else(|| must_pass::unmet(&oracle.must_pass, &report.tests))
-            .or_else(|| report.is_idle().then(|| "no test ran".to_owned())),
+            .or_else(|| report.ran_no_tests().then(|| "no test ran".to_owned())),
     }
 }

@@ -5,16 +5,16 @@
 
 use std::collections::HashMap;
 
-use super::junit::Test;
+use super::junit::TestCase;
 use crate::record::{TestStatus, wire_name};
 use crate::text;
 
-/// How many words of its class, suites or file may stand before a test's name.
-const MOST_QUALIFIERS: usize = 24;
+/// How many words of its class, suites or file may come before a test's name.
+const MAX_QUALIFIERS: usize = 24;
 
-/// What is wrong with the first wanted test that is missing or did not pass. A name that several
-/// tests answer to needs them all to pass.
-pub fn unmet(wanted: &[String], tests: &[Test]) -> Option<String> {
+/// Describes the first wanted test that is missing or did not pass. If a name matches several
+/// tests, all of them must pass.
+pub fn unmet(wanted: &[String], tests: &[TestCase]) -> Option<String> {
     if wanted.is_empty() {
         return None;
     }
@@ -45,7 +45,8 @@ pub fn unmet(wanted: &[String], tests: &[Test]) -> Option<String> {
     })
 }
 
-fn for_each_key(test: &Test, mut visit: impl FnMut(&str)) {
+/// Calls `visit` with the key of every name that refers to this test.
+fn for_each_key(test: &TestCase, mut visit: impl FnMut(&str)) {
     let mut visit = |key: &str| {
         visit(key);
         // With no parameters, a name stands for all the cases of its test.
@@ -56,7 +57,7 @@ fn for_each_key(test: &Test, mut visit: impl FnMut(&str)) {
     let name = key(&test.name);
     let mut with_ends_of = |qualifiers: &str| {
         let whole = format!("{qualifiers} {name}");
-        let spaces = whole[..=qualifiers.len()].rmatch_indices(' ').take(MOST_QUALIFIERS);
+        let spaces = whole[..=qualifiers.len()].rmatch_indices(' ').take(MAX_QUALIFIERS);
         spaces.for_each(|(at, _)| visit(&whole[at + 1..]));
         visit(&whole);
     };
@@ -67,11 +68,12 @@ fn for_each_key(test: &Test, mut visit: impl FnMut(&str)) {
     with_ends_of(format!("{} {suites}", key(&test.file)).trim());
     // Where the name holds its own path, its last parts name the test too.
     let head = test.name.split('[').next().unwrap_or_default();
-    let joints: &[&str] = if test.class == test.name { &[" "] } else { &["::", " > ", " › "] };
-    for (at, joint) in
-        joints.iter().flat_map(|joint| head.rmatch_indices(joint).take(MOST_QUALIFIERS))
+    let separators: &[&str] =
+        if test.class == test.name { &[" "] } else { &["::", " > ", " › "] };
+    for (at, separator) in
+        separators.iter().flat_map(|separator| head.rmatch_indices(separator).take(MAX_QUALIFIERS))
     {
-        visit(&key(&test.name[at + joint.len()..]));
+        visit(&key(&test.name[at + separator.len()..]));
     }
 }
 
@@ -79,9 +81,9 @@ fn for_each_key(test: &Test, mut visit: impl FnMut(&str)) {
 fn key(name: &str) -> String {
     let (head, parameters) = name.split_at(name.find('[').unwrap_or(name.len()));
     let head = head.replace(".py::", "::");
-    let is_joint = |c: char| c.is_whitespace() || "./:#›".contains(c);
+    let is_separator = |c: char| c.is_whitespace() || "./:#›".contains(c);
     let words =
-        head.trim_end_matches("()").split(is_joint).filter(|word| !["", ">"].contains(word));
+        head.trim_end_matches("()").split(is_separator).filter(|word| !["", ">"].contains(word));
     words.collect::<Vec<_>>().join(" ") + parameters
 }
 
@@ -95,5 +97,24 @@ fn from_unittest(name: &str) -> String {
             format!("{}.{test}", class.strip_suffix(&format!(".{test}")).unwrap_or(class))
         }
         _ => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_of_a_test_name_gives_the_same_words() {
+        for (name, expected) in [
+            ("tests/test_a.py::Cart::test_x", "tests test_a Cart test_x"),
+            ("test_x (shop.Cart)", "shop Cart test_x"),
+            ("test_x (shop.Cart.test_x)", "shop Cart test_x"),
+            ("Cart#adds()", "Cart adds"),
+            ("cart > adds", "cart adds"),
+            ("Cart.test_x[a.b/c]", "Cart test_x[a.b/c]"),
+        ] {
+            assert_eq!(key(&from_unittest(name)), expected, "{name}");
+        }
     }
 }

@@ -1,20 +1,21 @@
-//! The Skill tool: names and descriptions up front, a skill's text only when it is asked for.
+//! The Skill tool, which lists a project's skills and loads the text of one on request.
 
 mod template;
 
 use serde_json::{Value, json};
 
+pub use self::template::SkillPart;
 use crate::config::Skill;
 use crate::message::ToolSpec;
 use crate::policy::Rules;
 use crate::sandbox::WORKSPACE;
 use crate::text;
 
-const LONGEST_ENTRY: usize = 1536;
+const MAX_DESCRIPTION_CHARS: usize = 1536;
 /// The characters that all descriptions share; names are always listed.
 const LISTING_BUDGET: usize = 16_000;
 
-/// The tool with its listing of names and descriptions; `None` if no skill can be invoked.
+/// Describes the tool and lists the skills. Returns `None` if no skill can be invoked.
 pub fn spec(skills: &[Skill]) -> Option<ToolSpec> {
     let listed: Vec<_> = skills.iter().filter(|skill| !skill.hidden).collect();
     if listed.is_empty() {
@@ -52,28 +53,26 @@ fn description_width(skills: &[&Skill]) -> usize {
     for (done, length) in lengths.iter().enumerate() {
         let share = left / (lengths.len() - done);
         if *length > share {
-            return share.min(LONGEST_ENTRY);
+            return share.min(MAX_DESCRIPTION_CHARS);
         }
         left -= length;
     }
-    LONGEST_ENTRY
+    MAX_DESCRIPTION_CHARS
 }
 
 /// A skill with its arguments filled in.
-pub struct Invocation {
-    pub pieces: Vec<Piece>,
+pub struct SkillInvocation {
+    pub pieces: Vec<SkillPart>,
     /// Its `allowed-tools` and `disallowed-tools`, in force until the next prompt.
     pub grants: Rules,
 }
 
-pub enum Piece {
-    Text(String),
-    /// Runs if policy allows it, and its output stands here; else the skill is abandoned.
-    Command(String),
-}
-
-/// `Err` is for the model: bad input, or no such skill.
-pub fn invoke(skills: &[Skill], input: &Value, session_id: &str) -> Result<Invocation, String> {
+/// Expands the skill that `input` names. `Err` is a message for the model.
+pub fn invoke(
+    skills: &[Skill],
+    input: &Value,
+    session_id: &str,
+) -> Result<SkillInvocation, String> {
     let name = input["skill"].as_str().ok_or("`skill` must be a string: the name of a skill")?;
     let args = match &input["args"] {
         Value::Null => "",
@@ -92,7 +91,7 @@ pub fn invoke(skills: &[Skill], input: &Value, session_id: &str) -> Result<Invoc
         return Err(format!("The skill `{name}` has disable-model-invocation set."));
     }
     let folder = format!("{WORKSPACE}/{}", skill.folder);
-    let mut pieces = vec![Piece::Text(format!("Base directory for this skill: {folder}\n\n"))];
+    let mut pieces = vec![SkillPart::Text(format!("Base directory for this skill: {folder}\n\n"))];
     pieces.extend(template::fill(skill, args.trim(), &folder, session_id)?);
-    Ok(Invocation { pieces, grants: skill.rules.clone() })
+    Ok(SkillInvocation { pieces, grants: skill.rules.clone() })
 }

@@ -1,15 +1,14 @@
-//! A skill's body: its `!` commands found, then its `$` placeholders filled.
+//! Expands a skill's body: finds its `!` commands and fills in its `$` placeholders.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::Piece;
 use crate::config::Skill;
 use crate::sandbox::WORKSPACE;
 use crate::text;
 
-const LIMIT: usize = 2 << 20;
+const MAX_EXPANDED_BYTES: usize = 2 << 20;
 
 /// A fence that opens with `!`, or `!` before a code span at the start of a word.
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,32 +21,40 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// Commands are found first, so that an argument can never become one.
+/// A part of a skill's body: literal text, or a command whose output replaces it.
+pub enum SkillPart {
+    Text(String),
+    /// A shell command. If it is denied or fails, the skill is not loaded.
+    Command(String),
+}
+
+/// Expands the body. Commands are found first, so that an argument can never become one.
 pub(super) fn fill(
     skill: &Skill,
     args: &str,
     folder: &str,
     session_id: &str,
-) -> Result<Vec<Piece>, String> {
+) -> Result<Vec<SkillPart>, String> {
     let words =
         shlex::split(args).unwrap_or_else(|| args.split_whitespace().map(Into::into).collect());
     let mut filler = Filler { skill, args, words, folder, session_id, used_args: false, size: 0 };
-    let (mut pieces, mut done) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut done = 0;
     for found in COMMAND.captures_iter(&skill.body) {
         let whole = found.get_match();
         let start = found.get(2).map_or(whole.start(), |space| space.end());
-        pieces.push(Piece::Text(filler.fill(&skill.body[done..start])?));
+        pieces.push(SkillPart::Text(filler.fill(&skill.body[done..start])?));
         let command = found.get(1).or(found.get(3)).map_or("", |command| command.as_str());
         pieces.push(if skill.runs_commands {
-            Piece::Command(filler.fill(command)?)
+            SkillPart::Command(filler.fill(command)?)
         } else {
-            Piece::Text("[not run: disableSkillShellExecution is set]".into())
+            SkillPart::Text("[not run: disableSkillShellExecution is set]".into())
         });
         done = whole.end();
     }
-    pieces.push(Piece::Text(filler.fill(&skill.body[done..])?));
+    pieces.push(SkillPart::Text(filler.fill(&skill.body[done..])?));
     if !filler.used_args && !args.is_empty() {
-        pieces.push(Piece::Text(format!("\n\nARGUMENTS: {args}")));
+        pieces.push(SkillPart::Text(format!("\n\nARGUMENTS: {args}")));
     }
     Ok(pieces)
 }
@@ -65,15 +72,15 @@ struct Filler<'a> {
 impl Filler<'_> {
     fn fill(&mut self, template: &str) -> Result<String, String> {
         let filled = PLACEHOLDER.replace_all(template, |found: &Captures<'_>| {
-            if self.size > LIMIT {
+            if self.size > MAX_EXPANDED_BYTES {
                 return String::new();
             }
             let value = self.replacement(found);
             self.size += value.len();
             value
         });
-        if self.size > LIMIT {
-            let limit = text::size(LIMIT as u64);
+        if self.size > MAX_EXPANDED_BYTES {
+            let limit = text::size(MAX_EXPANDED_BYTES as u64);
             return Err(format!("With these arguments the skill is over {limit}. Shorten them."));
         }
         Ok(filled.into_owned())

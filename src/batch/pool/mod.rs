@@ -1,4 +1,4 @@
-//! Runs jobs side by side, each on a thread of its own, and outlives those that panic or hang.
+//! Runs jobs in parallel, each on its own thread, and continues when one panics or hangs.
 
 mod deprecated;
 
@@ -19,20 +19,21 @@ use crate::record::{Failure, FailureKind};
 const STACK_SIZE: usize = 8 << 20;
 /// How often the pool looks for jobs that have hung.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
-/// How long a job may take to wind up after an interrupt. Slurm and Kubernetes kill after 30 s.
-const WIND_UP: Duration = Duration::from_secs(15);
+/// How long a job may take to stop after an interrupt. Slurm and Kubernetes kill after 30 s.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(15);
 
-/// Work that gives a `T`. The key stays on the calling thread, and comes back with the outcome.
+/// A unit of work that returns a `T`. Its key stays on the calling thread, and is passed back with
+/// the result.
 pub struct Job<K, T> {
     pub key: K,
-    /// No other job runs beside this one.
+    /// Whether the job must run alone.
     pub serial: bool,
-    /// The job is given up when its [`Heartbeat`] has been still for this long.
+    /// The job is abandoned as hung after this long without a [`Heartbeat`].
     pub patience: Duration,
     pub work: Box<dyn FnOnce(&Heartbeat) -> T + Send>,
 }
 
-/// A job's sign of life.
+/// A handle with which a job reports that it is still making progress.
 #[derive(Clone)]
 pub struct Heartbeat(Arc<Mutex<Instant>>);
 
@@ -41,15 +42,16 @@ impl Heartbeat {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
 
-    fn still_for(&self) -> Duration {
+    fn since_last_beat(&self) -> Duration {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
     }
 }
 
-/// Starts `jobs` in order, at most `width` at once, and draws each only when it has a place.
+/// Starts `jobs` in order, at most `width` at once. Each is taken from the iterator only when there
+/// is room for it.
 ///
 /// `finished` is called on this thread, once for each job that was started; `Err` is a panic or a
-/// hang. After `Break` or `interrupt` no more are started, and those that run are waited for.
+/// hang. After `Break` or `interrupt`, no more jobs are started and the running ones are awaited.
 pub fn run<K, T: Send + 'static>(
     jobs: impl IntoIterator<Item = Job<K, T>>,
     width: usize,
@@ -81,7 +83,7 @@ pub fn run<K, T: Send + 'static>(
     pool.wait_until_fewer_than(1);
 }
 
-/// Turns a panic into a failure, so that it spoils one result only.
+/// Turns a panic into a failure, so that it affects only one result.
 pub fn contain<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
@@ -94,14 +96,14 @@ fn internal(what: std::fmt::Arguments<'_>) -> Failure {
     Failure::new(FailureKind::Internal, format_args!("{what}. This is a bug; please report it"))
 }
 
-struct Running<K> {
+struct RunningJob<K> {
     key: K,
-    patience: Duration,
+    hang_timeout: Duration,
     heartbeat: Heartbeat,
 }
 
 struct Pool<'a, K, T, F> {
-    running: BTreeMap<usize, Running<K>>,
+    running: BTreeMap<usize, RunningJob<K>>,
     sender: Sender<(usize, Result<T, Failure>)>,
     outcomes: Receiver<(usize, Result<T, Failure>)>,
     finished: F,
@@ -114,7 +116,8 @@ struct Pool<'a, K, T, F> {
 impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> Pool<'_, K, T, F> {
     fn start(&mut self, id: usize, Job { key, patience, work, .. }: Job<K, T>) {
         let heartbeat = Heartbeat(Arc::new(Mutex::new(Instant::now())));
-        self.running.insert(id, Running { key, patience, heartbeat: heartbeat.clone() });
+        self.running
+            .insert(id, RunningJob { key, hang_timeout: patience, heartbeat: heartbeat.clone() });
         let sender = self.sender.clone();
         // Never joined: a thread cannot be killed, so one that hangs is left behind.
         let spawned = thread::Builder::new()
@@ -127,12 +130,13 @@ impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> P
         }
     }
 
-    /// Also takes every outcome that is ready, so that a stop is seen before the next start.
+    /// Waits until fewer than `limit` jobs are running. It also handles every result that is ready,
+    /// so that a request to stop is seen before the next job starts.
     fn wait_until_fewer_than(&mut self, limit: usize) {
         loop {
             let outcome = self.outcomes.try_recv().ok();
             if outcome.is_none() {
-                self.give_up_hung_jobs();
+                self.abandon_hung_jobs();
                 if self.running.len() < limit {
                     return;
                 }
@@ -151,22 +155,22 @@ impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> P
         }
     }
 
-    fn give_up_hung_jobs(&mut self) {
+    fn abandon_hung_jobs(&mut self) {
         let now = Instant::now();
         if now < self.next_watch {
             return;
         }
         self.next_watch = now + WATCH_INTERVAL;
         let overdue = self.interrupt.is_cancelled()
-            && now - *self.interrupted_at.get_or_insert(now) > WIND_UP;
-        let cause = |job: &Running<K>| {
+            && now - *self.interrupted_at.get_or_insert(now) > SHUTDOWN_GRACE;
+        let cause = |job: &RunningJob<K>| {
             if overdue {
                 let message = "interrupted, and given up when it did not stop in time";
                 return Some(Failure::new(FailureKind::Interrupted, message));
             }
-            let patience = humantime::format_duration(job.patience);
-            (job.heartbeat.still_for() > job.patience)
-                .then(|| internal(format_args!("hung for {patience}, beyond all its limits")))
+            let timeout = humantime::format_duration(job.hang_timeout);
+            (job.heartbeat.since_last_beat() > job.hang_timeout)
+                .then(|| internal(format_args!("hung for {timeout}, beyond all its limits")))
         };
         let hung: Vec<_> =
             self.running.iter().filter_map(|(id, job)| Some((*id, cause(job)?))).collect();

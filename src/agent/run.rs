@@ -1,0 +1,108 @@
+//! The agent loop, which takes turns until the model is done or something stops it.
+
+use super::state::Agent;
+use super::turn::RepeatedCalls;
+use crate::hooks::HookTrigger;
+use crate::meter::{Meter, Stop};
+use crate::record::{Event, Failure, FailureKind, Finish, StopReason};
+
+/// After this many blocks in a row, Stop hooks are ignored, so that the loop always ends.
+const MAX_STOP_BLOCKS: u32 = 8;
+
+/// The first line of the message that passes the Stop hooks' feedback to the model.
+pub const STOP_FEEDBACK: &str = "Stop hook feedback:";
+
+/// After this many unusable replies in a row, the trial is an API error.
+const MAX_UNUSABLE_REPLIES: u32 = 5;
+
+impl Agent<'_> {
+    /// Works on a prompt until the model ends its turn or something stops it. In every case the
+    /// history stays valid for another prompt.
+    pub async fn run(&mut self, prompt: &str, meter: &Meter<'_>) -> Stop {
+        let stop = match self.work(prompt, meter).await {
+            Ok(()) => StopReason::EndTurn.into(),
+            Err(stop) => stop,
+        };
+        self.emit(Event::AgentStopped { stop_reason: stop.reason });
+        stop
+    }
+
+    async fn work(&mut self, prompt: &str, meter: &Meter<'_>) -> Result<(), Stop> {
+        self.submit_prompt(prompt, meter).await?;
+        let mut repeats = RepeatedCalls::default();
+        let mut stop_blocks = 0;
+        let mut discarded = 0;
+        loop {
+            self.count_own_turn()?;
+            meter.start_turn()?;
+            let reply = self.next_reply(meter).await?;
+            self.answer_calls(&reply, &mut repeats, meter).await?;
+            discarded = if reply.finish == Finish::Discarded { discarded + 1 } else { 0 };
+            match reply.finish {
+                Finish::MaxTokens => return Err(StopReason::MaxTokens.into()),
+                Finish::ContextFull => return Err(StopReason::ContextFull.into()),
+                Finish::Refusal => return Err(StopReason::Refusal.into()),
+                Finish::Discarded if discarded == MAX_UNUSABLE_REPLIES => {
+                    let message =
+                        format!("the API gave {discarded} replies in a row that could not be used");
+                    return Err(Failure::new(FailureKind::Model, message).into());
+                }
+                Finish::Paused | Finish::Discarded => {}
+                Finish::Complete if !reply.turn.calls.is_empty() => {}
+                Finish::Complete => {
+                    let Some(more) =
+                        self.stop_hook_feedback(&reply.turn.text, stop_blocks, meter).await?
+                    else {
+                        return Ok(());
+                    };
+                    stop_blocks += 1;
+                    self.emit(Event::Told { text: more.clone() });
+                    self.push_user_message(more);
+                }
+            }
+        }
+    }
+
+    async fn submit_prompt(&mut self, prompt: &str, meter: &Meter<'_>) -> Result<(), Stop> {
+        if let Some(source) = self.session_source.take() {
+            self.start_session(source, meter).await?;
+        }
+        let trigger = if self.role.is_some() {
+            HookTrigger::SubagentStart
+        } else {
+            self.env.withdraw_grants();
+            HookTrigger::UserPromptSubmit { prompt }
+        };
+        let response = self.fire(trigger, meter).await?;
+        if let Some(reason) = response.block {
+            self.env.journal().warn(format!("the prompt was rejected by {reason}"));
+            return Err(StopReason::Hook.into());
+        }
+        self.context.extend(response.context);
+        self.prompt = prompt.to_owned();
+        self.push_user_message(prompt.to_owned());
+        Ok(())
+    }
+
+    /// Runs the Stop hooks. Returns their message for the model if they want the agent to continue.
+    async fn stop_hook_feedback(
+        &self,
+        last_message: &str,
+        blocks: u32,
+        meter: &Meter<'_>,
+    ) -> Result<Option<String>, Stop> {
+        let response =
+            self.fire(HookTrigger::Stop { active: blocks > 0, last_message }, meter).await?;
+        let feedback: Vec<String> = response.block.into_iter().chain(response.context).collect();
+        if feedback.is_empty() {
+            return Ok(None);
+        }
+        if blocks == MAX_STOP_BLOCKS {
+            let warning =
+                format!("a Stop hook blocked {MAX_STOP_BLOCKS} times in a row, and was overruled");
+            self.env.journal().warn(warning);
+            return Ok(None);
+        }
+        Ok(Some(format!("{STOP_FEEDBACK}\n{}", feedback.join("\n"))))
+    }
+}
