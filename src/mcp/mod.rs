@@ -1,4 +1,5 @@
-//! MCP servers and their tools. Only `connection` knows `rmcp`.
+//! The MCP client, which starts a task's servers and offers their tools to the model. Only
+//! `connection` uses `rmcp`.
 
 mod connection;
 mod names;
@@ -18,9 +19,10 @@ use crate::message::{ToolOutput, ToolSpec};
 use crate::record::{Failure, FailureKind, Journal};
 use crate::sandbox::Sandbox;
 use crate::text;
-use connection::{Connection, Listed};
+use connection::{Connection, ListedTool};
 use plan::ServerPlan;
 
+/// The running MCP servers of one trial, and their tools.
 #[derive(Default)]
 pub struct Servers<'a> {
     connections: Vec<Connection<'a>>,
@@ -28,15 +30,16 @@ pub struct Servers<'a> {
     result_limit: usize,
 }
 
+/// A server's tool, as it is offered to the model.
 struct Tool {
     spec: ToolSpec,
     connection: usize,
-    /// What its server calls it.
+    /// The tool's name on its server.
     own_name: String,
 }
 
 impl<'a> Servers<'a> {
-    /// All that can be found wrong without starting anything. Gives the warnings.
+    /// Validates the servers' settings without starting anything, and returns the warnings.
     pub fn check(
         servers: &[Server],
         env: &BTreeMap<String, String>,
@@ -48,7 +51,8 @@ impl<'a> Servers<'a> {
         Ok(ServerPlan::new(servers, env, network)?.warnings)
     }
 
-    /// `env` is all that `${VAR}` can see. Costs nothing when there is no server.
+    /// Starts the servers and lists their tools. `${VAR}` is expanded from `env` alone. With no
+    /// servers, this does no work.
     pub async fn start(
         servers: &[Server],
         sandbox: &'a Sandbox,
@@ -69,7 +73,7 @@ impl<'a> Servers<'a> {
         for (connection, listing) in listings.into_iter().enumerate() {
             let server = &servers[connection].name;
             for tool in listing {
-                let Listed { name: own_name, description, input_schema } = tool;
+                let ListedTool { name: own_name, description, input_schema } = tool;
                 match schema::for_models(input_schema) {
                     Ok(input_schema) => {
                         let spec = ToolSpec { name: String::new(), description, input_schema };
@@ -120,7 +124,7 @@ impl<'a> Servers<'a> {
         output
     }
 
-    /// Closes each server's input, or its session. The sandbox ends a process that stays.
+    /// Closes each server's input or HTTP session. The sandbox kills a process that does not exit.
     pub async fn stop(self) {
         join_all(self.connections.into_iter().map(Connection::close)).await;
     }

@@ -1,4 +1,4 @@
-//! Servers with their `${VAR}`s expanded and their limits settled, before anything starts.
+//! Resolving the servers' variables and limits before anything starts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -12,29 +12,32 @@ use crate::record::{Failure, FailureKind};
 use crate::sandbox::WORKSPACE;
 use crate::text;
 
-const BYTES_A_TOKEN: usize = 4;
-/// A day in milliseconds, and more tokens than any model reads.
-const LARGEST_SETTING: u32 = 86_400_000;
+const BYTES_PER_TOKEN: usize = 4;
+/// The cap on a numeric setting. It is a day in milliseconds, and more tokens than any model reads.
+const MAX_SETTING: u32 = 86_400_000;
 /// No system starts a program with a longer argument.
-const LONGEST_VALUE: usize = 128 << 10;
+const MAX_VALUE_BYTES: usize = 128 << 10;
 
-pub(super) const LEAVE_IT_OUT: &str =
+pub(super) const HOW_TO_DISABLE: &str =
     "list it in `disabledMcpjsonServers` in the task's settings.json";
 
+/// The resolved settings of all of a task's MCP servers.
 pub(super) struct ServerPlan {
-    pub servers: Vec<Planned>,
+    pub servers: Vec<ResolvedServer>,
     pub start_timeout: Duration,
     /// In bytes.
     pub result_limit: usize,
     pub warnings: Vec<String>,
 }
 
-pub(super) struct Planned {
+/// The settings of one server, with its variables expanded.
+pub(super) struct ResolvedServer {
     pub name: String,
     pub endpoint: Endpoint,
     pub call_timeout: Duration,
 }
 
+/// How a server is reached: as a process in the sandbox, or over HTTP.
 pub(super) enum Endpoint {
     Stdio { command: String, args: Vec<String>, env: Vec<(String, String)> },
     Http { url: Url, headers: HashMap<HeaderName, HeaderValue> },
@@ -52,7 +55,7 @@ impl ServerPlan {
         let mut plan = Self {
             servers: Vec::new(),
             start_timeout: millis("MCP_TIMEOUT", 30_000)?,
-            result_limit: setting(env, "MAX_MCP_OUTPUT_TOKENS", 25_000)? as usize * BYTES_A_TOKEN,
+            result_limit: setting(env, "MAX_MCP_OUTPUT_TOKENS", 25_000)? as usize * BYTES_PER_TOKEN,
             warnings: Vec::new(),
         };
         for Server { name, transport, timeout } in servers {
@@ -69,18 +72,19 @@ impl ServerPlan {
             })?;
             plan.warnings.extend(advice.map(|advice| format!("{} {advice}", label(name))));
             let call_timeout = timeout.unwrap_or(call_timeout);
-            plan.servers.push(Planned { name: name.clone(), endpoint, call_timeout });
+            plan.servers.push(ResolvedServer { name: name.clone(), endpoint, call_timeout });
         }
         Ok(plan)
     }
 }
 
+/// Reads a positive whole number from `env`.
 fn setting(env: &BTreeMap<String, String>, name: &str, default: u32) -> Result<u32, Failure> {
     let Some(text) = env.get(name).map(|it| it.trim()).filter(|it| !it.is_empty()) else {
         return Ok(default);
     };
     match text.parse::<u64>() {
-        Ok(number @ 1..) => Ok(number.min(LARGEST_SETTING.into()) as u32),
+        Ok(number @ 1..) => Ok(number.min(MAX_SETTING.into()) as u32),
         _ => {
             let unit = if name.ends_with("TIMEOUT") { "milliseconds" } else { "tokens" };
             let message = format!("{name} in `env` must be a whole number of {unit}, above 0");
@@ -89,6 +93,7 @@ fn setting(env: &BTreeMap<String, String>, name: &str, default: u32) -> Result<u
     }
 }
 
+/// An expander of `${VAR}` that records which variables were not set.
 struct Expander<'a> {
     env: &'a BTreeMap<String, String>,
     unset: BTreeSet<String>,
@@ -107,7 +112,7 @@ impl Expander<'_> {
             }
             Transport::Http { .. } if !network => Err(format!(
                 "is reached over HTTP, and the task has no network; set `network: true`, or \
-                 {LEAVE_IT_OUT}"
+                 {HOW_TO_DISABLE}"
             )),
             // No value is quoted in these messages: it may be a key.
             Transport::Http { url, headers } => {
@@ -126,7 +131,8 @@ impl Expander<'_> {
         }
     }
 
-    /// `${VAR}` and `${VAR:-default}`. One that is unset and has no default stays as it is.
+    /// Expands `${VAR}` and `${VAR:-default}`. A variable that is unset and has no default stays as
+    /// it is written.
     fn expand(&mut self, mut text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once("${")
@@ -145,11 +151,33 @@ impl Expander<'_> {
                     self.unset.insert(name.to_owned());
                 }
             }
-            if expanded.len() > LONGEST_VALUE {
-                return Err(format!("has a value of over {}", text::size(LONGEST_VALUE as u64)));
+            if expanded.len() > MAX_VALUE_BYTES {
+                return Err(format!("has a value of over {}", text::size(MAX_VALUE_BYTES as u64)));
             }
             text = after;
         }
         Ok(expanded + text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_and_defaults_are_expanded_once() {
+        let env = [("A", "1"), ("EMPTY", ""), ("NESTED", "${A}")];
+        let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let mut expander = Expander { env: &env, unset: BTreeSet::new() };
+        for (text, expected) in [
+            ("x${A}y${A}", "x1y1"),
+            ("${A:-2} ${EMPTY:-2} ${OTHER:-2}", "1 2 2"),
+            ("[${EMPTY}]", "[]"),
+            ("${NESTED}", "${A}"),
+            ("${MISSING} $A ${A", "${MISSING} $A ${A"),
+        ] {
+            assert_eq!(expander.expand(text).as_deref(), Ok(expected));
+        }
+        assert_eq!(Vec::from_iter(expander.unset), ["MISSING"]);
     }
 }

@@ -1,4 +1,4 @@
-//! A `tools/call` result as the text that the model reads.
+//! Converting a `tools/call` result to the text that the model reads.
 
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ pub(super) fn for_model(result: Value) -> ToolOutput {
     ToolOutput { response: as_blocks(&text), text, is_error: result["isError"] == true }
 }
 
-/// The shape of an MCP tool's `tool_response`.
+/// Wraps text in content blocks, which is the form of an MCP tool's `tool_response`.
 pub(super) fn as_blocks(text: &str) -> Value {
     json!([{"type": "text", "text": text}])
 }

@@ -1,19 +1,19 @@
-//! A tool's input schema, in a form that the model APIs accept. One that they refuse would fail
-//! every request, not only the calls of that tool.
+//! Converting a tool's input schema to a form that the model APIs accept. A schema that they refuse
+//! would fail every request, not only the calls of that tool.
 
 use serde_json::{Map, Value, json};
 
 use crate::text;
 
-const LIMIT: usize = 64 << 10;
-const MOST_BRANCHES: usize = 64;
+const MAX_SCHEMA_BYTES: usize = 64 << 10;
+const MAX_BRANCHES: usize = 64;
 const COMBINERS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// `Err` says why the tool cannot be offered.
+/// Converts a schema. `Err` says why the tool cannot be offered.
 pub(super) fn for_models(schema: Map<String, Value>) -> Result<Value, String> {
     let mut schema = Value::Object(schema);
-    if schema.to_string().len() > LIMIT {
-        return Err(format!("its schema is over {}", text::size(LIMIT as u64)));
+    if schema.to_string().len() > MAX_SCHEMA_BYTES {
+        return Err(format!("its schema is over {}", text::size(MAX_SCHEMA_BYTES as u64)));
     }
     if schema["type"].as_str().is_some_and(|kind| kind != "object") {
         return Err("its input is not an object".into());
@@ -29,19 +29,21 @@ pub(super) fn for_models(schema: Map<String, Value>) -> Result<Value, String> {
         let refused = ["$schema", "$ref", "not", "enum", "const", "required"];
         root.retain(|key, _| !refused.contains(&&**key) && !COMBINERS.contains(&&**key));
     }
-    (schema["type"], schema["properties"]) = ("object".into(), properties.into());
+    schema["type"] = "object".into();
+    schema["properties"] = properties.into();
     if !required.is_empty() {
         schema["required"] = required.into();
     }
-    mend(&mut schema);
+    normalize(&mut schema);
     Ok(schema)
 }
 
-/// The properties of the root and of what it combines or refers to, and those that all require.
+/// Returns the properties of the root and of the schemas that it combines or refers to, and the
+/// names that are required in every alternative.
 fn flatten(root: &Value) -> (Map<String, Value>, Vec<Value>) {
     let resolve = |part| target(root, part).unwrap_or(part);
     let branches =
-        |key| resolve(root)[key].as_array().into_iter().flatten().take(MOST_BRANCHES).map(resolve);
+        |key| resolve(root)[key].as_array().into_iter().flatten().take(MAX_BRANCHES).map(resolve);
     let required_by = |part: &Value| part["required"].as_array().cloned().unwrap_or_default();
     let always = || [root, resolve(root)].into_iter().chain(branches("allOf"));
     let alternatives = || branches("anyOf").chain(branches("oneOf"));
@@ -75,12 +77,13 @@ fn flatten(root: &Value) -> (Map<String, Value>, Vec<Value>) {
     (properties, required)
 }
 
+/// Returns the schema that a local `$ref` points to.
 fn target<'a>(root: &'a Value, part: &Value) -> Option<&'a Value> {
     root.pointer(part["$ref"].as_str()?.strip_prefix('#')?)
 }
 
 /// Drops the forms of early drafts that APIs refuse, and gives every array its `items`.
-fn mend(schema: &mut Value) {
+fn normalize(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|key, value| match key.as_str() {
         "required" => value.is_array(),
@@ -97,13 +100,36 @@ fn mend(schema: &mut Value) {
     for (key, value) in schema {
         match (key.as_str(), value) {
             ("properties" | "$defs" | "definitions", Value::Object(parts)) => {
-                parts.values_mut().for_each(mend);
+                parts.values_mut().for_each(normalize);
             }
             ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(parts)) => {
-                parts.iter_mut().for_each(mend);
+                parts.iter_mut().for_each(normalize);
             }
-            ("items" | "additionalProperties", part) => mend(part),
+            ("items" | "additionalProperties", part) => normalize(part),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alternatives_are_merged_into_one_object() {
+        let schema = json!({"oneOf": [
+            {"properties": {"op": {"const": "get"}}, "required": ["op"]},
+            {"properties": {"op": {"const": "put"}, "ids": {"type": "array"}},
+             "required": ["op", "ids"]},
+        ]});
+        let expected = json!({
+            "type": "object",
+            "properties": {
+                "op": {"anyOf": [{"const": "get"}, {"const": "put"}]},
+                "ids": {"type": "array", "items": {}},
+            },
+            "required": ["op"],
+        });
+        assert_eq!(for_models(schema.as_object().unwrap().clone()), Ok(expected));
     }
 }

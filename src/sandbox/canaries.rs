@@ -1,4 +1,5 @@
-//! Each guarantee tried for real, against files and listeners made for the purpose.
+//! The sandbox checks of `nano doctor`. Each guarantee is tested in a real sandbox, against files
+//! and listeners that are made for the check.
 
 use std::fs;
 use std::io;
@@ -12,6 +13,7 @@ use super::protocol::Tier;
 use super::{Command, Host, Program, Sandbox, SandboxSpec, Scratch, Termination};
 use crate::record::{Failure, FailureKind};
 
+/// The result of testing one guarantee of the sandbox.
 #[derive(Serialize)]
 pub struct GuaranteeCheck {
     pub guarantee: &'static str,
@@ -21,18 +23,21 @@ pub struct GuaranteeCheck {
     pub detail: String,
 }
 
+/// Whether a guarantee holds on this host.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckOutcome {
     Holds,
-    /// It does not hold, and the tier says so.
+    /// It does not hold, and this tier does not promise it.
     Gap,
+    /// It does not hold, although this tier promises it.
     Broken,
-    /// The host lacks what it takes to try.
+    /// The host lacks something that the check needs.
     Untried,
 }
 
-/// A line exits with 0 if the guarantee holds, and with 77 if it cannot tell.
+/// A shell line that tests one guarantee. It exits with 0 if the guarantee holds, and with 77 if it
+/// cannot tell.
 struct Canary {
     guarantee: &'static str,
     line: &'static str,
@@ -103,10 +108,10 @@ const CANARIES: &[Canary] = &[
     },
 ];
 
-/// Tries every guarantee in a sandbox of this host's tier.
+/// Tests every guarantee in a sandbox of this host's tier.
 pub async fn check_guarantees(host: &Host) -> Result<Vec<GuaranteeCheck>, Failure> {
     let failure =
-        |error: io::Error| Failure::new(FailureKind::Io, format!("cannot set a check up: {error}"));
+        |error: io::Error| Failure::new(FailureKind::Io, format!("cannot set up a check: {error}"));
     let scratch = Scratch::new()?;
     let [workspace, home, outside] =
         ["workspace", "home", "outside"].map(|name| scratch.path().join(name));
@@ -140,7 +145,7 @@ pub async fn check_guarantees(host: &Host) -> Result<Vec<GuaranteeCheck>, Failur
         checks.push(GuaranteeCheck { guarantee, outcome, detail });
     }
 
-    // The pipe ends when the last process that holds it does.
+    // The pipe closes when the last process that has it open exits.
     let daemon = "(command -v setsid >/dev/null && exec setsid sleep 60; exec sleep 60) & echo up";
     let mut service = sandbox.spawn(Command::new(Program::Shell(daemon), Duration::ZERO)).await?;
     let started = service.stdout.read_exact(&mut [0; 3]).await.is_ok();

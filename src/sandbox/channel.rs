@@ -1,4 +1,4 @@
-//! Messages between the runner, the keeper and the supervisors.
+//! The socket that carries messages between the runner, the fork server and the supervisors.
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, Write};
@@ -16,14 +16,17 @@ use serde::de::DeserializeOwned;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// A larger packet travels as a file in memory, so that no sender waits for its reader.
-const LARGEST_INLINE: usize = 16 * 1024;
+/// A larger packet is sent as an in-memory file, so that the sender never waits for the reader.
+const MAX_INLINE_BYTES: usize = 16 * 1024;
+/// The body of a packet whose real content is in its last descriptor.
 const IN_A_FILE: &[u8] = b"@";
 const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(5));
 
-/// One end of a socket that keeps packets whole, so threads can share it.
+/// One end of a socket pair that carries JSON messages. Packets arrive whole, so threads can share
+/// it.
 pub(super) struct Channel(pub OwnedFd);
 
+/// A received message, with the raw bytes and file descriptors that came with it.
 pub(super) struct Packet<T> {
     pub message: T,
     pub bytes: Vec<u8>,
@@ -53,7 +56,7 @@ impl Channel {
     ) -> io::Result<()> {
         let mut body = serde_json::to_vec(message)?;
         body.push(b'\n');
-        if body.len() + bytes.len() <= LARGEST_INLINE {
+        if body.len() + bytes.len() <= MAX_INLINE_BYTES {
             body.extend_from_slice(bytes);
             return self.send_raw(&body, descriptors);
         }
@@ -75,27 +78,27 @@ impl Channel {
         Ok(())
     }
 
-    /// Blocks. The other end's closing is `UnexpectedEof`.
+    /// Blocks until a packet arrives. Fails with `UnexpectedEof` if the other end has closed.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Packet<T>> {
         self.receive_with(RecvFlags::empty())
     }
 
-    /// As [`Self::receive`], but waits in the runtime.
-    pub async fn received<T: DeserializeOwned>(&self) -> io::Result<Packet<T>> {
+    /// Like [`Self::receive`], but waits without blocking the async runtime.
+    pub async fn receive_async<T: DeserializeOwned>(&self) -> io::Result<Packet<T>> {
         // SAFETY: the borrow keeps the descriptor open for as long as it is registered.
         let socket = unsafe { AsyncFd::register_with_interest(self.as_fd(), Interest::READABLE) }?;
         socket.async_io(Interest::READABLE, |_| self.receive_with(RecvFlags::DONTWAIT)).await
     }
 
     fn receive_with<T: DeserializeOwned>(&self, flags: RecvFlags) -> io::Result<Packet<T>> {
-        let mut body = vec![0; LARGEST_INLINE];
+        let mut body = vec![0; MAX_INLINE_BYTES];
         let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = flags | RecvFlags::CMSG_CLOEXEC;
         let mut read =
             || net::recvmsg(self, &mut [IoSliceMut::new(&mut body)], &mut control, flags);
         let received = match retry_on_intr(&mut read) {
-            // The other end left a packet unread; what it said last is still there.
+            // The other end closed with a packet unread. Its last message can still be read.
             Err(rustix::io::Errno::CONNRESET) => read(),
             other => other,
         }?;
@@ -117,8 +120,8 @@ impl Channel {
         Ok(Packet { message, bytes: body, descriptors })
     }
 
-    /// Shows the other end a closed channel, while its answer can still arrive.
-    pub fn hang_up(&self) {
+    /// Closes the sending side. The other end's reply can still be received.
+    pub fn close_write(&self) {
         let _ = net::shutdown(self, Shutdown::Write);
     }
 }

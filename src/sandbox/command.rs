@@ -1,4 +1,4 @@
-//! What callers ask a sandbox to run, and what they get back.
+//! The commands that a sandbox runs, and their results.
 
 use std::time::Duration;
 
@@ -8,31 +8,37 @@ use tokio_util::sync::CancellationToken;
 
 use super::Capture;
 
+/// A command to run in a sandbox, with its input and its limits.
 pub struct Command<'a> {
     pub program: Program<'a>,
-    /// As commands see it. Default, and where it no longer exists: the workspace.
+    /// The working folder, as commands see it. The workspace is used if this is `None` or the
+    /// folder no longer exists.
     pub cwd: Option<&'a str>,
     pub env: Vec<(String, String)>,
-    /// Written and then closed; a command that does not read it is no error. Default: `/dev/null`.
+    /// The input, which is written and then closed. A command need not read it. The default is
+    /// `/dev/null`.
     pub stdin: Option<&'a [u8]>,
     pub timeout: Duration,
     /// Keep stderr apart; by default it is interleaved into `stdout`.
     pub split_stderr: bool,
-    /// The bytes of each stream to keep, half from each end.
+    /// How many bytes of each stream to keep, half from each end.
     pub keep: usize,
     /// Report the shell's last working folder in [`Output::cwd`].
     pub track_cwd: bool,
-    /// Ends the command and its whole tree, as a time-out does.
+    /// Cancelling this kills the command and all its descendants, as a time-out does.
     pub cancel: Option<&'a CancellationToken>,
-    /// Sees all of stdout as it comes, before any of it is cut. Other commands wait for it.
-    pub tap: Option<Tap<'a>>,
+    /// Receives all of stdout as it arrives, before any is cut. Other commands wait while it runs.
+    pub tap: Option<StdoutCallback<'a>>,
 }
 
-pub type Tap<'a> = &'a dyn Fn(&[u8]);
+/// A callback that receives each chunk of a command's stdout.
+pub type StdoutCallback<'a> = &'a dyn Fn(&[u8]);
 
+/// What a command executes: a shell line, or a program with arguments.
 pub enum Program<'a> {
     /// A line for bash, or for `sh` where there is none.
     Shell(&'a str),
+    /// A program and its arguments, run without a shell.
     Exec(&'a str, &'a [String]),
 }
 
@@ -53,20 +59,24 @@ impl<'a> Command<'a> {
     }
 }
 
+/// The result of a command that has ended.
 pub struct Output {
     pub termination: Termination,
     pub stdout: Capture,
     pub stderr: Capture,
+    /// The shell's last working folder, if [`Command::track_cwd`] was set.
     pub cwd: Option<String>,
 }
 
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Termination {
-    /// Death by a signal is 128 plus its number; a program that cannot start, 126 or 127.
+    /// The exit status. It is 128 plus the signal's number after a signal, and 126 or 127 if the
+    /// program could not start.
     Exited(i32),
     TimedOut,
     Cancelled,
-    /// Killed for the trial's memory or process limit.
+    /// The command was killed for exceeding the trial's memory or process limit.
     OverLimit,
 }
 

@@ -1,4 +1,5 @@
-//! The keeper: forks the supervisors, and cleans up when one of them or the runner dies.
+//! The fork server, a process that forks the supervisors and cleans up when one of them or the
+//! runner dies.
 //!
 //! It is nano re-executed with an empty environment, so no supervisor ever held a key, and it has
 //! one thread, so forking is sound and cheap.
@@ -23,73 +24,75 @@ use super::protocol::{Ready, Tier};
 use super::signals::{self, ChildEvents};
 use super::{checked, confine, supervisor};
 
-const FLAG: &str = "--sandbox-keeper";
-/// How long supervisors have to end by themselves, and then how long killing may take.
-const PATIENCE: Duration = Duration::from_secs(2);
+const FLAG: &str = "--sandbox-fork-server";
+/// How long supervisors have to exit by themselves, and then how long killing them may take.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A request from the runner to the fork server.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Order {
-    /// Comes with the new supervisor's channel.
-    Fork {
-        tier: Tier,
-        network: bool,
-    },
-    /// Delete this folder at the end.
+pub(super) enum ForkServerRequest {
+    /// Forks a supervisor. The packet's descriptor is the new supervisor's channel.
+    Fork { tier: Tier, network: bool },
+    /// Registers a folder to delete when the runner exits.
     Watch(PathBuf),
+    /// Cancels the deletion of a folder.
     Forget(PathBuf),
 }
 
-struct Link {
+/// The runner's handle to the fork server.
+struct ForkServerHandle {
     channel: Channel,
     process: Mutex<Child>,
 }
 
-static LINK: OnceLock<io::Result<Link>> = OnceLock::new();
+static FORK_SERVER: OnceLock<io::Result<ForkServerHandle>> = OnceLock::new();
 
-/// The runner's channel to the keeper, which starts on first use.
+/// Returns the runner's channel to the fork server, which starts on first use.
 pub(super) fn channel() -> io::Result<&'static Channel> {
-    let link = LINK.get_or_init(|| {
+    let handle = FORK_SERVER.get_or_init(|| {
         let (channel, far) = Channel::pair()?;
         let mut command = Command::new("/proc/self/exe");
         command.arg0("nano").arg(FLAG).env_clear().current_dir("/");
-        // A group of its own keeps it out of Ctrl-C, and of a SIGKILL to the runner's group.
+        // In its own process group it gets neither Ctrl-C nor a SIGKILL to the runner's group.
         command.process_group(0).stdin(far.0).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Link { channel, process: Mutex::new(command.spawn()?) })
+        Ok(ForkServerHandle { channel, process: Mutex::new(command.spawn()?) })
     });
-    match link {
-        Ok(link) => Ok(&link.channel),
+    match handle {
+        Ok(handle) => Ok(&handle.channel),
         Err(error) => Err(io::Error::other(format!("cannot start /proc/self/exe: {error}"))),
     }
 }
 
-/// Starts the keeper ahead of its first use, which is also where a failure is reported.
+/// Starts the fork server early. A failure is reported when it is first used.
 pub fn start_fork_server() {
     let _ = channel();
 }
 
-/// Lets the keeper finish, and waits for it.
-pub(super) fn dismiss() {
-    if let Some(Ok(link)) = LINK.get() {
-        link.channel.hang_up();
-        let _ = link.process.lock().map(|mut process| process.wait());
+/// Tells the fork server to finish, and waits for it to exit.
+pub(super) fn shut_down() {
+    if let Some(Ok(handle)) = FORK_SERVER.get() {
+        handle.channel.close_write();
+        let _ = handle.process.lock().map(|mut process| process.wait());
     }
 }
 
-/// `main` calls this before any thread starts. In the keeper it never returns.
+/// Runs the fork server and never returns, if this process was started as one. `main` calls this
+/// before any thread starts.
 pub fn supervise_if_asked() {
     if std::env::args_os().skip(1).eq([FLAG]) {
-        std::process::exit(keep().is_err().into());
+        std::process::exit(serve().is_err().into());
     }
 }
 
-fn keep() -> io::Result<()> {
+/// The fork server's main loop.
+fn serve() -> io::Result<()> {
     signals::block_all();
     close_inherited()?;
     let runner = Channel(io::stdin().as_fd().try_clone_to_owned()?);
-    // This also refuses a person who typed the flag.
+    // This fails unless stdin is a socket, as when a person has typed the flag.
     rustix::net::sockopt::socket_type(&runner)?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    rustix::thread::set_name(c"nano-keeper")?;
+    rustix::thread::set_name(c"nano-forkserver")?;
     process::set_child_subreaper(Some(Pid::INIT))?;
     confine::remember_ids();
 
@@ -101,7 +104,7 @@ fn keep() -> io::Result<()> {
         let ready = signals::wait_for(&mut both, None);
         if ready[1] {
             fork_server.events.clear();
-            if fork_server.reap() == Reaped::Killed {
+            if fork_server.reap() == Reaped::SupervisorFailed {
                 fork_server.kill_orphans();
             }
         }
@@ -110,9 +113,9 @@ fn keep() -> io::Result<()> {
         }
         let Ok(mut packet) = runner.receive() else { break };
         match packet.message {
-            Order::Watch(folder) => drop(folders.insert(folder)),
-            Order::Forget(folder) => drop(folders.remove(&folder)),
-            Order::Fork { tier, network } => {
+            ForkServerRequest::Watch(folder) => drop(folders.insert(folder)),
+            ForkServerRequest::Forget(folder) => drop(folders.remove(&folder)),
+            ForkServerRequest::Fork { tier, network } => {
                 let Some(channel) = packet.descriptors.pop().map(Channel) else { continue };
                 match fork(tier) {
                     Ok(Some(pid)) => drop(fork_server.supervisors.insert(pid)),
@@ -143,38 +146,41 @@ fn close_inherited() -> io::Result<()> {
     Ok(())
 }
 
-/// `None` in the child.
+/// Returns the child's id in the parent, and `None` in the child.
 fn fork(tier: Tier) -> Result<Option<Pid>, String> {
     let (step, pid) = if tier == Tier::Namespaces {
         let flags = libc::c_long::from(libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD);
-        // SAFETY: with no stack given this is a fork, and the keeper has one thread. The child
+        // SAFETY: with no stack given this is a fork, and this process has one thread. The child
         // starts none, so libc's stale thread id does no harm.
         let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
         ("create a user namespace", pid)
     } else {
-        // SAFETY: the keeper has one thread.
+        // SAFETY: the fork server has one thread.
         ("start a process", unsafe { libc::fork() }.into())
     };
     let pid = checked(pid).map_err(|error| format!("cannot {step}: {error}"))?;
     Ok(Pid::from_raw(pid as i32))
 }
 
+/// The state of the fork server: the supervisors that are still running.
 struct ForkServer {
     events: ChildEvents,
     supervisors: HashSet<Pid>,
 }
 
+/// What was found while reaping child processes.
 #[derive(PartialEq)]
 enum Reaped {
     NoChildLeft,
     /// A supervisor ended without ending its commands.
-    Killed,
-    Quietly,
+    SupervisorFailed,
+    /// Children remain, and no supervisor has failed.
+    Normal,
 }
 
 impl ForkServer {
     fn reap(&mut self) -> Reaped {
-        let mut reaped = Reaped::Quietly;
+        let mut reaped = Reaped::Normal;
         loop {
             match process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
                 Ok(Some((pid, status))) if status.stopped() => {
@@ -182,7 +188,7 @@ impl ForkServer {
                 }
                 Ok(Some((pid, status))) => {
                     if self.supervisors.remove(&pid) && status.exit_status() != Some(0) {
-                        reaped = Reaped::Killed;
+                        reaped = Reaped::SupervisorFailed;
                     }
                 }
                 Ok(None) => return reaped,
@@ -193,12 +199,12 @@ impl ForkServer {
 
     fn kill_orphans(&mut self) {
         let started = Instant::now();
-        while started.elapsed() < PATIENCE {
+        while started.elapsed() < SHUTDOWN_TIMEOUT {
             let mut process_tree = ProcessTree::default();
             let killed =
-                process_tree.members(&self.supervisors).inspect(|orphan| orphan.kill()).count();
+                process_tree.descendants(&self.supervisors).inspect(|orphan| orphan.kill()).count();
             self.events.wait(Duration::from_millis(5));
-            if self.reap() != Reaped::Killed && killed == 0 {
+            if self.reap() != Reaped::SupervisorFailed && killed == 0 {
                 break;
             }
         }
@@ -208,11 +214,11 @@ impl ForkServer {
     fn end_all(&mut self) {
         let started = Instant::now();
         while self.reap() != Reaped::NoChildLeft {
-            if self.supervisors.is_empty() || started.elapsed() > PATIENCE {
+            if self.supervisors.is_empty() || started.elapsed() > SHUTDOWN_TIMEOUT {
                 self.supervisors.clear();
                 return self.kill_orphans();
             }
-            self.events.wait(PATIENCE);
+            self.events.wait(SHUTDOWN_TIMEOUT);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The runner's side of one sandbox.
+//! The runner's handle to one sandbox.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -12,26 +12,31 @@ use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Packet};
 use super::confine::mounts;
-use super::fork_server::{self, Order};
-use super::paths::{self, Paths};
-use super::protocol::{Invocation, Launch, Progress, Ready, Request, SandboxPlan, Terms, Tier};
-use super::view::{self, Mark, View};
+use super::fork_server::{self, ForkServerRequest};
+use super::paths::{self, PathTranslator};
+use super::protocol::{
+    Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, SandboxPlan, Tier,
+};
+use super::view::{self, FileView, Visibility};
 use super::{Capture, Command, Host, Output, Program, Scratch, Service, environment};
 use crate::record::{Failure, FailureKind};
 
-/// How late a supervisor's answer may be before the sandbox counts as lost.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How late a supervisor's reply may be before the sandbox counts as lost.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// What one sandbox holds. It makes its own empty temporary folder, below `scratch`.
+/// The folders, environment and limits of a sandbox to start. The sandbox makes its own empty
+/// temporary folder below `scratch`.
 #[derive(Clone)]
 pub struct SandboxSpec<'a> {
     pub scratch: &'a Scratch,
     pub workspace: &'a Path,
     pub home: &'a Path,
-    /// Laid over the allow-listed environment.
+    /// Variables that add to or override the allow-listed environment.
     pub env: BTreeMap<String, String>,
-    /// With it, commands also get the host's proxy, certificate and mirror settings.
+    /// Allows network access. Commands then also get the host's proxy, certificate and mirror
+    /// settings.
     pub network: bool,
+    /// The memory limit for all commands together, in bytes.
     pub memory: u64,
     /// Host paths that stay invisible even below a readable folder.
     pub hidden: &'a [PathBuf],
@@ -42,14 +47,16 @@ pub struct SandboxSpec<'a> {
     pub unix_sockets: bool,
 }
 
-/// One supervisor and all that it has spawned. Commands may run side by side.
+/// A running sandbox: one supervisor and all the processes that it has started. Commands may run
+/// concurrently.
 pub struct Sandbox {
     supervisor: Channel,
-    paths: Paths,
+    paths: PathTranslator,
     tmp: Folder,
     published: Folder,
 }
 
+/// A folder's path on the host, and its path as commands see it.
 struct Folder {
     host: PathBuf,
     inside: String,
@@ -60,16 +67,21 @@ impl Sandbox {
         let failure = |reason: String| {
             Failure::new(FailureKind::Sandbox, format!("the sandbox did not start: {reason}"))
         };
-        let sandbox = Self::order(host, &spec).map_err(|error| failure(error.to_string()))?;
-        answer::<Ready>(&sandbox.supervisor, Duration::ZERO).await?.message.map_err(failure)?;
+        let sandbox =
+            Self::request_supervisor(host, &spec).map_err(|error| failure(error.to_string()))?;
+        receive_reply::<Ready>(&sandbox.supervisor, Duration::ZERO)
+            .await?
+            .message
+            .map_err(failure)?;
         Ok(sandbox)
     }
 
-    /// Has a supervisor forked and sends it its plan. Its first message is [`Ready`].
-    fn order(host: &Host, spec: &SandboxSpec) -> io::Result<Self> {
+    /// Asks the fork server for a supervisor and sends it the plan. The supervisor's first message
+    /// is [`Ready`].
+    fn request_supervisor(host: &Host, spec: &SandboxSpec) -> io::Result<Self> {
         let (supervisor, far) = Channel::pair()?;
-        let order = Order::Fork { tier: host.tier, network: spec.network };
-        fork_server::channel()?.send_with(&order, &[], &[far.as_fd()])?;
+        let request = ForkServerRequest::Fork { tier: host.tier, network: spec.network };
+        fork_server::channel()?.send_with(&request, &[], &[far.as_fd()])?;
         drop(far);
 
         let mounted = host.tier == Tier::Namespaces;
@@ -85,12 +97,18 @@ impl Sandbox {
         fs::create_dir(&published.host)?;
         let home = folder(spec.home.canonicalize()?, mounts::HOME);
         let workspace = spec.workspace.canonicalize()?;
-        let paths = if mounted { Paths::default() } else { names_of(&workspace, own("link"))? };
+        let paths = if mounted {
+            PathTranslator::default()
+        } else {
+            path_translator(&workspace, own("link"))?
+        };
 
         let view = view(host, spec, &workspace);
         let mut env = environment(host, spec, &view, &workspace);
         env.extend([("HOME".into(), home.inside), ("TMPDIR".into(), tmp.inside.clone())]);
-        env.extend(spec.env.iter().map(|(name, value)| (name.clone(), paths.inward(value).into())));
+        env.extend(
+            spec.env.iter().map(|(name, value)| (name.clone(), paths.to_real_paths(value).into())),
+        );
         let read_only: Vec<_> = (spec.read_only.iter())
             .map(|path| path.strip_prefix(spec.workspace).unwrap_or(path).to_owned())
             .filter(|path| workspace.join(path).exists())
@@ -110,29 +128,32 @@ impl Sandbox {
             env,
         };
         match supervisor.send(&plan) {
-            // A supervisor that has given up already has left its reason.
+            // A supervisor that has already failed has sent its reason, which is read next.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
             _ => Ok(Self { supervisor, paths, tmp, published }),
         }
     }
 
-    /// Returns when the command exits, whatever it left in the background. `/workspace` in the line,
-    /// `cwd`, `env` and `stdin` means the workspace in every tier. `Err` only if the sandbox is lost.
+    /// Runs a command and returns when it exits, even if it left background processes. `/workspace`
+    /// in the line, `cwd`, `env` and `stdin` means the workspace in every tier. Fails only if the
+    /// sandbox is lost.
     pub async fn run(&self, command: Command<'_>) -> Result<Output, Failure> {
         let Command { timeout, split_stderr, keep, .. } = command;
-        let (has_input, tapped) = (command.stdin.is_some(), command.tap.is_some());
-        let terms = Terms { has_input, timeout, split_stderr, keep, tapped };
+        let has_input = command.stdin.is_some();
+        let stream_stdout = command.tap.is_some();
+        let run_options = RunOptions { has_input, timeout, split_stderr, keep, stream_stdout };
         let input = command.stdin.unwrap_or_default();
-        let text = str::from_utf8(input).map(|text| self.paths.inward(text));
+        let text = str::from_utf8(input).map(|text| self.paths.to_real_paths(text));
         let input = text.as_ref().map_or(input, |text| text.as_bytes());
-        let reply = self.ask(&Request::Run(self.launch(&command), terms), input, &[])?;
+        let reply =
+            self.send_request(&Request::Run(self.process_spec(&command), run_options), input, &[])?;
 
         let never = CancellationToken::new();
         let mut answered = std::pin::pin!(async {
             loop {
-                let Packet { message, bytes, .. } = answer(&reply, timeout).await?;
+                let Packet { message, bytes, .. } = receive_reply(&reply, timeout).await?;
                 match message {
-                    Progress::Printed => command.tap.iter().for_each(|tap| tap(&bytes)),
+                    Progress::Stdout => command.tap.iter().for_each(|tap| tap(&bytes)),
                     Progress::Finished(finished) => return Ok::<_, Failure>((finished, bytes)),
                 }
             }
@@ -141,7 +162,7 @@ impl Sandbox {
             match command.cancel.unwrap_or(&never).run_until_cancelled(&mut answered).await {
                 Some(outcome) => outcome,
                 None => {
-                    reply.hang_up();
+                    reply.close_write();
                     answered.await
                 }
             }?;
@@ -151,18 +172,20 @@ impl Sandbox {
             termination: finished.termination,
             stdout: capture(stdout, finished.stdout_size),
             stderr: capture(stderr, finished.stderr_size),
-            cwd: finished.cwd.map(|cwd| self.paths.outward(&cwd).into()),
+            cwd: finished.cwd.map(|cwd| self.paths.to_virtual_paths(&cwd).into()),
         })
     }
 
-    /// Uses the command's `program`, `cwd` and `env`. A program that cannot start says so on stderr.
+    /// Starts a long-lived process from the command's `program`, `cwd` and `env`. If the program
+    /// cannot start, the reason is written to its stderr.
     pub async fn spawn(&self, command: Command<'_>) -> Result<Service, Failure> {
         let (input, stdin) = io::pipe().map_err(lost)?;
         let (stdout, output) = io::pipe().map_err(lost)?;
         let (stderr, errors) = io::pipe().map_err(lost)?;
         let streams = [input.as_fd(), output.as_fd(), errors.as_fd()];
-        let reply = self.ask(&Request::Serve(self.launch(&command)), &[], &streams)?;
-        answer::<()>(&reply, Duration::ZERO).await?;
+        let reply =
+            self.send_request(&Request::Serve(self.process_spec(&command)), &[], &streams)?;
+        receive_reply::<()>(&reply, Duration::ZERO).await?;
         Ok(Service {
             stdin: pipe::Sender::from_owned_fd(stdin.into()).map_err(lost)?,
             stdout: pipe::Receiver::from_owned_fd(stdout.into()).map_err(lost)?,
@@ -172,21 +195,23 @@ impl Sandbox {
 
     /// Whether a command would find this program on its PATH. Spawns nothing.
     pub async fn has_program(&self, name: &str) -> Result<bool, Failure> {
-        let reply = self.ask(&Request::Find(self.paths.inward(name).into()), &[], &[])?;
-        Ok(answer(&reply, Duration::ZERO).await?.message)
+        let reply =
+            self.send_request(&Request::Find(self.paths.to_real_paths(name).into()), &[], &[])?;
+        Ok(receive_reply(&reply, Duration::ZERO).await?.message)
     }
 
-    /// Stores a file that commands can read but not change, and gives its path as they see it.
-    /// The same name again replaces it.
+    /// Stores a file that commands can read but not change, and returns its path as they see it. An
+    /// earlier file of the same name is replaced.
     pub fn publish(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
-        let (draft, path) = (self.published.host.join(".draft"), self.published.host.join(name));
+        let draft = self.published.host.join(".draft");
+        let path = self.published.host.join(name);
         fs::write(&draft, content).and_then(|()| fs::rename(&draft, &path)).map_err(|error| {
             Failure::new(FailureKind::Io, format!("cannot write {}: {error}", path.display()))
         })?;
         Ok(format!("{}/{name}", self.published.inside))
     }
 
-    /// Appends to a file that was published, and gives its path.
+    /// Appends to a published file, and returns its path as commands see it.
     pub fn append_published(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
         let path = self.published.host.join(name);
         let file = fs::File::options().append(true).create(true).open(&path);
@@ -200,43 +225,49 @@ impl Sandbox {
         (&self.tmp.host, &self.tmp.inside)
     }
 
-    /// Text for a [`Service`], with `/workspace` as its process must spell it.
-    pub fn inward(&self, text: &str) -> String {
-        self.paths.inward(text).into()
+    /// Replaces `/workspace` with the path that a [`Service`] must use for the workspace.
+    pub fn to_real_paths(&self, text: &str) -> String {
+        self.paths.to_real_paths(text).into()
     }
 
-    /// Text from a [`Service`], with the workspace as `/workspace`.
-    pub fn outward(&self, text: &str) -> String {
-        self.paths.outward(text).into()
+    /// Replaces the workspace's real path with `/workspace` in text from a [`Service`].
+    pub fn to_virtual_paths(&self, text: &str) -> String {
+        self.paths.to_virtual_paths(text).into()
     }
 
     /// Ends every process, and returns once none is left. A [`Service`] whose stdin is closed gets
-    /// a moment to exit, and then SIGTERM. Dropping kills them all, without the wait.
+    /// a moment to exit, and then SIGTERM. Dropping the sandbox also kills them all, but does not
+    /// wait.
     pub async fn stop(self) -> Result<(), Failure> {
-        let reply = self.ask(&Request::Stop, &[], &[])?;
-        if answer(&reply, Duration::ZERO).await?.message {
+        let reply = self.send_request(&Request::Stop, &[], &[])?;
+        if receive_reply(&reply, Duration::ZERO).await?.message {
             return Ok(());
         }
-        let message = "a process of the sandbox does not die; it may be stuck on a disk or mount";
+        let message =
+            "a process of the sandbox could not be killed; it may be stuck on a disk or mount";
         Err(Failure::new(FailureKind::Sandbox, message))
     }
 
-    fn launch(&self, command: &Command) -> Launch {
+    fn process_spec(&self, command: &Command) -> ProcessSpec {
         let program = match command.program {
             Program::Shell(line) => {
-                Invocation::Shell { line: self.inward(line), track_cwd: command.track_cwd }
+                Invocation::Shell { line: self.to_real_paths(line), track_cwd: command.track_cwd }
             }
             Program::Exec(name, args) => {
                 let words = [name].into_iter().chain(args.iter().map(String::as_str));
-                Invocation::Exec(words.map(|word| self.inward(word)).collect())
+                Invocation::Exec(words.map(|word| self.to_real_paths(word)).collect())
             }
         };
-        let env = command.env.iter().map(|(name, value)| (name.clone(), self.inward(value)));
-        Launch { program, cwd: command.cwd.map(|cwd| self.inward(cwd)), env: env.collect() }
+        let env = command.env.iter().map(|(name, value)| (name.clone(), self.to_real_paths(value)));
+        ProcessSpec {
+            program,
+            cwd: command.cwd.map(|cwd| self.to_real_paths(cwd)),
+            env: env.collect(),
+        }
     }
 
-    /// Gives the channel on which the answer will come.
-    fn ask(
+    /// Sends a request to the supervisor, and returns the channel for its reply.
+    fn send_request(
         &self,
         request: &Request,
         bytes: &[u8],
@@ -250,14 +281,21 @@ impl Sandbox {
     }
 }
 
-/// Sets a sandbox up and throws it away. `Err` names the step that failed.
-pub(super) fn rehearse(host: &Host, spec: &SandboxSpec) -> Ready {
-    let ready = Sandbox::order(host, spec).and_then(|sandbox| sandbox.supervisor.receive());
+/// Starts a sandbox and discards it, to learn whether the tier works. `Err` names the step that
+/// failed.
+pub(super) fn try_start(host: &Host, spec: &SandboxSpec) -> Ready {
+    let ready =
+        Sandbox::request_supervisor(host, spec).and_then(|sandbox| sandbox.supervisor.receive());
     ready.map_err(|error| format!("its supervisor did not start: {error}"))?.message
 }
 
-async fn answer<T: DeserializeOwned>(from: &Channel, due: Duration) -> Result<Packet<T>, Failure> {
-    let answered = tokio::time::timeout(due.saturating_add(PATIENCE), from.received()).await;
+/// Waits for a reply that is expected within `due`.
+async fn receive_reply<T: DeserializeOwned>(
+    from: &Channel,
+    due: Duration,
+) -> Result<Packet<T>, Failure> {
+    let answered =
+        tokio::time::timeout(due.saturating_add(REPLY_TIMEOUT), from.receive_async()).await;
     answered.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(lost)
 }
 
@@ -270,32 +308,35 @@ fn lost(error: io::Error) -> Failure {
     Failure::new(FailureKind::Sandbox, format!("the sandbox was lost: {reason}"))
 }
 
-/// A path that a shell would split gets a plain `link` to stand in for it.
-fn names_of(workspace: &Path, link: PathBuf) -> io::Result<Paths> {
+/// Returns the translator for the workspace's path. If a shell would split that path, a symlink at
+/// `link` is made and used instead.
+fn path_translator(workspace: &Path, link: PathBuf) -> io::Result<PathTranslator> {
     let mut names = vec![workspace.to_string_lossy().into_owned()];
     if !paths::is_plain(&names[0]) {
         std::os::unix::fs::symlink(workspace, &link)?;
         names.insert(0, link.to_string_lossy().into());
     }
-    Ok(Paths::new(names))
+    Ok(PathTranslator::new(names))
 }
 
-fn view(host: &Host, spec: &SandboxSpec, workspace: &Path) -> View {
+fn view(host: &Host, spec: &SandboxSpec, workspace: &Path) -> FileView {
     let mut view = host.toolchains.view.clone();
-    for hidden in spec.hidden.iter().filter_map(|path| view::closable(path)) {
-        // A project's own `bin` or `.venv` on PATH may hold the answer, so it takes `--allow-read`.
-        if !host.toolchains.holds_home(&hidden) {
+    for hidden in spec.hidden.iter().filter_map(|path| view::resolve_for_deny(path)) {
+        // The project's `bin` or `.venv` on PATH may hold the answer, so it needs `--allow-read`.
+        if !host.toolchains.contains_home(&hidden) {
             let within = host.granted.iter().filter(|folder| folder.starts_with(&hidden));
             let granted = |path: &Path| within.clone().any(|folder| path.starts_with(folder));
-            view.marks.retain(|path, _| !path.starts_with(&hidden) || granted(path));
+            view.rules.retain(|path, _| !path.starts_with(&hidden) || granted(path));
         }
-        view.marks.insert(hidden, Mark::Hidden);
+        view.rules.insert(hidden, Visibility::Hidden);
     }
     if spec.network {
         host.network.allow_files(&mut view);
     }
     // The workspace is writable as a whole, whatever toolchain lies in it.
-    view.marks.retain(|path, mark| *mark != Mark::Readable || !path.starts_with(workspace));
+    view.rules.retain(|path, visibility| {
+        *visibility != Visibility::Readable || !path.starts_with(workspace)
+    });
     view.links.retain(|link, _| !link.starts_with(workspace));
     view.simplified()
 }
@@ -303,7 +344,7 @@ fn view(host: &Host, spec: &SandboxSpec, workspace: &Path) -> View {
 fn environment(
     host: &Host,
     spec: &SandboxSpec,
-    view: &View,
+    view: &FileView,
     workspace: &Path,
 ) -> BTreeMap<String, String> {
     let mut env = host.toolchains.variables.clone();
@@ -312,7 +353,9 @@ fn environment(
         env.extend(host.network.variables.clone());
     }
     let path: Vec<_> = (host.toolchains.path.iter())
-        .filter(|(_, real)| !host.confines() || view.shows(real) || real.starts_with(workspace))
+        .filter(|(_, real)| {
+            !host.confines() || view.is_readable(real) || real.starts_with(workspace)
+        })
         .map(|(folder, _)| folder.as_str())
         .collect();
     env.insert("PATH".into(), path.join(":"));

@@ -1,4 +1,4 @@
-//! Choosing the tier, by trying it, and saying what it leaves open.
+//! Detecting which sandbox tier works on this host, and listing what that tier does not confine.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,10 +8,11 @@ use super::environment::NetworkSettings;
 use super::handle::{self, SandboxSpec};
 use super::protocol::Tier;
 use super::toolchains::Toolchains;
-use super::view::Mark;
+use super::view::Visibility;
 use super::{Scratch, scratch};
 use crate::record::{Failure, FailureKind, SandboxInfo, wire_name};
 
+/// The sandbox tier that the user asked for with `--sandbox`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum TierChoice {
     /// The strongest tier that works here; never `none`
@@ -25,7 +26,7 @@ pub enum TierChoice {
     None,
 }
 
-/// Why a tier does not work here.
+/// A tier that does not work on this host, with the reason and how to fix it.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct UnavailableTier {
     pub tier: String,
@@ -33,19 +34,21 @@ pub struct UnavailableTier {
     pub fix: &'static str,
 }
 
-/// What this machine offers: the tier, and the folders that commands may read. One a run.
+/// The sandbox support of this machine: the tier, and the folders that commands may read. It is
+/// detected once per run.
 pub struct Host {
     pub(super) tier: Tier,
     pub(super) landlock_abi: i32,
     pub(super) toolchains: Toolchains,
     pub(super) network: NetworkSettings,
-    /// `--allow-read`, resolved.
+    /// The resolved paths of `--allow-read`.
     pub(super) granted: Vec<PathBuf>,
     unavailable_tiers: Vec<UnavailableTier>,
 }
 
 impl Host {
-    /// `allow_read` is `--allow-read`. Blocks for a few milliseconds.
+    /// Finds the strongest working tier that `choice` allows. `allow_read` holds the paths of
+    /// `--allow-read`. Blocks for a few milliseconds.
     pub fn detect(choice: TierChoice, allow_read: &[PathBuf]) -> Result<Self, Failure> {
         Self::probe(choice, allow_read)?.map_err(|unavailable_tiers| {
             let mut message = "this host offers no sandbox that fits".to_owned();
@@ -57,12 +60,12 @@ impl Host {
         })
     }
 
-    /// As [`Self::detect`], but with no tier it gives each one's refusal.
+    /// Like [`Self::detect`], but if no tier works, returns the reason for each one.
     pub fn probe(
         choice: TierChoice,
         allow_read: &[PathBuf],
     ) -> Result<Result<Self, Vec<UnavailableTier>>, Failure> {
-        // Made first, so that the keeper starts while the toolchains are found.
+        // This comes first, so that the fork server starts while the toolchains are found.
         let scratch = Scratch::new()?;
         let mut host = Self {
             tier: Tier::None,
@@ -81,8 +84,8 @@ impl Host {
         };
         for &tier in tiers {
             host.tier = tier;
-            // Ubuntu lets a namespace be made and denies its use, so only the whole set-up tells.
-            let Err(reason) = handle::rehearse(&host, &SandboxSpec::bare(&scratch)) else {
+            // Ubuntu allows creating a namespace but denies its use, so try the whole setup.
+            let Err(reason) = handle::try_start(&host, &SandboxSpec::bare(&scratch)) else {
                 return Ok(Ok(host));
             };
             host.unavailable_tiers.push(UnavailableTier {
@@ -104,8 +107,8 @@ impl Host {
         }
         let view = &mut self.toolchains.view;
         view.allow(path).ok_or_else(|| refuse(&"the path is not UTF-8; rename it"))?;
-        // Asked for by name, even the home folder is readable.
-        view.marks.insert(real.clone(), Mark::Readable);
+        // Even the home folder becomes readable when the user names it.
+        view.rules.insert(real.clone(), Visibility::Readable);
         self.granted.push(real);
         Ok(())
     }
@@ -115,30 +118,34 @@ impl Host {
         SandboxInfo { tier: wire_name(self.tier), gaps: gaps.map(String::from).collect() }
     }
 
-    /// False with `--sandbox none`.
+    /// Whether commands are confined at all, which is false with `--sandbox none`.
     pub fn confines(&self) -> bool {
         self.tier != Tier::None
     }
 
-    /// Whether every sandbox has its workspace and HOME at the same paths, so that one setup serves all.
+    /// Whether every sandbox has its workspace and HOME at the same paths, so that one setup
+    /// serves them all.
     pub fn has_stable_paths(&self) -> bool {
         self.tier == Tier::Namespaces
     }
 
-    /// The stronger tiers that were tried first.
+    /// The stronger tiers that were tried first and did not work.
     pub fn unavailable_tiers(&self) -> &[UnavailableTier] {
         &self.unavailable_tiers
     }
 
-    /// 0 without Landlock.
+    /// The kernel's Landlock version, or 0 if it has no Landlock.
     pub fn landlock_abi(&self) -> i32 {
         self.landlock_abi
     }
 
     /// The host's folders that commands can read.
     pub fn readable(&self) -> Vec<PathBuf> {
-        let marks = self.toolchains.view.clone().simplified().marks.into_iter();
-        marks.filter(|(_, mark)| *mark == Mark::Readable).map(|(path, _)| path).collect()
+        let rules = self.toolchains.view.clone().simplified().rules.into_iter();
+        rules
+            .filter(|(_, visibility)| *visibility == Visibility::Readable)
+            .map(|(path, _)| path)
+            .collect()
     }
 
     /// The proxy and mirror variables that commands do not get, because they hold a password.
@@ -148,7 +155,7 @@ impl Host {
 }
 
 impl<'a> SandboxSpec<'a> {
-    /// The scratch folder as workspace and HOME, and nothing else.
+    /// A minimal spec, with the scratch folder as both workspace and HOME.
     pub(super) fn bare(scratch: &'a Scratch) -> Self {
         Self {
             scratch,
@@ -164,6 +171,7 @@ impl<'a> SandboxSpec<'a> {
     }
 }
 
+/// Tells the user how to make a tier work.
 fn fix(tier: Tier) -> &'static str {
     let restricted = std::fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
     match tier {
@@ -182,9 +190,12 @@ fn fix(tier: Tier) -> &'static str {
     }
 }
 
+/// Lists what a tier does not confine with this Landlock version.
 fn gaps(tier: Tier, abi: i32) -> impl Iterator<Item = &'static str> {
-    let (namespaces, landlock) = (tier == Tier::Namespaces, tier == Tier::Landlock);
-    let (unscoped, open_sockets) = (abi < landlock::SCOPES, abi < landlock::SOCKET_FILES);
+    let namespaces = tier == Tier::Namespaces;
+    let landlock = tier == Tier::Landlock;
+    let unscoped = abi < landlock::SCOPES_ABI;
+    let open_sockets = abi < landlock::SOCKET_FILES_ABI;
     [
         (tier == Tier::None, "nothing is confined: commands can do all that the user can"),
         (landlock, "loopback is shared with the host and other trials"),

@@ -1,9 +1,9 @@
-//! The only spawner of a task's processes, and all `unsafe`.
+//! The sandbox, which starts and confines every process of a task. All `unsafe` code is here.
 //!
 //! ```text
 //! runner               holds the key and the task; `Host`, `Scratch` and `Sandbox` live here
-//! └─ keeper            one a run: nano re-executed with no environment; cleans up after the others
-//!    └─ supervisor     one a sandbox: forked, confined once; spawns, times and ends commands
+//! └─ fork server       one per run: nano re-executed with no environment; also cleans up
+//!    └─ supervisor     one per sandbox: forked, confined once; spawns, times and ends commands
 //!       └─ commands
 //! ```
 
@@ -38,14 +38,14 @@ pub use self::scratch::{Scratch, finish_deleting};
 /// Where the workspace is, as the model and every record name it.
 pub const WORKSPACE: &str = "/workspace";
 
-/// Readies the runner: its memory closed to other processes, its open-file limit raised.
+/// Closes the runner's memory to other processes, and raises its limit on open files.
 pub fn harden_runner() {
     let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
     let maximum = process::getrlimit(Resource::Nofile).maximum;
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// The outcome of a libc call that gives -1 and sets `errno`.
+/// Converts the result of a libc call that returns -1 and sets `errno` on failure.
 fn checked(status: impl Into<i64>) -> std::io::Result<i64> {
     match status.into() {
         -1 => Err(std::io::Error::last_os_error()),

@@ -1,4 +1,5 @@
-//! Finding this process's descendants in `/proc`. It is a subreaper, so none can get away.
+//! Finding the descendants of this process in `/proc`. This process is a subreaper, so orphans
+//! remain its descendants.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -7,6 +8,7 @@ use std::os::unix::fs::DirEntryExt;
 
 use rustix::process::{self, Pid, Signal};
 
+/// One process, as `/proc/PID/stat` describes it.
 #[derive(Clone, Copy)]
 pub(super) struct Process {
     pub pid: Pid,
@@ -20,7 +22,7 @@ impl Process {
     pub fn read(pid: Pid) -> Option<Self> {
         let mut stat = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
-        // The name before it is the process's own choice, brackets included.
+        // The process chooses its own name, which may contain brackets, so find the last one.
         let rest = &stat[memchr::memrchr(b')', &stat[..length])? + 1..length];
         let fields: Vec<_> = str::from_utf8(rest).ok()?.split_whitespace().take(22).collect();
         // A process that is being reaped has -1 for its group.
@@ -34,8 +36,8 @@ impl Process {
         })
     }
 
-    /// Kills it with its group, which no fork can outrun. Every supervisor and command leads a
-    /// session, so a group holds no outsider.
+    /// Kills the process and its whole group, so that a new fork cannot escape. Every supervisor
+    /// and command leads its own session, so the group contains no unrelated process.
     pub fn kill(&self) {
         let ours = [Pid::INIT, process::getpid()];
         if let Some(group) = self.group.filter(|group| !ours.contains(group)) {
@@ -45,32 +47,34 @@ impl Process {
     }
 }
 
+/// A scanner that lists the descendants of this process.
 #[derive(Default)]
 pub(super) struct ProcessTree {
-    /// Processes known not to belong, each with its inode in `/proc`, since ids are reused.
-    strangers: HashSet<(Pid, u64)>,
+    /// Processes that are known not to be descendants. Each has its inode in `/proc`, because
+    /// process ids are reused.
+    unrelated: HashSet<(Pid, u64)>,
 }
 
 impl ProcessTree {
-    /// How many processes may belong. Far quicker than [`Self::members`].
+    /// An upper bound on the number of descendants. It is much faster than [`Self::descendants`].
     pub fn upper_bound(&self) -> usize {
-        listing().filter(|entry| !self.strangers.contains(entry)).count()
+        list_processes().filter(|entry| !self.unrelated.contains(entry)).count()
     }
 
-    /// Every descendant, except the `spared` children and theirs.
-    pub fn members(&mut self, spared: &HashSet<Pid>) -> impl Iterator<Item = Process> {
-        let known = std::mem::take(&mut self.strangers);
-        let mut lineage = Lineage::new();
-        lineage.0.extend(spared.iter().map(|pid| (*pid, false)));
+    /// Lists every descendant, except the `excluded` children and their descendants.
+    pub fn descendants(&mut self, excluded: &HashSet<Pid>) -> impl Iterator<Item = Process> {
+        let known = std::mem::take(&mut self.unrelated);
+        let mut ancestry = AncestryCache::new();
+        ancestry.0.extend(excluded.iter().map(|pid| (*pid, false)));
         let own = process::getpid();
-        listing().filter(move |(pid, _)| *pid != own).filter_map(move |entry| {
+        list_processes().filter(move |(pid, _)| *pid != own).filter_map(move |entry| {
             if !known.contains(&entry) {
                 let process = Process::read(entry.0)?;
-                if lineage.includes(process)? {
+                if ancestry.includes(process)? {
                     return Some(process);
                 }
             }
-            self.strangers.insert(entry);
+            self.unrelated.insert(entry);
             None
         })
     }
@@ -78,20 +82,21 @@ impl ProcessTree {
 
 /// Whether a process or thread descends from this one; `None` if there is none of that id.
 pub(super) fn is_descendant(pid: Pid) -> Option<bool> {
-    // An ancestor may exit under the search; the next try finds the process adopted.
+    // An ancestor may exit during the search. The next try finds the process's new parent.
     (0..3)
-        .find_map(|_| Lineage::new().includes(Process::read(pid)?))
+        .find_map(|_| AncestryCache::new().includes(Process::read(pid)?))
         .map(|found| found && pid != process::getpid())
 }
 
-struct Lineage(HashMap<Pid, bool>);
+/// A cache of which processes descend from this one.
+struct AncestryCache(HashMap<Pid, bool>);
 
-impl Lineage {
+impl AncestryCache {
     fn new() -> Self {
         Self(HashMap::from([(process::getpid(), true)]))
     }
 
-    /// `None` if an ancestor has just gone.
+    /// Whether the process descends from this one. Returns `None` if an ancestor has just exited.
     fn includes(&mut self, mut process: Process) -> Option<bool> {
         let mut line = Vec::new();
         let belongs = loop {
@@ -110,7 +115,8 @@ impl Lineage {
     }
 }
 
-fn listing() -> impl Iterator<Item = (Pid, u64)> {
+/// Lists the id and the inode of every process in `/proc`.
+fn list_processes() -> impl Iterator<Item = (Pid, u64)> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
         Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.ino()))
     })

@@ -1,4 +1,4 @@
-//! What the runner and a supervisor say to each other.
+//! The messages between the runner and a supervisor.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Termination;
-use super::view::View;
+use super::view::FileView;
 
+/// The mechanism that confines a sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Tier {
@@ -17,17 +18,18 @@ pub(super) enum Tier {
     None,
 }
 
-/// The first message to a supervisor, which answers with [`Ready`]. Paths are the host's.
+/// Everything that a supervisor needs to set up its sandbox. It is the first message, and the reply
+/// is [`Ready`]. All paths are host paths.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SandboxPlan {
     pub landlock_abi: i32,
     pub workspace: PathBuf,
-    /// The workspace is the user's own folder, whose real path its files may mention.
+    /// Whether the workspace is the user's own folder, whose real path its files may mention.
     pub in_place: bool,
     pub home: PathBuf,
     pub tmp: PathBuf,
     pub published: PathBuf,
-    pub view: View,
+    pub view: FileView,
     /// Relative to the workspace.
     pub read_only: Vec<PathBuf>,
     pub network: bool,
@@ -36,52 +38,60 @@ pub(super) struct SandboxPlan {
     pub env: BTreeMap<String, String>,
 }
 
-/// `Err` names the step that failed.
+/// A supervisor's report on its setup. `Err` names the step that failed.
 pub(super) type Ready = Result<(), String>;
 
-/// Each comes with a channel of its own for the answer, as its first descriptor.
+/// A request from the runner to a supervisor. Its first descriptor is a new channel for the reply.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    /// The packet's bytes are the input. Hanging up cancels it. Answered with [`Progress`].
-    Run(Launch, Terms),
-    /// Three more descriptors are its standard streams. Answered with `()`.
-    Serve(Launch),
-    /// Answered with a `bool`.
+    /// Runs a command, with the packet's bytes as its input. Closing the reply channel cancels it.
+    /// The replies are [`Progress`] messages.
+    Run(ProcessSpec, RunOptions),
+    /// Starts a service, with three more descriptors as its standard streams. The reply is `()`.
+    Serve(ProcessSpec),
+    /// Looks for a program on the PATH. The reply is a `bool`.
     Find(String),
-    /// Answered with a `bool`: whether every process is gone.
+    /// Ends every process. The reply is a `bool` that says whether all are gone.
     Stop,
 }
 
+/// The program, working folder and extra variables of a process to start.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Launch {
+pub(super) struct ProcessSpec {
     pub program: Invocation,
     pub cwd: Option<String>,
     pub env: Vec<(String, String)>,
 }
 
+/// The owned form of a [`Program`](super::Program), as it is sent to a supervisor.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Invocation {
     Shell { line: String, track_cwd: bool },
     Exec(Vec<String>),
 }
 
+/// The time limit of a command, and how its input and output are handled.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct RunOptions {
     pub has_input: bool,
     pub timeout: Duration,
     pub split_stderr: bool,
+    /// How many bytes of each stream to keep.
     pub keep: usize,
-    pub tapped: bool,
+    /// Whether to send stdout to the runner as it arrives.
+    pub stream_stdout: bool,
 }
 
+/// A supervisor's message about a running command.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Progress {
-    /// The packet's bytes are the next piece of a tapped stdout.
-    Printed,
+    /// The packet's bytes are the next chunk of a streamed stdout.
+    Stdout,
     Finished(Finished),
 }
 
-/// The packet's bytes are what was kept of stdout, and then of stderr.
+/// The result of a command, as the supervisor reports it. The packet's bytes are what was kept of
+/// stdout, followed by what was kept of stderr.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Finished {
     pub termination: Termination,

@@ -1,4 +1,4 @@
-//! Temporary folders that are gone afterwards, however nano ends.
+//! Temporary folders that are deleted even if nano is killed.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -8,14 +8,15 @@ use std::sync::mpsc::{self, SyncSender};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use super::fork_server::{self, Order};
+use super::fork_server::{self, ForkServerRequest};
 use super::paths;
 use crate::record::{Failure, FailureKind};
 
-/// With more folders than this waiting, a trial deletes its own, so that the disk cannot fill.
-const BACKLOG: usize = 4;
+/// When more folders than this wait for deletion, a trial deletes its own, so that the disk cannot
+/// fill.
+const MAX_PENDING_DELETES: usize = 4;
 
-/// Where every scratch folder is made. Its path goes into shell lines, so it must be plain.
+/// The parent of every scratch folder. Its path goes into shell lines, so it must need no quoting.
 pub(super) static PARENT: LazyLock<PathBuf> = LazyLock::new(|| {
     let resolved = |path: PathBuf| path.canonicalize().unwrap_or(path);
     Some(resolved(std::env::temp_dir()))
@@ -25,10 +26,10 @@ pub(super) static PARENT: LazyLock<PathBuf> = LazyLock::new(|| {
 
 static DELETER: Mutex<Option<(SyncSender<PathBuf>, JoinHandle<()>)>> = Mutex::new(None);
 
-/// A private folder on the host for one trial. Dropping it deletes it, off the critical path and
-/// whatever modes are in it; so does the death of nano.
+/// A private temporary folder on the host for one trial. Dropping it deletes it in the background,
+/// whatever the permissions in it. It is also deleted if nano dies.
 pub struct Scratch {
-    /// Empty once kept.
+    /// This is empty after [`Self::keep`].
     path: PathBuf,
     sandboxes: AtomicU32,
 }
@@ -37,10 +38,10 @@ impl Scratch {
     pub fn new() -> Result<Self, Failure> {
         let name: String = std::iter::repeat_with(fastrand::lowercase).take(12).collect();
         let path = PARENT.join(format!("nano-{name}"));
-        // The keeper hears of it first, so there is no moment at which it could be left behind.
-        notify_fork_server(&Order::Watch(path.clone()));
+        // The fork server is told first, so that the folder can never be left behind.
+        notify_fork_server(&ForkServerRequest::Watch(path.clone()));
         if let Err(error) = DirBuilder::new().mode(0o700).create(&path) {
-            notify_fork_server(&Order::Forget(path));
+            notify_fork_server(&ForkServerRequest::Forget(path));
             let parent = PARENT.display();
             let message = format!(
                 "cannot make a folder in {parent}: {error}; point TMPDIR at a writable one"
@@ -50,18 +51,18 @@ impl Scratch {
         Ok(Self { path, sandboxes: AtomicU32::new(0) })
     }
 
-    /// Empty at first. Callers put `workspace`, `home` and the like below it.
+    /// The folder, which is empty at first. Callers put `workspace`, `home` and the like below it.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Leaves the folder in place for good.
+    /// Cancels the folder's deletion, and returns its path.
     pub fn keep(mut self) -> PathBuf {
-        notify_fork_server(&Order::Forget(self.path.clone()));
+        notify_fork_server(&ForkServerRequest::Forget(self.path.clone()));
         std::mem::take(&mut self.path)
     }
 
-    /// Tells apart the folders of the sandboxes that share this one.
+    /// Returns a new number for the folder names of a sandbox that uses this scratch folder.
     pub(super) fn next_number(&self) -> u32 {
         self.sandboxes.fetch_add(1, Ordering::Relaxed) + 1
     }
@@ -79,23 +80,24 @@ impl Drop for Scratch {
 fn delete_later(path: PathBuf) -> bool {
     let mut deleter = DELETER.lock().unwrap_or_else(PoisonError::into_inner);
     if deleter.is_none() {
-        let (queue, paths) = mpsc::sync_channel(BACKLOG);
+        let (queue, paths) = mpsc::sync_channel(MAX_PENDING_DELETES);
         let thread = thread::Builder::new().spawn(|| paths.into_iter().for_each(delete));
         *deleter = thread.ok().map(|thread| (queue, thread));
     }
     deleter.as_ref().is_some_and(|(queue, _)| queue.try_send(path).is_ok())
 }
 
-/// What a dying process still writes to is left to the keeper, which tries when all are dead.
+/// Deletes a folder. If that fails because a dying process still writes to it, the fork server
+/// tries again once all processes are dead.
 fn delete(path: PathBuf) {
     if crate::remove::tree(&path).is_ok() {
-        notify_fork_server(&Order::Forget(path));
+        notify_fork_server(&ForkServerRequest::Forget(path));
     }
 }
 
-/// A keeper that cannot be reached is reported when a sandbox is asked of it.
-fn notify_fork_server(order: &Order) {
-    let _ = fork_server::channel().and_then(|fork_server| fork_server.send(order));
+/// Ignores an unreachable fork server, because starting a sandbox reports that.
+fn notify_fork_server(request: &ForkServerRequest) {
+    let _ = fork_server::channel().and_then(|fork_server| fork_server.send(request));
 }
 
 /// Waits until every [`Scratch`] and every process is gone. Called once, before nano exits.
@@ -105,5 +107,5 @@ pub fn finish_deleting() {
         drop(queue);
         let _ = thread.join();
     }
-    fork_server::dismiss();
+    fork_server::shut_down();
 }

@@ -1,4 +1,4 @@
-//! Waiting for children and descriptors, deaf to every signal.
+//! Blocking signals, and waiting for child processes and file descriptors.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -34,7 +34,7 @@ pub(super) fn block_all() {
     }
 }
 
-/// Becomes readable when a child exits or stops.
+/// A descriptor that becomes readable when a child process exits or stops.
 pub(super) struct ChildEvents(OwnedFd);
 
 impl ChildEvents {
@@ -65,7 +65,7 @@ impl AsFd for ChildEvents {
     }
 }
 
-/// Which of the descriptors are ready, once one is or the time is up.
+/// Waits until a descriptor is ready or the time is up, and returns which ones are ready.
 pub(super) fn wait_for(descriptors: &mut [PollFd], timeout: Option<Duration>) -> Vec<bool> {
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     let _ = poll(descriptors, timeout.as_ref());

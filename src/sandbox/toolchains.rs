@@ -1,4 +1,5 @@
-//! The system's folders and the user's toolchains, without the credentials that lie beside them.
+//! Finding the system folders and toolchains that commands may read, without the credentials beside
+//! them.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
-use super::view::{Mark, View};
+use super::view::{FileView, Visibility};
 use super::{confine, scratch};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -20,8 +21,8 @@ const SYSTEM_SECRETS: &str = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow
     /etc/krb5.keytab /etc/apt/auth.conf /etc/apt/auth.conf.d /etc/docker /etc/kubernetes \
     /etc/rancher /etc/gitlab-runner /etc/buildkite-agent /etc/wireguard /etc/credstore";
 
-/// A version manager: the variable that names its folder, where that is below the home folder by
-/// default, and the parts that commands need (none: all of it).
+/// The known version managers. Each has the variable that names its folder, the default folder
+/// below the home folder, and the parts that commands need (all of it, if the list is empty).
 const MANAGERS: &[(&str, &str, &[&str])] = &[
     ("RUSTUP_HOME", ".rustup", &[]),
     ("PYENV_ROOT", ".pyenv", &[]),
@@ -44,13 +45,15 @@ const INSTALLATIONS: &[&str] =
 /// Variables that choose among installed versions.
 const SELECTORS: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
-/// With one of these beside `bin`, the folder is an installation and nothing else: a virtual
-/// environment, conda, Node, a JDK, Go.
-const LANDMARKS: &[&str] = &["pyvenv.cfg", "conda-meta", "include/node", "jmods", "pkg/tool"];
+/// If one of these is beside `bin`, the folder contains only an installation: a virtual
+/// environment, conda, Node, a JDK or Go.
+const INSTALLATION_MARKERS: &[&str] =
+    &["pyvenv.cfg", "conda-meta", "include/node", "jmods", "pkg/tool"];
 const INSTALLATION_SECRETS: &[&str] = &[".condarc", "condarc", "pip.conf", "etc/npmrc"];
 
+/// The host's toolchains: their readable folders, their variables and the `PATH`.
 pub(super) struct Toolchains {
-    pub view: View,
+    pub view: FileView,
     pub variables: BTreeMap<String, String>,
     /// The host's `PATH`: each folder as it is written, and resolved.
     pub path: Vec<(String, PathBuf)>,
@@ -61,25 +64,25 @@ impl Toolchains {
     pub fn find() -> Self {
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
         let mut found =
-            Self { view: View::default(), variables: BTreeMap::new(), path: Vec::new(), home };
+            Self { view: FileView::default(), variables: BTreeMap::new(), path: Vec::new(), home };
         for folder in SYSTEM.split(' ') {
             found.view.allow(folder.as_ref());
         }
-        found.close_private_folders();
+        found.deny_private_folders();
         found.add_managers();
         found.add_path();
         found.add_libraries();
         found
     }
 
-    fn close_private_folders(&mut self) {
+    fn deny_private_folders(&mut self) {
         let cargo = env::var_os("CARGO_HOME").map(PathBuf::from);
         let tokens = cargo.iter().flat_map(|cargo| {
             ["credentials", "credentials.toml", "config.toml"].map(|name| cargo.join(name))
         });
         for secret in SYSTEM_SECRETS.split(' ').map(PathBuf::from).chain(tokens) {
             if rustix::fs::access(&secret, Access::READ_OK).is_ok() {
-                self.view.close(&secret, Mark::Secret);
+                self.view.deny(&secret, Visibility::Secret);
             }
         }
         // A service account's home may be a system folder, such as `/bin`.
@@ -87,7 +90,7 @@ impl Toolchains {
             self.home.clone().filter(|home| !home.ends_with("bin") && !home.ends_with("sbin"));
         let job = env::var_os("RUNNER_TEMP").map(PathBuf::from);
         for folder in [home, job, Some(scratch::PARENT.clone())].into_iter().flatten() {
-            self.view.close(&folder, Mark::Hidden);
+            self.view.deny(&folder, Visibility::Hidden);
         }
     }
 
@@ -100,7 +103,7 @@ impl Toolchains {
             for part in if parts.is_empty() { &[""][..] } else { parts } {
                 self.allow(&root.join(part));
             }
-            // The default would be looked for below the scratch HOME.
+            // Without the variable, the manager would look below the sandbox's own HOME.
             self.variables.insert((*name).into(), root.to_string_lossy().into());
         }
         for folder in USER_TOOLS.iter().filter_map(|tools| in_home(tools)) {
@@ -136,12 +139,13 @@ impl Toolchains {
         }
     }
 
-    /// A Python from the CI tool cache finds its library this way.
+    /// Passes on the readable folders of `LD_LIBRARY_PATH`, which a Python from the CI tool cache
+    /// needs.
     fn add_libraries(&mut self) {
         let libraries = env::var("LD_LIBRARY_PATH").unwrap_or_default();
         let shown = |folder: &&str| {
             folder.starts_with('/')
-                && Path::new(folder).canonicalize().is_ok_and(|real| self.view.shows(&real))
+                && Path::new(folder).canonicalize().is_ok_and(|real| self.view.is_readable(&real))
         };
         let libraries: Vec<_> = libraries.split(':').filter(shown).collect();
         if !libraries.is_empty() {
@@ -153,10 +157,10 @@ impl Toolchains {
     fn allow_beside(&mut self, bin: &Path) {
         let holds_programs = ["bin", "sbin", "condabin"].iter().any(|name| bin.ends_with(name));
         let Some(prefix) = bin.parent().filter(|_| holds_programs) else { return };
-        if self.view.shows(prefix) || self.is_too_wide(prefix) {
+        if self.view.is_readable(prefix) || self.is_too_wide(prefix) {
             return;
         }
-        if LANDMARKS.iter().any(|landmark| prefix.join(landmark).exists()) {
+        if INSTALLATION_MARKERS.iter().any(|marker| prefix.join(marker).exists()) {
             self.allow_installation(prefix);
         } else {
             for part in ["lib", "lib64", "libexec", "include"] {
@@ -168,7 +172,7 @@ impl Toolchains {
     fn allow_installation(&mut self, prefix: &Path) {
         if self.allow(prefix).is_some() {
             for secret in INSTALLATION_SECRETS {
-                self.view.close(&prefix.join(secret), Mark::Secret);
+                self.view.deny(&prefix.join(secret), Visibility::Secret);
             }
         }
     }
@@ -179,11 +183,12 @@ impl Toolchains {
         usable.then(|| self.view.allow(path))?
     }
 
+    /// Whether a folder is the root, is reserved by the sandbox, or contains the home folder.
     fn is_too_wide(&self, real: &Path) -> bool {
-        real.parent().is_none() || confine::is_reserved(real) || self.holds_home(real)
+        real.parent().is_none() || confine::is_reserved(real) || self.contains_home(real)
     }
 
-    pub fn holds_home(&self, real: &Path) -> bool {
+    pub fn contains_home(&self, real: &Path) -> bool {
         self.home.as_ref().is_some_and(|home| home.starts_with(real))
     }
 }

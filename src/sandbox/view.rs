@@ -1,4 +1,4 @@
-//! Which of the host's files commands can read.
+//! The rules for which of the host's files commands can read.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,75 +7,83 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// As many as the kernel follows in one path.
-const MOST_LINKS: usize = 40;
+/// The kernel follows this many symlinks in one path.
+const MAX_SYMLINKS: usize = 40;
 
-/// Of two marks on one path the later variant holds; of nested ones, the deeper.
+/// Whether commands can read a host path. Of two rules for one path, the later variant wins. Of
+/// nested rules, the deeper one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Mark {
+pub(super) enum Visibility {
     Readable,
-    /// Its content is closed; the names in it need not be.
+    /// The content cannot be read, but the file names in it may be visible.
     Secret,
+    /// Neither the content nor the file names in it can be read.
     Hidden,
 }
 
+/// The part of the host's file system that commands can read.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct View {
-    /// By resolved path, so a parent comes before its children.
-    pub marks: BTreeMap<PathBuf, Mark>,
+pub(super) struct FileView {
+    /// The rules, by resolved path, so that a parent comes before its children.
+    pub rules: BTreeMap<PathBuf, Visibility>,
     /// The symlinks on the way to what is readable, and their targets.
     pub links: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl View {
-    /// Gives the resolved path, if there is anything there.
+impl FileView {
+    /// Makes a path readable unless it already has a rule. Returns the resolved path, if it exists
+    /// and is UTF-8.
     pub fn allow(&mut self, path: &Path) -> Option<PathBuf> {
         let (real, links) = resolve(path)?;
-        // Messages to a supervisor are text.
+        // Messages to a supervisor are JSON, so paths must be UTF-8.
         let named = links.iter().flat_map(|(link, target)| [link, target]);
         if named.chain([&real]).any(|path| path.to_str().is_none()) {
             return None;
         }
         self.links.extend(links);
-        self.marks.entry(real.clone()).or_insert(Mark::Readable);
+        self.rules.entry(real.clone()).or_insert(Visibility::Readable);
         Some(real)
     }
 
-    pub fn close(&mut self, path: &Path, mark: Mark) {
-        if let Some(real) = closable(path) {
-            let held = self.marks.entry(real).or_insert(mark);
-            *held = mark.max(*held);
+    /// Makes a path secret or hidden, unless it already has a stricter rule.
+    pub fn deny(&mut self, path: &Path, visibility: Visibility) {
+        if let Some(real) = resolve_for_deny(path) {
+            let current = self.rules.entry(real).or_insert(visibility);
+            *current = visibility.max(*current);
         }
     }
 
-    /// `real` has no symlink in it.
-    pub fn shows(&self, real: &Path) -> bool {
-        real.ancestors().find_map(|path| self.marks.get(path)) == Some(&Mark::Readable)
+    /// Whether commands can read a path, which must contain no symlink.
+    pub fn is_readable(&self, real: &Path) -> bool {
+        real.ancestors().find_map(|path| self.rules.get(path)) == Some(&Visibility::Readable)
     }
 
-    /// Drops each mark that changes nothing, so that readable and closed ones alternate.
+    /// Drops each rule that changes nothing, so that nested rules alternate between readable and
+    /// denied.
     pub fn simplified(self) -> Self {
         let mut simple = Self::default();
-        for (path, mark) in self.marks {
-            if simple.shows(&path) != (mark == Mark::Readable) {
-                simple.marks.insert(path, mark);
+        for (path, visibility) in self.rules {
+            if simple.is_readable(&path) != (visibility == Visibility::Readable) {
+                simple.rules.insert(path, visibility);
             }
         }
-        simple.links = self.links.into_iter().filter(|(link, _)| !simple.shows(link)).collect();
+        simple.links =
+            self.links.into_iter().filter(|(link, _)| !simple.is_readable(link)).collect();
         simple
     }
 }
 
-/// Resolves a path to close. A project at `/` cannot hide the system.
-pub(super) fn closable(path: &Path) -> Option<PathBuf> {
+/// Resolves a path to deny. The root is never denied, so a project at `/` cannot hide the system.
+pub(super) fn resolve_for_deny(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok().filter(|real| real.parent().is_some())
 }
 
-/// As `canonicalize`, but also gives the links that it followed.
+/// Like `canonicalize`, but also returns the symlinks that it followed.
 fn resolve(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
-    // Most candidates are missing, which one call finds out.
+    // Most candidates do not exist, and one system call is enough to find that out.
     fs::metadata(path).ok()?;
-    let (mut real, mut rest) = (PathBuf::new(), std::path::absolute(path).ok()?);
+    let mut real = PathBuf::new();
+    let mut rest = std::path::absolute(path).ok()?;
     let mut links = Vec::new();
     loop {
         let mut components = rest.components();
@@ -86,7 +94,7 @@ fn resolve(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
             Component::CurDir | Component::Prefix(_) => {}
             Component::RootDir => real = "/".into(),
             Component::Normal(name) => match fs::read_link(real.join(name)) {
-                Ok(target) if links.len() < MOST_LINKS => {
+                Ok(target) if links.len() < MAX_SYMLINKS => {
                     after = target.join(after);
                     links.push((real.join(name), target));
                 }
@@ -95,5 +103,36 @@ fn resolve(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
             },
         }
         rest = after;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deepest_rule_wins_and_redundant_rules_are_dropped() {
+        let rules = [
+            ("/etc", Visibility::Readable),
+            ("/etc/apt", Visibility::Readable),
+            ("/etc/ssh", Visibility::Secret),
+            ("/etc/ssh/public", Visibility::Readable),
+            ("/home", Visibility::Hidden),
+        ];
+        let rules = rules.map(|(path, visibility)| (PathBuf::from(path), visibility)).into();
+        let view = FileView { rules, links: BTreeMap::new() }.simplified();
+        assert_eq!(
+            Vec::from_iter(view.rules.keys()),
+            ["/etc", "/etc/ssh", "/etc/ssh/public"].map(Path::new)
+        );
+        for (path, expected) in [
+            ("/etc/apt/sources.list", true),
+            ("/etc/ssh/key", false),
+            ("/etc/ssh/public/key", true),
+            ("/etcetera", false),
+            ("/home/user", false),
+        ] {
+            assert_eq!(view.is_readable(Path::new(path)), expected, "{path}");
+        }
     }
 }

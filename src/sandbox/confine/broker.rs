@@ -1,4 +1,5 @@
-//! The supervisor's unconfined thread, which answers the calls that Landlock cannot judge.
+//! The broker, an unconfined thread of the supervisor that decides on the system calls that
+//! Landlock cannot restrict.
 //!
 //! A call goes on to the kernel only if it was judged by its registers alone. One with a pointer is
 //! made here instead, since its caller could change the memory after the check.
@@ -19,6 +20,7 @@ use crate::sandbox::checked;
 use crate::sandbox::process_tree::{self, ProcessTree};
 use crate::sandbox::protocol::SandboxPlan;
 
+/// A handle to the broker thread.
 pub(super) struct Broker {
     pub thread: Pid,
     listener: mpsc::Sender<OwnedFd>,
@@ -27,47 +29,49 @@ pub(super) struct Broker {
 impl Broker {
     pub fn start(plan: &SandboxPlan) -> io::Result<Self> {
         let writable = [&plan.workspace, &plan.home, &plan.tmp].map(PathBuf::clone);
-        if !plan.network && plan.landlock_abi >= landlock::OLDEST {
+        if !plan.network && plan.landlock_abi >= landlock::MIN_ABI {
             loopback_socket(libc::SOCK_STREAM)?;
         }
-        let (listener, heard) = mpsc::channel();
-        let (announce, announced) = mpsc::channel();
+        let (listener, listener_receiver) = mpsc::channel();
+        let (id_sender, id_receiver) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
-            let _ = announce.send(rustix::thread::gettid());
-            if let Ok(listener) = heard.recv() {
-                Desk { listener, writable }.serve();
+            let _ = id_sender.send(rustix::thread::gettid());
+            if let Ok(listener) = listener_receiver.recv() {
+                CallHandler { listener, writable }.serve();
             }
         })?;
-        Ok(Self { thread: announced.recv().map_err(io::Error::other)?, listener })
+        Ok(Self { thread: id_receiver.recv().map_err(io::Error::other)?, listener })
     }
 
+    /// Passes the seccomp listener to the thread, which then starts to handle calls.
     pub fn listen(self, listener: OwnedFd) {
         let _ = self.listener.send(listener);
     }
 }
 
-enum Answer {
+/// The broker's response to a system call that it allows.
+enum Response {
+    /// The broker has made the call itself.
     Done,
     /// Let the kernel make the call.
     Proceed,
-    Descriptor {
-        socket: OwnedFd,
-        close_on_exec: bool,
-    },
+    /// Return this socket to the caller.
+    Descriptor { socket: OwnedFd, close_on_exec: bool },
 }
 
-struct Desk {
+/// The state of the broker thread: the seccomp listener and the folders that commands may change.
+struct CallHandler {
     listener: OwnedFd,
     writable: [PathBuf; 3],
 }
 
-impl Desk {
+impl CallHandler {
     fn serve(&self) {
         loop {
             // SAFETY: all zeroes is a valid notification, and what the kernel asks for.
             let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
             match self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) {
-                Ok(()) => self.reply(call.id, self.judge(&call)),
+                Ok(()) => self.reply(call.id, self.decide(&call)),
                 // The caller died first.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
                 Err(_) => return,
@@ -75,44 +79,44 @@ impl Desk {
         }
     }
 
-    fn judge(&self, call: &libc::seccomp_notif) -> io::Result<Answer> {
+    fn decide(&self, call: &libc::seccomp_notif) -> io::Result<Response> {
         let [first, second, ..] = call.data.args.map(|argument| argument as i32);
         let caller = Pid::from_raw(call.pid as i32).ok_or(Errno::SRCH)?;
         match libc::c_long::from(call.data.nr) {
-            libc::SYS_socket => Ok(Answer::Descriptor {
+            libc::SYS_socket => Ok(Response::Descriptor {
                 socket: loopback_socket(second)?,
                 close_on_exec: second & libc::SOCK_CLOEXEC != 0,
             }),
-            libc::SYS_kill if caller == process::getpid() => Ok(Answer::Proceed),
+            libc::SYS_kill if caller == process::getpid() => Ok(Response::Proceed),
             libc::SYS_kill if first < 0 => signal_many(caller, first, second),
             libc::SYS_setpriority | libc::SYS_ioprio_set => only_in_sandbox(second),
             number if metadata::CALLS.contains(&number) => {
-                let change = metadata::Change::read(caller, number, call.data.args)?;
+                let change = metadata::MetadataChange::read(caller, number, call.data.args)?;
                 // What was read is the caller's only if it is still waiting.
                 self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })?;
-                change.make_within(&self.writable).map(|()| Answer::Done)
+                change.apply_within(&self.writable).map(|()| Response::Done)
             }
             _ => only_in_sandbox(first),
         }
     }
 
-    fn reply(&self, id: u64, answer: io::Result<Answer>) {
+    fn reply(&self, id: u64, answer: io::Result<Response>) {
         let mut response = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
         let outcome = match answer {
-            Ok(Answer::Done) => Ok(()),
-            Ok(Answer::Proceed) => {
+            Ok(Response::Done) => Ok(()),
+            Ok(Response::Proceed) => {
                 response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
                 Ok(())
             }
-            Ok(Answer::Descriptor { socket, close_on_exec }) => {
-                let mut gift = libc::seccomp_notif_addfd {
+            Ok(Response::Descriptor { socket, close_on_exec }) => {
+                let mut add_fd = libc::seccomp_notif_addfd {
                     id,
                     flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
                     srcfd: socket.as_raw_fd() as u32,
                     newfd: 0,
                     newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
                 };
-                match self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut gift) {
+                match self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut add_fd) {
                     Ok(()) => return,
                     failed => failed,
                 }
@@ -131,14 +135,15 @@ impl Desk {
     }
 }
 
-/// An IPv4 socket tied to `lo`. Untying it takes a capability.
+/// Creates an IPv4 socket that is bound to the device `lo`. Changing that needs a capability.
 fn loopback_socket(kind: i32) -> io::Result<OwnedFd> {
     let mut flags = SocketFlags::CLOEXEC;
     flags.set(SocketFlags::NONBLOCK, kind & libc::SOCK_NONBLOCK != 0);
     let kind = SocketType::from_raw((kind & SOCKET_KIND) as _);
     let socket = net::socket_with(AddressFamily::INET, kind, flags, None)?;
     let set = |level, name, value: &[u8]| {
-        let (fd, length) = (socket.as_raw_fd(), value.len() as libc::socklen_t);
+        let fd = socket.as_raw_fd();
+        let length = value.len() as libc::socklen_t;
         // SAFETY: the length is that of the value.
         checked(unsafe { libc::setsockopt(fd, level, name, value.as_ptr().cast(), length) })
     };
@@ -151,34 +156,36 @@ fn loopback_socket(kind: i32) -> io::Result<OwnedFd> {
     // A datagram can name its own device, so this socket can never send. It serves libc, which
     // connects one to each address of `localhost`, and so learns to put 127.0.0.1 before ::1.
     match net::shutdown(&socket, Shutdown::Write) {
-        // Linux shuts it all the same.
+        // Linux shuts the socket down even when it reports that it is not connected.
         Ok(()) | Err(Errno::NOTCONN) => Ok(socket),
         Err(error) => Err(error.into()),
     }
 }
 
-fn only_in_sandbox(target: i32) -> io::Result<Answer> {
+/// Allows a call only if its target process is in the sandbox.
+fn only_in_sandbox(target: i32) -> io::Result<Response> {
     match Pid::from_raw(target.max(0)).and_then(process_tree::is_descendant) {
-        Some(true) => Ok(Answer::Proceed),
+        Some(true) => Ok(Response::Proceed),
         Some(false) => Err(Errno::PERM.into()),
         None => Err(Errno::SRCH.into()),
     }
 }
 
-/// `kill` of a group, or of -1, which here means the sandbox's other commands.
-fn signal_many(caller: Pid, target: i32, signal: i32) -> io::Result<Answer> {
-    let (mut process_tree, nobody) = (ProcessTree::default(), HashSet::new());
-    let mut members = process_tree.members(&nobody);
+/// Handles `kill` of a process group, or of -1, which here means the sandbox's other commands.
+fn signal_many(caller: Pid, target: i32, signal: i32) -> io::Result<Response> {
+    let mut process_tree = ProcessTree::default();
+    let nobody = HashSet::new();
+    let mut descendants = process_tree.descendants(&nobody);
     if target != -1 {
         let group = target.checked_neg().and_then(Pid::from_raw);
-        let is_ours = members.any(|member| member.group == group);
-        return if is_ours { Ok(Answer::Proceed) } else { Err(Errno::SRCH.into()) };
+        let is_ours = descendants.any(|descendant| descendant.group == group);
+        return if is_ours { Ok(Response::Proceed) } else { Err(Errno::SRCH.into()) };
     }
-    for member in members {
-        if !Path::new(&format!("/proc/{}/task/{caller}", member.pid)).exists() {
+    for descendant in descendants {
+        if !Path::new(&format!("/proc/{}/task/{caller}", descendant.pid)).exists() {
             // SAFETY: no memory is involved.
-            unsafe { libc::kill(member.pid.as_raw_pid(), signal) };
+            unsafe { libc::kill(descendant.pid.as_raw_pid(), signal) };
         }
     }
-    Ok(Answer::Done)
+    Ok(Response::Done)
 }

@@ -1,4 +1,4 @@
-//! Seccomp filters as decision trees, and their installation.
+//! Building seccomp filters as decision trees, and installing them.
 
 use std::io;
 
@@ -11,15 +11,16 @@ const NATIVE_ARCH: u32 = 0xC000_003E;
 #[cfg(target_arch = "aarch64")]
 const NATIVE_ARCH: u32 = 0xC000_00B7;
 
-/// `mseal`. Later calls have not been judged, and x32's numbers lie above it too.
+/// The number of `mseal`. Newer calls have not been reviewed and are refused, as are x32's, whose
+/// numbers are higher too.
 const LAST_KNOWN_CALL: u32 = 462;
 
-/// Where the words of `seccomp_data` are.
+/// The offsets of the fields of `seccomp_data`.
 const CALL: u32 = 0;
 const ARCH: u32 = 4;
 const ARGUMENTS: u32 = 16;
 
-/// Instructions of which every path ends in a verdict.
+/// A piece of a BPF program in which every path returns a seccomp action.
 #[derive(Clone)]
 pub(super) struct Decision(Vec<libc::sock_filter>);
 
@@ -59,8 +60,8 @@ pub(super) fn if_null(index: u32, null: Decision, otherwise: Decision) -> Decisi
     by_argument(index, [(0, upper)], otherwise)
 }
 
-/// Installs a filter on this thread that allows every native call but these. The first case for a
-/// call holds. Gives what `seccomp` returns.
+/// Installs a filter on this thread that allows every native call except these cases. The first
+/// case for a call wins. Returns the result of `seccomp`.
 pub(super) fn install(cases: &[(libc::c_long, Decision)], flags: libc::c_ulong) -> io::Result<i32> {
     let unknown = refuse(libc::ENOSYS).0[0];
     let mut native = instruction(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ARCH, 0);

@@ -1,4 +1,5 @@
-//! Landlock's rules: all of the file policy in its own tier, a second wall in `namespaces`.
+//! The Landlock rules. They are the whole file policy of the `landlock` tier, and a second layer of
+//! defence in `namespaces`.
 
 use std::fs;
 use std::path::Path;
@@ -9,17 +10,17 @@ use landlock::{
 };
 use rustix::fs::{Mode, OFlags};
 
-use super::{Step, mounts};
+use super::{SetupContext, mounts};
 use crate::sandbox::WORKSPACE;
 use crate::sandbox::protocol::SandboxPlan;
-use crate::sandbox::view::{Mark, View};
+use crate::sandbox::view::{FileView, Visibility};
 
 /// The first version that covers truncation (Linux 6.2).
-pub(super) const OLDEST: i32 = 3;
-/// The first that keeps signals and abstract sockets in (Linux 6.12).
-pub(in crate::sandbox) const SCOPES: i32 = 6;
-/// The first that covers connecting to a socket file (Linux 7.1).
-pub(in crate::sandbox) const SOCKET_FILES: i32 = 9;
+pub(super) const MIN_ABI: i32 = 3;
+/// The first version that confines signals and abstract sockets (Linux 6.12).
+pub(in crate::sandbox) const SCOPES_ABI: i32 = 6;
+/// The first version that covers connecting to a socket file (Linux 7.1).
+pub(in crate::sandbox) const SOCKET_FILES_ABI: i32 = 9;
 
 /// The version that the kernel offers, or 0. `NANO_LANDLOCK_ABI` lowers it, to act as an older one.
 pub(in crate::sandbox) fn abi() -> i32 {
@@ -31,18 +32,19 @@ pub(in crate::sandbox) fn abi() -> i32 {
     (offered as i32).min(cap.unwrap_or(i32::MAX)).max(0)
 }
 
+/// Applies the file policy of the `landlock` tier to this thread.
 pub(super) fn restrict(plan: &SandboxPlan) -> Result<(), String> {
     match plan.landlock_abi {
         0 => return Err("the kernel has no Landlock, or a container denies it".into()),
-        abi @ ..OLDEST => {
-            return Err(format!("the kernel has Landlock {abi}, and {OLDEST} is needed"));
+        abi @ ..MIN_ABI => {
+            return Err(format!("the kernel has Landlock {abi}, and {MIN_ABI} is needed"));
         }
         _ => {}
     }
     let mut rules = Rules::new(plan.landlock_abi)?;
-    for (path, mark) in &plan.view.marks {
-        if *mark == Mark::Readable {
-            rules.allow_around_closed(path, &plan.view)?;
+    for (path, visibility) in &plan.view.rules {
+        if *visibility == Visibility::Readable {
+            rules.allow_except_denied(path, &plan.view)?;
         }
     }
     rules.allow("/proc", rules.read())?;
@@ -59,10 +61,10 @@ pub(super) fn restrict(plan: &SandboxPlan) -> Result<(), String> {
     rules.enforce()
 }
 
-/// A read-only mount does not stop a write to a FIFO or a socket in it, and a shared network has
-/// shared abstract sockets.
-pub(super) fn back_up_mounts(abi: i32) -> Result<(), String> {
-    if abi < OLDEST {
+/// Adds Landlock rules to the `namespaces` tier. A read-only mount does not stop a write to a FIFO
+/// or a socket in it, and a shared network has shared abstract sockets.
+pub(super) fn restrict_namespaces(abi: i32) -> Result<(), String> {
+    if abi < MIN_ABI {
         return Ok(());
     }
     let mut rules = Rules::new(abi)?;
@@ -73,6 +75,7 @@ pub(super) fn back_up_mounts(abi: i32) -> Result<(), String> {
     rules.enforce()
 }
 
+/// A Landlock ruleset that is being built.
 struct Rules {
     abi: ABI,
     set: RulesetCreated,
@@ -83,7 +86,7 @@ impl Rules {
         let abi = ABI::from(version);
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let mut set = strict.handle_access(AccessFs::from_all(abi));
-        if version >= SCOPES {
+        if version >= SCOPES_ABI {
             set = set.and_then(|set| set.scope(Scope::from_all(abi)));
         }
         Ok(Self { abi, set: set.and_then(Ruleset::create).step("create Landlock rules")? })
@@ -110,23 +113,24 @@ impl Rules {
         added.map(drop).step(format_args!("allow {}", path.display()))
     }
 
-    /// A rule covers all below it, so around a closed path the siblings are allowed one by one.
-    fn allow_around_closed(&mut self, path: &Path, view: &View) -> Result<(), String> {
-        let closed = (view.marks.range(path.to_owned()..))
+    /// Allows reading below `path`, except for denied paths. A rule covers everything below it, so
+    /// the siblings of a denied path are allowed one by one.
+    fn allow_except_denied(&mut self, path: &Path, view: &FileView) -> Result<(), String> {
+        let strictest = (view.rules.range(path.to_owned()..))
             .take_while(|(marked, _)| marked.starts_with(path))
-            .map(|(_, mark)| *mark);
-        match closed.max() {
-            None | Some(Mark::Readable) => return self.allow(path, self.read()),
-            Some(Mark::Secret) => self.allow(path, AccessFs::ReadDir.into())?,
-            Some(Mark::Hidden) => {}
+            .map(|(_, visibility)| *visibility);
+        match strictest.max() {
+            None | Some(Visibility::Readable) => return self.allow(path, self.read()),
+            Some(Visibility::Secret) => self.allow(path, AccessFs::ReadDir.into())?,
+            Some(Visibility::Hidden) => {}
         }
         for entry in fs::read_dir(path).into_iter().flatten().flatten() {
             // A symlink is judged by where it leads.
             let path = entry.path();
             if entry.file_type().is_ok_and(|kind| !kind.is_symlink())
-                && !view.marks.contains_key(&path)
+                && !view.rules.contains_key(&path)
             {
-                self.allow_around_closed(&path, view)?;
+                self.allow_except_denied(&path, view)?;
             }
         }
         Ok(())

@@ -1,5 +1,6 @@
-//! `chmod`, `chown` and `utime`, which Landlock leaves open: the broker makes them for the caller,
-//! through a handle on a file that it has found to lie in the trial.
+//! Emulation of `chmod`, `chown` and `utime`, which Landlock does not restrict. The broker makes
+//! these calls for the caller, through a handle to a file that it has checked to be in the trial's
+//! folders.
 
 use std::fs::File;
 use std::io;
@@ -37,34 +38,39 @@ pub(super) const CALLS: &[c_long] = &[
     libc::SYS_futimesat,
 ];
 
-pub(super) struct Change {
+/// A requested change to a file's mode, owner or times.
+pub(super) struct MetadataChange {
     target: OwnedFd,
-    what: What,
+    attribute: Attribute,
 }
 
-enum What {
+/// The attribute to change, with its new value.
+enum Attribute {
     Mode(u64),
     Owner(u64, u64),
     Times(Timestamps),
 }
 
-impl Change {
+impl MetadataChange {
+    /// Decodes a system call and opens the file that it names.
     pub fn read(caller: Pid, call: c_long, [a, b, c, d, e, _]: [u64; 6]) -> io::Result<Self> {
         let caller = Caller(caller);
-        let (target, what) = match call {
-            libc::SYS_fchmod => (caller.descriptor(a as i32), What::Mode(b)),
-            libc::SYS_fchmodat => (caller.file(a as i32, b, 0), What::Mode(c)),
-            SYS_FCHMODAT2 => (caller.file(a as i32, b, d as i32), What::Mode(c)),
-            libc::SYS_fchown => (caller.descriptor(a as i32), What::Owner(b, c)),
-            libc::SYS_fchownat => (caller.file(a as i32, b, e as i32), What::Owner(c, d)),
+        let (target, attribute) = match call {
+            libc::SYS_fchmod => (caller.descriptor(a as i32), Attribute::Mode(b)),
+            libc::SYS_fchmodat => (caller.file(a as i32, b, 0), Attribute::Mode(c)),
+            SYS_FCHMODAT2 => (caller.file(a as i32, b, d as i32), Attribute::Mode(c)),
+            libc::SYS_fchown => (caller.descriptor(a as i32), Attribute::Owner(b, c)),
+            libc::SYS_fchownat => (caller.file(a as i32, b, e as i32), Attribute::Owner(c, d)),
             libc::SYS_utimensat if b == 0 => (caller.descriptor(a as i32), caller.times(c, 1)?),
             libc::SYS_utimensat => (caller.file(a as i32, b, d as i32), caller.times(c, 1)?),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_chmod => (caller.file(AT_FDCWD, a, 0), What::Mode(b)),
+            libc::SYS_chmod => (caller.file(AT_FDCWD, a, 0), Attribute::Mode(b)),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_chown => (caller.file(AT_FDCWD, a, 0), What::Owner(b, c)),
+            libc::SYS_chown => (caller.file(AT_FDCWD, a, 0), Attribute::Owner(b, c)),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_lchown => (caller.file(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW), What::Owner(b, c)),
+            libc::SYS_lchown => {
+                (caller.file(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW), Attribute::Owner(b, c))
+            }
             #[cfg(target_arch = "x86_64")]
             libc::SYS_utime => (caller.file(AT_FDCWD, a, 0), caller.times(b, 0)?),
             #[cfg(target_arch = "x86_64")]
@@ -75,10 +81,12 @@ impl Change {
             libc::SYS_futimesat => (caller.file(a as i32, b, 0), caller.times(c, 1000)?),
             _ => return Err(Errno::NOSYS.into()),
         };
-        Ok(Self { target: target?, what })
+        Ok(Self { target: target?, attribute })
     }
 
-    pub fn make_within(self, writable: &[PathBuf]) -> io::Result<()> {
+    /// Makes the change if the file is in a writable folder, or is a pipe, a socket or an in-memory
+    /// file.
+    pub fn apply_within(self, writable: &[PathBuf]) -> io::Result<()> {
         let handle = format!("/proc/self/fd/{}", self.target.as_raw_fd());
         let path = std::fs::read_link(&handle)?;
         let is_nameless = |kind: &str| path.as_os_str().as_bytes().starts_with(kind.as_bytes());
@@ -87,18 +95,19 @@ impl Change {
         {
             return Err(Errno::PERM.into());
         }
-        match self.what {
-            What::Mode(mode) => Ok(fs::chmod(handle, Mode::from_raw_mode(mode as u32))?),
-            What::Times(times) => Ok(fs::utimensat(CWD, handle, &times, AtFlags::empty())?),
+        match self.attribute {
+            Attribute::Mode(mode) => Ok(fs::chmod(handle, Mode::from_raw_mode(mode as u32))?),
+            Attribute::Times(times) => Ok(fs::utimensat(CWD, handle, &times, AtFlags::empty())?),
             // tar and npm expect root to be able to give files away. They stay root's.
-            What::Owner(..) if process::geteuid().is_root() => Ok(()),
-            What::Owner(user, group) => {
+            Attribute::Owner(..) if process::geteuid().is_root() => Ok(()),
+            Attribute::Owner(user, group) => {
                 std::os::unix::fs::chown(handle, Some(user as u32), Some(group as u32))
             }
         }
     }
 }
 
+/// The thread that made the system call.
 struct Caller(Pid);
 
 impl Caller {
@@ -131,8 +140,9 @@ impl Caller {
         Ok(fs::open(own.as_deref().unwrap_or(path), flags, Mode::empty())?)
     }
 
-    /// Reads two times. Each is seconds, followed by a fraction in units of `nanoseconds` unless that is 0.
-    fn times(&self, address: u64, nanoseconds: i64) -> io::Result<What> {
+    /// Reads two times. Each is seconds, followed by a fraction in units of `nanoseconds` unless
+    /// that is 0.
+    fn times(&self, address: u64, nanoseconds: i64) -> io::Result<Attribute> {
         let mut times = [Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW }; 2];
         if address != 0 {
             let mut words = [[0; 8]; 4];
@@ -145,7 +155,7 @@ impl Caller {
                 tv_nsec: words[at + 1].saturating_mul(nanoseconds),
             });
         }
-        Ok(What::Times(Timestamps { last_access: times[0], last_modification: times[1] }))
+        Ok(Attribute::Times(Timestamps { last_access: times[0], last_modification: times[1] }))
     }
 
     fn memory(&self) -> io::Result<File> {

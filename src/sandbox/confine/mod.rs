@@ -1,4 +1,4 @@
-//! How a supervisor shuts itself in. Its commands inherit all of it.
+//! The confinement that a supervisor applies to itself, and that its commands inherit.
 
 mod broker;
 mod filter;
@@ -22,17 +22,18 @@ pub(super) use self::namespaces::remember_ids;
 use super::WORKSPACE;
 use super::protocol::{SandboxPlan, Tier};
 
-const OPEN_FILES: u64 = 8192;
-const LARGEST_FILE: u64 = 16 << 30;
-/// Processes and threads. Linux does not hold root to it; the watchdog does.
-const TASKS: u64 = 8192;
+const MAX_OPEN_FILES: u64 = 8192;
+const MAX_FILE_BYTES: u64 = 16 << 30;
+/// The limit on processes and threads. Linux does not enforce it for root, but the watchdog does.
+const MAX_TASKS: u64 = 8192;
 
-/// Names the step that failed, for whoever must make the host allow it.
-pub(super) trait Step<T> {
+/// An extension of `Result` that names the setup step that failed, so that the user knows what the
+/// host must allow.
+pub(super) trait SetupContext<T> {
     fn step(self, what: impl Display) -> Result<T, String>;
 }
 
-impl<T, E: Display> Step<T> for Result<T, E> {
+impl<T, E: Display> SetupContext<T> for Result<T, E> {
     fn step(self, what: impl Display) -> Result<T, String> {
         self.map_err(|error| format!("cannot {what}: {error}"))
     }
@@ -43,14 +44,14 @@ pub(super) fn is_reserved(path: &Path) -> bool {
     path == mounts::TMP || path.starts_with("/proc") || path.starts_with("/dev")
 }
 
-/// How far this process's signals carry.
+/// Which processes this process can send signals to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reach {
+pub(super) enum SignalScope {
     Sandbox,
     Host,
 }
 
-impl Reach {
+impl SignalScope {
     /// Signals every other process of the sandbox in one step, if that can be done.
     pub fn signal_all(self, signal: Signal) -> bool {
         if self == Self::Sandbox {
@@ -61,7 +62,7 @@ impl Reach {
     }
 }
 
-/// What can be done while the runner is still writing the plan.
+/// Does the part of the setup that needs no plan, while the runner is still writing it.
 pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
     process::setsid().step("start a session")?;
     process::set_child_subreaper(Some(Pid::INIT)).step("adopt orphans")?;
@@ -70,47 +71,48 @@ pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
     // When the host runs out of memory, a command should die before the runner does.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
     lower(Resource::Core, 0);
-    lower(Resource::Fsize, LARGEST_FILE);
+    lower(Resource::Fsize, MAX_FILE_BYTES);
     let maximum = process::getrlimit(Resource::Nofile).maximum;
-    let current = maximum.map(|maximum| maximum.min(OPEN_FILES));
+    let current = maximum.map(|maximum| maximum.min(MAX_OPEN_FILES));
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
     if tier == Tier::Namespaces {
-        lower(Resource::Nproc, TASKS);
+        lower(Resource::Nproc, MAX_TASKS);
         namespaces::enter(network)?;
     }
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("close its own memory")
 }
 
-/// Leaves the process in the workspace.
-pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<Reach, String> {
+/// Confines this process as the plan says, and leaves it in the workspace.
+pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<SignalScope, String> {
     match tier {
         Tier::Namespaces => {
             mounts::build(plan)?;
             enter(WORKSPACE.as_ref())?;
             drop_privileges()?;
-            landlock::back_up_mounts(plan.landlock_abi)?;
+            landlock::restrict_namespaces(plan.landlock_abi)?;
             seccomp::restrict_namespaces().step("install a seccomp filter")?;
-            Ok(Reach::Sandbox)
+            Ok(SignalScope::Sandbox)
         }
         Tier::Landlock => {
             enter(&plan.workspace)?;
             drop_privileges()?;
-            // Landlock and seccomp bind one thread and its children, so the broker stays free.
+            // Landlock and seccomp apply to one thread and its children, so not to the broker.
             let broker = Broker::start(plan).step("start the broker")?;
             landlock::restrict(plan)?;
-            // Asked of the kernel, since a mistake here would signal all the user's processes.
+            // Test this with the kernel, since a mistake would signal all the user's processes.
             let fork_server = process::getppid().map(process::test_kill_process);
             let scoped =
-                plan.landlock_abi >= landlock::SCOPES && fork_server == Some(Err(Errno::PERM));
+                plan.landlock_abi >= landlock::SCOPES_ABI && fork_server == Some(Err(Errno::PERM));
             let listener = seccomp::restrict_landlock(plan, broker.thread);
             broker.listen(listener.step("install a seccomp filter with a listener")?);
-            Ok(if scoped { Reach::Sandbox } else { Reach::Host })
+            Ok(if scoped { SignalScope::Sandbox } else { SignalScope::Host })
         }
-        Tier::None => enter(&plan.workspace).map(|()| Reach::Host),
+        Tier::None => enter(&plan.workspace).map(|()| SignalScope::Host),
     }
 }
 
-/// The agent may have left the oracle a workspace that nobody can enter.
+/// Changes to the workspace. The agent may have removed its permissions before the oracle runs, so
+/// they are restored if needed.
 fn enter(workspace: &Path) -> Result<(), String> {
     process::chdir(workspace)
         .or_else(|_| {

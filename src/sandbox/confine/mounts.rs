@@ -1,4 +1,5 @@
-//! The file system of the `namespaces` tier: an empty root, with what commands may see put into it.
+//! The file system of the `namespaces` tier: an empty root, into which the paths that commands may
+//! see are mounted.
 
 use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -12,18 +13,18 @@ use rustix::mount::{
 };
 use rustix::process;
 
-use super::Step;
+use super::SetupContext;
 use super::namespaces::AGENT_ID;
 use crate::sandbox::protocol::SandboxPlan;
-use crate::sandbox::view::{Mark, View};
+use crate::sandbox::view::{FileView, Visibility};
 use crate::sandbox::{WORKSPACE, checked};
 
 pub(in crate::sandbox) const HOME: &str = "/home/agent";
 pub(in crate::sandbox) const TMP: &str = "/tmp";
 pub(in crate::sandbox) const PUBLISHED: &str = "/run/nano";
 
-/// What the host has in its `/tmp` is mounted here and linked to. Below the sandbox's `/tmp` it
-/// would inherit Landlock's leave to use sockets and FIFOs.
+/// Readable paths from the host's `/tmp` are mounted here, with symlinks to them in `/tmp`. Below
+/// the sandbox's `/tmp` they would inherit Landlock's permission to use sockets and FIFOs.
 const HOST_TMP: &str = "/run/nano-host";
 
 pub(super) const DEVICES: [&str; 6] =
@@ -42,19 +43,20 @@ const LINKS: [(&str, &str); 6] = [
 pub(super) fn build(plan: &SandboxPlan) -> Result<(), String> {
     mount::mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)
         .step("make mounts private")?;
-    let writable = |path: &Path| copy_of(path).step(format_args!("bind {}", path.display()));
-    let (workspace, home, tmp) =
-        (writable(&plan.workspace)?, writable(&plan.home)?, writable(&plan.tmp)?);
+    let writable = |path: &Path| clone_tree(path).step(format_args!("bind {}", path.display()));
+    let workspace = writable(&plan.workspace)?;
+    let home = writable(&plan.home)?;
+    let tmp = writable(&plan.tmp)?;
     // Any folder will do to build on. From here on, relative paths are in the new root.
     new_tmpfs(&plan.tmp, "mode=755").step("mount a tmpfs")?;
     process::chdir(&plan.tmp).step("enter the new root")?;
 
     let mut root = Root { to_seal: vec![".".into()] };
-    put(&tmp, TMP.as_ref()).step("mount /tmp")?;
-    put(&home, HOME.as_ref()).step("mount HOME")?;
+    mount_at(&tmp, TMP.as_ref()).step("mount /tmp")?;
+    mount_at(&home, HOME.as_ref()).step("mount HOME")?;
     root.show(&plan.view)?;
     bind_read_only(&plan.published, PUBLISHED.as_ref()).step("mount published files")?;
-    put(&workspace, WORKSPACE.as_ref()).step("mount the workspace")?;
+    mount_at(&workspace, WORKSPACE.as_ref()).step("mount the workspace")?;
     if plan.in_place && !plan.workspace.starts_with(WORKSPACE) {
         let _ = link(&plan.workspace, WORKSPACE.as_ref());
     }
@@ -68,29 +70,31 @@ pub(super) fn build(plan: &SandboxPlan) -> Result<(), String> {
 
     process::pivot_root(".", ".").step("change the root")?;
     mount::unmount(".", UnmountFlags::DETACH).step("detach the host's root")?;
-    // Only now, so that a symlink in the workspace leads where it does for commands.
+    // This comes last, so that a symlink in the workspace resolves as it does for commands.
     plan.read_only.iter().try_for_each(|path| {
-        freeze(&Path::new(WORKSPACE).join(path)).step(format_args!("protect {}", path.display()))
+        protect(&Path::new(WORKSPACE).join(path)).step(format_args!("protect {}", path.display()))
     })
 }
 
+/// The new root file system while it is being built.
 struct Root {
     /// The tmpfs mounts that stay writable only until all mount points are made.
     to_seal: Vec<PathBuf>,
 }
 
 impl Root {
-    fn show(&mut self, view: &View) -> Result<(), String> {
-        for (path, mark) in &view.marks {
-            match mark {
+    /// Mounts the readable paths of the host, and masks the denied ones.
+    fn show(&mut self, view: &FileView) -> Result<(), String> {
+        for (path, visibility) in &view.rules {
+            match visibility {
                 _ if [WORKSPACE, HOME, PUBLISHED].iter().any(|own| path.starts_with(own)) => Ok(()),
-                Mark::Readable => show_readable(path),
-                Mark::Secret | Mark::Hidden => self.mask(path),
+                Visibility::Readable => show_readable(path),
+                Visibility::Secret | Visibility::Hidden => self.mask(path),
             }
             .step(format_args!("mount {}", path.display()))?;
         }
         for (path, target) in &view.links {
-            // One that would stand where the sandbox has its own folder is done without.
+            // A link inside one of the sandbox's own folders is skipped.
             if !path.starts_with(WORKSPACE) && !path.starts_with(HOME) {
                 let _ = link(path, target);
             }
@@ -99,11 +103,11 @@ impl Root {
     }
 
     fn mask(&mut self, path: &Path) -> io::Result<()> {
-        let place = inside(path);
-        if place.is_dir() {
-            self.to_seal.push(place.clone());
-            new_tmpfs(&place, "mode=755")
-        } else if place.exists() {
+        let mount_point = inside(path);
+        if mount_point.is_dir() {
+            self.to_seal.push(mount_point.clone());
+            new_tmpfs(&mount_point, "mode=755")
+        } else if mount_point.exists() {
             bind_read_only("/dev/null".as_ref(), path)
         } else {
             Ok(())
@@ -168,10 +172,11 @@ fn add_accounts() -> io::Result<()> {
     );
     let groups = format!("root:x:0:\nagent:x:{AGENT_ID}:\nnogroup:x:65534:\n");
     for (name, content) in [("passwd", users), ("group", groups)] {
-        let (draft, place) = (Path::new("run").join(name), Path::new("etc").join(name));
-        if place.symlink_metadata().is_ok() {
+        let draft = Path::new("run").join(name);
+        let mount_point = Path::new("etc").join(name);
+        if mount_point.symlink_metadata().is_ok() {
             fs::write(&draft, content)?;
-            attach(&read_only(copy_of(&draft)?)?, &place)?;
+            attach(&read_only(clone_tree(&draft)?)?, &mount_point)?;
         }
     }
     Ok(())
@@ -179,14 +184,14 @@ fn add_accounts() -> io::Result<()> {
 
 /// Makes a path in the workspace read-only. A mount point cannot be renamed or removed, so each
 /// folder and symlink on the way becomes one.
-fn freeze(path: &Path) -> io::Result<()> {
+fn protect(path: &Path) -> io::Result<()> {
     let mut names = vec![path.to_owned()];
     names.extend(path.canonicalize().ok().filter(|real| real != path));
     for name in names {
         let below_workspace = |step: &&Path| step.starts_with(WORKSPACE) && *step != WORKSPACE;
         let steps: Vec<_> = name.ancestors().take_while(below_workspace).collect();
         for step in steps.into_iter().rev().filter(|step| step.symlink_metadata().is_ok()) {
-            let tree = copy_of(step)?;
+            let tree = clone_tree(step)?;
             attach(&if step == name { read_only(tree)? } else { tree }, step)?;
         }
     }
@@ -200,8 +205,8 @@ fn inside(path: &Path) -> PathBuf {
     path.strip_prefix("/").unwrap_or(&path).into()
 }
 
-fn make_parent(place: &Path) -> io::Result<()> {
-    place.parent().map_or(Ok(()), fs::create_dir_all)
+fn make_parent(mount_point: &Path) -> io::Result<()> {
+    mount_point.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
 fn link(path: &Path, target: &Path) -> io::Result<()> {
@@ -210,22 +215,23 @@ fn link(path: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn bind_read_only(source: &Path, path: &Path) -> io::Result<()> {
-    put(&read_only(copy_of(source)?)?, path)
+    mount_at(&read_only(clone_tree(source)?)?, path)
 }
 
 /// Attaches a tree at this path of the new root, on a mount point of its own kind.
-fn put(tree: &OwnedFd, path: &Path) -> io::Result<()> {
-    let place = &inside(path);
+fn mount_at(tree: &OwnedFd, path: &Path) -> io::Result<()> {
+    let mount_point = &inside(path);
     if FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir() {
-        fs::create_dir_all(place)?;
-    } else if !place.exists() {
-        make_parent(place)?;
-        fs::File::create_new(place)?;
+        fs::create_dir_all(mount_point)?;
+    } else if !mount_point.exists() {
+        make_parent(mount_point)?;
+        fs::File::create_new(mount_point)?;
     }
-    attach(tree, place)
+    attach(tree, mount_point)
 }
 
-fn copy_of(path: &Path) -> io::Result<OwnedFd> {
+/// Clones the mount tree at a path, as a detached bind mount.
+fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
@@ -233,14 +239,15 @@ fn copy_of(path: &Path) -> io::Result<OwnedFd> {
     Ok(mount::open_tree(CWD, path, flags)?)
 }
 
-fn attach(tree: impl AsFd, place: &Path) -> io::Result<()> {
-    Ok(mount::move_mount(tree, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+fn attach(tree: impl AsFd, mount_point: &Path) -> io::Result<()> {
+    Ok(mount::move_mount(tree, "", CWD, mount_point, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
 fn read_only(tree: OwnedFd) -> io::Result<OwnedFd> {
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
     let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (fd, flags) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let fd = tree.as_raw_fd();
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // SAFETY: the path is a C string, and the size is that of the value pointed to.
     checked(unsafe {
         libc::syscall(
@@ -255,7 +262,8 @@ fn read_only(tree: OwnedFd) -> io::Result<OwnedFd> {
     Ok(tree)
 }
 
-fn new_tmpfs(place: &Path, options: &str) -> io::Result<()> {
-    let (flags, options) = (MountFlags::NOSUID | MountFlags::NODEV, CString::new(options)?);
-    Ok(mount::mount("tmpfs", place, "tmpfs", flags, options.as_c_str())?)
+fn new_tmpfs(mount_point: &Path, options: &str) -> io::Result<()> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    let options = CString::new(options)?;
+    Ok(mount::mount("tmpfs", mount_point, "tmpfs", flags, options.as_c_str())?)
 }

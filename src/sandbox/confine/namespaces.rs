@@ -8,7 +8,7 @@ use rustix::net::{self, AddressFamily, SocketType};
 use rustix::process;
 use rustix::thread::{self, UnshareFlags};
 
-use super::Step;
+use super::SetupContext;
 use crate::sandbox::checked;
 
 /// Commands are an ordinary user even when nano is root, so tar and npm try no `chown`.
@@ -16,12 +16,14 @@ pub(super) const AGENT_ID: u32 = 1000;
 
 static OUTER_IDS: OnceLock<(u32, u32)> = OnceLock::new();
 
-/// The keeper calls this: inside a new user namespace its ids can no longer be asked for.
+/// Returns the host's user and group ids. The fork server calls this first, because they cannot be
+/// read inside a new user namespace.
 pub(in crate::sandbox) fn remember_ids() -> (u32, u32) {
     *OUTER_IDS.get_or_init(|| (process::geteuid().as_raw(), process::getegid().as_raw()))
 }
 
-/// The process is already the first of new user and pid namespaces.
+/// Sets up the other namespaces. The process is already the first one in new user and pid
+/// namespaces.
 pub(super) fn enter(network: bool) -> Result<(), String> {
     let (user, group) = remember_ids();
     fs::write("/proc/self/setgroups", "deny")

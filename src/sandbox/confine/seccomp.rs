@@ -1,4 +1,4 @@
-//! Which system calls each tier refuses, and which go to the broker.
+//! The seccomp policy: which system calls each tier refuses, and which go to the broker.
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -12,10 +12,10 @@ use crate::sandbox::protocol::SandboxPlan;
 
 type Cases = Vec<(c_long, Decision)>;
 
-/// The rest of a socket's type is flags.
+/// The mask for the kind of a socket. The other bits of its type are flags.
 pub(super) const SOCKET_KIND: i32 = 0xF;
 
-/// What a capability does not already guard, and no namespace holds in.
+/// Calls that need no capability and that no namespace confines.
 const KERNEL_INTERFACES: &[c_long] = &[
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
@@ -24,8 +24,8 @@ const KERNEL_INTERFACES: &[c_long] = &[
     libc::SYS_setns,
 ];
 
-/// Programs do without these when told that they do not exist. A filter sees neither the flags of
-/// `clone3` nor what goes through an io_uring.
+/// Calls that fail with `ENOSYS`, so that programs fall back to others. A filter sees neither the
+/// flags of `clone3` nor what goes through an io_uring.
 const ABSENT: &[c_long] = &[
     libc::SYS_clone3,
     libc::SYS_io_uring_setup,
@@ -98,7 +98,9 @@ const DIRECTED_SIGNALS: &[c_long] =
 
 pub(super) fn restrict_namespaces() -> io::Result<()> {
     let mut cases = common();
-    cases.extend(tuning(|index| by_argument(index, [(1, refuse(EPERM))], allow())));
+    cases.extend(limit_and_priority_calls(|index| {
+        by_argument(index, [(1, refuse(EPERM))], allow())
+    }));
     // Other families, such as vsock, know no network namespace.
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let families = families.map(|family| (family, allow()));
@@ -106,7 +108,8 @@ pub(super) fn restrict_namespaces() -> io::Result<()> {
     filter::install(&cases, 0).map(drop)
 }
 
-/// Gives the descriptor on which the broker hears of calls.
+/// Installs the filter of the `landlock` tier, and returns the listener on which the broker
+/// receives calls.
 pub(super) fn restrict_landlock(plan: &SandboxPlan, broker: Pid) -> io::Result<OwnedFd> {
     let mut cases = common();
     cases.extend(each(SHARED_WITH_HOST, refuse(EPERM)));
@@ -114,7 +117,8 @@ pub(super) fn restrict_landlock(plan: &SandboxPlan, broker: Pid) -> io::Result<O
     cases.extend(each(metadata::CALLS, ask_broker()));
     let requests = IOCTLS.map(|request| (request as i32, refuse(EPERM)));
     cases.push((libc::SYS_ioctl, by_argument(1, requests, allow())));
-    cases.extend(tuning(|index| by_argument(index, [(0, allow())], ask_broker())));
+    cases
+        .extend(limit_and_priority_calls(|index| by_argument(index, [(0, allow())], ask_broker())));
     cases.extend(signals(plan, broker));
     cases.extend(sockets(plan));
 
@@ -139,7 +143,7 @@ fn common() -> Cases {
 
 /// The calls that change another process's limits or priority. `target` judges the argument that
 /// names the process.
-fn tuning(target: impl Fn(u32) -> Decision) -> Cases {
+fn limit_and_priority_calls(target: impl Fn(u32) -> Decision) -> Cases {
     const IOPRIO_WHO_PROCESS: i32 = 1;
     let one_process = |kind| by_argument(0, [(kind, target(1))], refuse(EPERM));
     let mut cases: Cases = each(SCHEDULING, target(0)).collect();
@@ -152,9 +156,10 @@ fn tuning(target: impl Fn(u32) -> Decision) -> Cases {
 /// Landlock counts the supervisor as part of the sandbox, so it is shielded here.
 fn signals(plan: &SandboxPlan, broker: Pid) -> Cases {
     const F_SETSIG: i32 = 10;
-    let (supervisor, broker) = (rustix::process::getpid().as_raw_pid(), broker.as_raw_pid());
+    let supervisor = rustix::process::getpid().as_raw_pid();
+    let broker = broker.as_raw_pid();
     let shielded = [supervisor, broker, -supervisor].map(|id| (id, refuse(EPERM)));
-    let others = if plan.landlock_abi >= landlock::SCOPES { allow() } else { ask_broker() };
+    let others = if plan.landlock_abi >= landlock::SCOPES_ABI { allow() } else { ask_broker() };
     let targets = shielded.clone().into_iter().chain([(0, allow()), (-1, ask_broker())]);
     let mut cases = vec![(libc::SYS_kill, by_argument(0, targets, others))];
     cases.extend(each(DIRECTED_SIGNALS, by_argument(0, shielded, allow())));
@@ -184,7 +189,7 @@ fn sockets(plan: &SandboxPlan) -> Cases {
         // device, and needs no capability.
         (by_bits(1, SOCKET_KIND, kinds, refuse(EACCES)), refuse(EAFNOSUPPORT))
     };
-    let unix_is_safe = plan.unix_sockets || plan.landlock_abi >= landlock::SOCKET_FILES;
+    let unix_is_safe = plan.unix_sockets || plan.landlock_abi >= landlock::SOCKET_FILES_ABI;
     let unix = if unix_is_safe { allow() } else { refuse(EACCES) };
     let families = [
         (libc::AF_INET, ipv4),

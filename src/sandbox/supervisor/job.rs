@@ -1,4 +1,4 @@
-//! One command whose answer the runner is waiting for.
+//! Feeding, reading and ending one running command.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,15 +10,16 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal};
 
-use super::spawn::{SpawnError, Spawner, Tag};
+use super::spawn::{CommandId, SpawnError, Spawner};
 use crate::sandbox::Termination;
 use crate::sandbox::capture::Collector;
 use crate::sandbox::channel::Channel;
-use crate::sandbox::protocol::{Finished, Invocation, Launch, Progress, Terms};
+use crate::sandbox::protocol::{Finished, Invocation, ProcessSpec, Progress, RunOptions};
 
+/// A running command whose result the runner is waiting for.
 pub(super) struct Job {
     pub pid: Pid,
-    pub tag: Tag,
+    pub command_id: CommandId,
     reply: Rc<Channel>,
     deadline: Option<Instant>,
     input: Option<Input>,
@@ -27,15 +28,17 @@ pub(super) struct Job {
     tracks_cwd: bool,
     cwd: Option<String>,
     /// Why it was killed.
-    verdict: Option<Termination>,
+    kill_reason: Option<Termination>,
 }
 
+/// The input that is being written to a command's stdin.
 struct Input {
     pipe: OwnedFd,
     bytes: Vec<u8>,
     written: usize,
 }
 
+/// A command's stdout or stderr, and what has been read from it.
 struct Stream {
     pipe: Option<OwnedFd>,
     collector: Collector,
@@ -43,21 +46,22 @@ struct Stream {
 }
 
 impl Job {
-    /// A command that cannot start is answered at once.
+    /// Starts a command. If it cannot start, the runner gets the result at once and this returns
+    /// `None`.
     pub fn start(
         spawner: &mut Spawner,
-        launch: &Launch,
-        terms: &Terms,
+        spec: &ProcessSpec,
+        run_options: &RunOptions,
         bytes: Vec<u8>,
         reply: Channel,
     ) -> Option<Self> {
         let reply = Rc::new(reply);
-        let taps = [terms.tapped.then(|| reply.clone()), None];
+        let taps = [run_options.stream_stdout.then(|| reply.clone()), None];
         let mut streams =
-            taps.map(|tap| Stream { pipe: None, collector: Collector::new(terms.keep), tap });
+            taps.map(|tap| Stream { pipe: None, collector: Collector::new(run_options.keep), tap });
         let mut input = None;
         let spawn = || -> Result<_, SpawnError> {
-            let stdin: OwnedFd = if terms.has_input {
+            let stdin: OwnedFd = if run_options.has_input {
                 let (reader, writer) = io::pipe()?;
                 input = Some(Input { pipe: nonblocking(writer)?, bytes, written: 0 });
                 reader.into()
@@ -65,49 +69,52 @@ impl Job {
                 File::open("/dev/null")?.into()
             };
             let stdout = streams[0].open()?;
-            let stderr = terms.split_stderr.then(|| streams[1].open()).transpose()?;
+            let stderr = run_options.split_stderr.then(|| streams[1].open()).transpose()?;
             let stderr = stderr.as_ref().unwrap_or(&stdout);
-            spawner.spawn(launch, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])
+            spawner.spawn(spec, [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])
         };
         match spawn() {
-            Ok((pid, tag)) => Some(Self {
+            Ok((pid, command_id)) => Some(Self {
                 pid,
-                tag,
+                command_id,
                 reply,
-                deadline: Instant::now().checked_add(terms.timeout),
+                deadline: Instant::now().checked_add(run_options.timeout),
                 input,
                 streams,
-                tracks_cwd: matches!(launch.program, Invocation::Shell { track_cwd: true, .. }),
+                tracks_cwd: matches!(spec.program, Invocation::Shell { track_cwd: true, .. }),
                 cwd: None,
-                verdict: None,
+                kill_reason: None,
             }),
             Err(error) => {
-                streams[usize::from(terms.split_stderr)].collector.push(error.text.as_bytes());
-                answer(&reply, Termination::Exited(error.status), None, streams);
+                streams[usize::from(run_options.split_stderr)]
+                    .collector
+                    .push(error.text.as_bytes());
+                send_result(&reply, Termination::Exited(error.status), None, streams);
                 None
             }
         }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.deadline.filter(|_| self.verdict.is_none())
+        self.deadline.filter(|_| self.kill_reason.is_none())
     }
 
-    /// What to wait for, in the order in which [`Self::advance`] asks.
+    /// The descriptors to poll, in the order in which [`Self::advance`] checks them.
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let hang_up = self.verdict.is_none().then(|| PollFd::new(&self.reply, PollFlags::IN));
+        let cancel = self.kill_reason.is_none().then(|| PollFd::new(&self.reply, PollFlags::IN));
         let input = self.input.as_ref().map(|input| PollFd::new(&input.pipe, PollFlags::OUT));
         let pipes = self.streams.iter().filter_map(|stream| stream.pipe.as_ref());
-        hang_up.into_iter().chain(input).chain(pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)))
+        cancel.into_iter().chain(input).chain(pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)))
     }
 
-    /// Moves what input and output can move. Gives the reason if the command must now end.
+    /// Writes and reads the pipes that are ready. Returns the reason if the command must now be
+    /// killed.
     pub fn advance(
         &mut self,
         is_ready: &mut impl FnMut() -> bool,
         buffer: &mut [u8],
     ) -> Option<Termination> {
-        let cancelled = self.verdict.is_none() && is_ready();
+        let cancelled = self.kill_reason.is_none() && is_ready();
         self.input.take_if(|input| is_ready() && input.feed());
         for stream in &mut self.streams {
             if stream.pipe.is_some() && is_ready() {
@@ -118,7 +125,8 @@ impl Job {
         cancelled.then_some(Termination::Cancelled).or(overdue.then_some(Termination::TimedOut))
     }
 
-    /// A tracked shell stops itself on its way out, to have its folder read.
+    /// Records the working folder of a tracked shell, which stops itself for this just before it
+    /// exits.
     pub fn stopped(&mut self) {
         if self.tracks_cwd {
             let cwd = fs::read_link(format!("/proc/{}/cwd", self.pid)).ok();
@@ -128,16 +136,16 @@ impl Job {
     }
 
     pub fn kill(&mut self, why: Termination) {
-        self.verdict.get_or_insert(why);
+        self.kill_reason.get_or_insert(why);
         let _ = process::kill_process_group(self.pid, Signal::KILL);
     }
 
-    /// Answers the runner. Gives the pipes that other processes still hold.
+    /// Sends the result to the runner. Returns the pipes that other processes still have open.
     pub fn finish(mut self, status: i32, buffer: &mut [u8]) -> Vec<OwnedFd> {
         let held = self.streams.iter_mut().filter_map(|stream| stream.read_rest(buffer)).collect();
-        answer(
+        send_result(
             &self.reply,
-            self.verdict.unwrap_or(Termination::Exited(status)),
+            self.kill_reason.unwrap_or(Termination::Exited(status)),
             self.cwd,
             self.streams,
         );
@@ -145,7 +153,12 @@ impl Job {
     }
 }
 
-fn answer(reply: &Channel, termination: Termination, cwd: Option<String>, streams: [Stream; 2]) {
+fn send_result(
+    reply: &Channel,
+    termination: Termination,
+    cwd: Option<String>,
+    streams: [Stream; 2],
+) {
     let [(mut kept, stdout_size), (stderr, stderr_size)] =
         streams.map(|stream| stream.collector.finish());
     let finished = Finished { termination, cwd, stdout_kept: kept.len(), stdout_size, stderr_size };
@@ -154,7 +167,7 @@ fn answer(reply: &Channel, termination: Termination, cwd: Option<String>, stream
 }
 
 impl Input {
-    /// True when there is no more to write, or nobody to read it.
+    /// Writes more input. Returns true when all is written, or when nobody reads it.
     fn feed(&mut self) -> bool {
         match rustix::io::write(&self.pipe, &self.bytes[self.written..]) {
             Ok(count) => self.written += count,
@@ -165,7 +178,7 @@ impl Input {
 }
 
 impl Stream {
-    /// Gives the end for the command.
+    /// Creates the pipe, and returns the end that the command writes to.
     fn open(&mut self) -> io::Result<OwnedFd> {
         let (reader, writer) = io::pipe()?;
         self.pipe = Some(nonblocking(reader)?);
@@ -181,12 +194,12 @@ impl Stream {
         let count = outcome.unwrap_or(0);
         self.collector.push(&buffer[..count]);
         if let Some(tap) = self.tap.as_ref().filter(|_| count > 0) {
-            let _ = tap.send_with(&Progress::Printed, &buffer[..count], &[]);
+            let _ = tap.send_with(&Progress::Stdout, &buffer[..count], &[]);
         }
         count
     }
 
-    /// Reads what is in the pipe now and no more, for a background process may write for ever.
+    /// Reads only what is in the pipe now, because a background process may write forever.
     fn read_rest(&mut self, buffer: &mut [u8]) -> Option<OwnedFd> {
         let mut waiting = rustix::io::ioctl_fionread(self.pipe.as_ref()?).unwrap_or(0) as usize;
         while waiting > 0 {

@@ -1,4 +1,5 @@
-//! The process that is confined once, and then spawns, times and ends every command.
+//! The supervisor, a process that confines itself once and then starts, times and kills every
+//! command of a sandbox.
 
 mod job;
 mod spawn;
@@ -12,22 +13,22 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use self::job::Job;
-use self::spawn::{Spawner, Tag};
+use self::spawn::{CommandId, Spawner};
 use self::watchdog::Watchdog;
 use super::Termination;
 use super::channel::{Channel, Packet};
-use super::confine::{self, Reach, Step};
+use super::confine::{self, SetupContext, SignalScope};
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Request, SandboxPlan, Tier};
 use super::signals::{self, ChildEvents};
 
 /// How long a service has to exit after the end of its input, and then after SIGTERM.
 const GRACE: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
-/// How long killing may take. Only a process stuck in the kernel needs it all.
-const KILLING: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_millis(5);
+/// How long killing may take. Only a process that is stuck in the kernel takes this long.
+const KILL_TIMEOUT: Duration = Duration::from_secs(20);
+const KILL_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
-/// Runs in a child of the keeper. Exits with 0 only if no command is left.
+/// Runs a supervisor, in a child of the fork server. It exits with 0 only if no command is left.
 pub(super) fn main(tier: Tier, network: bool, runner: Channel) -> ! {
     let all_gone = match Supervisor::new(tier, network, &runner) {
         Ok(supervisor) => runner.send(&Ready::Ok(())).is_err() || supervisor.serve(&runner),
@@ -36,20 +37,21 @@ pub(super) fn main(tier: Tier, network: bool, runner: Channel) -> ! {
             true
         }
     };
-    // SAFETY: it never returns, and skips exit handlers that belong to the keeper.
+    // SAFETY: it never returns, and skips exit handlers that belong to the fork server.
     unsafe { libc::_exit((!all_gone).into()) }
 }
 
+/// The state of a supervisor's event loop.
 struct Supervisor {
     spawner: Spawner,
     events: ChildEvents,
     process_tree: ProcessTree,
-    reach: Reach,
+    signal_scope: SignalScope,
     watchdog: Watchdog,
     jobs: Vec<Job>,
     services: HashSet<Pid>,
     /// Pipes that background processes still hold. They are read so that no writer blocks or dies.
-    leftovers: Vec<OwnedFd>,
+    background_pipes: Vec<OwnedFd>,
     has_children: bool,
     buffer: Vec<u8>,
 }
@@ -58,22 +60,23 @@ impl Supervisor {
     fn new(tier: Tier, network: bool, runner: &Channel) -> Result<Self, String> {
         confine::prepare(tier, network)?;
         let plan: SandboxPlan = runner.receive().step("read the plan")?.message;
-        let reach = confine::apply(tier, &plan)?;
+        let signal_scope = confine::apply(tier, &plan)?;
         Ok(Self {
             events: ChildEvents::new().step("watch for exits")?,
             process_tree: ProcessTree::default(),
-            reach,
+            signal_scope,
             watchdog: Watchdog::new(plan.memory, tier == Tier::Namespaces),
             spawner: Spawner::new(plan.env),
             jobs: Vec::new(),
             services: HashSet::new(),
-            leftovers: Vec::new(),
+            background_pipes: Vec::new(),
             has_children: false,
             buffer: vec![0; 64 * 1024],
         })
     }
 
-    /// Whether every process is gone at the end.
+    /// Handles requests until the runner stops the sandbox or exits. Returns whether every process
+    /// is gone.
     fn serve(mut self, runner: &Channel) -> bool {
         loop {
             if !self.wait(runner) {
@@ -85,15 +88,21 @@ impl Supervisor {
             let mut descriptors = descriptors.into_iter();
             let Some(reply) = descriptors.next().map(Channel) else { continue };
             match message {
-                Request::Run(launch, terms) => {
-                    self.jobs.extend(Job::start(&mut self.spawner, &launch, &terms, bytes, reply));
+                Request::Run(spec, run_options) => {
+                    self.jobs.extend(Job::start(
+                        &mut self.spawner,
+                        &spec,
+                        &run_options,
+                        bytes,
+                        reply,
+                    ));
                     self.note_spawn();
                 }
-                Request::Serve(launch) => {
+                Request::Serve(spec) => {
                     let Ok(streams) = <[_; 3]>::try_from(Vec::from_iter(descriptors)) else {
                         continue;
                     };
-                    match self.spawner.spawn(&launch, streams.each_ref().map(AsFd::as_fd)) {
+                    match self.spawner.spawn(&spec, streams.each_ref().map(AsFd::as_fd)) {
                         Ok((pid, _)) => drop(self.services.insert(pid)),
                         Err(error) => drop(rustix::io::write(&streams[2], error.text.as_bytes())),
                     }
@@ -102,7 +111,7 @@ impl Supervisor {
                 }
                 Request::Find(name) => drop(reply.send(&self.spawner.has_program(&name))),
                 Request::Stop => {
-                    self.dismiss_services();
+                    self.stop_services();
                     let all_gone = self.end_all();
                     let _ = reply.send(&all_gone);
                     return all_gone;
@@ -113,18 +122,19 @@ impl Supervisor {
 
     fn note_spawn(&mut self) {
         if !self.has_children {
-            self.watchdog.wake();
+            self.watchdog.schedule_first_check();
         }
         self.has_children = true;
     }
 
-    /// Waits for something to happen and deals with it. True if the runner has spoken or gone.
+    /// Waits for events and handles them. Returns true if the runner has sent a request or closed
+    /// the channel.
     fn wait(&mut self, runner: &Channel) -> bool {
         let deadlines = self.jobs.iter().filter_map(Job::deadline);
         let next = deadlines.chain(self.has_children.then(|| self.watchdog.due())).min();
         let own = [runner.as_fd(), self.events.as_fd()];
         let mut descriptors: Vec<_> =
-            (own.into_iter().chain(self.leftovers.iter().map(AsFd::as_fd)))
+            (own.into_iter().chain(self.background_pipes.iter().map(AsFd::as_fd)))
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
                 .chain(self.jobs.iter().flat_map(Job::interests))
                 .collect();
@@ -132,29 +142,31 @@ impl Supervisor {
         let mut ready = signals::wait_for(&mut descriptors, timeout).into_iter();
         let mut is_ready = || ready.next() == Some(true);
 
-        let (runner_spoke, child_changed) = (is_ready(), is_ready());
+        let runner_ready = is_ready();
+        let child_changed = is_ready();
         let buffer = &mut self.buffer[..];
-        self.leftovers.retain(|pipe| !is_ready() || rustix::io::read(pipe, &mut *buffer) != Ok(0));
+        self.background_pipes
+            .retain(|pipe| !is_ready() || rustix::io::read(pipe, &mut *buffer) != Ok(0));
         let mut overdue = Vec::new();
         for job in &mut self.jobs {
             overdue.extend(
-                job.advance(&mut is_ready, buffer).map(|termination| (job.tag, termination)),
+                job.advance(&mut is_ready, buffer).map(|termination| (job.command_id, termination)),
             );
         }
         if child_changed {
             self.events.clear();
             self.reap();
         }
-        for (tag, termination) in overdue {
-            // One that has just exited by itself is gone from the list.
-            if self.jobs.iter().any(|job| job.tag == tag) {
-                self.end_command(tag, termination);
+        for (command_id, termination) in overdue {
+            // A command that has just exited by itself is no longer in the list.
+            if self.jobs.iter().any(|job| job.command_id == command_id) {
+                self.end_command(command_id, termination);
             }
         }
         if self.has_children && Instant::now() >= self.watchdog.due() {
             self.enforce_limits();
         }
-        runner_spoke
+        runner_ready
     }
 
     fn reap(&mut self) {
@@ -172,43 +184,49 @@ impl Supervisor {
             if let Some(index) = job {
                 let code = status.exit_status().or(status.terminating_signal().map(|n| 128 + n));
                 let job = self.jobs.swap_remove(index);
-                self.leftovers.extend(job.finish(code.unwrap_or(128), &mut self.buffer));
+                self.background_pipes.extend(job.finish(code.unwrap_or(128), &mut self.buffer));
             }
         }
     }
 
     fn enforce_limits(&mut self) {
-        // A fork bomb would leave no processor time for counting it.
-        let frozen =
-            self.watchdog.is_crowded(&self.process_tree) && self.reach.signal_all(Signal::STOP);
-        if let Some(tag) = self.watchdog.offender(&mut self.process_tree) {
-            self.end_command(tag, Termination::OverLimit);
+        // Stop the processes first: a fork bomb would leave no processor time to count them.
+        let frozen = self.watchdog.may_exceed_process_limit(&self.process_tree)
+            && self.signal_scope.signal_all(Signal::STOP);
+        if let Some(command_id) = self.watchdog.command_over_limit(&mut self.process_tree) {
+            self.end_command(command_id, Termination::OverLimit);
         }
         if frozen {
-            self.reach.signal_all(Signal::CONT);
+            self.signal_scope.signal_all(Signal::CONT);
         }
     }
 
-    /// Kills all that one command started, whichever session or parent it has by now.
-    fn end_command(&mut self, tag: Tag, termination: Termination) {
-        if let Some(job) = self.jobs.iter_mut().find(|job| job.tag == tag) {
+    /// Kills every process that one command started, even those that have a new session or parent.
+    fn end_command(&mut self, command_id: CommandId, termination: Termination) {
+        if let Some(job) = self.jobs.iter_mut().find(|job| job.command_id == command_id) {
             job.kill(termination);
         }
         let started = Instant::now();
-        while started.elapsed() < KILLING {
+        while started.elapsed() < KILL_TIMEOUT {
             let nobody = HashSet::new();
-            let its_own =
-                self.process_tree.members(&nobody).filter(|member| Tag::of(member.pid) == tag);
-            if its_own.inspect(|member| member.kill()).filter(|member| !member.is_zombie).count()
+            let its_own = self
+                .process_tree
+                .descendants(&nobody)
+                .filter(|descendant| CommandId::of(descendant.pid) == command_id);
+            if its_own
+                .inspect(|descendant| descendant.kill())
+                .filter(|descendant| !descendant.is_zombie)
+                .count()
                 == 0
             {
                 break;
             }
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(KILL_RETRY_INTERVAL);
         }
     }
 
-    fn dismiss_services(&mut self) {
+    /// Gives services time to exit, and sends SIGTERM to those that do not.
+    fn stop_services(&mut self) {
         for grace in GRACE {
             let started = Instant::now();
             while !self.services.is_empty() && started.elapsed() < grace {
@@ -221,15 +239,18 @@ impl Supervisor {
         }
     }
 
-    /// Having no child proves that nothing is left, since every orphan becomes one.
+    /// Kills every process, and returns whether all are gone. Every orphan becomes a child of the
+    /// supervisor, so having no child proves that.
     fn end_all(&mut self) -> bool {
         let started = Instant::now();
         self.reap();
-        while self.has_children && started.elapsed() < KILLING {
-            if !self.reach.signal_all(Signal::KILL) {
-                self.process_tree.members(&HashSet::new()).for_each(|member| member.kill());
+        while self.has_children && started.elapsed() < KILL_TIMEOUT {
+            if !self.signal_scope.signal_all(Signal::KILL) {
+                self.process_tree
+                    .descendants(&HashSet::new())
+                    .for_each(|descendant| descendant.kill());
             }
-            self.events.wait(PAUSE);
+            self.events.wait(KILL_RETRY_INTERVAL);
             self.reap();
         }
         !self.has_children

@@ -11,20 +11,22 @@ use std::path::Path;
 use rustix::fs::Access;
 use rustix::process::{self, Pid, Resource, Rlimit};
 
-use crate::sandbox::protocol::{Invocation, Launch};
+use crate::sandbox::protocol::{Invocation, ProcessSpec};
 use crate::sandbox::signals;
 
 /// Linux takes at most 128 KiB in one argument.
-const LONGEST_ARGUMENT: usize = 120 * 1024;
-/// The supervisor reads the stopped shell's folder, and lets it go on.
+const MAX_ARGUMENT_BYTES: usize = 120 * 1024;
+/// Makes the shell stop before it exits. The supervisor then reads its working folder and resumes
+/// it.
 const STOP_AT_EXIT: &str = "trap '{ command kill -s STOP $$; } 2>/dev/null' EXIT; ";
 
-/// Marks every process of one command. It is kept in the limit on file locks, which Linux has not
-/// enforced since 2.4, and which outlasts `fork`, `exec`, `setsid`, `env -i` and a parent's death.
+/// An id that every process of one command inherits. It is stored in the limit on file locks, which
+/// Linux has not enforced since 2.4, and which survives `fork`, `exec`, `setsid`, `env -i` and a
+/// parent's death.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Tag(u64);
+pub(super) struct CommandId(u64);
 
-impl Tag {
+impl CommandId {
     pub fn of(pid: Pid) -> Self {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: no new limit is given, and the old one goes to a live value of the right type.
@@ -34,14 +36,14 @@ impl Tag {
         Self(limit.rlim_cur)
     }
 
-    /// Puts the tag on this process, for its next child to inherit.
-    fn wear(self) {
+    /// Sets the id on this process, so that its next child inherits it.
+    fn set_on_self(self) {
         let maximum = process::getrlimit(Resource::Locks).maximum;
         let _ = process::setrlimit(Resource::Locks, Rlimit { current: Some(self.0), maximum });
     }
 }
 
-/// What a shell would have said and returned.
+/// The exit status and the message that a shell would give for a command that cannot start.
 pub(super) struct SpawnError {
     pub status: i32,
     pub text: String,
@@ -53,10 +55,11 @@ impl From<io::Error> for SpawnError {
     }
 }
 
+/// The starter of a sandbox's processes, with the environment and the shell that they share.
 pub(super) struct Spawner {
     env: BTreeMap<String, String>,
     shell: String,
-    last_tag: Tag,
+    last_id: CommandId,
 }
 
 impl Spawner {
@@ -65,7 +68,7 @@ impl Spawner {
         let folders = "/bin:/usr/bin:/usr/local/bin:/run/current-system/sw/bin";
         let shell = find("bash", folders, ".").unwrap_or_else(|| "/bin/sh".into());
         env.entry("SHELL".into()).or_insert_with(|| shell.clone());
-        Self { env, shell, last_tag: Tag(0) }
+        Self { env, shell, last_id: CommandId(0) }
     }
 
     pub fn has_program(&self, name: &str) -> bool {
@@ -74,14 +77,14 @@ impl Spawner {
 
     pub fn spawn(
         &mut self,
-        launch: &Launch,
+        spec: &ProcessSpec,
         streams: [BorrowedFd; 3],
-    ) -> Result<(Pid, Tag), SpawnError> {
+    ) -> Result<(Pid, CommandId), SpawnError> {
         let mut env: BTreeMap<_, _> = self.env.iter().collect();
-        env.extend(launch.env.iter().map(|(name, value)| (name, value)));
-        // The supervisor's own folder is the workspace, which thus serves whatever its mode.
-        let cwd = launch.cwd.as_deref().filter(|cwd| Path::new(cwd).join(".").is_dir());
-        let (program, mut words) = match &launch.program {
+        env.extend(spec.env.iter().map(|(name, value)| (name, value)));
+        // With no `cwd`, the command inherits the workspace from the supervisor, whatever its mode.
+        let cwd = spec.cwd.as_deref().filter(|cwd| Path::new(cwd).join(".").is_dir());
+        let (program, mut words) = match &spec.program {
             Invocation::Shell { line, track_cwd } => {
                 (self.shell.clone(), self.shell_words(line, *track_cwd))
             }
@@ -94,8 +97,8 @@ impl Spawner {
             }
         };
         let env: Vec<_> = env.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
-        self.last_tag.0 += 1;
-        self.last_tag.wear();
+        self.last_id.0 += 1;
+        self.last_id.set_on_self();
         let pid = match posix_spawn(&program, &words, &env, cwd, streams) {
             // A script with no `#!` line.
             Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
@@ -104,17 +107,17 @@ impl Spawner {
             }
             outcome => outcome,
         }?;
-        Ok((pid, self.last_tag))
+        Ok((pid, self.last_id))
     }
 
     fn shell_words(&self, mut line: &str, track_cwd: bool) -> Vec<String> {
         let name = self.shell.rsplit('/').next().unwrap_or("sh");
-        if !track_cwd && line.len() <= LONGEST_ARGUMENT {
+        if !track_cwd && line.len() <= MAX_ARGUMENT_BYTES {
             return [name, "-c", "--", line].map(String::from).into();
         }
         let mut pieces = Vec::new();
         while !line.is_empty() {
-            let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST_ARGUMENT));
+            let (piece, rest) = line.split_at(line.floor_char_boundary(MAX_ARGUMENT_BYTES));
             pieces.push(piece);
             line = rest;
         }
@@ -126,11 +129,11 @@ impl Spawner {
     }
 }
 
-/// Gives a path that holds from `cwd`.
+/// Looks for an executable on `path`. The result is absolute or relative to `cwd`.
 fn find(name: &str, path: &str, cwd: &str) -> Option<String> {
     let runs = |candidate: &String| {
         let file = Path::new(cwd).join(candidate);
-        // Landlock does not answer `access`, only `open`.
+        // Landlock restricts `open` but not `access`, so both are tried.
         file.is_file()
             && rustix::fs::access(&file, Access::EXEC_OK).is_ok()
             && File::open(file).is_ok()
@@ -157,14 +160,20 @@ fn posix_spawn(
     let pointers = |texts: &[CString]| -> Vec<_> {
         texts.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
     };
-    let (program, cwd) = (c_string(program)?, cwd.map(c_string).transpose()?);
-    let (words, env) = (c_strings(words)?, c_strings(env)?);
-    let (argv, envp) = (pointers(&words), pointers(&env));
+    let program = c_string(program)?;
+    let cwd = cwd.map(c_string).transpose()?;
+    let words = c_strings(words)?;
+    let env = c_strings(env)?;
+    let argv = pointers(&words);
+    let envp = pointers(&env);
     let flags = libc::POSIX_SPAWN_SETSID as libc::c_short
         | (libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF) as libc::c_short;
 
-    let (mut actions, mut attributes, mut pid) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
-    let (actions, attributes) = (actions.as_mut_ptr(), attributes.as_mut_ptr());
+    let mut actions = MaybeUninit::uninit();
+    let mut attributes = MaybeUninit::uninit();
+    let mut pid = 0;
+    let actions = actions.as_mut_ptr();
+    let attributes = attributes.as_mut_ptr();
     // SAFETY: both objects are initialised before use and destroyed after it; the strings and the
     // null-ended arrays outlive the call.
     let error = unsafe {
@@ -179,7 +188,8 @@ fn posix_spawn(
         libc::posix_spawnattr_setsigmask(attributes, &signals::no_signals());
         libc::posix_spawnattr_setsigdefault(attributes, &signals::all_signals());
         libc::posix_spawnattr_setflags(attributes, flags);
-        let (argv, envp) = (argv.as_ptr(), envp.as_ptr());
+        let argv = argv.as_ptr();
+        let envp = envp.as_ptr();
         let error = libc::posix_spawn(&mut pid, program.as_ptr(), actions, attributes, argv, envp);
         libc::posix_spawn_file_actions_destroy(actions);
         libc::posix_spawnattr_destroy(attributes);

@@ -4,75 +4,79 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::spawn::Tag;
+use super::spawn::CommandId;
 use crate::sandbox::process_tree::{Process, ProcessTree};
 
-const MOST_PROCESSES: usize = 1024;
-const SHORTEST_REST: Duration = Duration::from_millis(100);
-const LONGEST_REST: Duration = Duration::from_secs(1);
+const MAX_PROCESSES: usize = 1024;
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A periodic check of a sandbox's memory use and number of processes.
 pub(super) struct Watchdog {
     memory: u64,
     due: Instant,
-    /// Until then, the host's own processes look like a crowd.
-    knows_strangers: bool,
+    /// Whether the host's own processes are excluded from the count, which takes one full scan.
+    excludes_host: bool,
 }
 
 impl Watchdog {
-    /// `alone`: no other process is in sight.
-    pub fn new(memory: u64, alone: bool) -> Self {
-        Self { memory, due: Instant::now(), knows_strangers: alone }
+    /// `isolated` is true if no process outside the sandbox is visible.
+    pub fn new(memory: u64, isolated: bool) -> Self {
+        Self { memory, due: Instant::now(), excludes_host: isolated }
     }
 
-    /// Called as the first process starts. Most commands end before they are ever counted.
-    pub fn wake(&mut self) {
-        self.due = Instant::now() + SHORTEST_REST;
+    /// Schedules the first check when the first process starts. Most commands end before it.
+    pub fn schedule_first_check(&mut self) {
+        self.due = Instant::now() + MIN_INTERVAL;
     }
 
     pub fn due(&self) -> Instant {
         self.due
     }
 
-    pub fn is_crowded(&self, process_tree: &ProcessTree) -> bool {
-        self.knows_strangers && process_tree.upper_bound() > MOST_PROCESSES
+    /// A quick test of whether there may be too many processes.
+    pub fn may_exceed_process_limit(&self, process_tree: &ProcessTree) -> bool {
+        self.excludes_host && process_tree.upper_bound() > MAX_PROCESSES
     }
 
-    /// If a limit is passed, the command that has the largest share in it.
-    pub fn offender(&mut self, process_tree: &mut ProcessTree) -> Option<Tag> {
+    /// If a limit is exceeded, returns the command that uses the largest share.
+    pub fn command_over_limit(&mut self, process_tree: &mut ProcessTree) -> Option<CommandId> {
         let started = Instant::now();
-        let members: Vec<_> = process_tree.members(&HashSet::new()).collect();
-        let resident: u64 = members.iter().map(resident).sum();
-        let offender = if members.len() > MOST_PROCESSES {
-            heaviest(&members, |_| 1, 0)
+        let descendants: Vec<_> = process_tree.descendants(&HashSet::new()).collect();
+        let resident: u64 = descendants.iter().map(resident).sum();
+        let command_over_limit = if descendants.len() > MAX_PROCESSES {
+            heaviest(&descendants, |_| 1, 0)
         } else if resident > self.memory {
-            heaviest(&members, own_memory, self.memory)
+            heaviest(&descendants, own_memory, self.memory)
         } else {
             None
         };
-        self.knows_strangers = true;
-        self.due = Instant::now() + (started.elapsed() * 50).clamp(SHORTEST_REST, LONGEST_REST);
-        offender
+        self.excludes_host = true;
+        self.due = Instant::now() + (started.elapsed() * 50).clamp(MIN_INTERVAL, MAX_INTERVAL);
+        command_over_limit
     }
 }
 
-fn heaviest(members: &[Process], weigh: fn(&Process) -> u64, limit: u64) -> Option<Tag> {
+/// Returns the command with the largest weight, if the total weight exceeds `limit`.
+fn heaviest(descendants: &[Process], weigh: fn(&Process) -> u64, limit: u64) -> Option<CommandId> {
     let mut weights = HashMap::<_, u64>::new();
-    for member in members {
-        *weights.entry(Tag::of(member.pid)).or_default() += weigh(member);
+    for process in descendants {
+        *weights.entry(CommandId::of(process.pid)).or_default() += weigh(process);
     }
     let total: u64 = weights.values().sum();
     weights
         .into_iter()
         .max_by_key(|(_, weight)| *weight)
         .filter(|_| total > limit)
-        .map(|(tag, _)| tag)
+        .map(|(command_id, _)| command_id)
 }
 
 fn resident(process: &Process) -> u64 {
     process.resident_pages * rustix::param::page_size() as u64
 }
 
-/// Leaves out mapped files, and counts what is shared once. Slower to find out.
+/// The memory of a process without mapped files, and with shared pages counted once. It is slower
+/// to read than the resident size.
 fn own_memory(process: &Process) -> u64 {
     let rollup =
         fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid)).unwrap_or_default();
