@@ -34,6 +34,7 @@ mod patches;
 mod permissions;
 mod pool;
 mod providers;
+mod released_api;
 mod reports;
 mod repositories;
 mod resume;
