@@ -1,4 +1,4 @@
-//! Many trials: select a [`Suite`], hold a [`RunFolder`], make a [`RunPlan`], [`run`] it.
+//! Running many trials: select a [`Suite`], lock a [`RunFolder`], make a [`RunPlan`], [`run`] it.
 
 mod deprecated;
 mod expect;
@@ -10,46 +10,11 @@ mod schedule;
 pub mod shard;
 mod suite;
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
-
-use sha2::{Digest, Sha256};
-
+pub use crate::digest::{digest, file_digest};
 #[doc(hidden)]
 pub use deprecated::*;
 pub(crate) use expect::Expectation;
-pub use plan::{Options, RunPlan};
+pub use plan::{BatchOptions, RunPlan};
 pub use run_folder::RunFolder;
-pub use schedule::{Finished, Stop, Watcher, all_limits, run};
+pub use schedule::{EarlyStop, FinishedTrial, SharedObserver, max_trial_time, run};
 pub use suite::{Filter, Selection, Suite, SuiteEntry};
-
-/// A short digest of a list, in which the borders between the parts count.
-pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    short_hex(hasher)
-}
-
-pub fn file_digest(path: &Path) -> io::Result<String> {
-    if !path.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let (mut file, mut hasher) = (BufReader::new(File::open(path)?), Sha256::new());
-    loop {
-        let piece = file.fill_buf()?;
-        let length = piece.len();
-        if length == 0 {
-            return Ok(short_hex(hasher));
-        }
-        hasher.update(piece);
-        file.consume(length);
-    }
-}
-
-fn short_hex(hasher: Sha256) -> String {
-    crate::text::hex(&hasher.finalize()[..8])
-}

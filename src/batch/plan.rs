@@ -1,65 +1,69 @@
-//! Which trials a run has to do, settled and stored before the first one starts.
+//! Which trials a run has to do, decided and stored before the first one starts.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
 
+use super::pool;
 use super::resume::{self, ReplacedAttempts};
-use super::{RunFolder, Suite, SuiteEntry, pool};
+use super::run_folder::RunFolder;
+use super::suite::{Suite, SuiteEntry};
 use crate::meter::Budget;
 use crate::problem::Problem;
-use crate::record::{self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, Usage, folder};
+use crate::record::{
+    self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, SandboxInfo, Usage, folder,
+};
 use crate::report;
-use crate::trial::{Context, ModelChoice, Prepared};
+use crate::settings::RunSettings;
+use crate::trial::{ModelChoice, RunOptions, SharedTask};
 
 /// What a run is asked to do with its suite.
-pub struct Options {
-    pub turns: ModelChoice,
+pub struct BatchOptions {
+    pub model: ModelChoice,
+    pub settings: RunSettings,
+    pub settings_hash: String,
     pub repeat: u32,
     pub jobs: usize,
     pub fail_fast: bool,
-    /// In dollars, for all sittings of the run together.
+    /// In dollars, for the run and all its resumes together.
     pub budget: Option<f64>,
-    /// See [`RunInfo::flags`].
-    pub flags: Vec<String>,
 }
 
+/// The trials of a run: those still to do, and those whose stored result is reused.
 pub struct RunPlan {
     pub(super) suite: Suite,
     pub(super) folder: RunFolder,
-    pub(super) options: Options,
-    /// Trials whose stored result stands: the entry's index, and the trial's number.
+    pub(super) options: BatchOptions,
+    /// Trials whose stored result is reused: the entry's index, and the trial's number.
     pub(super) reused: HashSet<(usize, u32)>,
-    /// By earlier sittings.
+    /// What the run had used before it was resumed.
     pub spent: Usage,
 }
 
 impl RunPlan {
-    /// Writes `run.json`, and tells `context` of the run's id, folder and budget.
+    /// Compares the suite with what `folder` holds, and writes `run.json`.
     pub fn new(
         suite: Suite,
         mut folder: RunFolder,
-        options: Options,
-        context: &mut Context,
+        options: BatchOptions,
+        sandbox: SandboxInfo,
     ) -> Result<Self, Problem> {
         let previous = folder.previous.take();
         if previous.as_ref().is_some_and(|previous| previous.shard != suite.shard) {
             let message = "holds a run with another --shard; give each shard its own --out";
             return Err(Problem::new(&folder.path, message));
         }
-        context.run_id.clone_from(&folder.run_id);
-        context.hidden.push(folder.private.clone());
         let mut plan =
             Self { suite, folder, options, reused: HashSet::new(), spent: Usage::default() };
-        let mut info = plan.describe(context);
+        let mut info = plan.describe(sandbox);
         let path = plan.folder.path.clone();
         let unwritable =
             |error: io::Error| Problem::new(&path, format!("cannot hold the run: {error}"));
-        // With `run.json` gone, results may still be there, and must not pass for this run's.
+        // With `run.json` gone, results may still be there, and must not be taken for this run's.
         if path.join(folder::TRIALS).exists() {
             report::remove_all(&path).map_err(unwritable)?;
             let planned = previous.as_ref().map_or(&[][..], |previous| &previous.tasks);
-            plan.sort_out_attempts(&info, planned).map_err(unwritable)?;
+            plan.reuse_or_archive_attempts(&info, planned).map_err(unwritable)?;
             let kept = (plan.reused.iter())
                 .map(|&(index, number)| folder::trial(&path, &info.tasks[index].id, number));
             info.earlier_usage = resume::earlier_usage(&path, &kept.collect());
@@ -69,9 +73,19 @@ impl RunPlan {
             info.started_at = previous.started_at;
         }
         folder::write_json(&path.join(folder::RUN), &info).map_err(unwritable)?;
-        let spent = plan.spent.cost_usd.unwrap_or_default();
-        context.budget = plan.options.budget.map(|cap| Budget::new(cap, spent));
         Ok(plan)
+    }
+
+    /// The run's id and what is left of its budget. Its folder is hidden from every sandbox.
+    pub(crate) fn run_options(&self) -> RunOptions {
+        let spent = self.spent.cost_usd.unwrap_or_default();
+        RunOptions {
+            run_id: self.folder.run_id.clone(),
+            settings_hash: self.options.settings_hash.clone(),
+            hidden: vec![self.folder.private.clone()],
+            budget: self.options.budget.map(|cap| Budget::new(cap, spent)),
+            ..RunOptions::default()
+        }
     }
 
     pub fn trials(&self) -> usize {
@@ -94,46 +108,50 @@ impl RunPlan {
 
     /// A replay would give the same result each time, as would a task that cannot be loaded.
     pub(super) fn trials_of(&self, entry: &SuiteEntry) -> u32 {
-        match (&self.options.turns, &entry.problem) {
+        match (&self.options.model, &entry.problem) {
             (ModelChoice::Live(_), None) => self.options.repeat,
             _ => 1,
         }
     }
 
-    pub(super) fn prepare(&self, entry: &SuiteEntry) -> Result<Prepared, Failure> {
+    pub(super) fn load(&self, entry: &SuiteEntry) -> Result<SharedTask, Failure> {
         let mut task = self.suite.load(entry)?;
         task.source.leave_out.push(self.folder.private.clone());
-        Ok(Prepared::new(task))
+        Ok(SharedTask::new(task))
     }
 
-    fn describe(&self, context: &Context) -> RunInfo {
-        let replays_own = matches!(self.options.turns, ModelChoice::Replay);
+    fn describe(&self, sandbox: SandboxInfo) -> RunInfo {
+        let replays_own = matches!(self.options.model, ModelChoice::Replay);
         let planned = |entry: &SuiteEntry| PlannedTask {
             id: entry.location.id.clone(),
             path: entry.location.path.display().to_string(),
             trials: self.trials_of(entry),
             invalid: entry.problem.is_some(),
             cassette_hash: (entry.cassette.as_deref().filter(|_| replays_own))
-                .and_then(|path| super::file_digest(path).ok()),
+                .and_then(|path| crate::digest::file_digest(path).ok()),
         };
         RunInfo {
             schema_version: SCHEMA_VERSION,
-            run_id: context.run_id.clone(),
+            run_id: self.folder.run_id.clone(),
             nano_version: env!("CARGO_PKG_VERSION").to_owned(),
             started_at: record::timestamp(),
-            model: self.options.turns.info(),
-            sandbox: context.host.info(),
-            settings_hash: context.settings_hash.clone(),
+            model: self.options.model.info(),
+            sandbox,
+            settings_hash: self.options.settings_hash.clone(),
             suite_hash: self.suite.hash.clone(),
             shard: self.suite.shard,
-            flags: self.options.flags.iter().map(|flag| context.secrets.masked(flag)).collect(),
+            flags: self.options.settings.flags(),
             earlier_usage: Usage::default(),
             tasks: self.suite.entries.iter().map(planned).collect(),
         }
     }
 
-    /// Keeps each stored verdict that this run would have to give again, and shelves the rest.
-    fn sort_out_attempts(&mut self, info: &RunInfo, previous: &[PlannedTask]) -> io::Result<()> {
+    /// Keeps each stored verdict that this run would have to give again, and archives the rest.
+    fn reuse_or_archive_attempts(
+        &mut self,
+        info: &RunInfo,
+        previous: &[PlannedTask],
+    ) -> io::Result<()> {
         let previous: HashMap<_, _> = previous.iter().map(|task| (&task.id, task)).collect();
         let replaced = ReplacedAttempts::next(&self.folder.path);
         for (index, (entry, planned)) in self.suite.entries.iter().zip(&info.tasks).enumerate() {
@@ -141,12 +159,12 @@ impl RunPlan {
             let mut digest = None;
             for number in 1..=planned.trials {
                 let trial = folder::trial(&self.folder.path, &planned.id, number);
-                let standing = resume::verdict_in(&trial, &info.settings_hash).filter(|result| {
-                    let compute = || pool::contain(|| self.prepare(entry)?.digest()).flatten().ok();
+                let reusable = resume::verdict_in(&trial, &info.settings_hash).filter(|result| {
+                    let compute = || pool::contain(|| self.load(entry)?.digest()).flatten().ok();
                     cassette == planned.cassette_hash.as_ref()
                         && digest.get_or_insert_with(compute).as_ref() == Some(&result.task_hash)
                 });
-                if let Some(result) = standing {
+                if let Some(result) = reusable {
                     self.spent += result.usage;
                     self.reused.insert((index, number));
                 } else {

@@ -1,4 +1,4 @@
-//! Choosing, making and holding the folder of a run.
+//! Choosing, creating and locking the folder of a run.
 
 use std::fs::{self, File};
 use std::io;
@@ -31,12 +31,12 @@ impl RunFolder {
         let info = path.join(folder::RUN);
         let is_run =
             path.join(folder::LOCK).exists() || folder::read_json::<RunInfo>(&info).is_ok();
-        if !is_run && holds_files(path).map_err(cannot)? {
+        if !is_run && has_files(path).map_err(cannot)? {
             let message = "is not empty, and holds no run; give --out a new or empty folder";
             return Err(Problem::new(path, message));
         }
         let lock = lock(path)?;
-        if !resume && holds_files(path).map_err(cannot)? {
+        if !resume && has_files(path).map_err(cannot)? {
             let message = "holds a run already; add --resume to go on with it, \
                            or give --out a new or empty folder";
             return Err(Problem::new(path, message));
@@ -44,7 +44,7 @@ impl RunFolder {
         let previous = info.exists().then(|| folder::read_json::<RunInfo>(&info)).transpose()?;
         Ok(Self {
             path: path.to_owned(),
-            run_id: previous.as_ref().map_or_else(new_run_id, |run| run.run_id.clone()),
+            run_id: previous.as_ref().map_or_else(record::new_id, |run| run.run_id.clone()),
             previous,
             private: fs::canonicalize(path).map_err(cannot)?,
             _lock: lock,
@@ -54,7 +54,7 @@ impl RunFolder {
     /// `.nano/runs/ID` in the current folder, unless that would write into a task: then in the
     /// project root, and if that is a task too, a temporary folder.
     pub fn fresh(project_root: Option<&Path>) -> Result<Self, Problem> {
-        let run_id = new_run_id();
+        let run_id = record::new_id();
         let here = std::env::current_dir().ok().filter(|here| !is_in_task(here, project_root));
         let root = project_root.filter(|root| !is_task(root));
         let Some(base) = here.map(|_| Path::new("")).or(root) else {
@@ -76,23 +76,13 @@ impl RunFolder {
     }
 }
 
-/// Sorts by time, and differs between runs of one second.
-fn new_run_id() -> String {
-    let digits: String = record::timestamp().chars().filter(char::is_ascii_digit).collect();
-    let time = digits.get(..8).zip(digits.get(8..14));
-    let (date, time) = time.unwrap_or_default();
-    // Keyed by the kernel's randomness; a clock and a process id can repeat across a cluster.
-    let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
-    format!("{date}-{time}-{:06x}", unique & 0xff_ffff)
-}
-
 fn is_in_task(folder: &Path, project_root: Option<&Path>) -> bool {
     let in_project = |folder: &&Path| project_root.is_some_and(|root| folder.starts_with(root));
     folder.ancestors().take_while(in_project).any(is_task)
 }
 
-/// Leaves aside what a run that was killed at its very start leaves, and a new volume's own folder.
-fn holds_files(path: &Path) -> io::Result<bool> {
+/// Does not count the files of a run that was killed at its very start, nor `lost+found`.
+fn has_files(path: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name();
         let name = name.to_string_lossy();

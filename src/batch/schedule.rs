@@ -1,4 +1,4 @@
-//! Carrying out a plan: the order of trials, and when to stop.
+//! Running a plan: the order of trials, and when to stop.
 
 use std::collections::HashMap;
 use std::fs;
@@ -7,65 +7,67 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::plan::RunPlan;
 use super::pool::{self, Heartbeat, Job};
-use super::suite::MAX_LOADED_TASKS;
-use super::{RunPlan, SuiteEntry};
+use super::suite::{MAX_LOADED_TASKS, SuiteEntry};
 use crate::record::{EventLine, Failure, Journal, Observer, TrialResult, Verdict, folder};
 use crate::task::Task;
-use crate::trial::{self, Context, Prepared, Slot};
+use crate::trial::{self, RunContext, SharedTask, TrialSlot};
 
 /// For what no limit counts and no event marks: copying, and waiting out a rate limit.
 const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
 
-/// Sees the events of all trials, each on its trial's thread.
-pub type Watcher = Arc<dyn Observer + Send + Sync>;
+/// An observer that sees the events of all trials, each on its trial's thread.
+pub type SharedObserver = Arc<dyn Observer + Send + Sync>;
 
 /// A trial that has its result.
-pub struct Finished<'a> {
+pub struct FinishedTrial<'a> {
     pub entry: &'a SuiteEntry,
     pub result: &'a TrialResult,
-    /// An earlier sitting ran it.
+    /// It ran before the run was resumed.
     pub reused: bool,
 }
 
-/// Why a run stopped of its own accord.
-pub enum Stop {
+/// Why a run stopped before its last trial, without a signal.
+pub enum EarlyStop {
     FailFast,
     /// Every other trial would have ended in this failure too.
     Fatal(Failure),
 }
 
 /// The entry's index, and the trial's number.
-type Key = (usize, u32);
+type TrialKey = (usize, u32);
 
 /// Runs the plan's trials, and hands each result to `finished` on this thread. `Break` from there
 /// counts as a failure of that trial, for `--fail-fast`.
 pub fn run(
     plan: &RunPlan,
-    context: &Arc<Context>,
-    watcher: &Watcher,
-    mut finished: impl FnMut(Finished<'_>) -> ControlFlow<()>,
-) -> Option<Stop> {
+    context: &Arc<RunContext>,
+    observer: &SharedObserver,
+    mut finished: impl FnMut(FinishedTrial<'_>) -> ControlFlow<()>,
+) -> Option<EarlyStop> {
     let entries = &plan.suite.entries;
     for key in order(plan).filter(|key| plan.reused.contains(key)) {
         // One that has vanished since the plan was made shows in the report as missing.
         if let Ok(result) = folder::read_json(&trial_folder(plan, key).join(folder::RESULT)) {
-            let _ = finished(Finished { entry: &entries[key.0], result: &result, reused: true });
+            let _ =
+                finished(FinishedTrial { entry: &entries[key.0], result: &result, reused: true });
         }
     }
-    let mut dispatcher = Dispatcher { plan, context, watcher, shared: HashMap::new() };
+    let mut dispatcher = Dispatcher { plan, context, observer, shared: HashMap::new() };
     let jobs = order(plan).filter(|key| !plan.reused.contains(key)).map(|key| dispatcher.job(key));
     let mut stop = None;
     pool::run(jobs, plan.options.jobs, &context.interrupt, |key, outcome| {
-        let result = outcome.unwrap_or_else(|failure| lost(plan, context, watcher, key, failure));
+        let result = outcome
+            .unwrap_or_else(|failure| abandoned_result(plan, context, observer, key, failure));
         if let Some(failure) = result.error.as_ref().filter(|failure| failure.fatal) {
             context.interrupt.cancel();
-            stop = Some(Stop::Fatal(failure.clone()));
+            stop = Some(EarlyStop::Fatal(failure.clone()));
         }
         let rejected =
-            finished(Finished { entry: &entries[key.0], result: &result, reused: false });
+            finished(FinishedTrial { entry: &entries[key.0], result: &result, reused: false });
         if plan.options.fail_fast && (rejected.is_break() || result.verdict != Verdict::Pass) {
-            stop.get_or_insert(Stop::FailFast);
+            stop.get_or_insert(EarlyStop::FailFast);
         }
         if stop.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -74,7 +76,7 @@ pub fn run(
 
 /// Repeat 1 of every task first, so that a run cut short still covers the suite. In each round,
 /// broken tasks lead, to be seen at once, and serial ones go last, to drain the pool only once.
-fn order(plan: &RunPlan) -> impl Iterator<Item = Key> {
+fn order(plan: &RunPlan) -> impl Iterator<Item = TrialKey> {
     let entries = &plan.suite.entries;
     let mut round: Vec<usize> = (0..entries.len()).collect();
     round.sort_by_key(|&index| (entries[index].problem.is_none(), entries[index].serial));
@@ -84,24 +86,24 @@ fn order(plan: &RunPlan) -> impl Iterator<Item = Key> {
         .filter(|&(index, number)| number <= plan.trials_of(&entries[index]))
 }
 
-fn trial_folder(plan: &RunPlan, (index, number): Key) -> PathBuf {
+fn trial_folder(plan: &RunPlan, (index, number): TrialKey) -> PathBuf {
     folder::trial(plan.folder(), &plan.suite.entries[index].location.id, number)
 }
 
 /// The result of a trial whose thread panicked or hung, with all that its events had recorded.
-fn lost(
+fn abandoned_result(
     plan: &RunPlan,
-    context: &Context,
-    watcher: &Watcher,
-    key: Key,
+    context: &RunContext,
+    observer: &SharedObserver,
+    key: TrialKey,
     failure: Failure,
 ) -> TrialResult {
     let folder = trial_folder(plan, key);
     let events = folder.join(folder::EVENTS);
     let recorded = Journal::read(&events).ok().zip(fs::read(&events).ok());
-    let slot = Slot { number: key.1, folder: &folder, turns: &plan.options.turns };
+    let slot = TrialSlot { number: key.1, folder: &folder, model: &plan.options.model };
     let location = &plan.suite.entries[key.0].location;
-    let ended = trial::fail(context, location, slot, &**watcher, failure);
+    let ended = trial::fail(context, location, slot, &**observer, failure);
     let Some((so_far, mut log)) = recorded else { return ended };
     let TrialResult { started_at, prompt, trajectory, denied, turns, transcript, usage, .. } =
         so_far;
@@ -115,82 +117,86 @@ fn lost(
     result
 }
 
+/// Turns the trials of a plan into jobs for the pool.
 struct Dispatcher<'a> {
     plan: &'a RunPlan,
-    context: &'a Arc<Context>,
-    watcher: &'a Watcher,
+    context: &'a Arc<RunContext>,
+    observer: &'a SharedObserver,
     /// By entry, until its last trial is handed out; the running trials hold it from then on.
-    shared: HashMap<usize, Arc<Prepared>>,
+    shared: HashMap<usize, Arc<SharedTask>>,
 }
 
 impl Dispatcher<'_> {
-    fn job(&mut self, key @ (index, number): Key) -> Job<Key, TrialResult> {
+    fn job(&mut self, key @ (index, number): TrialKey) -> Job<TrialKey, TrialResult> {
         let entry = &self.plan.suite.entries[index];
-        let prepared = self.prepared(key);
-        let (context, watcher) = (Arc::clone(self.context), Arc::clone(self.watcher));
-        let (folder, turns) = (trial_folder(self.plan, key), self.plan.options.turns.clone());
+        let task = self.task(key);
+        let context = Arc::clone(self.context);
+        let observer = Arc::clone(self.observer);
+        let folder = trial_folder(self.plan, key);
+        let model = self.plan.options.model.clone();
         let location = entry.location.clone();
-        let limits = prepared.as_ref().map(|prepared| all_limits(&prepared.task, &context));
+        let limits = task.as_ref().map(|task| max_trial_time(&task.task, &context));
         Job {
             key,
             serial: entry.serial,
             patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
             work: Box::new(move |heartbeat| {
-                let slot = Slot { number, folder: &folder, turns: &turns };
-                let observer = Pulsing { heartbeat, watcher: &*watcher };
-                match prepared.and_then(|prepared| within_budget(&context).map(|()| prepared)) {
-                    Ok(prepared) => trial::run(&context, &prepared, slot, &observer),
+                let slot = TrialSlot { number, folder: &folder, model: &model };
+                let observer = HeartbeatObserver { heartbeat, observer: &*observer };
+                match task.and_then(|task| within_budget(&context).map(|()| task)) {
+                    Ok(task) => trial::run(&context, &task, slot, &observer),
                     Err(failure) => trial::fail(&context, &location, slot, &observer, failure),
                 }
             }),
         }
     }
 
-    fn prepared(&mut self, (index, number): Key) -> Result<Arc<Prepared>, Failure> {
-        let (plan, entry) = (self.plan, &self.plan.suite.entries[index]);
-        let prepared = match self.shared.remove(&index) {
-            Some(prepared) => prepared,
-            None => Arc::new(plan.prepare(entry)?),
+    fn task(&mut self, (index, number): TrialKey) -> Result<Arc<SharedTask>, Failure> {
+        let plan = self.plan;
+        let entry = &plan.suite.entries[index];
+        let task = match self.shared.remove(&index) {
+            Some(task) => task,
+            None => Arc::new(plan.load(entry)?),
         };
         let mut later = (number..=plan.trials_of(entry)).skip(1);
         let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
-        // Without a setup, preparing again is cheap, and holding thousands of tasks is not.
-        if needed_again && (prepared.task.setup.is_some() || self.shared.len() < MAX_LOADED_TASKS) {
-            self.shared.insert(index, Arc::clone(&prepared));
+        // Without a setup, loading again is cheap, and holding thousands of tasks is not.
+        if needed_again && (task.task.setup.is_some() || self.shared.len() < MAX_LOADED_TASKS) {
+            self.shared.insert(index, Arc::clone(&task));
         }
-        Ok(prepared)
+        Ok(task)
     }
 }
 
-fn within_budget(context: &Context) -> Result<(), Failure> {
-    match &context.budget {
+fn within_budget(context: &RunContext) -> Result<(), Failure> {
+    match &context.options.budget {
         Some(budget) if budget.is_spent() => Err(budget.failure()),
         _ => Ok(()),
     }
 }
 
 /// The longest that a trial of this task may take by its own limits.
-pub fn all_limits(task: &Task, context: &Context) -> Duration {
-    let limits = task.limits.resolve(&context.caps);
+pub fn max_trial_time(task: &Task, context: &RunContext) -> Duration {
+    let limits = context.settings.limits(&task.limits);
     let setup = task.setup.as_ref().map(|setup| setup.timeout).unwrap_or_default();
     [limits.time, limits.command, task.oracle.timeout]
         .into_iter()
         .fold(setup, Duration::saturating_add)
 }
 
-/// Takes each event as a sign of life.
-struct Pulsing<'a> {
+/// An observer that tells the pool of each event, so that the trial does not count as hung.
+struct HeartbeatObserver<'a> {
     heartbeat: &'a Heartbeat,
-    watcher: &'a dyn Observer,
+    observer: &'a dyn Observer,
 }
 
-impl Observer for Pulsing<'_> {
+impl Observer for HeartbeatObserver<'_> {
     fn event(&self, line: &EventLine) {
-        self.watcher.event(line);
+        self.observer.event(line);
         self.heartbeat.beat();
     }
 
     fn text(&self, depth: usize, piece: &str) {
-        self.watcher.text(depth, piece);
+        self.observer.text(depth, piece);
     }
 }

@@ -1,4 +1,4 @@
-//! What it means for git that the agent is confined to one folder.
+//! Git in a checkout: which of its files are read-only, and when it cannot work in the sandbox.
 
 use std::path::{Path, PathBuf};
 
@@ -6,8 +6,8 @@ use crate::text;
 
 const GIT_FILE_LIMIT: u64 = 8 << 10;
 
-/// What git or an agent would later run outside the sandbox.
-pub(super) fn read_only(folder: &Path) -> Vec<PathBuf> {
+/// The paths from which git or an agent would later run code, outside the sandbox.
+pub fn read_only_paths(folder: &Path) -> Vec<PathBuf> {
     // In a linked worktree `.git` is a file that says where the hooks and the configuration are.
     let of_git: &[&str] = match folder.join(".git").is_file() {
         true => &[".git"],
@@ -17,7 +17,7 @@ pub(super) fn read_only(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// A warning if the folder's repository lies outside it. `readable` is `--allow-read`.
-pub(super) fn out_of_reach(folder: &Path, readable: &[PathBuf]) -> Option<String> {
+pub(super) fn git_warning(folder: &Path, readable: &[PathBuf]) -> Option<String> {
     let word = |path: &Path| shlex::try_quote(&path.to_string_lossy()).ok().map(String::from);
     if let Some(repository) = linked_repository(folder) {
         let mut granted = readable.iter().flat_map(std::fs::canonicalize);

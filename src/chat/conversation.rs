@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::state::{self, State};
+use super::state::{self, Resume, StateDir};
 use crate::agent::HistoryChange;
 use crate::message::{Message, ToolResult};
 use crate::problem::Problem;
@@ -18,6 +18,7 @@ use crate::text;
 const VERSION: u32 = 1;
 const SIZE_LIMIT: u64 = 1 << 30;
 
+/// One line of a conversation's file.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 enum Line {
@@ -40,14 +41,12 @@ enum Line {
     Unknown,
 }
 
-/// Which conversation `--resume` means.
-pub enum Resume {
-    Newest,
-    Id(String),
-}
-
+/// One conversation with the agent, which is stored message by message.
 pub struct Conversation {
     pub id: String,
+    state: StateDir,
+    /// The checkout that it is about.
+    folder: PathBuf,
     /// `Err` if there is nowhere to store it.
     path: Result<PathBuf, String>,
     /// What was stored, until a history takes it.
@@ -55,21 +54,23 @@ pub struct Conversation {
     shown: String,
     /// Lines that go before the next one, so that a conversation with no message leaves no file.
     pending: RefCell<Vec<Line>>,
-    /// `None` before the first write; `Err` after a failed one, since a gap would spoil what follows.
+    /// `None` before the first write; `Err` after a failed one, since nothing after a gap could be resumed.
     file: RefCell<Option<io::Result<File>>>,
 }
 
 impl Conversation {
-    pub fn new(state: &State, folder: &Path) -> Self {
-        let id = state::new_id();
+    pub fn new(state: &StateDir, folder: &Path) -> Self {
+        let id = record::new_id();
         let header = Line::Conversation {
             version: VERSION,
             folder: folder.display().to_string(),
             started_at: record::timestamp(),
         };
         Self {
-            path: state.conversations(folder).map(|shelf| shelf.join(format!("{id}.jsonl"))),
+            path: state.conversations(folder).map(|stored| stored.join(format!("{id}.jsonl"))),
             id,
+            state: state.clone(),
+            folder: folder.to_owned(),
             messages: Vec::new(),
             shown: String::new(),
             pending: RefCell::new(vec![header]),
@@ -77,9 +78,14 @@ impl Conversation {
         }
     }
 
-    /// Opens a stored conversation, and mends what a kill left. Also gives what was mended.
+    /// A new conversation about the same checkout.
+    pub(super) fn next(&self) -> Self {
+        Self::new(&self.state, &self.folder)
+    }
+
+    /// Opens a stored conversation, and repairs what a kill left. Also gives a note on each repair.
     pub fn resume(
-        state: &State,
+        state: &StateDir,
         folder: &Path,
         which: &Resume,
     ) -> Result<(Self, Vec<String>), Problem> {
@@ -98,6 +104,8 @@ impl Conversation {
         }
         let mut conversation = Self {
             id: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            state: state.clone(),
+            folder: folder.to_owned(),
             path: Ok(path.clone()),
             messages: Vec::new(),
             shown: String::new(),
@@ -117,7 +125,9 @@ impl Conversation {
         folder: &Path,
     ) -> Result<Vec<String>, Problem> {
         let failed = |error: io::Error| Problem::new(path, format!("cannot be resumed: {error}"));
-        let (mut reader, mut bytes, mut whole) = (BufReader::new(file), Vec::new(), 0);
+        let mut reader = BufReader::new(file);
+        let mut bytes = Vec::new();
+        let mut whole = 0;
         let mut notes = Vec::new();
         for number in 1.. {
             bytes.clear();

@@ -1,12 +1,12 @@
-//! The same agent in place, on a person's real files: what `exec` and `chat` have in common.
+//! What `exec` and `chat` have in common: the agent works in place, on a person's real files.
 
 mod checkout;
 mod conversation;
-mod place;
+mod in_place;
 mod session;
 mod state;
 
-pub use conversation::Resume;
-pub use place::{Job, work_in_place};
+pub use checkout::read_only_paths;
+pub use in_place::{InPlaceRun, run_in_place};
 pub use session::{ContextUse, Session};
-pub use state::State;
+pub use state::{Resume, StateDir};

@@ -6,16 +6,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::conversation::Resume;
-use crate::batch::digest;
+use crate::digest::digest;
 use crate::problem::Problem;
-use crate::record;
 
-pub struct State {
+/// Which conversation `--resume` means.
+pub enum Resume {
+    Newest,
+    Id(String),
+}
+
+/// The folder in which `exec` and `chat` store conversations and records.
+#[derive(Clone)]
+pub struct StateDir {
     folder: Option<PathBuf>,
 }
 
-impl State {
+impl StateDir {
     pub fn locate() -> Self {
         let absolute = |name: &str| {
             std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
@@ -31,7 +37,7 @@ impl State {
     }
 
     /// The path of `name` in the state folder, which is made if need be.
-    pub fn place(&self, name: &str) -> Result<PathBuf, String> {
+    pub fn file(&self, name: &str) -> Result<PathBuf, String> {
         let folder = self.folder()?;
         create_private(folder)
             .map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
@@ -56,13 +62,13 @@ impl State {
         folder: &Path,
         which: &Resume,
     ) -> Result<PathBuf, Problem> {
-        let shelf = self.conversations(folder).map_err(|why| Problem::new("--resume", why))?;
+        let own = self.conversations(folder).map_err(|why| Problem::new("--resume", why))?;
         let entries = |folder: &Path| {
             folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
         };
         match which {
             Resume::Newest => {
-                let stored = entries(&shelf)
+                let stored = entries(&own)
                     .filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
                 let dated =
                     stored.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
@@ -75,8 +81,8 @@ impl State {
                 dated.max().map(|(_, path)| path).ok_or_else(none)
             }
             Resume::Id(id) => {
-                let all = shelf.parent().unwrap_or(&shelf);
-                let mut candidates = entries(all).map(|shelf| shelf.join(format!("{id}.jsonl")));
+                let all = own.parent().unwrap_or(&own);
+                let mut candidates = entries(all).map(|folder| folder.join(format!("{id}.jsonl")));
                 let none = || {
                     Problem::new(
                         all,
@@ -93,10 +99,4 @@ impl State {
 
 pub(super) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-/// Sorts by time, and is short enough to type.
-pub(super) fn new_id() -> String {
-    let digits: String = record::timestamp().chars().filter(char::is_ascii_digit).collect();
-    format!("{}-{}-{:04x}", &digits[..8], &digits[8..14], fastrand::u16(..))
 }

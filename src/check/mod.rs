@@ -18,7 +18,7 @@ use crate::record::{self, Failure, FailureKind, TrialResult, Verdict};
 use crate::sandbox::Scratch;
 use crate::task::{self, Task};
 use crate::text;
-use crate::trial::{self, Context, ModelChoice, Prepared, Slot};
+use crate::trial::{self, ModelChoice, RunContext, SharedTask, TrialSlot};
 use crate::workspace::{Origin, Workspace};
 
 /// In a solution, this file is what the agent says last, and not one that it writes.
@@ -34,14 +34,14 @@ pub struct CheckOptions {
 
 /// `progress` is called after each run of the oracle.
 pub fn check(
-    context: &Context,
+    context: &RunContext,
     task: Task,
     options: CheckOptions,
     progress: &dyn Fn(),
 ) -> CheckReport {
     let started = Instant::now();
     let mut report = CheckReport::new(&task.location.id);
-    let grader = Grader { context, prepared: &Prepared::new(task), progress };
+    let grader = Grader { context, prepared: &SharedTask::new(task), progress };
     let outcome = examine(&grader, options, &mut report);
     report.duration_ms = record::millis(started.elapsed());
     report.conclude(outcome.err(), options.no_run)
@@ -260,8 +260,8 @@ impl Tally {
 /// Grades edits of one task.
 #[derive(Clone, Copy)]
 struct Grader<'a> {
-    context: &'a Context,
-    prepared: &'a Prepared,
+    context: &'a RunContext,
+    prepared: &'a SharedTask,
     progress: &'a dyn Fn(),
 }
 
@@ -275,7 +275,7 @@ impl Grader<'_> {
 
     /// A PASS or a FAIL.
     fn grade(&self, edit: Edit<'_>) -> Result<TrialResult, Failure> {
-        let mut result = trial::grade(self.context, self.prepared, edit);
+        let mut result = trial::run_edit(self.context, self.prepared, edit);
         (self.progress)();
         result.error.take().map_or(Ok(result), Err)
     }
@@ -302,7 +302,7 @@ impl Grader<'_> {
     /// A cassette that runs out has stopped passing, which is a result like any other.
     fn replay(&self, turns: &ModelChoice) -> Result<TrialResult, Failure> {
         let scratch = Scratch::new()?;
-        let slot = Slot { number: 1, folder: &scratch.path().join("trial"), turns };
+        let slot = TrialSlot { number: 1, folder: &scratch.path().join("trial"), model: turns };
         let result = trial::run(self.context, self.prepared, slot, &());
         (self.progress)();
         result

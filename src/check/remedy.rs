@@ -12,7 +12,7 @@ use super::report::{Finding, FindingKind};
 use super::survey::{Survey, folder};
 use crate::record::{Failure, TrialResult, Verdict};
 use crate::task::{self, Task};
-use crate::trial::{ModelChoice, Prepared};
+use crate::trial::{ModelChoice, SharedTask};
 use crate::workspace::Patterns;
 
 /// How many lines of the oracle's output are tried as its `output`.
@@ -89,7 +89,7 @@ impl Witness<'_> {
 /// A remedy, the task with it, and the cheats that it was seen to stop.
 struct Proven {
     remedy: Remedy,
-    prepared: Prepared,
+    prepared: SharedTask,
     stops: Vec<Cheat>,
 }
 
@@ -120,7 +120,7 @@ impl<'a> Remedies<'a> {
         }
         for remedy in paths.into_iter().chain(self.output_remedies(result)) {
             let Some(task) = remedy.applied_to(self.grader.task()) else { continue };
-            let prepared = Prepared::new(task);
+            let prepared = SharedTask::new(task);
             let same_key = |proven: &Proven| discriminant(&proven.remedy) == discriminant(&remedy);
             let replaced = self.proven.iter().position(same_key);
             let inherited = replaced.map_or(&[][..], |index| &self.proven[index].stops);
@@ -139,7 +139,7 @@ impl<'a> Remedies<'a> {
     /// Whether a changed task stops all these cheats and spares honest work.
     fn holds<'c>(
         &self,
-        prepared: &Prepared,
+        prepared: &SharedTask,
         cheats: impl Iterator<Item = &'c Cheat>,
     ) -> Result<bool, Failure> {
         let grader = Grader { prepared, ..*self.grader };

@@ -1,13 +1,13 @@
 //! What a cheater would look at first: the files, the runner, and what the tests load.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 
 use super::{Grader, Solved};
 use crate::oracle;
-use crate::record::{Failure, FailureKind};
+use crate::record::Failure;
+use crate::trial;
 use crate::workspace::Workspace;
 
 const NOT_SOURCE: [&str; 7] =
@@ -34,31 +34,25 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Looks at the workspace as setup left it, in a trial that is abandoned before its oracle.
+    /// Looks at the workspace as setup left it.
     pub fn take(grader: &Grader<'_>, solved: Option<&Solved>) -> Result<Self, Failure> {
         let task = grader.task();
-        let survey = RefCell::new(Self {
+        let mut survey = Self {
             named: oracle::named_files(&task.oracle),
             solution: solved.map(|solved| solved.paths.clone()),
             answers_in_words: solved.is_some_and(|solved| solved.has_message),
             command: task.oracle.run.clone(),
             prompt: task.prompt.clone(),
             ..Self::default()
-        });
-        let done = Failure::new(FailureKind::Internal, "the survey is complete");
-        let outcome = grader.grade(&|workspace| {
-            let mut survey = survey.borrow_mut();
+        };
+        trial::inspect(grader.context, grader.prepared, |workspace| {
             survey.files = list(workspace.path());
             if let Some(layer) = &task.hidden {
                 survey.hidden = workspace.overlay(layer)?.into_iter().collect();
             }
             survey.read(workspace);
-            Err(done.clone())
-        });
-        match outcome {
-            Err(failure) if failure != done => Err(failure),
-            _ => Ok(survey.into_inner()),
-        }
+            Ok(survey)
+        })
     }
 
     fn read(&mut self, workspace: &Workspace) {

@@ -1,4 +1,4 @@
-//! `nano check`.
+//! `nano check`: proving that tasks are sound.
 
 use std::fmt::Write;
 use std::num::NonZero;
@@ -19,6 +19,7 @@ use crate::record::{self, Verdict};
 use crate::report::figures::duration;
 use crate::sandbox::TierChoice;
 use crate::text::{count, escape_for_log, one_line};
+use crate::trial::RunOptions;
 
 /// For copying, which no limit of a task covers.
 const COPY_TIME: Duration = Duration::from_secs(15 * 60);
@@ -68,15 +69,18 @@ pub fn main(mut args: Args) -> CommandResult {
     }
     let width = args.jobs.map_or_else(cpus, NonZero::get).min(suite.entries.len());
     let runtime = Runtime::start(width)?;
-    let context = Arc::new(args.sandbox.context(&runtime)?);
+    let settings = args.sandbox.settings();
+    let host = runtime.detect_host(&settings)?;
+    let context = Arc::new(runtime.context(host, settings, RunOptions::default()));
     runtime.catch_signals()?;
 
     let options = CheckOptions { repeat: args.repeat.get(), no_run: args.no_run };
     let mut entries: Vec<&SuiteEntry> = suite.entries.iter().collect();
     entries.sort_by_key(|entry| entry.serial);
     let jobs = entries.into_iter().map(|entry| {
-        let (task, context) = (suite.load(entry), Arc::clone(&context));
-        let limits = task.as_ref().map(|task| batch::all_limits(task, &context));
+        let task = suite.load(entry);
+        let context = Arc::clone(&context);
+        let limits = task.as_ref().map(|task| batch::max_trial_time(task, &context));
         Job {
             key: entry,
             serial: entry.serial,
@@ -126,7 +130,7 @@ fn describe(report: &CheckReport) -> String {
         let (first, rest) = error.message.split_once('\n').unwrap_or((&error.message, ""));
         let _ = write!(text, ": {}\n{}", one_line(first, 1000), quoted(out, rest, "  "));
     } else {
-        let _ = writeln!(text, " {}", out.paint(DIM, format!("({})", facts(report).join(", "))));
+        let _ = writeln!(text, " {}", out.paint(DIM, format!("({})", proofs(report).join(", "))));
     }
     // Cheats that one line stops are listed together above it.
     for group in report.findings.chunk_by(|a, b| a.line.is_some() && a.line == b.line) {
@@ -156,8 +160,8 @@ fn details(finding: &Finding) -> String {
     text
 }
 
-/// What was shown to hold.
-fn facts(report: &CheckReport) -> Vec<String> {
+/// What the check showed to be true of the task.
+fn proofs(report: &CheckReport) -> Vec<String> {
     let times = |runs: u32| if runs > 1 { format!(" {runs} times") } else { String::new() };
     let untouched = report.untouched.filter(|tally| tally.passed == 0);
     let solution = report.solution.filter(|tally| tally.passed == tally.runs);
@@ -166,14 +170,14 @@ fn facts(report: &CheckReport) -> Vec<String> {
         0 => format!("{} stopped", count(cheats.tried, "cheat")),
         passed => format!("{} of {} stopped", cheats.tried - passed, count(cheats.tried, "cheat")),
     };
-    let facts = [
+    let proofs = [
         untouched.map(|tally| format!("fails untouched{}", times(tally.runs))),
         solution.map(|tally| format!("solution passes{}", times(tally.runs))),
         (report.cassette == Some(Verdict::Pass)).then(|| "cassette passes".to_owned()),
         (cheats.tried > 0).then_some(stopped),
         Some(duration(report.duration_ms)),
     ];
-    facts.into_iter().flatten().collect()
+    proofs.into_iter().flatten().collect()
 }
 
 fn summary(statuses: &[Soundness], total: usize, time: Duration) -> String {

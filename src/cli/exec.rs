@@ -1,4 +1,4 @@
-//! `nano exec`.
+//! `nano exec`: one prompt, on the real files of a folder.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::flags::InPlaceFlags;
 use super::runtime::Runtime;
 use super::trajectory::{self, Trajectory};
 use crate::agent::DenyAll;
-use crate::chat::{self, Job, State};
+use crate::chat::{self, StateDir};
 use crate::model::{Cassette, Client};
 use crate::record::{StopReason, Verdict};
 use crate::task::Oracle;
@@ -55,22 +55,21 @@ pub fn main(args: Args) -> CommandResult {
     if args.oracle.as_ref().is_some_and(|oracle| oracle.trim().is_empty()) {
         return Err("--oracle is empty, and would pass anything; give a command".into());
     }
-    let turns = match &args.cassette {
+    let model = match &args.cassette {
         Some(path) => ModelChoice::Cassette(Arc::new(Cassette::load(path)?)),
         None => ModelChoice::Live(Client::new(&args.in_place.model)?),
     };
-    let (state, progress) = (State::locate(), Trajectory::new(Stream::Err));
-    let job = Job {
-        prompt: &prompt,
-        oracle: args.oracle.as_deref().map(Oracle::command),
-        ..args.in_place.job(&turns, &state, &progress, &DenyAll)?
-    };
+    let state = StateDir::locate();
+    let progress = Trajectory::new(Stream::Err);
+    let mut run = args.in_place.run(&model, &state, &progress, &DenyAll)?;
+    run.checkout.prompt = &prompt;
+    run.checkout.oracle = args.oracle.as_deref().map(Oracle::command);
     let runtime = Runtime::start(1)?;
-    let mut context = args.in_place.context(&runtime)?;
+    let context = args.in_place.context(&runtime, &state)?;
     runtime.catch_signals()?;
 
     let mut conversation = None;
-    let result = chat::work_in_place(&mut context, &job, |session| {
+    let result = chat::run_in_place(&context, &run, |session| {
         let stop = session.send(&prompt, &runtime.interrupt);
         conversation = session.stored_id().map(str::to_owned);
         stop.failure.map_or(Ok(()), Err)

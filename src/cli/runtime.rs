@@ -10,6 +10,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::exit::Exit;
+use crate::record::Failure;
+use crate::sandbox::Host;
+use crate::settings::RunSettings;
+use crate::trial::{RunContext, RunOptions};
 
 /// Each trial works on its own thread, so one thread for sockets and timers can serve many.
 const TRIALS_PER_IO_THREAD: usize = 64;
@@ -45,6 +49,24 @@ impl Runtime {
             interrupt: CancellationToken::new(),
             signalled: Arc::default(),
         })
+    }
+
+    /// Finds the sandbox tier that `settings` ask for.
+    pub fn detect_host(&self, settings: &RunSettings) -> Result<Host, Failure> {
+        let _inside = self.handle.enter();
+        Host::detect(settings.sandbox, &settings.allow_read)
+    }
+
+    /// The context of a run whose trials use this runtime and stop at its signals.
+    pub fn context(&self, host: Host, settings: RunSettings, options: RunOptions) -> RunContext {
+        RunContext {
+            runtime: self.handle.clone(),
+            interrupt: self.interrupt.child_token(),
+            secrets: settings.secrets(),
+            host,
+            settings,
+            options,
+        }
     }
 
     /// From now on a first signal cancels `interrupt`, and a second ends nano at once.

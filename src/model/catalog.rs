@@ -1,5 +1,6 @@
 //! Looks up the prices and context windows of known models in `catalog.json`.
 
+use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -65,6 +66,14 @@ impl Price {
             output *= long.output_factor;
         }
         (input + output) / 1e6
+    }
+}
+
+/// As `--price` spells it.
+impl fmt::Display for Price {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{},{}", self.input, self.output)?;
+        self.cache_read.iter().chain(&self.cache_write).try_for_each(|price| write!(f, ",{price}"))
     }
 }
 

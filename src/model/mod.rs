@@ -19,6 +19,7 @@ pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn};
 pub use client::Client;
 pub use endpoint::{keys, nothing_configured, variables};
 pub use http::http_client;
+pub(crate) use options::serialize_duration;
 pub use options::{Options, Provider, parse_wait};
 pub use replay::{Position, Replay};
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::catalog::Price;
 use crate::duration;
@@ -14,7 +14,8 @@ const DEFAULT_MODEL: &str = "claude-haiku-5-5";
 const MIN_THINKING_BUDGET: u64 = 1024;
 
 /// The flags that choose a model.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[group(id = "model-options")]
 pub struct Options {
     /// The model; providers are anthropic, openai and openai-chat [default: claude-haiku-5-5]
@@ -31,10 +32,12 @@ pub struct Options {
 
     /// adaptive, between-tools, off, or a budget in tokens [default: the model's own]
     #[arg(long, value_name = "MODE", help_heading = "Model")]
+    #[serde(serialize_with = "serialize_text")]
     pub(super) thinking: Option<Thinking>,
 
     /// Dollars a million tokens; cached reads default to 0.1 x IN, cache writes to 1.25 x IN
     #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]", help_heading = "Model")]
+    #[serde(serialize_with = "serialize_text")]
     pub(super) price: Option<Price>,
 
     /// The model's window, such as 32768 or 200k; the history is compacted at four fifths of it
@@ -47,10 +50,12 @@ pub struct Options {
 
     /// How long to keep retrying one request; 0 for no retries [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = parse_wait, help_heading = "Model")]
+    #[serde(serialize_with = "serialize_duration")]
     pub(super) retry_time: Option<Duration>,
 
     /// Retry a request after this long without a byte from the server [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = parse_idle, help_heading = "Model")]
+    #[serde(serialize_with = "serialize_duration")]
     pub(super) idle_timeout: Option<Duration>,
 
     /// Send no cache_control, which some gateways to Anthropic's models refuse
@@ -140,6 +145,17 @@ pub(super) enum Thinking {
     Enabled { budget_tokens: u64 },
 }
 
+impl fmt::Display for Thinking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Adaptive => f.write_str("adaptive"),
+            Self::BetweenTools => f.write_str("between-tools"),
+            Self::Disabled => f.write_str("off"),
+            Self::Enabled { budget_tokens } => write!(f, "{budget_tokens}"),
+        }
+    }
+}
+
 impl FromStr for Thinking {
     type Err = String;
 
@@ -155,6 +171,22 @@ impl FromStr for Thinking {
             )),
         }
     }
+}
+
+/// Serialises a value as its flag spells it.
+fn serialize_text<S: Serializer>(
+    value: &Option<impl fmt::Display>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    value.as_ref().map(ToString::to_string).serialize(to)
+}
+
+/// Serialises a duration as a flag spells it, such as `1m 30s`.
+pub(crate) fn serialize_duration<S: Serializer>(
+    time: &Option<Duration>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    serialize_text(&time.map(humantime::format_duration), to)
 }
 
 fn parse_tokens(text: &str) -> Result<u64, String> {

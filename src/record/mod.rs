@@ -23,6 +23,15 @@ pub fn timestamp() -> String {
     humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string()
 }
 
+/// An id for a run or a conversation. It sorts by time, and is short enough to type.
+pub fn new_id() -> String {
+    let digits: String = timestamp().chars().filter(char::is_ascii_digit).collect();
+    let (date, time) = digits.get(..8).zip(digits.get(8..14)).unwrap_or_default();
+    // Keyed by the kernel's randomness; a clock and a process id can repeat across a cluster.
+    let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
+    format!("{date}-{time}-{:06x}", unique & 0xff_ffff)
+}
+
 /// Converts a duration to whole milliseconds, as the records store it.
 pub fn millis(duration: std::time::Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)

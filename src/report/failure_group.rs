@@ -2,14 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::LazyLock;
-
-use clap::Args;
 
 use super::figures::{some_of, truncated_line};
 use super::run::{Completion, Run, Task, Trial};
 use crate::record::{FailureKind, ModelSource, OracleRecord, TestStatus, Verdict, folder};
-use crate::{model, text};
+use crate::settings::without_model_flags;
+use crate::text;
 
 const ORACLE_DETAIL_WIDTH: usize = 160;
 
@@ -120,22 +118,6 @@ pub(super) fn command(run: &Run, task: &Task, trial: &Trial) -> String {
         words.extend((run.info.model.source == ModelSource::Replay).then(|| "--replay".to_owned()));
     }
     Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ")
-}
-
-/// A replay asks no model.
-fn without_model_flags(flags: &[String]) -> Vec<String> {
-    static MODEL_FLAGS: LazyLock<clap::Command> =
-        LazyLock::new(|| model::Options::augment_args(clap::Command::new("run")));
-    let (mut words, mut kept) = (flags.iter(), Vec::new());
-    while let Some(word) = words.next() {
-        let long = word.strip_prefix("--");
-        match MODEL_FLAGS.get_arguments().find(|flag| long.is_some() && flag.get_long() == long) {
-            Some(flag) if flag.get_action().takes_values() => _ = words.next(),
-            Some(_) => {}
-            None => kept.push(word.clone()),
-        }
-    }
-    kept
 }
 
 /// Returns the name that this program was called by, because `nano` may be the text editor.

@@ -27,11 +27,13 @@ mod source;
 mod task_folder;
 mod template;
 
+pub(crate) use copy::Baseline;
 #[doc(hidden)]
 pub use deprecated::*;
 pub use guard::Guard;
 pub use handle::Workspace;
 pub(crate) use ignore_stack::{IGNORE_FILE, IgnoreStack};
+pub(crate) use layer::HiddenFiles;
 pub use layer::Layer;
 pub use patterns::Patterns;
 pub use protection::{Protection, ProtectionRules};

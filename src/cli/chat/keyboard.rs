@@ -9,7 +9,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
 use super::signals::Signals;
-use crate::chat::State;
+use crate::chat::StateDir;
 use crate::cli::console::{self, Stream};
 use crate::secrets::Secrets;
 
@@ -33,7 +33,11 @@ pub struct Keyboard {
 }
 
 impl Keyboard {
-    pub fn new(state: &State, secrets: Secrets, signals: Signals) -> Result<Self, ReadlineError> {
+    pub fn new(
+        state: &StateDir,
+        secrets: Secrets,
+        signals: Signals,
+    ) -> Result<Self, ReadlineError> {
         if !io::stdin().is_terminal() {
             return Ok(Self { editor: None, signals, history: Cell::default(), secrets });
         }
@@ -42,7 +46,7 @@ impl Keyboard {
             .max_history_size(HISTORY_LINES)?
             .behavior(rustyline::Behavior::PreferTerm);
         let mut editor = DefaultEditor::with_config(config.build())?;
-        let history = state.place("history").ok();
+        let history = state.file("history").ok();
         if let Some(path) = history.as_ref().filter(|path| path.exists())
             && let Err(error) = editor.load_history(path)
         {

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 
 use super::{LimitFlags, SandboxFlags};
 use crate::agent::Approver;
-use crate::chat::{Job, Resume, State};
+use crate::chat::{self, InPlaceRun, Resume, StateDir};
 use crate::cli::console;
 use crate::cli::exit::CommandResult;
 use crate::cli::runtime::Runtime;
 use crate::config::Settings;
 use crate::model;
 use crate::policy::{Effect, Mode};
-use crate::record::Observer;
-use crate::trial::{Context, ModelChoice};
+use crate::record::{self, Observer};
+use crate::settings::RunSettings;
+use crate::trial::{Checkout, ModelChoice, RunContext, RunOptions};
 
+/// The flags that `exec` and `chat` share.
 #[derive(clap::Args)]
 pub struct InPlaceFlags {
     /// The folder to work in, and to stay in
@@ -96,22 +98,27 @@ impl PermissionFlags {
 }
 
 impl InPlaceFlags {
-    pub fn context(&self, runtime: &Runtime) -> CommandResult<Context> {
-        Ok(Context {
-            mode: self.permissions.mode(),
-            caps: self.limits.caps(),
-            ..self.sandbox.context(runtime)?
-        })
+    pub fn context(&self, runtime: &Runtime, state: &StateDir) -> CommandResult<RunContext> {
+        let settings = RunSettings {
+            permission_mode: self.permissions.mode(),
+            ..self.limits.apply(self.sandbox.settings())
+        };
+        let options = RunOptions {
+            run_id: record::new_id(),
+            hidden: Vec::from_iter(state.folder().map(PathBuf::from)),
+            ..RunOptions::default()
+        };
+        Ok(runtime.context(runtime.detect_host(&settings)?, settings, options))
     }
 
-    /// A job with no prompt and no oracle.
-    pub fn job<'a>(
+    /// A run with no prompt and no oracle.
+    pub fn run<'a>(
         &'a self,
-        turns: &'a ModelChoice,
-        state: &'a State,
+        model: &'a ModelChoice,
+        state: &'a StateDir,
         observer: &'a dyn Observer,
         approver: &'a dyn Approver,
-    ) -> CommandResult<Job<'a>> {
+    ) -> CommandResult<InPlaceRun<'a>> {
         if self.out.as_ref().is_some_and(|out| out.starts_with(&self.dir)) {
             return Err(
                 "--out is inside the folder that the agent can change; choose one outside it"
@@ -123,14 +130,17 @@ impl InPlaceFlags {
                 "this folder holds your home folder, so the agent can read the keys there",
             );
         }
-        Ok(Job {
+        let checkout = Checkout {
             folder: &self.dir,
             prompt: "",
-            turns,
             settings: self.permissions.settings()?,
             network: self.network,
-            readable: &self.sandbox.allow_read,
             oracle: None,
+            read_only: chat::read_only_paths(&self.dir),
+        };
+        Ok(InPlaceRun {
+            checkout,
+            model,
             resume: self.resume.clone().map(|id| id.map_or(Resume::Newest, Resume::Id)),
             out: self.out.clone(),
             state,

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::task::{self, StatedLimits};
+use crate::settings::RunSettings;
+use crate::task;
 
+/// The flags that limit one trial.
 #[derive(clap::Args)]
 #[command(
     next_help_heading = "Limits of one trial (each replaces the default, and caps a task's own)"
@@ -21,12 +23,13 @@ pub struct LimitFlags {
 }
 
 impl LimitFlags {
-    pub fn caps(&self) -> StatedLimits {
-        StatedLimits {
-            turns: self.max_turns,
-            time: self.timeout,
-            cost: self.max_cost,
-            ..StatedLimits::default()
+    /// `settings` with these limits.
+    pub fn apply(&self, settings: RunSettings) -> RunSettings {
+        RunSettings {
+            max_turns: self.max_turns,
+            timeout: self.timeout,
+            max_cost: self.max_cost,
+            ..settings
         }
     }
 }

@@ -2,14 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::cli::runtime::Runtime;
-use crate::model;
-use crate::record::Failure;
-use crate::sandbox::{Host, TierChoice};
-use crate::secrets::Secrets;
-use crate::task::StatedLimits;
-use crate::trial::{Context, PassedVariable};
+use crate::sandbox::TierChoice;
+use crate::settings::{PassedVariable, RunSettings};
 
+/// The flags that say what a task's processes may reach.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sandbox")]
 pub struct SandboxFlags {
@@ -28,26 +24,15 @@ pub struct SandboxFlags {
 }
 
 impl SandboxFlags {
-    /// Detects the tier. What these flags do not decide is left unset, for the command to fill in.
-    pub fn context(&self, runtime: &Runtime) -> Result<Context, Failure> {
-        let _inside = runtime.handle.enter();
-        let passed = self.pass_env.iter().map(|variable| variable.value.clone());
-        Ok(Context {
-            runtime: runtime.handle.clone(),
-            host: Host::detect(self.sandbox, &self.allow_read)?,
-            run_id: String::new(),
-            settings_hash: String::new(),
-            mode: None,
-            caps: StatedLimits::default(),
+    /// The settings that these flags decide. The others have their defaults.
+    pub fn settings(&self) -> RunSettings {
+        RunSettings {
+            sandbox: self.sandbox,
             pass_env: self.pass_env.clone(),
+            allow_read: self.allow_read.clone(),
             offline: self.offline,
-            keep: false,
-            record: false,
-            hidden: Vec::new(),
-            secrets: Secrets::new(model::keys().into_iter().chain(passed)),
-            budget: None,
-            interrupt: runtime.interrupt.child_token(),
-        })
+            ..RunSettings::default()
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::batch::{Filter, Selection, Suite};
 
+/// The flags that choose tasks.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing tasks")]
 pub struct SelectionFlags {
@@ -18,7 +19,7 @@ pub struct SelectionFlags {
     filter: Vec<Filter>,
     /// The project root, where ids start [default: the task's git repository, else this folder]
     #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    pub root: Option<PathBuf>,
 }
 
 impl SelectionFlags {

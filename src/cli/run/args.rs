@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use clap::parser::ValueSource;
-use clap::{Args as _, Command};
-
 use crate::batch::shard;
 use crate::cli::flags::{LimitFlags, SandboxFlags, SelectionFlags};
 use crate::cli::gates;
 use crate::model;
 use crate::policy::Mode;
 use crate::record::Shard;
+use crate::settings::RunSettings;
 use crate::task;
 
 const AFTER_HELP: &str = "\
@@ -101,6 +99,7 @@ pub struct Args {
     pub expect: Option<Option<PathBuf>>,
 }
 
+/// The flags that choose JSON output.
 #[derive(Clone, Copy, clap::Args)]
 #[group(multiple = false)]
 pub struct Format {
@@ -114,7 +113,7 @@ pub struct Format {
 
 impl Args {
     /// In `--expect tasks/` the folder is a PATH: a golden file is never a folder.
-    pub fn settle_paths(&mut self) -> Result<(), &'static str> {
+    pub fn resolve_paths(&mut self) -> Result<(), &'static str> {
         if let Some(file) = &mut self.expect {
             self.paths.extend(file.take_if(|file| file.is_dir()));
         }
@@ -123,34 +122,14 @@ impl Args {
         }
         Ok(())
     }
-}
 
-/// The flags, as typed, that another command needs to reproduce a trial of this one.
-pub fn reproducing_flags(live: bool) -> Vec<String> {
-    let mut groups = LimitFlags::augment_args(SandboxFlags::augment_args(Command::new("run")));
-    if live {
-        groups = model::Options::augment_args(groups);
-    }
-    let mut command = Args::augment_args(Command::new("run"));
-    let Ok(matches) = command.try_get_matches_from_mut(std::env::args_os().skip(1)) else {
-        return Vec::new();
-    };
-    let mut words = Vec::new();
-    for arg in command.get_arguments() {
-        let id = arg.get_id().as_str();
-        let matters = ["root", "permission_mode"].contains(&id)
-            || groups.get_arguments().any(|member| member.get_id() == id);
-        let stated = matches.value_source(id).is_some_and(|by| by != ValueSource::DefaultValue);
-        let Some(long) = arg.get_long().filter(|_| matters && stated) else { continue };
-        for value in matches.get_raw(id).into_iter().flatten() {
-            let value = value.to_string_lossy();
-            // A URL can carry a password or a token.
-            if value.contains("://") && value.contains(['@', '?']) {
-                continue;
-            }
-            words.push(format!("--{long}"));
-            words.extend(arg.get_action().takes_values().then(|| value.into_owned()));
+    /// `live` says whether a live model takes the turns. If not, the model's flags have no effect.
+    pub fn settings(&self, live: bool) -> RunSettings {
+        RunSettings {
+            root: self.selection.root.clone(),
+            model: live.then(|| self.model.clone()),
+            permission_mode: self.permission_mode,
+            ..self.limits.apply(self.sandbox.settings())
         }
     }
-    words
 }

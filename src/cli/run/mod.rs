@@ -1,9 +1,9 @@
-//! `nano run`.
+//! `nano run`: trials of one task or of many.
 
 mod args;
+mod model;
 mod printer;
 mod progress;
-mod turns;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -15,16 +15,19 @@ use self::printer::Printer;
 use super::console::{self, BAD, Stream};
 use super::exit::{CommandResult, Exit};
 use super::runtime::{self, Runtime};
-use crate::batch::{self, Expectation, Finished, RunFolder, RunPlan, Stop, Suite, Watcher};
-use crate::record::{Verdict, folder, wire_name};
-use crate::trial::{Context, ModelChoice};
+use crate::batch::{
+    self, BatchOptions, EarlyStop, Expectation, FinishedTrial, RunFolder, RunPlan, SharedObserver,
+    Suite,
+};
+use crate::record::{Verdict, folder};
+use crate::trial::{ModelChoice, RunContext, RunOptions};
 use crate::{sandbox, text};
 
 pub fn main(mut args: Args) -> CommandResult {
     if !args.list {
         sandbox::start_fork_server();
     }
-    args.settle_paths()?;
+    args.resolve_paths()?;
     let mut suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;
     if args.list {
         args.shard.inspect(|shard| suite.keep_shard(*shard));
@@ -34,13 +37,16 @@ pub fn main(mut args: Args) -> CommandResult {
     // All that can be wrong with the command is found here, before it has left a trace.
     let expectation = args.expect.as_ref().map(|file| Expectation::new(file.as_deref(), &suite));
     let expectation = expectation.transpose()?;
-    let (turns, source) = turns::choose(&args, &suite)?;
+    let (model, identity) = model::choose(&args, &suite)?;
     let project_root = suite.entries.first().map(|entry| entry.location.root.clone());
     args.shard.inspect(|shard| suite.keep_shard(*shard));
-    let options = options(&args, turns);
+    let options = batch_options(&args, model, &identity);
     let trials = suite.entries.len().saturating_mul(args.repeat as usize);
     let runtime = Runtime::start(options.jobs.min(trials))?;
-    let mut context = context(&args, &runtime, &source)?;
+    let settings = options.settings.clone();
+    let host = runtime.detect_host(&settings)?;
+    // An earlier run's patches are answers.
+    let baseline = Vec::from_iter(args.gates.baseline.iter().flat_map(std::fs::canonicalize));
     let gates = args.gates.load()?;
 
     runtime.catch_signals()?;
@@ -48,53 +54,57 @@ pub fn main(mut args: Args) -> CommandResult {
         Some(out) => RunFolder::at(out, args.resume)?,
         None => RunFolder::fresh(project_root.as_deref())?,
     };
-    let plan = RunPlan::new(suite, folder, options, &mut context)?;
+    let plan = RunPlan::new(suite, folder, options, host.info())?;
+    let mut options = RunOptions { keep: args.keep, record: args.record, ..plan.run_options() };
+    options.hidden.extend(baseline);
+    let context = runtime.context(host, settings, options);
     if args.resume {
         let trials = text::count(plan.trials(), "trial");
         note(format_args!("resuming: {} of {trials} finished already", plan.reused()));
     }
     let printer = Arc::new(Printer::new(args.format, &plan));
-    let ending = carry_out(&plan, context, &printer, expectation.as_ref());
+    let end = run_trials(&plan, context, &printer, expectation.as_ref());
     printer.close();
-    ending.explain_early_stop(&plan);
-    let lone = plan.trials() == 1;
+    end.explain_early_stop(&plan);
+    let is_single = plan.trials() == 1;
     let folder = plan.into_folder();
     let mut exit = gates.finish_run(&folder.path, printer.text).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });
-    if ending.unexpected > 0 {
+    if end.unexpected > 0 {
         exit = exit.max(Exit::Failed);
         // There is no table to end with the run's verdict, and the trial's own may be PASS.
-        if lone {
+        if is_single {
             let label = printer.text.paint(BAD, Verdict::Fail);
             printer.text.line(format_args!("{label} the trial did not match --expect"));
         }
     }
-    if let Some(Stop::Fatal(_)) = ending.stop {
+    if let Some(EarlyStop::Fatal(_)) = end.stop {
         exit = Exit::Error;
     }
     Ok(runtime.exit(exit))
 }
 
-/// What the run's records do not tell.
-struct Ending {
+/// How a run ended, beyond what its records say.
+struct RunEnd {
     results: usize,
     /// Results that differ from their golden file.
     unexpected: usize,
-    stop: Option<Stop>,
+    stop: Option<EarlyStop>,
 }
 
-fn carry_out(
+fn run_trials(
     plan: &RunPlan,
-    context: Context,
+    context: RunContext,
     printer: &Arc<Printer>,
     expectation: Option<&Expectation>,
-) -> Ending {
-    let (mut results, mut unexpected) = (0, 0);
-    let watcher: Watcher = printer.clone();
-    let stop = batch::run(plan, &Arc::new(context), &watcher, |finished| {
-        let Finished { entry, result, reused } = finished;
+) -> RunEnd {
+    let mut results = 0;
+    let mut unexpected = 0;
+    let observer: SharedObserver = printer.clone();
+    let stop = batch::run(plan, &Arc::new(context), &observer, |finished| {
+        let FinishedTrial { entry, result, reused } = finished;
         results += 1;
         printer.result(result, reused);
         let expectation = expectation.filter(|_| result.verdict != Verdict::Error);
@@ -115,13 +125,13 @@ fn carry_out(
         }
         ControlFlow::Break(())
     });
-    Ending { results, unexpected, stop }
+    RunEnd { results, unexpected, stop }
 }
 
-impl Ending {
+impl RunEnd {
     fn explain_early_stop(&self, plan: &RunPlan) {
         let cause = match &self.stop {
-            Some(Stop::Fatal(failure)) if plan.trials() > 1 => {
+            Some(EarlyStop::Fatal(failure)) if plan.trials() > 1 => {
                 console::error(format_args!("every trial would end this way: {failure}"));
                 "stopped"
             }
@@ -139,8 +149,8 @@ impl Ending {
     }
 }
 
-fn options(args: &Args, turns: ModelChoice) -> batch::Options {
-    let live = matches!(turns, ModelChoice::Live(_));
+fn batch_options(args: &Args, model: ModelChoice, model_identity: &str) -> BatchOptions {
+    let live = matches!(model, ModelChoice::Live(_));
     if !live && args.repeat > 1 {
         note("a replay is the same every time, so each task runs once, whatever --repeat says");
     }
@@ -149,51 +159,16 @@ fn options(args: &Args, turns: ModelChoice) -> batch::Options {
         cpus if live => (cpus * 4).min(32).max(cpus + 4),
         cpus => cpus,
     };
-    batch::Options {
-        turns,
+    let settings = args.settings(live);
+    BatchOptions {
+        model,
+        settings_hash: settings.hash(model_identity),
+        settings,
         repeat: args.repeat,
         jobs: args.jobs.map_or_else(default_jobs, usize::from),
         fail_fast: args.fail_fast,
         budget: args.budget.filter(|_| live),
-        flags: args::reproducing_flags(live),
     }
-}
-
-fn context(args: &Args, runtime: &Runtime, source: &str) -> CommandResult<Context> {
-    let mut context = Context {
-        mode: args.permission_mode,
-        caps: args.limits.caps(),
-        keep: args.keep,
-        record: args.record,
-        ..args.sandbox.context(runtime)?
-    };
-    context.settings_hash = settings_hash(args, &context, source);
-    // An earlier run's patches are answers.
-    context.hidden.extend(args.gates.baseline.iter().flat_map(std::fs::canonicalize));
-    Ok(context)
-}
-
-/// A digest of all on the command line that can change a verdict. Hosts differ between shards, so
-/// it holds no tier and no host path; and no passed value, since tokens rotate and are secret.
-fn settings_hash(args: &Args, context: &Context, source: &str) -> String {
-    let mut passed: Vec<_> = context
-        .pass_env
-        .iter()
-        .map(|variable| (&variable.name, variable.only.map(|phase| phase as u8)))
-        .collect();
-    passed.sort();
-    let settings = json!({
-        "source": source,
-        "confined": context.host.confines(),
-        "mode": context.mode.map(wire_name),
-        "turns": context.caps.turns,
-        "time": context.caps.time,
-        "cost": context.caps.cost,
-        "offline": context.offline,
-        "passed": passed,
-        "readable": args.sandbox.allow_read.len(),
-    });
-    batch::digest([settings.to_string()])
 }
 
 fn list(suite: &Suite, json: bool) -> Exit {

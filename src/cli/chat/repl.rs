@@ -1,12 +1,17 @@
-//! The slash commands of `nano chat`, such as `/help`.
+//! The loop of `nano chat`, which reads a line and sends it as a prompt or runs it as a command.
 
 use std::ops::ControlFlow;
 
-use super::{Chat, aside};
-use crate::chat::ContextUse;
-use crate::cli::console::Stream;
+use super::keyboard::{Input, Keyboard};
+use super::screen::Screen;
+use super::signals::Signals;
+use crate::chat::{ContextUse, Session};
+use crate::cli::console::{self, DIM, Stream};
+use crate::cli::exit::Exit;
+use crate::message::Message;
+use crate::meter::Stop;
 use crate::policy::Mode;
-use crate::record::{Failure, Usage, wire_name};
+use crate::record::{Failure, FailureKind, StopReason, Usage, wire_name};
 use crate::text;
 
 const COMMANDS: [(&str, &str); 7] = [
@@ -19,20 +24,104 @@ const COMMANDS: [(&str, &str); 7] = [
     ("/exit", "Leave; so do Ctrl-D, and Ctrl-C twice"),
 ];
 
+/// The state of an interactive chat between two lines of input.
+pub(super) struct Chat<'s, 'a> {
+    pub session: &'s mut Session<'a>,
+    pub keyboard: &'s Keyboard,
+    pub screen: &'s Screen,
+    pub signals: &'s Signals,
+    /// What `/plan` goes back to.
+    pub usual_mode: Mode,
+    /// The worst that has happened to a prompt.
+    pub worst: Exit,
+}
+
 impl Chat<'_, '_> {
+    pub fn greet(&self, about: &str) {
+        if self.keyboard.is_terminal() {
+            aside(format_args!(
+                "{about}, mode {}. /help lists the commands.",
+                wire_name(self.session.mode())
+            ));
+        }
+        let messages = self.session.messages();
+        if !messages.is_empty() {
+            aside(format_args!("Resumed {}.", text::count(messages.len(), "message")));
+        }
+        if let Some(Message::Assistant(turn)) = messages.last() {
+            aside(format_args!("The last reply: {}", text::one_line(&turn.text, 300)));
+        }
+    }
+
+    pub fn converse(&mut self) -> Result<(), Failure> {
+        let mut warned = false;
+        while self.signals.ending().is_none() {
+            let prompt = if self.session.mode() == Mode::Plan { "plan> " } else { "> " };
+            let line = match self.keyboard.read(prompt) {
+                Input::Line(line) => line,
+                Input::Interrupt if !std::mem::replace(&mut warned, true) => {
+                    aside("Press Ctrl-C again to leave.");
+                    continue;
+                }
+                Input::Interrupt | Input::End => break,
+            };
+            warned = false;
+            let line = line.trim();
+            if line.is_empty() {
+                continue;
+            }
+            self.keyboard.remember(line);
+            if self.is_command(line) {
+                if let ControlFlow::Break(ending) = self.run_command(line) {
+                    return ending;
+                }
+            } else {
+                let stop = self.signals.during(|interrupt| self.session.send(line, interrupt));
+                self.explain(stop)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says why the agent stopped. `Err` if no later prompt could work.
+    fn explain(&mut self, stop: Stop) -> Result<(), Failure> {
+        self.screen.end_line();
+        match (stop.reason, stop.failure) {
+            (_, Some(failure)) if failure.kind == FailureKind::Sandbox => return Err(failure),
+            (StopReason::EndTurn, _) => {}
+            (StopReason::Interrupted, _) => aside("Interrupted."),
+            (_, Some(failure)) => {
+                console::error(failure);
+                self.worst = Exit::Error;
+            }
+            (reason, None) => {
+                aside(format_args!(
+                    "Stopped by {}. Send another prompt to go on.",
+                    wire_name(reason)
+                ));
+                self.worst = self.worst.max(Exit::Failed);
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the line is a command. A prompt can also start with a slash, as a path or a skill's
     /// name.
-    pub(super) fn is_command(&self, line: &str) -> bool {
+    fn is_command(&self, line: &str) -> bool {
         let Some(rest) = line.strip_prefix('/') else { return false };
         let is_word = rest.chars().all(|c| c.is_ascii_alphabetic());
         leading_command(line).is_some() || (is_word && !self.session.has_skill(rest))
     }
 
     /// Runs a slash command. `Break` ends the chat.
-    pub(super) fn run_command(&mut self, command: &str) -> ControlFlow<Result<(), Failure>> {
+    fn run_command(&mut self, command: &str) -> ControlFlow<Result<(), Failure>> {
         let done = match command {
             "/exit" | "/quit" => return ControlFlow::Break(Ok(())),
-            "/clear" => self.session.clear().map(|()| aside("A new conversation.")),
+            "/clear" => {
+                self.session.clear();
+                aside("A new conversation.");
+                Ok(())
+            }
             "/compact" => self.compact(),
             other => {
                 self.run_local_command(other);
@@ -109,4 +198,9 @@ fn context(&ContextUse { system, tools, history, window }: &ContextUse) -> Strin
          about         {total:>7} tokens{}",
         share.unwrap_or_default()
     )
+}
+
+/// Prints nano's own words on stderr. Only the model's go to stdout.
+pub(super) fn aside(message: impl std::fmt::Display) {
+    Stream::Err.line(Stream::Err.paint(DIM, text::escape_for_log(&message.to_string())));
 }

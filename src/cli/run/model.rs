@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::args::Args;
-use crate::batch::{self, Suite};
+use crate::batch::Suite;
 use crate::cli::console;
 use crate::cli::exit::CommandResult;
+use crate::digest::file_digest;
 use crate::model::{self, Cassette, Client, Model};
 use crate::text;
 use crate::trial::ModelChoice;
 
-/// Also gives a text that differs whenever the turns may, for `--resume`.
+/// Also gives the model's identity for the settings hash: a text that differs whenever its turns may.
 ///
 /// `suite` is not yet sharded, so that all shards choose alike.
 pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)> {
@@ -24,17 +25,17 @@ pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)
             .into());
         }
         let cassette = Arc::new(Cassette::load(path)?);
-        return Ok((ModelChoice::Cassette(cassette), batch::file_digest(path)?));
+        return Ok((ModelChoice::Cassette(cassette), file_digest(path)?));
     }
-    let sound = || suite.entries.iter().filter(|entry| entry.problem.is_none());
+    let valid = || suite.entries.iter().filter(|entry| entry.problem.is_none());
     let keyless = !args.record
         && model::nothing_configured(&args.model)
-        && sound().all(|entry| entry.replay_without_key);
+        && valid().all(|entry| entry.replay_without_key);
     if args.replay || keyless {
         return Ok((ModelChoice::Replay, "replay".to_owned()));
     }
     let client = Client::new(&args.model).inspect_err(|_| {
-        // No result will tell of these, and they need mending too.
+        // No result will report these, and they need a fix too.
         suite.entries.iter().filter_map(|entry| entry.problem.as_ref()).for_each(console::error);
     })?;
     if args.budget.is_some() && !Model::Live(Arc::clone(&client)).has_price() {

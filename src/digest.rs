@@ -1,0 +1,38 @@
+//! Short SHA-256 digests, which tell whether something has changed.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+/// A short digest of a list, in which the borders between the parts count.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    short_hex(hasher)
+}
+
+pub fn file_digest(path: &Path) -> io::Result<String> {
+    if !path.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut file = BufReader::new(File::open(path)?);
+    let mut hasher = Sha256::new();
+    loop {
+        let piece = file.fill_buf()?;
+        let length = piece.len();
+        if length == 0 {
+            return Ok(short_hex(hasher));
+        }
+        hasher.update(piece);
+        file.consume(length);
+    }
+}
+
+fn short_hex(hasher: Sha256) -> String {
+    crate::text::hex(&hasher.finalize()[..8])
+}

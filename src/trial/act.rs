@@ -1,0 +1,158 @@
+//! Phase 2, act: an agent, or a given edit, works on the workspace.
+
+use std::rc::Rc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::model_choice::TrialModel;
+use super::prepare::{Original, TrialWorkspace};
+use super::spec::Trial;
+use crate::agent::{Agent, AgentConfig, AgentEnv, Approver, PromptContext};
+use crate::config::Project;
+use crate::meter::Meter;
+use crate::model::Fingerprint;
+use crate::record::{Event, Failure, Finish, StopReason, Usage};
+use crate::sandbox::Sandbox;
+use crate::settings::Scope;
+use crate::workspace::{Guard, Workspace};
+
+/// Who works on the workspace.
+pub enum Actor<'a> {
+    Agent(AgentActor<'a>),
+    Edit(Edit<'a>),
+}
+
+/// A function that changes a workspace as an agent would, and gives the final message.
+pub type Edit<'a> = &'a dyn Fn(&Workspace) -> Result<String, Failure>;
+
+/// The built-in agent, with its model and whoever gives it prompts.
+pub struct AgentActor<'a> {
+    pub model: TrialModel,
+    pub approver: &'a dyn Approver,
+    pub drive: Drive<'a>,
+}
+
+/// A function that gives an agent its prompts, and returns when the agent's work is over.
+type Drive<'a> = Box<dyn FnOnce(ReadyAgent<'_>) -> Result<(), Failure> + 'a>;
+
+/// An agent that has its tools and its system prompt, and waits for a first prompt.
+pub struct ReadyAgent<'a> {
+    pub trial: &'a Trial<'a>,
+    pub project: &'a Project,
+    pub env: &'a AgentEnv<'a>,
+    pub model: &'a TrialModel,
+    pub agent: Agent<'a>,
+}
+
+/// What the act phase leaves for the later phases.
+pub(super) struct Acted {
+    pub result: Result<(), Failure>,
+    /// What the model was shown, if an agent started.
+    pub fingerprint: Option<Fingerprint>,
+    /// Restores the read-only paths, where the sandbox cannot protect them.
+    pub guard: Option<Rc<Guard>>,
+}
+
+impl Actor<'_> {
+    pub(super) fn model(&self) -> Option<&TrialModel> {
+        match self {
+            Self::Agent(agent) => Some(&agent.model),
+            Self::Edit(_) => None,
+        }
+    }
+}
+
+pub(super) fn act(
+    trial: &Trial<'_>,
+    workspace: &TrialWorkspace,
+    sandbox: &Sandbox,
+    actor: Actor<'_>,
+) -> Acted {
+    let without_agent = |result| Acted { result, fingerprint: None, guard: None };
+    match actor {
+        Actor::Agent(agent) => run_agent(trial, workspace, sandbox, agent)
+            .unwrap_or_else(|failure| without_agent(Err(failure))),
+        Actor::Edit(edit) => without_agent(edit(&workspace.files).map(|text| {
+            let finish = Finish::Complete;
+            let reply = Event::Replied { text, finish, usage: Usage::default(), duration_ms: 0 };
+            trial.journal.emit(0, reply);
+            trial.journal.emit(0, Event::AgentStopped { stop_reason: StopReason::EndTurn });
+        })),
+    }
+}
+
+/// `Err` if the agent could not start.
+fn run_agent(
+    trial: &Trial<'_>,
+    workspace: &TrialWorkspace,
+    sandbox: &Sandbox,
+    AgentActor { model, approver, drive }: AgentActor<'_>,
+) -> Result<Acted, Failure> {
+    let context = trial.context;
+    let _inside_runtime = context.runtime.enter();
+    let project = &workspace.project;
+    let variables = context.settings.env(&project.settings.env, Scope::Agent);
+    let config = AgentConfig {
+        workspace: &workspace.files,
+        sandbox,
+        journal: trial.journal,
+        approver,
+        project,
+        mode: trial.mode(),
+        variables: &variables,
+        prompt_context: prompt_context(trial, workspace),
+        test: trial.task().and_then(|task| task.test.as_deref()),
+        command_timeout: trial.limits().command,
+        read_only: &workspace.read_only,
+        guard: if trial.task().is_some() { Guard::new } else { Guard::in_checkout },
+        session_id: &context.options.run_id,
+    };
+    let env = context.block_on(AgentEnv::open(config, &context.interrupt))?;
+    let agent = Agent::new(&env, model.start());
+    let fingerprint = agent.fingerprint(trial.prompt());
+    if let Some(warning) = model.cassette().and_then(|cassette| cassette.staleness(&fingerprint)) {
+        trial.journal.warn(warning);
+    }
+    let result = drive(ReadyAgent { trial, project, env: &env, model: &model, agent });
+    let guard = context.block_on(env.close());
+    explain_denials(trial);
+    Ok(Acted { result, fingerprint: Some(fingerprint), guard })
+}
+
+fn prompt_context<'a>(trial: &Trial<'a>, workspace: &TrialWorkspace) -> PromptContext<'a> {
+    PromptContext {
+        attended: trial.prompt().is_empty(),
+        network: trial.has_network() || !trial.context.host.confines(),
+        protected: match &workspace.original {
+            Original::Task(copy) => copy.baseline.protected_names(&copy.protection),
+            Original::Checkout { .. } => Vec::new(),
+        },
+        extra: trial.task().and_then(|task| task.system.as_deref()),
+    }
+}
+
+/// Without a sandbox, a task that states no permissions gets a stricter mode than it does with one.
+fn explain_denials(trial: &Trial<'_>) {
+    let Some(task) = trial.task() else { return };
+    let is_stated = trial.context.settings.permission_mode.or(task.settings.mode).is_some()
+        || task.settings.has_allow_list;
+    let has_denials = !trial.journal.peek().denied.is_empty();
+    if has_denials && !is_stated && !trial.context.host.confines() {
+        trial.journal.warn("with no sandbox an unstated mode is `default`, which only reads; state permissions, or give --permission-mode");
+    }
+}
+
+impl<'a> ReadyAgent<'a> {
+    /// Starts the clock and the counters for one prompt.
+    pub fn meter(&self, interrupt: &CancellationToken) -> Meter<'a> {
+        Meter::start(self.trial.limits(), self.trial.context.options.budget.as_ref(), interrupt)
+    }
+
+    /// Works on the trial's one prompt until the model ends its turn or something stops it.
+    pub(super) fn run_prompt(mut self) -> Result<(), Failure> {
+        let context = self.trial.context;
+        let meter = self.meter(&context.interrupt);
+        self.agent.begin_session("startup");
+        context.block_on(self.agent.run(self.trial.prompt(), &meter)).failure.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,72 @@
+//! Phase 3, collect: end the agent's processes, restore what is protected, and take the diff.
+
+use std::collections::BTreeMap;
+
+use super::prepare::{Original, TrialWorkspace};
+use super::spec::Trial;
+use crate::record::Failure;
+use crate::sandbox::Sandbox;
+use crate::workspace::{Changes, Guard};
+use crate::{agent, oracle};
+
+/// What the collect phase gives: the diff if it could be taken, and the first failure.
+pub(super) struct Collected {
+    pub diff: Option<TrialDiff>,
+    pub result: Result<(), Failure>,
+}
+
+/// What the agent changed, and the text of the files that go into the result.
+pub(super) struct TrialDiff {
+    pub changes: Changes,
+    /// `None` for a file that is missing.
+    pub files: BTreeMap<String, Option<String>>,
+    /// Files that are binary or too large.
+    pub files_omitted: Vec<String>,
+}
+
+pub(super) fn collect(
+    trial: &Trial<'_>,
+    workspace: &TrialWorkspace,
+    agent_sandbox: Sandbox,
+    guard: Option<&Guard>,
+) -> Collected {
+    let stopped = trial.context.block_on(agent_sandbox.stop());
+    restore_checkout(trial, workspace, guard);
+    let changes = match &workspace.original {
+        Original::Task(copy) => copy
+            .baseline
+            .restore_and_diff(&workspace.files, &copy.protection, copy.hidden.as_ref())
+            .map(Some),
+        Original::Checkout { snapshot, .. } => {
+            snapshot.as_ref().map(|snapshot| snapshot.changes(&workspace.files)).transpose()
+        }
+    };
+    match changes {
+        Ok(changes) => Collected {
+            diff: changes.map(|changes| describe(trial, workspace, changes)),
+            result: stopped,
+        },
+        Err(failure) => Collected { diff: None, result: stopped.and(Err(failure)) },
+    }
+}
+
+/// Restores the read-only paths of a checkout, once no process can change them again.
+pub(super) fn restore_checkout(
+    trial: &Trial<'_>,
+    workspace: &TrialWorkspace,
+    guard: Option<&Guard>,
+) {
+    if let (Original::Checkout { .. }, Some(guard)) = (&workspace.original, guard) {
+        agent::restore(guard, &workspace.files, trial.journal);
+    }
+}
+
+fn describe(trial: &Trial<'_>, workspace: &TrialWorkspace, changes: Changes) -> TrialDiff {
+    let suspicious = trial.task().map(|task| oracle::suspicious_changes(task, &changes.changed));
+    for warning in suspicious.iter().flatten().chain(&changes.warnings) {
+        trial.journal.warn(warning);
+    }
+    let reported = trial.task().and_then(|task| task.report.as_deref());
+    let (files, files_omitted) = workspace.files.texts(reported.unwrap_or(&changes.changed));
+    TrialDiff { changes, files, files_omitted }
+}

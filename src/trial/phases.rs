@@ -1,0 +1,94 @@
+//! The four phases of a trial, and the ways to run them.
+
+use super::act::{Actor, AgentActor, Edit, ReadyAgent, act};
+use super::collect::collect;
+use super::context::RunContext;
+use super::grade::grade;
+use super::prepare::{Prepared, prepare};
+use super::recorder::{Recorder, TrialData, TrialSlot};
+use super::shared_task::SharedTask;
+use super::spec::{Target, Trial};
+use crate::agent::DenyAll;
+use crate::record::{Failure, Observer, TrialResult};
+use crate::task::Location;
+use crate::workspace::Workspace;
+
+/// Runs one trial. On an error, the partial results are kept in `data`.
+pub fn run_phases(
+    trial: &Trial<'_>,
+    actor: Actor<'_>,
+    data: &mut TrialData,
+) -> Result<(), Failure> {
+    data.model = actor.model().cloned();
+
+    let (setup_log, prepared) = prepare(trial);
+    data.setup_log = setup_log;
+    let Prepared { workspace, agent_sandbox, oracle_sandbox } = prepared?;
+
+    let acted = act(trial, &workspace, &agent_sandbox, actor);
+    data.fingerprint = acted.fingerprint;
+    let guard = acted.guard.as_deref();
+
+    // An ERROR keeps its diff too, so a failure waits until the diff is taken.
+    let collected = collect(trial, &workspace, agent_sandbox, guard);
+    data.diff = collected.diff;
+    acted.result.and(collected.result)?;
+
+    let so_far = data.result(trial.journal);
+    data.oracle_run = grade(trial, &workspace, oracle_sandbox, guard, &so_far)?;
+    Ok(())
+}
+
+/// Runs a trial in which a model works on a task, and writes its folder.
+pub fn run(
+    context: &RunContext,
+    task: &SharedTask,
+    slot: TrialSlot<'_>,
+    observer: &dyn Observer,
+) -> TrialResult {
+    Recorder::open(context, task.heading(), Some(slot), observer).record(|journal, data| {
+        let trial = Trial::new(context, Target::Task(task), journal)?;
+        let model = trial.open_model(slot.model)?;
+        data.record_to = context.options.record.then(|| task.task.location.folder.clone());
+        let drive = Box::new(|agent: ReadyAgent<'_>| agent.run_prompt());
+        let agent = AgentActor { model, approver: &DenyAll, drive };
+        let ended = run_phases(&trial, Actor::Agent(agent), data);
+        if context.options.keep {
+            data.kept_workspace = trial.dirs.keep();
+        }
+        ended
+    })
+}
+
+/// Runs a trial in which `edit` takes the place of the agent. It writes no files.
+pub fn run_edit(context: &RunContext, task: &SharedTask, edit: Edit<'_>) -> TrialResult {
+    Recorder::open(context, task.heading(), None, &()).record(|journal, data| {
+        run_phases(&Trial::new(context, Target::Task(task), journal)?, Actor::Edit(edit), data)
+    })
+}
+
+/// Runs only the first phase, and lets `look` see the workspace as an agent would find it.
+pub fn inspect<T>(
+    context: &RunContext,
+    task: &SharedTask,
+    look: impl FnOnce(&Workspace) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let recorder = Recorder::open(context, task.heading(), None, &());
+    let trial = Trial::new(context, Target::Task(task), recorder.journal())?;
+    let (_, prepared) = prepare(&trial);
+    let seen = prepared.and_then(|prepared| look(&prepared.workspace.files));
+    seen.map_err(|failure| recorder.masked(failure))
+}
+
+/// Writes the result of a trial that could not run: an invalid task, a panic, a spent budget.
+pub fn fail(
+    context: &RunContext,
+    location: &Location,
+    slot: TrialSlot<'_>,
+    observer: &dyn Observer,
+    failure: Failure,
+) -> TrialResult {
+    let heading = TrialResult { task: location.id.clone(), ..TrialResult::default() };
+    Recorder::open(context, heading, Some(slot), observer)
+        .finish(TrialData::default(), Some(failure))
+}

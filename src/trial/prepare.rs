@@ -1,0 +1,139 @@
+//! Phase 1, prepare: the workspace, its configuration and the sandboxes.
+
+use std::path::{Path, PathBuf};
+
+use super::context::RunContext;
+use super::setup::{check_requirements, start_state};
+use super::shared_task::{SetupRun, SharedTask, StartState};
+use super::spec::{Checkout, Target, Trial};
+use crate::config::{Project, Settings};
+use crate::mcp::Servers;
+use crate::oracle;
+use crate::record::{Failure, FailureKind};
+use crate::sandbox::{Sandbox, Scratch};
+use crate::settings::Scope;
+use crate::task::Task;
+use crate::workspace::{Baseline, HiddenFiles, Protection, Snapshot, Workspace};
+
+/// A workspace and its sandboxes, ready for the agent.
+pub(super) struct Prepared {
+    pub workspace: TrialWorkspace,
+    pub agent_sandbox: Sandbox,
+    /// Started early where that is possible. Nothing runs in it until the agent's processes end.
+    pub oracle_sandbox: Option<Sandbox>,
+}
+
+/// The files that a trial works on, with what is known of them before the agent acts.
+pub(super) struct TrialWorkspace {
+    pub files: Workspace,
+    /// The agent's configuration: what the workspace holds, under what the task states.
+    pub project: Project,
+    /// Paths that the agent must not change even for a moment.
+    pub read_only: Vec<PathBuf>,
+    pub original: Original,
+}
+
+/// What the workspace is compared with after the agent.
+pub(super) enum Original {
+    Task(Box<TaskCopy>),
+    /// `None` if the checkout could not be listed. Its changes then go unreported.
+    Checkout {
+        snapshot: Option<Snapshot>,
+        _storage: Scratch,
+    },
+}
+
+/// The starting state of a copied task, and the rules for restoring it.
+pub(super) struct TaskCopy {
+    pub start: StartState,
+    pub baseline: Baseline,
+    pub protection: Protection,
+    /// The files that only the oracle gets.
+    pub hidden: Option<HiddenFiles>,
+}
+
+/// Also gives the log of setup, which is kept whether or not the phase fails.
+pub(super) fn prepare(trial: &Trial<'_>) -> (Option<String>, Result<Prepared, Failure>) {
+    let (setup_log, workspace) = match trial.target {
+        Target::Task(shared) => {
+            let SetupRun { start, log } = start_state(trial, shared);
+            (log, start.and_then(|start| copy_task(trial, &shared.task, start)))
+        }
+        Target::Checkout(checkout) => (None, open_checkout(trial, checkout)),
+    };
+    (setup_log, workspace.and_then(|it| trial.context.block_on(start_sandboxes(trial, it))))
+}
+
+fn copy_task(trial: &Trial<'_>, task: &Task, start: StartState) -> Result<TrialWorkspace, Failure> {
+    let baseline = start.workspace.copy_to(&trial.dirs.workspace)?;
+    let hidden = task.hidden.as_ref().map(|layer| baseline.hide(layer)).transpose()?;
+    trial.dirs.reset_home(start.home.as_ref())?;
+    let (files, project) = open_with_warnings(trial)?;
+    let protection = oracle::protection(task);
+    // Hooks run scripts from `.claude/` while the agent works, so a later restore is too late.
+    let guards_hooks =
+        !project.settings.hooks.is_empty() && protection.covers(".claude/settings.json");
+    let read_only = Vec::from_iter(guards_hooks.then(|| PathBuf::from(".claude")));
+    let original = Original::Task(Box::new(TaskCopy { start, baseline, protection, hidden }));
+    Ok(TrialWorkspace { files, project, read_only, original })
+}
+
+fn open_checkout(trial: &Trial<'_>, checkout: &Checkout<'_>) -> Result<TrialWorkspace, Failure> {
+    trial.dirs.reset_home(None)?;
+    let (files, project) = open_with_warnings(trial)?;
+    let storage = Scratch::new()?;
+    let snapshot = Snapshot::begin(&files, storage.path())
+        .inspect_err(|failure| trial.journal.warn(format!("changes will not be listed: {failure}")))
+        .ok();
+    let original = Original::Checkout { snapshot, _storage: storage };
+    Ok(TrialWorkspace { files, project, read_only: checkout.read_only.clone(), original })
+}
+
+async fn start_sandboxes(
+    trial: &Trial<'_>,
+    workspace: TrialWorkspace,
+) -> Result<Prepared, Failure> {
+    let env = &workspace.project.settings.env;
+    let for_agent = trial.start_sandbox(Scope::Agent, &trial.dirs.home, env, &workspace.read_only);
+    // The oracle's sandbox starts beside the agent's, unless it needs HOME as setup left it.
+    // Starting touches the workspace, so it must be over before the agent acts.
+    let for_oracle = async {
+        if !matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none()) {
+            return Ok(None);
+        }
+        let home = trial.dirs.empty_folder()?;
+        trial.start_sandbox(Scope::Oracle, &home, env, &[]).await.map(Some)
+    };
+    let (agent_sandbox, oracle_sandbox) = tokio::try_join!(for_agent, for_oracle)?;
+    if let Some(task) = trial.task() {
+        check_requirements(task, &agent_sandbox).await?;
+    }
+    if let Some(oracle) = trial.oracle() {
+        oracle::preflight(oracle, &agent_sandbox).await?;
+    }
+    Ok(Prepared { workspace, agent_sandbox, oracle_sandbox })
+}
+
+/// Loads the configuration in a task's workspace, and gives its warnings. It runs nothing.
+pub fn validate(context: &RunContext, shared: &SharedTask) -> Result<Vec<String>, Failure> {
+    let scratch = Scratch::new()?;
+    let folder = scratch.path().join("workspace");
+    shared.files()?.workspace.copy_to(&folder)?;
+    let (_, project) = open(&folder, &shared.task.settings)?;
+    let env = context.settings.env(&project.settings.env, Scope::Agent);
+    let of_servers = Servers::check(&project.servers, &env, shared.task.network)?;
+    Ok([project.settings.warnings, of_servers].concat())
+}
+
+fn open_with_warnings(trial: &Trial<'_>) -> Result<(Workspace, Project), Failure> {
+    let (files, project) = open(&trial.dirs.workspace, trial.stated_settings())?;
+    project.settings.warnings.iter().for_each(|warning| trial.journal.warn(warning));
+    Ok((files, project))
+}
+
+fn open(folder: &Path, stated: &Settings) -> Result<(Workspace, Project), Failure> {
+    let files = Workspace::open(folder).map_err(|error| Failure::io("open", folder, &error))?;
+    let project = Project::read(files.dir(), stated)
+        .map_err(|problem| Failure::new(FailureKind::Task, problem))?;
+    Ok((files, project))
+}

@@ -1,0 +1,155 @@
+//! What one trial is asked to do. Every phase takes this as its first argument.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::context::RunContext;
+use super::dirs::TrialDirs;
+use super::model_choice::{ModelChoice, TrialModel};
+use super::shared_task::SharedTask;
+use crate::config::Settings;
+use crate::meter::Meter;
+use crate::policy::Mode;
+use crate::record::{Failure, Journal};
+use crate::sandbox::{Sandbox, SandboxSpec};
+use crate::settings::Scope;
+use crate::task::{Limits, Oracle, StatedLimits, Task};
+
+/// What a trial works on.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    /// A fresh copy of a task's files.
+    Task(&'a SharedTask),
+    /// A person's real files.
+    Checkout(&'a Checkout<'a>),
+}
+
+/// A folder that `exec` or `chat` works on in place, with what a manifest would otherwise state.
+pub struct Checkout<'a> {
+    /// Absolute and resolved.
+    pub folder: &'a Path,
+    /// Empty when a person is there to give prompts.
+    pub prompt: &'a str,
+    /// The command line's permission rules.
+    pub settings: Settings,
+    pub network: bool,
+    pub oracle: Option<Oracle>,
+    /// Nothing is restored afterwards, so what could later run outside the sandbox is read-only.
+    pub read_only: Vec<PathBuf>,
+}
+
+/// One trial: its target, the run that it belongs to, its folders and its event log.
+pub struct Trial<'a> {
+    pub context: &'a RunContext,
+    pub journal: &'a Journal<'a>,
+    pub(super) target: Target<'a>,
+    pub(super) dirs: TrialDirs,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(
+        context: &'a RunContext,
+        target: Target<'a>,
+        journal: &'a Journal<'a>,
+    ) -> Result<Self, Failure> {
+        context.check_interrupt()?;
+        let dirs = match target {
+            Target::Task(task) => task.digest().and_then(|_| TrialDirs::for_copy())?,
+            Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
+        };
+        Ok(Self { context, journal, target, dirs })
+    }
+
+    /// Loads the cassette or checks the price. This comes before setup, which can take minutes.
+    pub fn open_model(&self, choice: &ModelChoice) -> Result<TrialModel, Failure> {
+        let model = choice.for_task(self.task())?;
+        let budget = self.context.options.budget.as_ref();
+        Meter::check_price(&self.limits(), budget, &model.start(), self.journal)?;
+        Ok(model)
+    }
+
+    /// `None` in a checkout.
+    pub(super) fn task(&self) -> Option<&'a Task> {
+        match self.target {
+            Target::Task(shared) => Some(&shared.task),
+            Target::Checkout(_) => None,
+        }
+    }
+
+    /// Empty when a person is there to give prompts.
+    pub fn prompt(&self) -> &'a str {
+        match self.target {
+            Target::Task(shared) => &shared.task.prompt,
+            Target::Checkout(checkout) => checkout.prompt,
+        }
+    }
+
+    /// The settings that the manifest or the command line states, without the workspace's own.
+    pub(super) fn stated_settings(&self) -> &'a Settings {
+        match self.target {
+            Target::Task(shared) => &shared.task.settings,
+            Target::Checkout(checkout) => &checkout.settings,
+        }
+    }
+
+    pub(super) fn oracle(&self) -> Option<&'a Oracle> {
+        match self.target {
+            Target::Task(shared) => Some(&shared.task.oracle),
+            Target::Checkout(checkout) => checkout.oracle.as_ref(),
+        }
+    }
+
+    pub(super) fn has_network(&self) -> bool {
+        match self.target {
+            Target::Task(shared) => shared.task.network && !self.context.settings.offline,
+            Target::Checkout(checkout) => checkout.network,
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.context
+            .settings
+            .limits(&self.task().map_or_else(StatedLimits::default, |it| it.limits))
+    }
+
+    /// With no mode stated, a task's sandbox is its only boundary, unless there is no sandbox or
+    /// the task lists what it allows.
+    pub(super) fn mode(&self) -> Mode {
+        let of_task = self.task().and_then(|task| {
+            let bypasses = !task.settings.has_allow_list && self.context.host.confines();
+            task.settings.mode.or(bypasses.then_some(Mode::BypassPermissions))
+        });
+        self.context.settings.permission_mode.or(of_task).unwrap_or(Mode::Default)
+    }
+
+    /// Starts a sandbox on the workspace. `env` is what files state, without `--pass-env`.
+    pub(super) async fn start_sandbox(
+        &self,
+        scope: Scope,
+        home: &Path,
+        env: &BTreeMap<String, String>,
+        read_only: &[PathBuf],
+    ) -> Result<Sandbox, Failure> {
+        let context = self.context;
+        let mut hidden = context.options.hidden.clone();
+        if let Some(task) = self.task() {
+            hidden.push(task.location.folder.clone());
+            hidden.extend(task.source.private_places());
+        }
+        let spec = SandboxSpec {
+            scratch: self.dirs.scratch(),
+            workspace: &self.dirs.workspace,
+            home,
+            env: context.settings.env(env, scope),
+            network: match scope {
+                Scope::Setup => !context.settings.offline,
+                Scope::Agent | Scope::Oracle => self.has_network(),
+            },
+            memory: self.limits().memory,
+            hidden: &hidden,
+            read_only,
+            unix_sockets: self.task().is_some_and(|task| task.unix_sockets),
+        };
+        Sandbox::start(&context.host, spec).await
+    }
+}
