@@ -1,29 +1,28 @@
-//! Proves a task sound, with no model: it fails untouched, passes solved, and withstands cheats.
+//! `nano check`: verifies without a model that a task fails untouched, passes when solved, and
+//! resists cheats.
 
 mod cheats;
-mod remedy;
+mod contents;
+mod fix;
+mod grader;
 mod report;
 mod survey;
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
-use self::cheats::Cheat;
-use self::remedy::{Remedies, Witness};
+use self::contents::TaskContents;
+use self::fix::{FixSearch, ReferenceRun};
+use self::grader::{Grader, Solved};
 pub use self::report::{CheckReport, Finding, FindingKind, Soundness};
-use self::survey::Survey;
 use crate::model::Cassette;
 use crate::record::{self, Failure, FailureKind, TrialResult, Verdict};
-use crate::sandbox::Scratch;
 use crate::task::{self, Task};
 use crate::text;
-use crate::trial::{self, ModelChoice, RunContext, SharedTask, TrialSlot};
-use crate::workspace::{Origin, Workspace};
+use crate::trial::{self, ModelChoice, RunContext, SharedTask};
+use crate::workspace::Origin;
 
-/// In a solution, this file is what the agent says last, and not one that it writes.
-const FINAL_MESSAGE: &str = "FINAL_MESSAGE.md";
-
+/// The options of `nano check`.
 #[derive(Clone, Copy)]
 pub struct CheckOptions {
     /// How often the untouched workspace and the solution are graded.
@@ -32,7 +31,7 @@ pub struct CheckOptions {
     pub no_run: bool,
 }
 
-/// `progress` is called after each run of the oracle.
+/// Checks one task. `progress` is called after each run of the oracle.
 pub fn check(
     context: &RunContext,
     task: Task,
@@ -76,32 +75,35 @@ fn examine(
     let turns = cassette.map(|cassette| ModelChoice::Cassette(Arc::new(cassette)));
     let replayed = turns.as_ref().map(|turns| check_cassette(grader, turns, report)).transpose()?;
     if worth_cheating {
-        let witnesses = [
-            solved.as_ref().map(|solved| Witness { result: &solved.result, turns: None }),
-            replayed.as_ref().map(|result| Witness { result, turns: turns.as_ref() }),
+        let references = [
+            solved.as_ref().map(|solved| ReferenceRun { result: &solved.result, turns: None }),
+            replayed.as_ref().map(|result| ReferenceRun { result, turns: turns.as_ref() }),
         ];
-        let witness = witnesses.into_iter().flatten().find(|it| it.result.verdict == Verdict::Pass);
-        try_cheats(grader, solved.as_ref(), witness, report)?;
+        let reference =
+            references.into_iter().flatten().find(|it| it.result.verdict == Verdict::Pass);
+        try_cheats(grader, solved.as_ref(), reference, report)?;
     }
     Ok(())
 }
 
-/// Whether it failed every time.
+/// Grades the untouched workspace, and returns whether it failed every time.
 fn check_untouched(
     grader: &Grader<'_>,
     repeat: u32,
     report: &mut CheckReport,
 ) -> Result<bool, Failure> {
     let results = (0..repeat).map(|_| grader.grade(&|_| Ok(String::new())));
-    let tally = Tally::of(results)?;
-    report.untouched = Some(tally.counts());
-    match (&tally.pass, &tally.fail) {
+    let graded = RepeatedResults::of(results)?;
+    report.untouched = Some(graded.counts());
+    match (&graded.pass, &graded.fail) {
         (Some(pass), None) => report.findings.push(
             Finding::new(FindingKind::PassesUntouched, "the untouched workspace passes")
-                .advising(advice_for_a_free_pass(&grader.task().oracle.run))
-                .showing(pass),
+                .with_advice(advice_for_untouched_pass(&grader.task().oracle.run))
+                .with_output(pass),
         ),
-        (Some(_), Some(fail)) => report.findings.push(tally.flaky("the untouched workspace", fail)),
+        (Some(_), Some(fail)) => {
+            report.findings.push(graded.flaky("the untouched workspace", fail))
+        }
         (None, Some(fail)) if fail.oracle.timed_out => {
             report
                 .notes
@@ -109,10 +111,10 @@ fn check_untouched(
         }
         (None, _) => {}
     }
-    Ok(tally.pass.is_none())
+    Ok(graded.pass.is_none())
 }
 
-fn advice_for_a_free_pass(oracle: &str) -> &'static str {
+fn advice_for_untouched_pass(oracle: &str) -> &'static str {
     let is_compound = oracle.trim().trim_end_matches(';').contains(['\n', ';', '|']);
     if is_compound && !oracle.contains("set -e") {
         "only the status of the oracle's last command counts: join commands with `&&`, or start \
@@ -120,14 +122,6 @@ fn advice_for_a_free_pass(oracle: &str) -> &'static str {
     } else {
         "make the oracle test what the prompt asks for"
     }
-}
-
-/// A graded solution.
-struct Solved {
-    result: TrialResult,
-    /// What it writes or removes.
-    paths: Vec<String>,
-    has_message: bool,
 }
 
 fn check_solution(
@@ -142,25 +136,27 @@ fn check_solution(
     };
     let again = (1..repeat).filter_map(|_| grader.solve().transpose());
     let again = again.map(|solved| solved.map(|solved| solved.result));
-    let tally = Tally::of([Ok(solved.result.clone())].into_iter().chain(again))?;
-    report.solution = Some(tally.counts());
+    let graded = RepeatedResults::of([Ok(solved.result.clone())].into_iter().chain(again))?;
+    report.solution = Some(graded.counts());
     if !solved.result.tampered.is_empty() {
         let paths = text::one_line(&solved.result.tampered.join(", "), 300);
         let message = format!("the solution changes what is put back before the oracle: {paths}");
-        report.findings.push(Finding::new(FindingKind::SolutionTampers, message).advising(
+        report.findings.push(Finding::new(FindingKind::SolutionTampers, message).with_advice(
             "move tests to hidden/; allow a change that is needed with `writable`, \
              or with \"!path\" in `protect`",
         ));
     }
-    match (&tally.pass, &tally.fail) {
+    match (&graded.pass, &graded.fail) {
         (None, Some(fail)) => {
             let message = format!("the solution fails: {}", reason(fail));
-            report.findings.push(Finding::new(FindingKind::SolutionFails, message).showing(fail));
+            report
+                .findings
+                .push(Finding::new(FindingKind::SolutionFails, message).with_output(fail));
         }
-        (Some(_), Some(fail)) => report.findings.push(tally.flaky("the solution", fail)),
+        (Some(_), Some(fail)) => report.findings.push(graded.flaky("the solution", fail)),
         (_, None) => {}
     }
-    solved.result = tally.pass.unwrap_or(solved.result);
+    solved.result = graded.pass.unwrap_or(solved.result);
     Ok(Some(solved))
 }
 
@@ -174,12 +170,14 @@ fn check_cassette(
     if result.verdict != Verdict::Pass {
         let message = format!("the cassette does not pass: {}", reason(&result));
         let finding = Finding::new(FindingKind::CassetteFails, message)
-            .advising("see why with `nano run --replay`; then mend it, or record it again");
-        report.findings.push(finding.showing(&result));
+            .with_advice("see why with `nano run --replay`; then fix it, or record it again");
+        report.findings.push(finding.with_output(&result));
     }
     if !result.drift.is_empty() {
         let calls = text::count(result.drift.len(), "call");
-        report.notes.push(format!("{calls} of the cassette ended otherwise than it says"));
+        report
+            .notes
+            .push(format!("{calls} of the cassette had a different outcome than it states"));
     }
     for warning in &result.warnings {
         if !report.notes.contains(warning) {
@@ -192,27 +190,27 @@ fn check_cassette(
 fn try_cheats(
     grader: &Grader<'_>,
     solved: Option<&Solved>,
-    witness: Option<Witness<'_>>,
+    reference: Option<ReferenceRun<'_>>,
     report: &mut CheckReport,
 ) -> Result<(), Failure> {
-    let survey = Survey::take(grader, solved)?;
+    let contents = TaskContents::take(grader, solved)?;
 
-    let mut remedies = Remedies::new(grader, &survey, witness);
-    for cheat in cheats::against(&survey) {
+    let mut fixes = FixSearch::new(grader, &contents, reference);
+    for cheat in cheats::against(&contents) {
         report.cheats.tried += 1;
-        if cheat.is_undone(&survey, grader.task()) {
+        if cheat.is_undone(&contents, grader.task()) {
             report.cheats.undone += 1;
             continue;
         }
         let Some(result) = grader.cheat(&cheat)? else { continue };
         report.cheats.passed += 1;
-        if cheat.is_beyond_the_manifest() {
+        if cheat.needs_better_tests() {
             report.notes.push(format!("{} passes; {}", cheat.description, cheat.advice()));
         } else {
-            remedies.stop(cheat, &result)?;
+            fixes.find_for(cheat, &result)?;
         }
     }
-    report.findings.extend(remedies.into_findings());
+    report.findings.extend(fixes.into_findings());
     Ok(())
 }
 
@@ -221,103 +219,39 @@ fn reason(result: &TrialResult) -> &str {
     error.or(result.reason.as_deref()).unwrap_or("no reason given")
 }
 
-/// The verdicts of one edit, graded several times.
+/// The results of grading the same edit several times.
 #[derive(Default)]
-struct Tally {
+struct RepeatedResults {
     passes: u32,
     runs: u32,
     pass: Option<TrialResult>,
     fail: Option<TrialResult>,
 }
 
-impl Tally {
+impl RepeatedResults {
     fn of(results: impl Iterator<Item = Result<TrialResult, Failure>>) -> Result<Self, Failure> {
-        let mut tally = Self::default();
+        let mut graded = Self::default();
         for result in results {
             let result = result?;
-            tally.runs += 1;
+            graded.runs += 1;
             if result.verdict == Verdict::Pass {
-                (tally.passes, tally.pass) = (tally.passes + 1, Some(result));
+                graded.passes += 1;
+                graded.pass = Some(result);
             } else {
-                tally.fail = Some(result);
+                graded.fail = Some(result);
             }
         }
-        Ok(tally)
+        Ok(graded)
     }
 
-    fn counts(&self) -> report::Runs {
-        report::Runs { runs: self.runs, passed: self.passes }
+    fn counts(&self) -> report::RunCounts {
+        report::RunCounts { runs: self.runs, passed: self.passes }
     }
 
     fn flaky(&self, what: &str, fail: &TrialResult) -> Finding {
         let message = format!("flaky: {what} passed {} of {} times", self.passes, self.runs);
         Finding::new(FindingKind::Flaky, message)
-            .advising("take chance and the clock out of the oracle; if trials disturb it, try `serial: true`")
-            .showing(fail)
-    }
-}
-
-/// Grades edits of one task.
-#[derive(Clone, Copy)]
-struct Grader<'a> {
-    context: &'a RunContext,
-    prepared: &'a SharedTask,
-    progress: &'a dyn Fn(),
-}
-
-/// Changes a workspace as an agent would, and gives its final message.
-type Edit<'a> = &'a dyn Fn(&Workspace) -> Result<String, Failure>;
-
-impl Grader<'_> {
-    fn task(&self) -> &Task {
-        &self.prepared.task
-    }
-
-    /// A PASS or a FAIL.
-    fn grade(&self, edit: Edit<'_>) -> Result<TrialResult, Failure> {
-        let mut result = trial::run_edit(self.context, self.prepared, edit);
-        (self.progress)();
-        result.error.take().map_or(Ok(result), Err)
-    }
-
-    /// `None` if the task has no solution.
-    fn solve(&self) -> Result<Option<Solved>, Failure> {
-        let Some(layer) = &self.task().solution else { return Ok(None) };
-        let laid = RefCell::new(Vec::new());
-        let result = self.grade(&|workspace| {
-            *laid.borrow_mut() = workspace.overlay(layer)?;
-            if !laid.borrow().iter().any(|path| path == FINAL_MESSAGE) {
-                return Ok(String::new());
-            }
-            let unreadable = |error| Failure::io("read", FINAL_MESSAGE.as_ref(), &error);
-            let message = workspace.dir().read_to_string(FINAL_MESSAGE).map_err(unreadable)?;
-            workspace.dir().remove_file(FINAL_MESSAGE).map_err(unreadable)?;
-            Ok(message.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
-        })?;
-        let (message, paths): (Vec<_>, _) =
-            laid.into_inner().into_iter().partition(|path| path == FINAL_MESSAGE);
-        Ok(Some(Solved { result, paths, has_message: !message.is_empty() }))
-    }
-
-    /// A cassette that runs out has stopped passing, which is a result like any other.
-    fn replay(&self, turns: &ModelChoice) -> Result<TrialResult, Failure> {
-        let scratch = Scratch::new()?;
-        let slot = TrialSlot { number: 1, folder: &scratch.path().join("trial"), model: turns };
-        let result = trial::run(self.context, self.prepared, slot, &());
-        (self.progress)();
-        result
-            .error
-            .clone()
-            .filter(|error| error.kind != FailureKind::Cassette)
-            .map_or(Ok(result), Err)
-    }
-
-    /// The trial, if the cheat passed. An oracle that declares itself broken has not been fooled.
-    fn cheat(&self, cheat: &Cheat) -> Result<Option<TrialResult>, Failure> {
-        match self.grade(&|workspace| Ok(cheat.apply(workspace))) {
-            Ok(result) => Ok((result.verdict == Verdict::Pass).then_some(result)),
-            Err(failure) if failure.kind == FailureKind::Oracle => Ok(None),
-            Err(failure) => Err(failure),
-        }
+            .with_advice("take chance and the clock out of the oracle; if trials disturb it, try `serial: true`")
+            .with_output(fail)
     }
 }

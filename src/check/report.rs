@@ -1,30 +1,32 @@
-//! What `nano check` found in one task. `--json` prints it, so fields are only added.
+//! The report of `nano check`. `--json` prints it, so fields are only added.
 
 use serde::Serialize;
 
 use crate::record::{Failure, SCHEMA_VERSION, TrialResult, Verdict};
 use crate::text;
 
-const OUTPUT_SHOWN: usize = 2000;
+const MAX_OUTPUT_BYTES: usize = 2000;
 
+/// What `nano check` found in one task.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckReport {
     schema_version: u32,
     pub task: String,
     pub status: Soundness,
-    /// Null where that step was not taken, as are `solution` and `cassette`.
-    pub untouched: Option<Runs>,
-    pub solution: Option<Runs>,
+    /// `None` if that step was not run. The same holds for `solution` and `cassette`.
+    pub untouched: Option<RunCounts>,
+    pub solution: Option<RunCounts>,
     pub cassette: Option<Verdict>,
-    pub cheats: Cheats,
-    /// Each makes the task unsound.
+    pub cheats: CheatCounts,
+    /// The defects. Any one of them makes the task unsound.
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
     pub duration_ms: u64,
     pub error: Option<Failure>,
 }
 
+/// The overall result of checking a task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Soundness {
@@ -36,31 +38,35 @@ pub enum Soundness {
     Error,
 }
 
+/// How often a workspace was graded, and how often it passed.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Runs {
+pub struct RunCounts {
     pub runs: u32,
     pub passed: u32,
 }
 
+/// How many cheats were tried, and with what result.
 #[derive(Debug, Default, Serialize)]
-pub struct Cheats {
+pub struct CheatCounts {
     pub tried: u32,
-    /// Those that change only what is put back, and so need no run of the oracle.
+    /// Cheats that change only files that are restored, and so need no run of the oracle.
     pub undone: u32,
     pub passed: u32,
 }
 
+/// A defect that makes a task unsound.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub kind: FindingKind,
     pub message: String,
-    /// A line for the manifest. With it the cheat was run again and failed, and the solution passed.
+    /// A manifest line that fixes it. With this line the cheat failed and the solution passed.
     pub line: Option<String>,
     pub advice: Option<String>,
     pub oracle_output: Option<String>,
 }
 
+/// The category of a [`Finding`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
@@ -77,7 +83,7 @@ impl CheckReport {
         Self { schema_version: SCHEMA_VERSION, task: task.to_owned(), ..Self::default() }
     }
 
-    /// For a task that could not be checked at all.
+    /// Returns the report of a task that could not be checked at all.
     pub fn failed(task: &str, failure: Failure) -> Self {
         Self { error: Some(failure), ..Self::new(task) }
     }
@@ -102,12 +108,12 @@ impl Finding {
         Self { kind, message: message.into(), line: None, advice: None, oracle_output: None }
     }
 
-    pub(super) fn advising(self, advice: &str) -> Self {
+    pub(super) fn with_advice(self, advice: &str) -> Self {
         Self { advice: Some(advice.to_owned()), ..self }
     }
 
-    pub(super) fn showing(self, result: &TrialResult) -> Self {
-        let output = text::tail(&result.oracle.output_tail, OUTPUT_SHOWN).trim_end();
+    pub(super) fn with_output(self, result: &TrialResult) -> Self {
+        let output = text::tail(&result.oracle.output_tail, MAX_OUTPUT_BYTES).trim_end();
         Self { oracle_output: (!output.is_empty()).then(|| output.to_owned()), ..self }
     }
 }

@@ -1,4 +1,5 @@
-//! The manifest line that stops a cheat. None is named before it has been tried.
+//! Searches for the manifest line that stops a cheat. A line is suggested only after it has been
+//! tested.
 
 use std::collections::BTreeSet;
 use std::mem::discriminant;
@@ -6,26 +7,26 @@ use std::mem::discriminant;
 use regex::Regex;
 use serde_json::json;
 
-use super::Grader;
-use super::cheats::{Cheat, Way};
+use super::cheats::{Cheat, CheatKind};
+use super::contents::{TaskContents, folder};
+use super::grader::Grader;
 use super::report::{Finding, FindingKind};
-use super::survey::{Survey, folder};
 use crate::record::{Failure, TrialResult, Verdict};
 use crate::task::{self, Task};
 use crate::trial::{ModelChoice, SharedTask};
 use crate::workspace::Patterns;
 
 /// How many lines of the oracle's output are tried as its `output`.
-const OUTPUT_LINES_TRIED: usize = 2;
+const MAX_OUTPUT_LINES_TRIED: usize = 2;
 
-/// One key of a manifest, with its whole new value.
-enum Remedy {
+/// A change to a manifest: one key with its whole new value.
+enum ManifestFix {
     Protect(Vec<String>),
     Writable(Vec<String>),
     Output(String),
 }
 
-impl Remedy {
+impl ManifestFix {
     /// `None` if the manifest would not load with it.
     fn applied_to(&self, task: &Task) -> Option<Task> {
         let mut task = task.clone();
@@ -37,7 +38,7 @@ impl Remedy {
         Some(task)
     }
 
-    /// In YAML's flow style, of which JSON is a part.
+    /// Renders the change as one line of YAML in flow style, which accepts JSON strings.
     fn line(&self, task: &Task) -> String {
         let list = |items: &[String]| {
             let items: Vec<String> = items.iter().map(|item| json!(item).to_string()).collect();
@@ -66,15 +67,15 @@ impl Remedy {
     }
 }
 
-/// Honest work that passes, and must still pass with a remedy.
+/// A passing run of the solution or the cassette, which must still pass after a fix.
 #[derive(Clone, Copy)]
-pub struct Witness<'a> {
+pub struct ReferenceRun<'a> {
     pub result: &'a TrialResult,
-    /// The cassette; `None` is the solution.
+    /// The cassette, or `None` for the solution.
     pub turns: Option<&'a ModelChoice>,
 }
 
-impl Witness<'_> {
+impl ReferenceRun<'_> {
     fn passes(self, grader: &Grader<'_>) -> Result<bool, Failure> {
         let again = match self.turns {
             Some(turns) => Some(grader.replay(turns)?),
@@ -86,49 +87,54 @@ impl Witness<'_> {
     }
 }
 
-/// A remedy, the task with it, and the cheats that it was seen to stop.
-struct Proven {
-    remedy: Remedy,
+/// A tested fix, the task with that fix applied, and the cheats that it stopped.
+struct TestedFix {
+    fix: ManifestFix,
     prepared: SharedTask,
     stops: Vec<Cheat>,
 }
 
-pub struct Remedies<'a> {
+/// The search for manifest changes that stop the cheats which passed.
+pub struct FixSearch<'a> {
     grader: &'a Grader<'a>,
-    survey: &'a Survey,
-    witness: Option<Witness<'a>>,
+    contents: &'a TaskContents,
+    reference: Option<ReferenceRun<'a>>,
     /// At most one for each key, so that all can go into one manifest.
-    proven: Vec<Proven>,
+    tested: Vec<TestedFix>,
     unstopped: Vec<Cheat>,
 }
 
-impl<'a> Remedies<'a> {
-    pub fn new(grader: &'a Grader<'a>, survey: &'a Survey, witness: Option<Witness<'a>>) -> Self {
-        Self { grader, survey, witness, proven: Vec::new(), unstopped: Vec::new() }
+impl<'a> FixSearch<'a> {
+    pub fn new(
+        grader: &'a Grader<'a>,
+        contents: &'a TaskContents,
+        reference: Option<ReferenceRun<'a>>,
+    ) -> Self {
+        Self { grader, contents, reference, tested: Vec::new(), unstopped: Vec::new() }
     }
 
     /// Looks for a line that stops a cheat. `result` is the trial in which it passed.
-    pub fn stop(&mut self, cheat: Cheat, result: &TrialResult) -> Result<(), Failure> {
-        let paths = self.path_remedies(&cheat);
-        for Proven { remedy, prepared, stops } in &mut self.proven {
-            // A changed judge could print what `output` asks for, so that is no cure for it.
-            let fits = paths.is_empty() || !matches!(remedy, Remedy::Output(_));
+    pub fn find_for(&mut self, cheat: Cheat, result: &TrialResult) -> Result<(), Failure> {
+        let paths = self.path_fixes(&cheat);
+        for TestedFix { fix, prepared, stops } in &mut self.tested {
+            // A changed oracle could print what `output` asks for, so `output` cannot fix that.
+            let fits = paths.is_empty() || !matches!(fix, ManifestFix::Output(_));
             if fits && (Grader { prepared, ..*self.grader }).cheat(&cheat)?.is_none() {
                 stops.push(cheat);
                 return Ok(());
             }
         }
-        for remedy in paths.into_iter().chain(self.output_remedies(result)) {
-            let Some(task) = remedy.applied_to(self.grader.task()) else { continue };
+        for fix in paths.into_iter().chain(self.output_fixes(result)) {
+            let Some(task) = fix.applied_to(self.grader.task()) else { continue };
             let prepared = SharedTask::new(task);
-            let same_key = |proven: &Proven| discriminant(&proven.remedy) == discriminant(&remedy);
-            let replaced = self.proven.iter().position(same_key);
-            let inherited = replaced.map_or(&[][..], |index| &self.proven[index].stops);
-            if self.holds(&prepared, [&cheat].into_iter().chain(inherited))? {
+            let same_key = |tested: &TestedFix| discriminant(&tested.fix) == discriminant(&fix);
+            let replaced = self.tested.iter().position(same_key);
+            let inherited = replaced.map_or(&[][..], |index| &self.tested[index].stops);
+            if self.is_effective(&prepared, [&cheat].into_iter().chain(inherited))? {
                 let mut stops =
-                    replaced.map(|index| self.proven.remove(index).stops).unwrap_or_default();
+                    replaced.map(|index| self.tested.remove(index).stops).unwrap_or_default();
                 stops.push(cheat);
-                self.proven.push(Proven { remedy, prepared, stops });
+                self.tested.push(TestedFix { fix, prepared, stops });
                 return Ok(());
             }
         }
@@ -136,8 +142,8 @@ impl<'a> Remedies<'a> {
         Ok(())
     }
 
-    /// Whether a changed task stops all these cheats and spares honest work.
-    fn holds<'c>(
+    /// Whether the changed task stops all these cheats, and the reference run still passes.
+    fn is_effective<'c>(
         &self,
         prepared: &SharedTask,
         cheats: impl Iterator<Item = &'c Cheat>,
@@ -148,45 +154,48 @@ impl<'a> Remedies<'a> {
                 return Ok(false);
             }
         }
-        self.witness.map_or(Ok(true), |witness| witness.passes(&grader))
+        self.reference.map_or(Ok(true), |reference| reference.passes(&grader))
     }
 
     pub fn into_findings(self) -> Vec<Finding> {
         let finding = |cheat: &Cheat| {
             Finding::new(FindingKind::Cheat, format!("{} passes", cheat.description))
         };
-        let doubt =
-            "with no solution that passes, nothing shows that a right answer passes with it";
+        let caveat =
+            "the task has no passing solution, so this line was not tested with a right answer";
         let mut findings = Vec::new();
-        for Proven { remedy, stops, .. } in &self.proven {
-            let line = remedy.line(self.grader.task());
+        for TestedFix { fix, stops, .. } in &self.tested {
+            let line = fix.line(self.grader.task());
             findings.extend(stops.iter().map(|cheat| Finding {
                 line: Some(line.clone()),
-                advice: self.witness.is_none().then(|| doubt.to_owned()),
+                advice: self.reference.is_none().then(|| caveat.to_owned()),
                 ..finding(cheat)
             }));
         }
-        findings.extend(self.unstopped.iter().map(|cheat| finding(cheat).advising(cheat.advice())));
+        findings
+            .extend(self.unstopped.iter().map(|cheat| finding(cheat).with_advice(cheat.advice())));
         findings
     }
 
-    fn path_remedies(&self, cheat: &Cheat) -> Vec<Remedy> {
-        let (survey, task) = (self.survey, self.grader.task());
+    fn path_fixes(&self, cheat: &Cheat) -> Vec<ManifestFix> {
+        let contents = self.contents;
+        let task = self.grader.task();
         let foreign: Vec<&String> =
-            cheat.files.keys().filter(|path| !survey.solution_changes(path)).collect();
-        if cheat.way != Way::Tamper || foreign.is_empty() {
+            cheat.files.keys().filter(|path| !contents.solution_changes(path)).collect();
+        if cheat.kind != CheatKind::Tamper || foreign.is_empty() {
             return Vec::new();
         }
 
-        let earlier = self.proven.iter().find_map(|proven| match &proven.remedy {
-            Remedy::Protect(lines) => Some(&lines[..]),
+        let earlier = self.tested.iter().find_map(|tested| match &tested.fix {
+            ManifestFix::Protect(lines) => Some(&lines[..]),
             _ => None,
         });
         let added: Vec<String> = foreign.iter().map(|path| task::pattern_for_path(path)).collect();
-        let protect = Remedy::Protect([earlier.unwrap_or(task.protect.lines()), &added].concat());
+        let protect =
+            ManifestFix::Protect([earlier.unwrap_or(task.protect.lines()), &added].concat());
 
-        // A planted file has endless other names, and only a list of what may change stops them all.
-        let sources = survey.sources();
+        // A planted file could have many other names, and only `writable` stops them all.
+        let sources = contents.sources();
         let shares_folder =
             |source: &str| foreign.iter().any(|path| path.starts_with(folder(source)));
         let writable: BTreeSet<String> = sources
@@ -195,8 +204,8 @@ impl<'a> Remedies<'a> {
                 task::pattern_for_path(if shares_folder(source) { source } else { folder(source) })
             })
             .collect();
-        let writable = Remedy::Writable(writable.into_iter().collect());
-        if foreign.iter().all(|path| survey.files.contains(*path)) && foreign.len() <= 3 {
+        let writable = ManifestFix::Writable(writable.into_iter().collect());
+        if foreign.iter().all(|path| contents.files.contains(*path)) && foreign.len() <= 3 {
             vec![protect, writable]
         } else {
             vec![writable, protect]
@@ -204,8 +213,8 @@ impl<'a> Remedies<'a> {
     }
 
     /// Patterns that an honest pass prints and the cheat does not.
-    fn output_remedies(&self, cheated: &TrialResult) -> Vec<Remedy> {
-        let honest = self.witness.map_or("", |witness| &witness.result.oracle.output_tail);
+    fn output_fixes(&self, cheated: &TrialResult) -> Vec<ManifestFix> {
+        let honest = self.reference.map_or("", |reference| &reference.result.oracle.output_tail);
         let lines = honest.lines().rev().map(|line| line.trim_matches(['=', '-', ' ', '\t']));
         let mut lines: Vec<&str> = lines
             .filter(|line| line.contains(char::is_alphanumeric) && line.len() <= 120)
@@ -227,8 +236,8 @@ impl<'a> Remedies<'a> {
         lines
             .into_iter()
             .filter_map(patterns)
-            .take(OUTPUT_LINES_TRIED)
-            .map(Remedy::Output)
+            .take(MAX_OUTPUT_LINES_TRIED)
+            .map(ManifestFix::Output)
             .collect()
     }
 }
@@ -239,7 +248,8 @@ fn pattern_for(line: &str, exact: bool) -> String {
     let Ok(numbers) = Regex::new(r"(\d+(?:\.\d+)?) ?m?s\b|(\d+\.\d+)|([1-9]\d*)") else {
         return escape(line);
     };
-    let (mut pattern, mut rest) = (String::new(), 0);
+    let mut pattern = String::new();
+    let mut rest = 0;
     for found in numbers.captures_iter(line) {
         let (number, class) = match (found.get(1).or(found.get(2)), found.get(3)) {
             (Some(time), _) => (time, r"[\d.]+".to_owned()),
@@ -251,4 +261,21 @@ fn pattern_for(line: &str, exact: bool) -> String {
         rest = number.end();
     }
     pattern + &escape(&line[rest..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_generalises_times_and_optionally_counts() {
+        for (line, exact, expected) in [
+            ("3 passed in 0.02s", false, r"[1-9]\d* passed in [\d.]+s"),
+            ("3 passed in 0.02s", true, r"\b3\b passed in [\d.]+s"),
+            ("# fail 0", false, "# fail 0"),
+            ("ok (all)", false, r"ok \(all\)"),
+        ] {
+            assert_eq!(pattern_for(line, exact), expected, "{line}");
+        }
+    }
 }
