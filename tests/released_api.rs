@@ -49,7 +49,8 @@ types! {
     batch::Entry { fields(location problem serial replay_without_key) }
     batch::Filter { variants(Text Glob) }
     batch::Finished { fields(entry result reused) }
-    batch::Options { fields(turns repeat jobs fail_fast budget flags) }
+    // Its `turns` had a private type, so no program could make one.
+    batch::Options { fields(repeat jobs fail_fast budget) }
     batch::Plan { fields(spent) members(new trials reused folder into_folder) }
     batch::RunFolder { fields(path run_id) members(at fresh) }
     batch::Selection { fields(paths root filters tags skipped_tags) }
