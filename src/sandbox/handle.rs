@@ -1,6 +1,7 @@
 //! The runner's handle to one sandbox.
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -38,6 +39,8 @@ pub struct SandboxSpec<'a> {
     pub network: bool,
     /// The memory limit for all commands together, in bytes.
     pub memory: u64,
+    /// More host paths that this sandbox's commands may read. One that does not exist is skipped.
+    pub readable: &'a [PathBuf],
     /// Host paths that stay invisible even below a readable folder.
     pub hidden: &'a [PathBuf],
     /// Paths in the workspace that commands must not change. Only `namespaces` enforces it, and
@@ -200,6 +203,19 @@ impl Sandbox {
         Ok(receive_reply(&reply, Duration::ZERO).await?.message)
     }
 
+    /// Opens a listener on a free port of 127.0.0.1 that this sandbox's commands can reach, even
+    /// without the network. It is in blocking mode.
+    #[allow(dead_code)]
+    pub async fn listen(&self) -> Result<TcpListener, Failure> {
+        let reply = self.send_request(&Request::Listen, &[], &[])?;
+        let Packet { message, mut descriptors, .. } =
+            receive_reply::<Ready>(&reply, Duration::ZERO).await?;
+        let listener = message.and(descriptors.pop().ok_or("too many files are open".into()));
+        listener.map(TcpListener::from).map_err(|reason| {
+            Failure::new(FailureKind::Sandbox, format!("cannot listen in the sandbox: {reason}"))
+        })
+    }
+
     /// Stores a file that commands can read but not change, and returns its path as they see it. An
     /// earlier file of the same name is replaced.
     pub fn publish(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
@@ -329,6 +345,9 @@ fn view(host: &Host, spec: &SandboxSpec, workspace: &Path) -> FileView {
             view.rules.retain(|path, _| !path.starts_with(&hidden) || granted(path));
         }
         view.rules.insert(hidden, Visibility::Hidden);
+    }
+    for path in spec.readable {
+        view.allow(path);
     }
     if spec.network {
         host.network.allow_files(&mut view);

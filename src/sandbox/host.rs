@@ -164,6 +164,7 @@ impl<'a> SandboxSpec<'a> {
             env: BTreeMap::new(),
             network: false,
             memory: 1 << 30,
+            readable: &[],
             hidden: &[],
             read_only: &[],
             unix_sockets: false,

@@ -51,6 +51,8 @@ pub(super) enum Request {
     Serve(ProcessSpec),
     /// Looks for a program on the PATH. The reply is a `bool`.
     Find(String),
+    /// Opens a loopback listener. The reply is [`Ready`], with the listener as its descriptor.
+    Listen,
     /// Ends every process. The reply is a `bool` that says whether all are gone.
     Stop,
 }

@@ -148,6 +148,7 @@ impl<'a> Trial<'a> {
             memory: self.limits().memory,
             hidden: &hidden,
             read_only,
+            readable: &[],
             unix_sockets: self.task().is_some_and(|task| task.unix_sockets),
         };
         Sandbox::start(&context.host, spec).await

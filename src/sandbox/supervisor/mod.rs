@@ -6,6 +6,7 @@ mod spawn;
 mod watchdog;
 
 use std::collections::HashSet;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -110,6 +111,10 @@ impl Supervisor {
                     let _ = reply.send(&());
                 }
                 Request::Find(name) => drop(reply.send(&self.spawner.has_program(&name))),
+                Request::Listen => drop(match TcpListener::bind((Ipv4Addr::LOCALHOST, 0)) {
+                    Ok(listener) => reply.send_with(&Ready::Ok(()), &[], &[listener.as_fd()]),
+                    Err(error) => reply.send(&Ready::Err(error.to_string())),
+                }),
                 Request::Stop => {
                     self.stop_services();
                     let all_gone = self.end_all();
