@@ -71,7 +71,7 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn is_test(path: &str) -> bool {
-    path.split(['/', '.', '_', '-']).any(|part| matches!(part, "test" | "tests" | "spec"))
+    crate::workspace::is_test_file(Path::new(path))
 }
 
 pub fn extension(path: &str) -> &str {

@@ -2,10 +2,12 @@
 //! repositories.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::task;
+use crate::workspace::{has_test_name, is_test_file, test_folder};
 
 pub const JEST_PASSED: &str = r"^Tests: .*\d+ passed";
 
@@ -20,18 +22,6 @@ const SUMMARIES: [(&str, &str); 8] = [
     ("mocha", r"[1-9]\d* passing"),
     // Node counts a file that exits early as a test that passed, and names it by its path.
     ("node --test", r"^ *(ok \d+ -|✔) (.* )?([^ .(][^ .\n]*|\S*[\d.])( \([\d.]+ms\))?$"),
-];
-
-const TEST_FOLDERS: [&str; 9] = [
-    "test",
-    "tests",
-    "__tests__",
-    "spec",
-    "testing",
-    "testdata",
-    "test_data",
-    "__snapshots__",
-    "__mocks__",
 ];
 
 /// The flags that say how to set up and test an imported repository.
@@ -95,10 +85,10 @@ impl Commands {
             "junit": self.junit(),
         });
         manifest["writable"] = json!(self.writable(change));
-        let protect = change
-            .hidden
-            .iter()
-            .map(|path| task::pattern_for_path(test_folder(path).unwrap_or(path)));
+        let protect = change.hidden.iter().map(|path| match test_folder(Path::new(path)) {
+            Some(folder) => task::pattern_for_path(&format!("{}/", folder.display())),
+            None => task::pattern_for_path(path),
+        });
         manifest["protect"] = json!(protect.collect::<BTreeSet<_>>());
     }
 
@@ -116,7 +106,7 @@ impl Commands {
             let alike = change.top_files.iter().filter(|other| {
                 extension(other).is_some_and(|other| Some(other) == extension(path))
                     && is_program(other)
-                    && !is_test(other)
+                    && !is_test_file(Path::new(other))
                     && !other.contains("config")
                     && !self.oracle.contains(*other)
             });
@@ -151,32 +141,6 @@ pub fn quoted(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
-/// The outermost folder of tests that holds `path`, with its closing `/`. `testing/` is one only
-/// at the top: further down it is usually a library's helpers for its users' tests.
-fn test_folder(path: &str) -> Option<&str> {
-    let folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
-    folders.into_iter().find(|folder| {
-        let name = folder.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        TEST_FOLDERS.contains(&name) && (name != "testing" || *folder == "testing/")
-    })
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-fn has_test_name(path: &str) -> bool {
-    let name = file_name(path);
-    ["test.", "tests.", "test_", "test-"].iter().any(|start| name.starts_with(start))
-        || ["_test.", ".test.", ".spec.", "_spec.", "Test.", "Tests."]
-            .iter()
-            .any(|part| name.contains(part))
-}
-
-pub fn is_test(path: &str) -> bool {
-    test_folder(path).is_some() || has_test_name(path)
-}
-
 fn is_program(path: &str) -> bool {
     let extensions = [
         "py", "js", "cjs", "mjs", "jsx", "ts", "tsx", "rs", "go", "rb", "sh", "c", "h", "java",
@@ -187,7 +151,9 @@ fn is_program(path: &str) -> bool {
 
 /// Whether a file can be passed to a test runner. Data files and Python helper modules cannot.
 pub fn is_test_program(path: &str) -> bool {
-    is_program(path) && (has_test_name(path) || !path.ends_with(".py") && is_test(path))
+    let file = Path::new(path);
+    let is_test = has_test_name(file) || !path.ends_with(".py") && is_test_file(file);
+    is_program(path) && is_test && !file.ends_with("conftest.py")
 }
 
 #[cfg(test)]
@@ -215,7 +181,7 @@ mod tests {
             ("lib/testing/util.go", false, false),
             ("src/latest.rs", false, false),
         ] {
-            assert_eq!(is_test(path), test, "{path}");
+            assert_eq!(is_test_file(Path::new(path)), test, "{path}");
             assert_eq!(is_test_program(path), program, "{path}");
         }
     }

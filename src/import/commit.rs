@@ -6,10 +6,10 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::commands::{ChangedPaths, Commands, is_test, is_test_program};
+use super::commands::{ChangedPaths, Commands, is_test_program};
 use super::destination::{Destination, TaskDraft, prompt};
 use crate::task::Oracle;
-use crate::workspace::{Patterns, Protection, ProtectionRules};
+use crate::workspace::{Patterns, Protection, ProtectionRules, is_test_file};
 use crate::{oracle, text};
 
 const SUBMODULE: &str = "160000";
@@ -114,7 +114,7 @@ impl Importer<'_> {
             if modes[1..].split(' ').take(2).any(|mode| mode == SUBMODULE) {
                 return Ok(Err("it changes a submodule"));
             }
-            let is_test = is_test(path) || self.tests.covers(path.as_ref());
+            let is_test = is_test_file(path.as_ref()) || self.tests.covers(path.as_ref());
             // The agent cannot change a protected file, so that change goes into the hidden patch.
             let side =
                 if is_test || self.protection.covers(path) { &mut hidden } else { &mut solution };

@@ -18,6 +18,7 @@ mod layer;
 mod limits;
 mod listing;
 mod messages;
+mod names;
 mod patterns;
 mod protection;
 mod restore;
@@ -26,6 +27,7 @@ mod snapshot;
 mod source;
 mod task_folder;
 mod template;
+mod test_files;
 
 pub(crate) use copy::Baseline;
 #[doc(hidden)]
@@ -43,6 +45,7 @@ pub use source::{Origin, Source};
 pub use task_folder::MANIFEST_NAMES;
 pub(crate) use task_folder::is_task;
 pub use template::Template;
+pub(crate) use test_files::{has_test_name, is_test_file, test_folder};
 
 /// For the targets of `ci/fuzz`.
 #[cfg(fuzzing)]

@@ -1,27 +1,12 @@
 //! Decides which paths are restored before the oracle runs.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::copy::Baseline;
 use super::messages::label;
+use super::names::is_among;
 use super::patterns::Patterns;
-
-// The defaults are matched by hand: compiling them as globs would cost more than a small trial.
-// A name may start or end with `*`, and ends with `/` if it must be a folder.
-
-const TESTS: &[&str] = &[
-    "test/",
-    "tests/",
-    "__tests__/",
-    "spec/",
-    "test.*",
-    "test_*",
-    "*_test.*",
-    "*.test.*",
-    "*.spec.*",
-];
+use super::test_files::TestName;
 
 /// Files that configure a test runner or the agent. A symlink can replace a folder, so none ends in
 /// `/`.
@@ -175,7 +160,7 @@ impl Protection {
         is_beside: &dyn Fn(&str) -> bool,
     ) -> ProtectionLevel {
         let name = path.file_name().unwrap_or_default();
-        let among = |names: &[&str]| names.iter().any(|known| matches(known, name, is_folder));
+        let among = |names: &[&str]| is_among(names, name, is_folder);
         let marked = |signs: &[&str]| signs.iter().any(|sign| is_beside(sign));
         if among(CACHES)
             || (name == "target" && ((is_folder && path == name) || marked(TARGET_MARKERS)))
@@ -184,7 +169,9 @@ impl Protection {
             ProtectionLevel::Cache
         } else if among(RUNNER_CONFIG) || among(&self.0.project_files) {
             ProtectionLevel::Strict
-        } else if among(TESTS) || self.0.checkers.iter().any(|checker| checker == path) {
+        } else if TestName::of(path, is_folder) == Some(TestName::Certain)
+            || self.0.checkers.iter().any(|checker| checker == path)
+        {
             ProtectionLevel::Test
         } else {
             ProtectionLevel::Free
@@ -238,35 +225,5 @@ impl Baseline {
             });
         }
         names
-    }
-}
-
-fn matches(pattern: &str, name: &OsStr, is_folder: bool) -> bool {
-    let name = name.as_bytes();
-    match pattern.as_bytes() {
-        [folder @ .., b'/'] => is_folder && name == folder,
-        [b'*', middle @ .., b'*'] => name.windows(middle.len()).any(|part| part == middle),
-        [b'*', ending @ ..] => name.ends_with(ending),
-        [start @ .., b'*'] => name.starts_with(start),
-        whole => name == whole,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn default_names_match_by_prefix_suffix_and_type() {
-        for (pattern, name, is_folder, expected) in [
-            ("tests/", "tests", true, true),
-            ("tests/", "tests", false, false),
-            ("test_*", "test_a.py", false, true),
-            ("*.pyc", "a.py", false, false),
-            ("*.test.*", "a.test.js", false, true),
-            ("go.work", "go.work.sum", false, false),
-        ] {
-            assert_eq!(matches(pattern, name.as_ref(), is_folder), expected, "{pattern} {name}");
-        }
     }
 }
