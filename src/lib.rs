@@ -8,6 +8,7 @@ pub mod batch;
 mod chat;
 mod check;
 pub mod cli;
+mod clock;
 pub mod config;
 mod digest;
 mod duration;

@@ -21,11 +21,11 @@ use rmcp::{RoleClient, ServiceError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use tokio::time::timeout;
 
 use super::plan::{Endpoint, HOW_TO_DISABLE, ResolvedServer, ServerPlan};
 use super::stderr::Stderr;
 use super::{failure, label};
+use crate::clock::timeout;
 use crate::record::Failure;
 use crate::sandbox::{Command, Program, Sandbox};
 use crate::text;

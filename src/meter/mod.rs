@@ -6,10 +6,11 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use self::budget::{Budget, Reservation};
+use crate::clock;
+pub use crate::clock::suspended_time;
 use crate::model::Model;
 use crate::record::{Failure, FailureKind, Journal, StopReason, Usage, wire_name};
 use crate::task::Limits;
@@ -39,8 +40,8 @@ pub struct Meter<'a> {
     budget: Option<&'a Budget>,
     turns: Cell<u32>,
     usage: Cell<Usage>,
-    /// `None` while the clock is paused.
-    deadline: watch::Sender<Option<Instant>>,
+    /// A time of [`clock::now`], or `None` while the meter is paused.
+    deadline: watch::Sender<Option<Duration>>,
     interrupt: CancellationToken,
     /// Cancelled at the deadline or on an interrupt, even while the trial's thread is busy.
     cancel: CancellationToken,
@@ -48,7 +49,7 @@ pub struct Meter<'a> {
 
 /// A guard that keeps a meter's clock stopped until it is dropped.
 pub struct PauseGuard<'a> {
-    deadline: &'a watch::Sender<Option<Instant>>,
+    deadline: &'a watch::Sender<Option<Duration>>,
     left: Option<Duration>,
 }
 
@@ -59,7 +60,7 @@ impl<'a> Meter<'a> {
         budget: Option<&'a Budget>,
         interrupt: &CancellationToken,
     ) -> Self {
-        let (deadline, changes) = watch::channel(Some(Instant::now() + limits.time));
+        let (deadline, changes) = watch::channel(Some(clock::now().saturating_add(limits.time)));
         let cancel = interrupt.child_token();
         tokio::spawn(cancel_at_deadline(changes, cancel.clone()));
         Self {
@@ -177,37 +178,34 @@ impl<'a> Meter<'a> {
 
     /// Moves the deadline later, for a wait that is not the agent's fault.
     pub fn extend_deadline(&self, wait: Duration) {
-        self.deadline.send_modify(|deadline| {
-            *deadline = deadline.map(|at| at.checked_add(wait).unwrap_or(at))
-        });
+        self.deadline
+            .send_modify(|deadline| *deadline = deadline.map(|at| at.saturating_add(wait)));
     }
 
     /// Undoes an extension of the deadline, and cancels the work if no time is left.
     pub fn shorten_deadline(&self, time: Duration) {
-        self.deadline.send_modify(|deadline| {
-            *deadline = deadline.map(|at| at.checked_sub(time).unwrap_or(at))
-        });
-        if self.deadline.borrow().is_some_and(|at| at <= Instant::now()) {
+        self.deadline
+            .send_modify(|deadline| *deadline = deadline.map(|at| at.saturating_sub(time)));
+        if self.deadline.borrow().is_some_and(|at| at <= clock::now()) {
             self.cancel.cancel();
         }
     }
 
     pub fn pause(&self) -> PauseGuard<'_> {
-        let left =
-            self.deadline.send_replace(None).map(|at| at.saturating_duration_since(Instant::now()));
+        let left = self.deadline.send_replace(None).map(|at| at.saturating_sub(clock::now()));
         PauseGuard { deadline: &self.deadline, left }
     }
 }
 
 impl Drop for PauseGuard<'_> {
     fn drop(&mut self) {
-        self.deadline.send_replace(self.left.map(|left| Instant::now() + left));
+        self.deadline.send_replace(self.left.map(|left| clock::now().saturating_add(left)));
     }
 }
 
 /// Cancels the token when the deadline passes. Returns early if the meter is dropped.
 async fn cancel_at_deadline(
-    mut changes: watch::Receiver<Option<Instant>>,
+    mut changes: watch::Receiver<Option<Duration>>,
     cancel: CancellationToken,
 ) {
     loop {
@@ -215,7 +213,7 @@ async fn cancel_at_deadline(
         tokio::select! {
             biased;
             changed = changes.changed() => if changed.is_err() { return },
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return cancel.cancel(),
+            () = clock::sleep_until(deadline.unwrap_or_default()), if deadline.is_some() => return cancel.cancel(),
         }
     }
 }

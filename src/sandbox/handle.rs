@@ -20,6 +20,7 @@ use super::protocol::{
 };
 use super::view::{self, FileView, Visibility};
 use super::{Capture, Command, Host, Output, Program, Scratch, Service, environment};
+use crate::clock;
 use crate::record::{Failure, FailureKind};
 
 /// How late a supervisor's reply may be before the sandbox counts as lost.
@@ -310,8 +311,7 @@ async fn receive_reply<T: DeserializeOwned>(
     from: &Channel,
     due: Duration,
 ) -> Result<Packet<T>, Failure> {
-    let answered =
-        tokio::time::timeout(due.saturating_add(REPLY_TIMEOUT), from.receive_async()).await;
+    let answered = clock::timeout(due.saturating_add(REPLY_TIMEOUT), from.receive_async()).await;
     answered.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(lost)
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::collect::TrialDiff;
 use super::context::RunContext;
@@ -15,7 +15,7 @@ use crate::record::{
     Verdict, folder,
 };
 use crate::secrets::MIN_SECRET_BYTES;
-use crate::{report, text};
+use crate::{meter, report, text};
 
 /// A trial's place in a run: its number, its folder and its model.
 #[derive(Clone, Copy)]
@@ -44,6 +44,7 @@ pub struct Recorder<'a> {
     folder: Option<&'a Path>,
     opening_failure: Option<Failure>,
     started: Instant,
+    suspended_at_start: Duration,
 }
 
 impl TrialData {
@@ -117,7 +118,13 @@ impl<'a> Recorder<'a> {
                 variable.name
             ));
         }
-        Self { journal, folder, opening_failure, started: Instant::now() }
+        Self {
+            journal,
+            folder,
+            opening_failure,
+            started: Instant::now(),
+            suspended_at_start: meter::suspended_time(),
+        }
     }
 
     /// Lets `work` run the trial, and then writes its files. A failure to write is in the result.
@@ -149,6 +156,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn finish(self, data: TrialData, failure: Option<Failure>) -> TrialResult {
+        self.warn_of_suspension();
         let mut result = data.result(&self.journal);
         result.duration_ms = record::millis(self.started.elapsed());
         let outcome = data.oracle_run.as_ref().map(|oracle_run| &oracle_run.outcome);
@@ -180,6 +188,16 @@ impl<'a> Recorder<'a> {
             self.mark_error(&mut result, write_failure(error));
         }
         result
+    }
+
+    /// Explains why the trial's duration may exceed its time limit.
+    fn warn_of_suspension(&self) {
+        let seconds = meter::suspended_time().saturating_sub(self.suspended_at_start).as_secs();
+        if seconds > 0 {
+            self.journal.warn(format!(
+                "nano was suspended for {seconds}s, which did not count against the time limits"
+            ));
+        }
     }
 
     /// Makes the result an ERROR. The first failure is the cause; later ones become warnings.

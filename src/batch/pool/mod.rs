@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
 pub use self::deprecated::*;
+use crate::clock;
 use crate::record::{Failure, FailureKind};
 
 const STACK_SIZE: usize = 8 << 20;
@@ -35,15 +36,15 @@ pub struct Job<K, T> {
 
 /// A handle with which a job reports that it is still making progress.
 #[derive(Clone)]
-pub struct Heartbeat(Arc<Mutex<Instant>>);
+pub struct Heartbeat(Arc<Mutex<Duration>>);
 
 impl Heartbeat {
     pub fn beat(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = clock::now();
     }
 
     fn since_last_beat(&self) -> Duration {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+        clock::now().saturating_sub(*self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -115,7 +116,7 @@ struct Pool<'a, K, T, F> {
 
 impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> Pool<'_, K, T, F> {
     fn start(&mut self, id: usize, Job { key, patience, work, .. }: Job<K, T>) {
-        let heartbeat = Heartbeat(Arc::new(Mutex::new(Instant::now())));
+        let heartbeat = Heartbeat(Arc::new(Mutex::new(clock::now())));
         self.running
             .insert(id, RunningJob { key, hang_timeout: patience, heartbeat: heartbeat.clone() });
         let sender = self.sender.clone();

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
@@ -99,6 +99,10 @@ impl Job {
         self.deadline.filter(|_| self.kill_reason.is_none())
     }
 
+    pub fn extend_deadline(&mut self, time: Duration) {
+        self.deadline = self.deadline.and_then(|deadline| deadline.checked_add(time));
+    }
+
     /// The descriptors to poll, in the order in which [`Self::advance`] checks them.
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
         let cancel = self.kill_reason.is_none().then(|| PollFd::new(&self.reply, PollFlags::IN));
@@ -107,12 +111,13 @@ impl Job {
         cancel.into_iter().chain(input).chain(pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)))
     }
 
-    /// Writes and reads the pipes that are ready. Returns the reason if the command must now be
-    /// killed.
+    /// Writes and reads the pipes that are ready. Returns the reason if the command must be killed
+    /// at the time `now`.
     pub fn advance(
         &mut self,
         is_ready: &mut impl FnMut() -> bool,
         buffer: &mut [u8],
+        now: Instant,
     ) -> Option<Termination> {
         let cancelled = self.kill_reason.is_none() && is_ready();
         self.input.take_if(|input| is_ready() && input.feed());
@@ -121,7 +126,7 @@ impl Job {
                 stream.read(buffer);
             }
         }
-        let overdue = self.deadline().is_some_and(|deadline| Instant::now() >= deadline);
+        let overdue = self.deadline().is_some_and(|deadline| now >= deadline);
         cancelled.then_some(Termination::Cancelled).or(overdue.then_some(Termination::TimedOut))
     }
 

@@ -22,6 +22,7 @@ use super::confine::{self, SetupContext, SignalScope};
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Request, SandboxPlan, Tier};
 use super::signals::{self, ChildEvents};
+use crate::clock::SuspensionDetector;
 
 /// How long a service has to exit after the end of its input, and then after SIGTERM.
 const GRACE: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
@@ -49,6 +50,7 @@ struct Supervisor {
     process_tree: ProcessTree,
     signal_scope: SignalScope,
     watchdog: Watchdog,
+    suspensions: SuspensionDetector,
     jobs: Vec<Job>,
     services: HashSet<Pid>,
     /// Pipes that background processes still hold. They are read so that no writer blocks or dies.
@@ -67,6 +69,7 @@ impl Supervisor {
             process_tree: ProcessTree::default(),
             signal_scope,
             watchdog: Watchdog::new(plan.memory, tier == Tier::Namespaces),
+            suspensions: SuspensionDetector::start(),
             spawner: Spawner::new(plan.env),
             jobs: Vec::new(),
             services: HashSet::new(),
@@ -146,6 +149,8 @@ impl Supervisor {
         let timeout = next.map(|next| next.saturating_duration_since(Instant::now()));
         let mut ready = signals::wait_for(&mut descriptors, timeout).into_iter();
         let mut is_ready = || ready.next() == Some(true);
+        let now = Instant::now();
+        let suspended = self.suspensions.check(timeout.unwrap_or(Duration::MAX));
 
         let runner_ready = is_ready();
         let child_changed = is_ready();
@@ -154,8 +159,10 @@ impl Supervisor {
             .retain(|pipe| !is_ready() || rustix::io::read(pipe, &mut *buffer) != Ok(0));
         let mut overdue = Vec::new();
         for job in &mut self.jobs {
+            job.extend_deadline(suspended);
             overdue.extend(
-                job.advance(&mut is_ready, buffer).map(|termination| (job.command_id, termination)),
+                job.advance(&mut is_ready, buffer, now)
+                    .map(|termination| (job.command_id, termination)),
             );
         }
         if child_changed {
