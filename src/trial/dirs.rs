@@ -16,7 +16,7 @@ pub(super) struct TrialDirs {
     scratch: Scratch,
     pub workspace: PathBuf,
     pub home: PathBuf,
-    spare_paths: Cell<u32>,
+    extra_homes: Cell<u32>,
 }
 
 impl TrialDirs {
@@ -31,7 +31,7 @@ impl TrialDirs {
     }
 
     fn new(workspace: PathBuf, scratch: Scratch) -> Self {
-        Self { home: scratch.path().join("home"), workspace, scratch, spare_paths: Cell::new(0) }
+        Self { home: scratch.path().join("home"), workspace, scratch, extra_homes: Cell::new(0) }
     }
 
     pub fn scratch(&self) -> &Scratch {
@@ -41,7 +41,7 @@ impl TrialDirs {
     /// Makes HOME a copy of `template`, or else empty. What was there is moved out of the way.
     pub fn reset_home(&self, template: Option<&Arc<Template>>) -> Result<&Path, Failure> {
         if self.home.symlink_metadata().is_ok() {
-            rename(&self.home, &self.spare_path())?;
+            rename(&self.home, &self.extra_home())?;
         }
         match template {
             Some(template) => drop(template.copy_to(&self.home)?),
@@ -50,15 +50,15 @@ impl TrialDirs {
         Ok(&self.home)
     }
 
-    /// A new empty folder, which is deleted with the trial.
-    pub fn empty_folder(&self) -> Result<PathBuf, Failure> {
-        let folder = self.spare_path();
+    /// An empty HOME for a sandbox that runs beside another.
+    pub fn second_home(&self) -> Result<PathBuf, Failure> {
+        let folder = self.extra_home();
         create(&folder).map(|()| folder)
     }
 
-    fn spare_path(&self) -> PathBuf {
-        self.spare_paths.update(|count| count + 1);
-        self.scratch.path().join(format!("spare-{}", self.spare_paths.get()))
+    fn extra_home(&self) -> PathBuf {
+        self.extra_homes.update(|count| count + 1);
+        self.scratch.path().join(format!("{}-home", self.extra_homes.get()))
     }
 
     /// Leaves the copied workspace on disk, and gives its path.

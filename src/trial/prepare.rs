@@ -101,7 +101,7 @@ async fn start_sandboxes(
         if !matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none()) {
             return Ok(None);
         }
-        let home = trial.dirs.empty_folder()?;
+        let home = trial.dirs.second_home()?;
         trial.start_sandbox(Scope::Oracle, &home, env, &[]).await.map(Some)
     };
     let (agent_sandbox, oracle_sandbox) = tokio::try_join!(for_agent, for_oracle)?;
