@@ -55,6 +55,12 @@ const CANARIES: &[Canary] = &[
         holds_in: EVERY_TIER,
     },
     Canary {
+        guarantee: "a command survives the check of its memory and processes",
+        // The watchdog first looks after 0.1 s.
+        line: "sleep 0.2",
+        holds_in: EVERY_TIER,
+    },
+    Canary {
         guarantee: "a program written in the workspace can be run",
         line: "echo true >script && chmod +x script && ./script",
         holds_in: EVERY_TIER,
