@@ -37,18 +37,20 @@ runs:
 
     - id: cache
       if: inputs.binary == ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/nano
         key: ${{ steps.source.outputs.key }}
 
     - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
       shell: bash
+      # Not the user's checkout, whose rust-toolchain.toml would choose the compiler.
+      working-directory: ${{ runner.temp }}
       run: cargo install --locked --path "$GITHUB_ACTION_PATH/../.." --root "$RUNNER_TEMP/nano"
 
     # Saved now, since a cache's own last step is skipped when a task fails.
     - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/nano
         key: ${{ steps.source.outputs.key }}
@@ -63,7 +65,7 @@ runs:
       run: exec "$GITHUB_ACTION_PATH/step"
 
     - if: always() && inputs.artifact != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ inputs.out }}
