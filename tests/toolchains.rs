@@ -103,3 +103,32 @@ fn a_rust_project_passes_with_a_dependency() {
     project.write("t/tests/digits.rs", "#[test] fn counts() { assert_eq!(digits::digits(42), 2) }");
     passes_once_fixed(&project, "cargo test --offline", "sed -i 's/ + 1//' src/lib.rs");
 }
+
+#[test]
+#[ignore = "needs a JDK and Maven"]
+fn a_jvm_has_its_home_and_temporary_folders_and_prints_no_notice() {
+    let project = Project::with_task(
+        "requires: [java, mvn]\noracle: java Check.java && mvn -o -q -B validate",
+    );
+    let pom = "<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId>\
+               <artifactId>b</artifactId><version>1</version></project>";
+    project.write("t/pom.xml", pom).write(
+        "t/Check.java",
+        r#"import java.net.*;
+import java.nio.file.*;
+
+class Check {
+    public static void main(String[] arguments) throws Exception {
+        Files.createTempFile("check", null);
+        Files.createTempFile(Path.of(System.getProperty("user.home")), "check", null);
+        new Socket("localhost", new ServerSocket(0).getLocalPort()).close();
+        System.out.println("ok");
+    }
+}
+"#,
+    );
+    for tier in tiers() {
+        let run = Confinement { tier, landlock_abi: None }.run(&project, &["java Check.java"]);
+        assert_eq!(run.exits(0).observations(), ["ok"], "{tier}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Capturing a command's output, of any length, in bounded memory.
 
+use super::java::JavaOptions;
 use super::paths::PathTranslator;
 use crate::text;
 
@@ -10,6 +11,7 @@ pub struct Capture {
     pub(super) kept: Vec<u8>,
     pub(super) size: u64,
     pub(super) paths: PathTranslator,
+    pub(super) java: Option<JavaOptions>,
 }
 
 impl Capture {
@@ -19,7 +21,9 @@ impl Capture {
         let mut replaced = false;
         let mut decode = |bytes: &[u8]| {
             replaced |= str::from_utf8(bytes).is_err();
-            self.paths.to_virtual_paths(&String::from_utf8_lossy(bytes)).into_owned()
+            let text = String::from_utf8_lossy(bytes);
+            let shorter = self.java.as_ref().map(|java| java.hide_notice(&text));
+            self.paths.to_virtual_paths(shorter.as_deref().unwrap_or(&text)).into_owned()
         };
         let mut text = if self.size == self.kept.len() as u64 {
             decode(&self.kept)

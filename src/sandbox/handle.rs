@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::channel::{Channel, Packet};
 use super::confine::mounts;
 use super::fork_server::{self, ForkServerRequest};
+use super::java::JavaOptions;
 use super::paths::{self, PathTranslator};
 use super::protocol::{
     Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, SandboxPlan, Tier,
@@ -56,6 +57,7 @@ pub struct SandboxSpec<'a> {
 pub struct Sandbox {
     supervisor: Channel,
     paths: PathTranslator,
+    java: Option<JavaOptions>,
     tmp: Folder,
     published: Folder,
 }
@@ -109,10 +111,13 @@ impl Sandbox {
 
         let view = view(host, spec, &workspace);
         let mut env = environment(host, spec, &view, &workspace);
+        let java =
+            (host.tier == Tier::Landlock).then(|| JavaOptions::new(&home.inside, &tmp.inside));
         env.extend([("HOME".into(), home.inside), ("TMPDIR".into(), tmp.inside.clone())]);
         env.extend(
             spec.env.iter().map(|(name, value)| (name.clone(), paths.to_real_paths(value).into())),
         );
+        java.iter().for_each(|java| java.add_to(&mut env));
         let read_only: Vec<_> = (spec.read_only.iter())
             .map(|path| path.strip_prefix(spec.workspace).unwrap_or(path).to_owned())
             .filter(|path| workspace.join(path).exists())
@@ -134,7 +139,7 @@ impl Sandbox {
         match supervisor.send(&plan) {
             // A supervisor that has already failed has sent its reason, which is read next.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(Self { supervisor, paths, tmp, published }),
+            _ => Ok(Self { supervisor, paths, java, tmp, published }),
         }
     }
 
@@ -171,7 +176,8 @@ impl Sandbox {
                 }
             }?;
         let stderr = stdout.split_off(finished.stdout_kept);
-        let capture = |kept, size| Capture { kept, size, paths: self.paths.clone() };
+        let capture =
+            |kept, size| Capture { kept, size, paths: self.paths.clone(), java: self.java.clone() };
         Ok(Output {
             termination: finished.termination,
             stdout: capture(stdout, finished.stdout_size),

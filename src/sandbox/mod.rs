@@ -16,6 +16,7 @@ mod environment;
 mod fork_server;
 mod handle;
 mod host;
+mod java;
 mod paths;
 mod process_tree;
 mod protocol;
