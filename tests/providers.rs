@@ -207,7 +207,7 @@ fn flags_reach_each_api_under_its_own_names_and_are_otherwise_left_out() {
         ),
         (
             Anthropic,
-            "--thinking 100k",
+            "--thinking 100k --model claude-haiku-4-5",
             json!({"thinking": {"type": "enabled", "budget_tokens": 100_000}, "max_tokens": 108_192}),
         ),
         (

@@ -1,99 +1,118 @@
-//! Looks up the prices and context windows of known models in `catalog.json`.
+//! Looks up the price and the limits of any model, in the user's flags and in `catalog.json`.
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::Deserialize;
-
+use super::options::{Options, Provider};
+use super::price::Price;
+use super::price_file::{Capabilities, Entry, PriceFile};
+use crate::problem::Problem;
 use crate::record::Usage;
 
-#[derive(Deserialize)]
-struct Catalog {
-    models: Vec<CatalogEntry>,
+const BUILT_IN: &str = include_str!("catalog.json");
+
+/// The prices and limits of models: those of `--price`, then of `--prices`, then the built-in ones.
+pub(crate) struct Catalog {
+    /// The model of `--model`, with the price of `--price`.
+    flag: Option<(String, Price)>,
+    file: PriceFile,
 }
 
-/// The price and the context window of one known model.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CatalogEntry {
-    id: String,
-    pub window: u64,
-    pub price: Price,
+impl Catalog {
+    /// Reads the file of `--prices`, if there is one.
+    pub fn new(options: &Options) -> Result<Self, Problem> {
+        Ok(Self {
+            flag: options.price.map(|price| (options.model().1.to_owned(), price)),
+            file: options.prices.as_deref().map(PriceFile::load).transpose()?.unwrap_or_default(),
+        })
+    }
+
+    /// `id` is the model's name as a request spells it.
+    pub fn price(&self, id: &str) -> Option<Price> {
+        let flag = self.flag.as_ref().filter(|(model, _)| model == id);
+        flag.map(|(_, price)| *price).or_else(|| {
+            let (entry, factor) = self.in_file(id).or_else(|| find(id, built_in))?;
+            Some(entry.price().times(factor))
+        })
+    }
+
+    /// The dollars that one request cost. `usage.cost_usd` is what the server reported, which
+    /// counts before any price. Gateways report zero for a model that they cannot price, so zero
+    /// counts only if no price is known.
+    pub fn cost(&self, id: &str, usage: &Usage) -> Option<f64> {
+        let reported = usage.cost_usd.filter(|cost| *cost > 0.0);
+        reported.or_else(|| Some(self.price(id)?.of(usage))).or(usage.cost_usd)
+    }
+
+    /// What the file of `--prices` says about a model's limits.
+    pub(super) fn stated(&self, id: &str) -> Capabilities {
+        self.in_file(id).map(|(entry, _)| entry.capabilities()).unwrap_or_default()
+    }
+
+    /// The model's limits. The built-in catalog fills in what the user's file leaves out.
+    pub(super) fn capabilities(&self, id: &str) -> Capabilities {
+        let stated = self.stated(id);
+        let listed = find(id, built_in).map(|(entry, _)| entry.capabilities()).unwrap_or_default();
+        Capabilities {
+            window: stated.window.or(listed.window),
+            max_output: stated.max_output.or(listed.max_output),
+            reasoning: stated.reasoning.or(listed.reasoning),
+        }
+    }
+
+    fn in_file(&self, id: &str) -> Option<(Entry, f64)> {
+        // People also copy the whole value of `--model`, with its provider.
+        let with_provider = |name: &str| {
+            let mut keys = Provider::ALL.into_iter().map(|it| format!("{it}/{name}"));
+            keys.find_map(|key| self.file.models.get(&key))
+        };
+        find(id, |name| self.file.models.get(name).or_else(|| with_provider(name)).copied())
+    }
 }
 
-/// Finds a model by its id, or by that of a dated snapshot such as `claude-haiku-4-5-20251001`.
-pub fn find(id: &str) -> Option<CatalogEntry> {
-    let is_date = |suffix: &str| {
-        suffix.starts_with("-20")
-            && suffix.len() >= "-20251001".len()
-            && suffix.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
-    };
-    let catalog: Catalog = serde_json::from_str(include_str!("catalog.json")).ok()?;
-    catalog.models.into_iter().find(|entry| {
-        id.strip_prefix(&entry.id).is_some_and(|suffix| suffix.is_empty() || is_date(suffix))
+/// Parses only the model's own line, because every start of nano pays for this.
+fn built_in(name: &str) -> Option<Entry> {
+    let mut lines = BUILT_IN.lines().filter_map(|line| line.strip_prefix("    \""));
+    let entry = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix("\": "))?;
+    serde_json::from_str(entry.trim_end_matches(',')).ok()
+}
+
+/// Finds a model under its id, or else under its vendor's own name for it. Also returns the factor
+/// that applies to the entry's price.
+fn find(id: &str, lookup: impl Fn(&str) -> Option<Entry>) -> Option<(Entry, f64)> {
+    let exact = lookup(id).map(|entry| (entry, 1.0));
+    exact.or_else(|| {
+        let (name, factor) = vendor_name(id);
+        lookup(&name).or_else(|| lookup(undated(&name))).map(|entry| (entry, factor))
     })
 }
 
-/// The price of a model, in dollars per million tokens.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    input: f64,
-    output: f64,
-    cache_read: Option<f64>,
-    cache_write: Option<f64>,
-    long: Option<Surcharge>,
-}
-
-/// The factors by which the price rises when a prompt has more than `above` tokens.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Surcharge {
-    above: u64,
-    input_factor: f64,
-    output_factor: f64,
-}
-
-impl Price {
-    /// The dollars that one request costs.
-    pub fn of(&self, usage: &Usage) -> f64 {
-        let mut input = usage.input_tokens as f64 * self.input
-            + usage.cache_read_tokens as f64 * self.cache_read.unwrap_or(self.input * 0.1)
-            + usage.cache_write_tokens as f64 * self.cache_write.unwrap_or(self.input * 1.25);
-        let mut output = usage.output_tokens as f64 * self.output;
-        if let Some(long) = self.long.filter(|long| usage.prompt_tokens() > long.above) {
-            input *= long.input_factor;
-            output *= long.output_factor;
-        }
-        (input + output) / 1e6
-    }
-}
-
-/// As `--price` spells it.
-impl fmt::Display for Price {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{},{}", self.input, self.output)?;
-        self.cache_read.iter().chain(&self.cache_write).try_for_each(|price| write!(f, ",{price}"))
-    }
-}
-
-impl FromStr for Price {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let dollars = |part: &str| {
-            let amount: f64 = part.trim().trim_start_matches('$').parse().ok()?;
-            (0.0..=1e9).contains(&amount).then_some(amount.abs())
-        };
-        match text.split(',').map(dollars).collect::<Option<Vec<_>>>().as_deref() {
-            Some(&[input, output, ref cached @ ..]) if cached.len() <= 2 => {
-                let cache_read = cached.first().copied();
-                let cache_write = cached.get(1).copied();
-                Ok(Self { input, output, cache_read, cache_write, long: None })
+/// Removes what gateways and clouds add to a model's name, and returns their price factor.
+fn vendor_name(id: &str) -> (String, f64) {
+    // A gateway's route or a Bedrock ARN ends in a slash. Vertex adds `@VERSION`, and Claude Code
+    // adds `[1m]`.
+    let name = id.rsplit('/').next().unwrap_or(id);
+    let name = name.split(['@', '[']).next().unwrap_or(name);
+    let (name, factor) = match name.split_once("anthropic.") {
+        Some((region, name)) => {
+            let name = name.rsplit_once("-v").map_or(name, |(name, _version)| name);
+            match region {
+                "" | "global." => (name, 1.0),
+                "us-gov." => (name, 1.2),
+                _ => (name, 1.1),
             }
-            _ => Err("write the dollars for a million tokens in and out, such as 3,15 or 0,0"),
         }
-    }
+        None => (name, 1.0),
+    };
+    // OpenRouter writes `claude-haiku-5.5`.
+    (if name.starts_with("claude-") { name.replace('.', "-") } else { name.to_owned() }, factor)
+}
+
+/// Removes the date from the name of a snapshot, such as `claude-haiku-4-5-20251001`.
+pub(super) fn undated(name: &str) -> &str {
+    let is_date = |suffix: &str| {
+        suffix.len() >= "-20251001".len()
+            && suffix.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
+    };
+    let date = name.match_indices("-20").find(|(at, _)| is_date(&name[*at..]));
+    date.map_or(name, |(at, _)| &name[..at])
 }
 
 #[cfg(test)]
@@ -101,21 +120,36 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cache_prices_default_to_multiples_of_the_input_price() {
-        let usage = Usage {
-            input_tokens: 1_000_000,
-            output_tokens: 2_000_000,
-            cache_read_tokens: 3_000_000,
-            cache_write_tokens: 4_000_000,
-            cost_usd: None,
-        };
-        for (price, dollars) in
-            [("10,20", 103.0), ("$10, $20, 2", 106.0), ("10,20,2,5", 76.0), ("0,0", 0.0)]
-        {
-            assert_eq!(price.parse::<Price>().unwrap().of(&usage), dollars, "{price}");
+    fn the_catalog_is_a_valid_price_file_and_each_model_is_found_on_its_line() {
+        let file: PriceFile = crate::yaml::parse(BUILT_IN, "catalog.json".as_ref()).unwrap();
+        assert!(!file.models.is_empty());
+        for (id, entry) in file.models {
+            let found = built_in(&id).unwrap();
+            assert_eq!(found.price().to_string(), entry.price().to_string(), "{id}");
+            let Capabilities { window, max_output, .. } = found.capabilities();
+            assert!(window.is_some() && max_output.is_some(), "{id}");
         }
-        for price in ["", "3", "-1,2", "nan,1", "1,2,3,4,5"] {
-            assert!(price.parse::<Price>().is_err(), "{price}");
+    }
+
+    #[test]
+    fn a_model_is_found_under_the_names_of_clouds_and_gateways() {
+        let haiku = "claude-haiku-4-5";
+        for (id, expected, expected_factor) in [
+            ("claude-haiku-4-5-20251001", haiku, 1.0),
+            ("claude-haiku-4-5@20251001", haiku, 1.0),
+            ("claude-haiku-4-5[1m]", haiku, 1.0),
+            ("anthropic/claude-haiku-4.5", haiku, 1.0),
+            ("anthropic.claude-haiku-4-5-20251001-v1:0", haiku, 1.0),
+            ("global.anthropic.claude-haiku-4-5-v1", haiku, 1.0),
+            ("arn:aws:bedrock:::inference-profile/eu.anthropic.claude-haiku-4-5", haiku, 1.1),
+            ("us-gov.anthropic.claude-haiku-4-5", haiku, 1.2),
+            ("openai/gpt-5.5-2026-04-23", "gpt-5.5", 1.0),
+            ("models/gemini-3.5-flash", "gemini-3.5-flash", 1.0),
+            ("gpt-5.5-turbo", "gpt-5.5-turbo", 1.0),
+            ("openai/gpt-5.5:free", "gpt-5.5:free", 1.0),
+        ] {
+            let (name, factor) = vendor_name(id);
+            assert_eq!((undated(&name), factor), (expected, expected_factor), "{id}");
         }
     }
 }

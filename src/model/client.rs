@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::catalog::{self, Price};
 use super::endpoint::Endpoint;
 use super::error::{AttemptError, ErrorKind};
+use super::identity::HashedLimits;
 use super::options::{Options, Provider};
 use super::protocol::{CallCollector, ReplyState, RequestSettings};
 use super::retry::{Pause, Retries};
-use super::{ModelError, Progress, Reply, Request, estimate_tokens, http, receive};
+use super::{Catalog, ModelError, Progress, Reply, Request, estimate_tokens, http, receive};
 use crate::message::AssistantTurn;
 use crate::record::{Failure, FailureKind, Finish, ModelInfo, ModelSource, Usage};
 use crate::text;
@@ -27,8 +27,9 @@ const NO_USAGE: &str =
 pub struct Client {
     settings: RequestSettings,
     endpoint: Endpoint,
-    price: Option<Price>,
+    catalog: Catalog,
     window: Option<u64>,
+    hashed: HashedLimits,
     /// The window that an overflow error named, or 0.
     reported_window: AtomicU64,
     retry_time: Duration,
@@ -45,12 +46,14 @@ impl Client {
     pub fn new(options: &Options) -> Result<Arc<Self>, Failure> {
         let unusable =
             |message| Failure { fatal: true, ..Failure::new(FailureKind::Model, message) };
-        let entry = catalog::find(options.model().1);
+        let catalog = Catalog::new(options).map_err(|problem| unusable(problem.to_string()))?;
+        let (_, id) = options.model();
         Ok(Arc::new(Self {
-            settings: RequestSettings::new(options, entry.is_some()).map_err(unusable)?,
+            settings: RequestSettings::new(options, &catalog).map_err(unusable)?,
             endpoint: Endpoint::new(options).map_err(unusable)?,
-            price: options.price.or(entry.as_ref().map(|entry| entry.price)),
-            window: options.context_window.or(entry.map(|entry| entry.window)),
+            window: options.context_window.or(catalog.capabilities(id).window),
+            hashed: HashedLimits::new(options, catalog.stated(id)),
+            catalog,
             reported_window: AtomicU64::new(0),
             retry_time: options.retry_time.unwrap_or(DEFAULT_RETRY_TIME),
             idle_timeout: options.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
@@ -71,16 +74,17 @@ impl Client {
     /// Describes everything that changes how the model answers, for `--resume`. It contains no
     /// secret.
     pub fn identity(&self) -> String {
-        let RequestSettings { effort, thinking, max_output, .. } = &self.settings;
+        let RequestSettings { effort, thinking, .. } = &self.settings;
+        let HashedLimits { max_output, window } = self.hashed;
         // A server on this machine often gets a new port each time that it starts.
         let host = self.endpoint.url.host_str();
         let id = self.info().id;
         let path = self.endpoint.url.path();
-        serde_json::json!([id, host, path, effort, thinking, max_output, self.window]).to_string()
+        serde_json::json!([id, host, path, effort, thinking, max_output, window]).to_string()
     }
 
     pub(super) fn has_price(&self) -> bool {
-        self.price.is_some()
+        self.catalog.price(&self.settings.model).is_some()
     }
 
     pub(super) fn context_window(&self) -> Option<u64> {
@@ -143,7 +147,7 @@ impl Client {
         let Endpoint { url, headers, .. } = &self.endpoint;
         let post = self.http()?.post(url.clone()).headers(headers.clone()).body(body);
         let mut assembler = self.settings.assembler();
-        let mut guard = UsageGuard { state: ReplyState::new(progress), price: self.price };
+        let mut guard = UsageGuard { state: ReplyState::new(progress), client: self };
         receive::exchange(post, self.idle_timeout, &mut *assembler, &mut guard.state).await?;
         let billed = guard.bill();
         if guard.state.garbled {
@@ -159,6 +163,7 @@ impl Client {
             guard.state.usage = Some(Usage {
                 input_tokens: estimate_tokens(sent),
                 output_tokens: estimate_tokens(turn.text.len() + calls.sum::<usize>()),
+                cost_usd: None,
                 ..Usage::default()
             });
             guard.bill()
@@ -252,13 +257,14 @@ impl Client {
 /// the time limit.
 struct UsageGuard<'a> {
     state: ReplyState<'a>,
-    price: Option<Price>,
+    client: &'a Client,
 }
 
 impl UsageGuard<'_> {
     fn bill(&mut self) -> Option<Usage> {
-        let mut usage = self.state.usage.take().filter(|usage| usage.total_tokens() > 0)?;
-        usage.cost_usd = self.price.map(|price| price.of(&usage));
+        let is_billable = |usage: &Usage| usage.total_tokens() > 0 || usage.cost_usd > Some(0.0);
+        let mut usage = self.state.usage.take().filter(is_billable)?;
+        usage.cost_usd = self.client.catalog.cost(&self.client.settings.model, &usage);
         (self.state.progress)(Progress::Billed(usage));
         Some(usage)
     }

@@ -6,7 +6,10 @@ mod client;
 mod endpoint;
 mod error;
 mod http;
+mod identity;
 mod options;
+mod price;
+mod price_file;
 mod protocol;
 mod receive;
 mod replay;
@@ -16,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn};
+pub(crate) use catalog::Catalog;
 pub use client::Client;
 pub use endpoint::{keys, nothing_configured, variables};
 pub use http::http_client;
@@ -29,6 +33,7 @@ use crate::record::{CallOutcome, Failure, Finish, ModelInfo, StopReason, Usage};
 /// For the targets of `ci/fuzz`.
 #[cfg(fuzzing)]
 pub(crate) mod internals {
+    pub(crate) use super::Catalog;
     pub use super::protocol::{CallCollector, ReplyState, RequestSettings};
     pub use super::receive::read_response;
 }

@@ -1,13 +1,14 @@
 //! The command-line flags that choose and configure a model, and their parsers.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use serde::{Serialize, Serializer};
 
-use super::catalog::Price;
+use super::price::Price;
 use crate::duration;
 
 const DEFAULT_MODEL: &str = "claude-haiku-5-5";
@@ -39,6 +40,11 @@ pub struct Options {
     #[arg(long, value_name = "IN,OUT[,READ[,WRITE]]", help_heading = "Model")]
     #[serde(serialize_with = "serialize_text")]
     pub(super) price: Option<Price>,
+
+    /// A YAML or JSON file with the prices and limits of models, in place of the built-in ones
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    #[serde(serialize_with = "serialize_path")]
+    pub(super) prices: Option<PathBuf>,
 
     /// The model's window, such as 32768 or 200k; the history is compacted at four fifths of it
     #[arg(long, value_name = "TOKENS", value_parser = parse_tokens, help_heading = "Model")]
@@ -181,6 +187,11 @@ fn serialize_text<S: Serializer>(
     value.as_ref().map(ToString::to_string).serialize(to)
 }
 
+/// A path need not be UTF-8.
+fn serialize_path<S: Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok, S::Error> {
+    serialize_text(&path.as_ref().map(|path| path.display()), to)
+}
+
 /// Serialises a duration as a flag spells it, such as `1m 30s`.
 pub(crate) fn serialize_duration<S: Serializer>(
     time: &Option<Duration>,
@@ -189,7 +200,7 @@ pub(crate) fn serialize_duration<S: Serializer>(
     serialize_text(&time.map(humantime::format_duration), to)
 }
 
-fn parse_tokens(text: &str) -> Result<u64, String> {
+pub(super) fn parse_tokens(text: &str) -> Result<u64, String> {
     let text = text.trim().to_ascii_lowercase().replace('_', "");
     let (digits, unit) = match (text.strip_suffix('k'), text.strip_suffix('m')) {
         (Some(digits), _) => (digits, 1_000),

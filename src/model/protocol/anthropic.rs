@@ -9,17 +9,26 @@ use serde_json::{Map, Value, json};
 use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
-    append, check_for_error, is_blank, native, or_placeholder, take, text_of, to_native,
+    append, check_for_error, is_blank, native, or_placeholder, reported_cost, take, text_of,
+    to_native,
 };
 use crate::message::{AssistantTurn, Message, ToolResult, ToolSpec};
 use crate::model::Request;
 use crate::model::error::AttemptError;
 use crate::model::options::{Options, Provider, Thinking};
-use crate::record::Finish;
+use crate::record::{Finish, Usage};
 
-/// Chooses `max_tokens`, which this API requires. Every model in the catalog allows at least the
-/// higher of the two defaults.
-pub fn max_tokens(options: &Options, listed: bool) -> Result<u64, String> {
+/// What Anthropic advises for agentic coding, since thinking counts as output.
+const MAX_DEFAULT_OUTPUT: u64 = 128_000;
+const UNKNOWN_MODEL_OUTPUT: u64 = 32_000;
+
+/// Chooses `max_tokens`, which this API requires. `limit` is the most that the model allows, and
+/// `window` is the context window if the user stated it.
+pub fn max_tokens(
+    options: &Options,
+    limit: Option<u64>,
+    window: Option<u64>,
+) -> Result<u64, String> {
     let budget = match options.thinking {
         Some(Thinking::Enabled { budget_tokens }) => budget_tokens,
         _ => 0,
@@ -30,9 +39,9 @@ pub fn max_tokens(options: &Options, listed: bool) -> Result<u64, String> {
         }
         Some(cap) => Ok(cap),
         None => {
-            let usual = if listed { 64_000 } else { 32_000 };
+            let usual = limit.unwrap_or(UNKNOWN_MODEL_OUTPUT).min(MAX_DEFAULT_OUTPUT);
             // Some servers refuse a cap that does not fit in the window beside the prompt.
-            let room = options.context_window.map_or(usual, |window| (window / 5).clamp(1, usual));
+            let room = window.map_or(usual, |window| (window / 5).clamp(1, usual));
             Ok(if budget < room { room } else { budget + room.min(8192) })
         }
     }
@@ -221,7 +230,8 @@ impl MessagesAssembler {
 
 /// Counts are cumulative, and one that is absent keeps its value.
 fn record_usage(reported: &Value, state: &mut ReplyState<'_>) {
-    let usage = state.usage.get_or_insert_default();
+    let usage = state.usage.get_or_insert(Usage { cost_usd: None, ..Usage::default() });
+    usage.cost_usd = reported_cost(reported).or(usage.cost_usd);
     for (field, count) in [
         ("input_tokens", &mut usage.input_tokens),
         ("cache_read_input_tokens", &mut usage.cache_read_tokens),

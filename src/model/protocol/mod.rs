@@ -8,15 +8,18 @@ mod responses;
 
 use serde_json::Value;
 
+pub(super) use self::anthropic::max_tokens;
 pub use self::calls::CallCollector;
 use super::error::AttemptError;
 use super::options::{Effort, Options, Provider, Thinking};
-use super::{Progress, Request};
+use super::{Catalog, Progress, Request};
 use crate::message::{AssistantTurn, ToolResult};
 use crate::record::{Finish, Usage};
 
 /// Stands in for an empty message, which the APIs refuse.
 const PLACEHOLDER: &str = "(no content)";
+/// A higher cost for one request, in dollars, is in some other unit or is a mistake.
+const MAX_REPORTED_COST: f64 = 10_000.0;
 /// The most blocks, items or calls in one reply.
 const MAX_PARTS: usize = 1024;
 /// The deepest nesting of stored provider content: any tool input, plus the blocks around it.
@@ -33,8 +36,7 @@ pub struct RequestSettings {
 }
 
 impl RequestSettings {
-    /// `listed` says that the catalog knows the model.
-    pub fn new(options: &Options, listed: bool) -> Result<Self, String> {
+    pub(crate) fn new(options: &Options, catalog: &Catalog) -> Result<Self, String> {
         let (provider, model) = options.model();
         if model.is_empty() {
             return Err(format!("--model names a provider but no model; write {provider}/ID"));
@@ -44,7 +46,11 @@ impl RequestSettings {
             (Provider::Anthropic, Some(Effort::None | Effort::Minimal), _) => {
                 return Err("Anthropic's lowest --effort is low; see also --thinking off".into());
             }
-            (Provider::Anthropic, ..) => max_output = Some(anthropic::max_tokens(options, listed)?),
+            (Provider::Anthropic, ..) => {
+                let window = options.context_window.or(catalog.stated(model).window);
+                let limit = catalog.capabilities(model).max_output;
+                max_output = Some(max_tokens(options, limit, window)?);
+            }
             (_, _, None) => {}
             (_, None | Some(Effort::None), Some(Thinking::Disabled)) => effort = Some(Effort::None),
             _ => {
@@ -91,7 +97,7 @@ pub trait Assembler {
 pub struct ReplyState<'a> {
     pub progress: &'a dyn Fn(Progress<'_>),
     pub status: StreamStatus,
-    /// The tokens that the server has reported, not yet priced.
+    /// The tokens that the server has reported, and the cost only if it has reported that too.
     pub usage: Option<Usage>,
     /// Whether some part could not be understood, in which case the whole reply is discarded.
     pub garbled: bool,
@@ -125,15 +131,29 @@ impl<'a> ReplyState<'a> {
             let count = |value: &Value| value.as_u64().unwrap_or(0);
             let read = count(&usage[details]["cached_tokens"]);
             let written = count(&usage[details]["cache_write_tokens"]);
+            let prompt = count(&usage[input]);
+            // xAI counts reasoning tokens in the total, but not in the output.
+            let beyond_prompt = count(&usage["total_tokens"]).saturating_sub(prompt);
             self.usage = Some(Usage {
-                input_tokens: count(&usage[input]).saturating_sub(read).saturating_sub(written),
+                input_tokens: prompt.saturating_sub(read).saturating_sub(written),
                 cache_read_tokens: read,
                 cache_write_tokens: written,
-                output_tokens: count(&usage[output]),
-                cost_usd: None,
+                output_tokens: count(&usage[output]).max(beyond_prompt),
+                cost_usd: reported_cost(usage),
             });
         }
     }
+}
+
+/// The dollars that a server says a request cost, as OpenRouter, Perplexity and xAI write them.
+fn reported_cost(usage: &Value) -> Option<f64> {
+    let amount = |path| usage.pointer(path)?.as_f64().filter(|amount| *amount >= 0.0);
+    let charged = amount("/cost").or_else(|| amount("/cost/total_cost"));
+    let charged = charged.or_else(|| Some(amount("/cost_in_usd_ticks")? / 1e10))?;
+    // With the user's own key, OpenRouter charges only its fee, and the vendor bills the rest.
+    let upstream = amount("/cost_details/upstream_inference_cost");
+    let total = charged + upstream.filter(|_| usage["is_byok"] == true).unwrap_or(0.0);
+    (total <= MAX_REPORTED_COST).then_some(total)
 }
 
 fn check_for_error(event: &Value) -> Result<(), AttemptError> {

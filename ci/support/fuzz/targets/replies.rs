@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::message::{AssistantTurn, Message, ToolResult};
-use crate::model::internals::{CallCollector, ReplyState, RequestSettings, read_response};
+use crate::model::internals::{CallCollector, Catalog, ReplyState, RequestSettings, read_response};
 use crate::model::{Options, Provider, Request};
 
 static RUNTIME: LazyLock<Runtime> =
@@ -58,7 +58,8 @@ fn receive(provider: Provider, status: u16, body: &[u8], piece: usize) -> Option
 }
 
 fn settings(provider: Provider) -> RequestSettings {
-    let mut settings = RequestSettings::new(&Options::default(), true).unwrap();
+    let options = Options::default();
+    let mut settings = RequestSettings::new(&options, &Catalog::new(&options).unwrap()).unwrap();
     settings.provider = provider;
     settings
 }
