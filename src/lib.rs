@@ -24,6 +24,8 @@ mod problem;
 mod record;
 mod remove;
 pub mod report;
+#[allow(dead_code)]
+mod runners;
 #[allow(unsafe_code)]
 mod sandbox;
 mod secrets;

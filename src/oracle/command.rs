@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::policy;
-use crate::sandbox::WORKSPACE;
+use crate::runners;
 use crate::task::{Oracle, Task};
 use crate::workspace::{Protection, ProtectionRules};
 
@@ -17,11 +17,6 @@ const NON_CHECKER_WORDS: [&str; 14] = [
     "checkout", "checksum", "checkbox", "checkpoint", "checklist",
     "upgrade", "downgrade", "gradebook",
 ];
-
-const PYTEST_FILES: &[&str] = &["pyproject.toml", "setup.cfg", "tox.ini"];
-
-/// Modules that `python -m` would import from the workspace instead of the real test runner.
-const PYTHON_RUNNERS: [&str; 6] = ["pytest", "_pytest", "pluggy", "py", "unittest", "doctest"];
 
 /// After these, the next word is again a program.
 const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "env", "--"];
@@ -41,42 +36,16 @@ pub fn protection_for(oracle: &Oracle, mut rules: ProtectionRules) -> Protection
     for call in calls(oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {
-            rules.project_files.extend(project_files(program));
-            match program {
-                // A file with the name of a target would make that target up to date.
-                "make" | "gmake" => rules.decoys.extend(checkers.iter().cloned()),
-                "cargo" => rules.decoys.extend(call.resolve("build.rs")),
-                "pytest" | "unittest" | "doctest" => {
-                    let forms = PYTHON_RUNNERS.map(|name| [name.to_owned(), format!("{name}.py")]);
-                    rules
-                        .decoys
-                        .extend(forms.iter().flatten().filter_map(|name| call.resolve(name)));
-                }
-                _ => {}
+            rules.project_files.extend(runners::project_files(program));
+            rules.decoys.extend(runners::decoys(program).filter_map(|name| call.resolve(name)));
+            // A file with the name of a target would make that target up to date.
+            if matches!(program, "make" | "gmake") {
+                rules.decoys.extend(checkers.iter().cloned());
             }
         }
         rules.checkers.extend(checkers);
     }
     Protection::new(rules)
-}
-
-fn project_files(program: &str) -> &'static [&'static str] {
-    match program {
-        "npm" | "npx" | "yarn" | "pnpm" | "bun" | "jest" | "vitest" | "mocha" => &["package.json"],
-        "make" | "gmake" => &["Makefile", "makefile", "GNUmakefile"],
-        "cargo" => &["Cargo.toml"],
-        "pytest" | "py.test" | "tox" => PYTEST_FILES,
-        "nox" => &["noxfile.py"],
-        "go" => &["go.mod"],
-        "mvn" | "mvnw" => &["pom.xml", "mvnw"],
-        "gradle" | "gradlew" => {
-            &["build.gradle*", "settings.gradle*", "gradlew", "gradle-wrapper.*"]
-        }
-        "just" => &["justfile", "Justfile", ".justfile"],
-        "rake" => &["Rakefile", "rakefile"],
-        "deno" => &["deno.json", "deno.jsonc"],
-        _ => &[],
-    }
 }
 
 /// The workspace paths that the oracle command names: every word that could be one.
@@ -144,7 +113,7 @@ impl ShellCommand {
         // A program with no slash comes from PATH.
         let skipped = usize::from(self.words.first().is_some_and(|word| !word.contains('/')));
         let modules = self.words.windows(2).filter(|pair| pair[0] == "-m" || pair[0] == "unittest");
-        let modules = modules.filter(|pair| !PYTHON_RUNNERS.contains(&&*pair[1]));
+        let modules = modules.filter(|pair| runners::decoys(&pair[1]).next().is_none());
         let modules = modules.map(|pair| pair[1].trim_end_matches(".py").replace('.', "/") + ".py");
         self.words.iter().skip(skipped).cloned().chain(modules).filter_map(|word| {
             let value = if word.starts_with('-') { word.split_once('=')?.1 } else { &word };
@@ -156,21 +125,7 @@ impl ShellCommand {
     /// Resolves a word to a workspace path. Returns `None` if it leads outside the workspace, or is
     /// known only when the command runs.
     fn resolve(&self, word: &str) -> Option<PathBuf> {
-        let from = |starts: &[&str]| starts.iter().find_map(|start| word.strip_prefix(start));
-        let rooted = from(&[WORKSPACE]).filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        let rest = rooted.or_else(|| from(&["$PWD/", "${PWD}/"])).unwrap_or(word);
-        if (rooted.is_none() && rest.starts_with(['/', '~'])) || rest.contains(['$', '`', '\n']) {
-            return None;
-        }
-        let mut path = if rooted.is_some() { PathBuf::new() } else { self.folder.clone() };
-        for name in rest.split('/') {
-            match name {
-                "" | "." => {}
-                ".." => path.pop().then_some(())?,
-                name => path.push(name),
-            }
-        }
-        Some(path)
+        runners::resolve(&self.folder, word)
     }
 }
 

@@ -7,6 +7,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use crate::record::{Failure, FailureKind, TestRecord, TestStatus};
+use crate::runners::TestResult;
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -66,7 +67,19 @@ impl TestReport {
 
     /// Whether the report is empty or has only skipped tests.
     pub fn ran_no_tests(&self) -> bool {
-        self.tests.iter().all(|test| test.status == TestStatus::Skipped)
+        self.tests
+            .iter()
+            .all(|test| matches!(test.status, TestStatus::Skipped | TestStatus::Xfailed))
+    }
+
+    pub fn results(&self) -> Vec<TestResult> {
+        let result = |test: &TestCase| TestResult {
+            name: test.full_name(),
+            file: Some(test.file.clone()).filter(|file| !file.is_empty()),
+            status: test.status,
+            is_load_error: false,
+        };
+        self.tests.iter().map(result).collect()
     }
 
     pub fn into_records(self) -> Vec<TestRecord> {
@@ -212,6 +225,7 @@ impl Parser<'_> {
                         *status = TestStatus::Skipped;
                         self.todo = Some(index);
                     }
+                    b"skipped" if get("type") == "pytest.xfail" => *status = TestStatus::Xfailed,
                     b"skipped" if *status == TestStatus::Passed => *status = TestStatus::Skipped,
                     b"failure" if self.todo != Some(index) => *status = TestStatus::Failed,
                     b"error" => *status = TestStatus::Error,

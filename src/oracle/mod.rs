@@ -14,6 +14,7 @@ pub use command::{named_files, protection, protection_for, suspicious_changes};
 pub use preflight::preflight;
 
 use crate::record::{Failure, FailureKind, OracleRecord};
+use crate::runners::TestResult;
 use crate::sandbox::{Command, Program, Sandbox, Termination};
 use crate::task::Oracle;
 use crate::text;
@@ -36,6 +37,9 @@ pub struct OracleRun {
     /// The exit status, if the command exited by itself.
     pub exit: Option<i32>,
     pub record: OracleRecord,
+    /// `Some` if a known runner's results or a stated `junit` report were read.
+    #[allow(dead_code)]
+    pub tests: Option<Vec<TestResult>>,
     /// For `oracle.log`.
     pub log: String,
 }
@@ -80,6 +84,7 @@ pub async fn judge(
         } else {
             None
         },
+        tests: report.as_ref().and_then(|report| report.as_ref().ok()).map(TestReport::results),
         record: OracleRecord {
             timed_out: output.termination == Termination::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::line::{redirected_inputs, simple_commands};
 pub(crate) use self::path::{absolute, below, glob, normalize};
 pub use self::rules::Rules;
+pub(crate) use self::shell::{CommandContext, StatusUse, commands_in_context};
 #[doc(hidden)]
 pub use deprecated::*;
 

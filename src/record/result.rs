@@ -157,6 +157,8 @@ pub enum TestStatus {
     Failed,
     Error,
     Skipped,
+    /// It is marked as expected to fail, and it did: pytest's xfail, or Node's todo.
+    Xfailed,
 }
 
 /// The model that a trial used, and whether it was live or replayed.

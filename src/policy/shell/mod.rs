@@ -33,6 +33,30 @@ pub struct Command {
     pub assignments: Vec<Word>,
     pub words: Vec<Word>,
     pub flow: Flow,
+    pub context: CommandContext,
+}
+
+/// What the line around a command does with its status, its output and its shell state.
+#[derive(Clone, Debug, Default)]
+pub struct CommandContext {
+    pub status: StatusUse,
+    /// A later command of its pipeline gives the status, unless `pipefail` is set.
+    pub needs_pipefail: bool,
+    /// Its output goes to a pipe or a file.
+    pub is_redirected: bool,
+    /// The subshells that it runs in, innermost first. Each has a number of its own.
+    pub subshells: Vec<usize>,
+}
+
+/// Whether a line that exits 0 proves that a command in it ran and succeeded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StatusUse {
+    /// It may not run, it may be expected to fail, or its status is dropped.
+    Ignored,
+    /// Only after `set -e`.
+    WithErrexit,
+    #[default]
+    Decides,
 }
 
 /// How a command relates to the control flow of its line.
@@ -107,6 +131,18 @@ pub fn parse(line: &str) -> Result<Vec<ShellStep>, ParseError> {
         return Err("it holds a NUL character");
     }
     lexer::Lexer::new(line, &lexer::LimitCounters::default()).script()
+}
+
+/// The unquoted words of each simple command of a script, with what surrounds it. A script that
+/// does not parse has none.
+pub fn commands_in_context(script: &str) -> Vec<(Vec<String>, CommandContext)> {
+    let commands = parse(script).unwrap_or_default().into_iter().filter_map(|step| match step {
+        ShellStep::Command(Command { words, context, .. }) if !words.is_empty() => {
+            Some((words.into_iter().map(|word| word.text).collect(), context))
+        }
+        _ => None,
+    });
+    commands.collect()
 }
 
 /// The words with their quotes removed, joined by spaces.

@@ -1,11 +1,14 @@
 //! Passes tokens to brush-parser, and collects the steps from its syntax tree.
 
 use std::mem;
+use std::ops::Range;
 
 use brush_parser::ast::{self, CompoundCommand, IoFileRedirectKind, IoRedirect};
 use brush_parser::{ParserOptions, SourceSpan, Token};
 
-use super::{Command, Flow, ParseError, ShellStep, Word, split_name, unquoted};
+use super::{
+    Command, CommandContext, Flow, ParseError, ShellStep, StatusUse, Word, split_name, unquoted,
+};
 
 const BAD_SYNTAX: ParseError = "it is not valid shell syntax";
 
@@ -23,6 +26,13 @@ pub struct Tokens {
     tokens: Vec<Token>,
     lexemes: Vec<Lexeme>,
     steps: Vec<ShellStep>,
+    subshell_count: usize,
+}
+
+/// One pipeline in a chain of `&&` and `||`.
+struct Link {
+    steps: Range<usize>,
+    follows_or: bool,
 }
 
 impl Tokens {
@@ -65,7 +75,8 @@ impl Tokens {
         let program = brush_parser::parse_tokens(&self.tokens, &ParserOptions::default())
             .map_err(|_| BAD_SYNTAX)?;
         let flow = if program.complete_commands.len() == 1 { flow } else { Flow::MayRun };
-        program.complete_commands.iter().try_for_each(|list| self.list(list, flow))?;
+        let items: Vec<_> = program.complete_commands.iter().flat_map(|list| &list.0).collect();
+        self.items(&items, flow)?;
         Ok(self.steps)
     }
 
@@ -80,25 +91,134 @@ impl Tokens {
                 command.flow = flow;
             }
         }
+        let start = self.steps.len();
         self.steps.extend(steps);
+        self.ignore_status(start..self.steps.len());
+        self.enclose_in_subshell(start);
         Ok(word)
     }
 
     fn list(&mut self, list: &ast::CompoundList, flow: Flow) -> Result<(), ParseError> {
-        for ast::CompoundListItem(chain, _) in &list.0 {
+        self.items(&Vec::from_iter(&list.0), flow)
+    }
+
+    fn items(&mut self, items: &[&ast::CompoundListItem], flow: Flow) -> Result<(), ParseError> {
+        for (index, ast::CompoundListItem(chain, separator)) in items.iter().enumerate() {
+            let start = self.steps.len();
             let only_ands = chain.additional.iter().all(|next| matches!(next, ast::AndOr::And(_)));
-            for (_, pipeline) in chain.iter() {
+            let mut links = Vec::new();
+            for (operator, pipeline) in chain.iter() {
                 let must_succeed =
-                    list.0.len() == 1 && only_ands && pipeline.seq.len() == 1 && !pipeline.bang;
-                let flow = if must_succeed { flow } else { flow.nested() };
-                let stages = pipeline.seq.iter().map(|command| self.command(command, flow));
-                let stages = stages.collect::<Result<Vec<_>, _>>()?;
-                if stages.len() > 1 {
-                    self.steps.push(ShellStep::Pipeline(stages.join(" | ")));
-                }
+                    items.len() == 1 && only_ands && pipeline.seq.len() == 1 && !pipeline.bang;
+                let start = self.steps.len();
+                self.pipeline(pipeline, if must_succeed { flow } else { flow.nested() })?;
+                let follows_or = !links.is_empty() && matches!(operator, ast::PipelineOperator::Or);
+                links.push(Link { steps: start..self.steps.len(), follows_or });
+            }
+            self.mark_chain(&links, index + 1 == items.len());
+            if matches!(separator, ast::SeparatorOperator::Async) {
+                self.ignore_status(start..self.steps.len());
             }
         }
         Ok(())
+    }
+
+    fn pipeline(&mut self, pipeline: &ast::Pipeline, flow: Flow) -> Result<(), ParseError> {
+        let start = self.steps.len();
+        let mut last_stage = start;
+        let mut stages = Vec::new();
+        for command in &pipeline.seq {
+            last_stage = self.steps.len();
+            stages.push(self.command(command, flow)?);
+        }
+        for context in self.contexts(start..last_stage) {
+            context.needs_pipefail = true;
+            context.is_redirected = true;
+        }
+        if pipeline.bang {
+            self.ignore_status(start..self.steps.len());
+        }
+        if stages.len() > 1 {
+            self.steps.push(ShellStep::Pipeline(stages.join(" | ")));
+        }
+        Ok(())
+    }
+
+    /// Marks how a chain of `&&` and `||` uses the status of each of its commands.
+    fn mark_chain(&mut self, mut links: &[Link], mut is_last: bool) {
+        if let [before @ .., last] = links
+            && last.follows_or
+            && self.exits_with_failure(last.steps.clone())
+        {
+            self.ignore_status(last.steps.clone());
+            links = before;
+            is_last = true;
+        }
+        let last_or = links.iter().rposition(|link| link.follows_or);
+        let mut always_runs = true;
+        for (index, link) in links.iter().enumerate() {
+            // `set -e` has no effect before `&&` or `||`.
+            let has_errexit = link.steps.end == links[links.len() - 1].steps.end;
+            let limit = match () {
+                () if last_or.is_some_and(|last_or| index <= last_or) => StatusUse::Ignored,
+                () if is_last => StatusUse::Decides,
+                () if has_errexit && always_runs => StatusUse::WithErrexit,
+                () => StatusUse::Ignored,
+            };
+            for context in self.contexts(link.steps.clone()) {
+                context.status = match context.status.min(limit) {
+                    StatusUse::WithErrexit if !has_errexit => StatusUse::Ignored,
+                    status => status,
+                };
+            }
+            always_runs &= matches!(self.last_words(link.steps.clone())[..], ["cd", ..]);
+        }
+    }
+
+    /// Whether these steps, which run after a failure, end with a status other than 0.
+    fn exits_with_failure(&self, steps: Range<usize>) -> bool {
+        match self.last_words(steps.clone())[..] {
+            ["exit"] | ["exit", "$?"] => steps.len() == 1,
+            ["exit", status] => status.parse::<u8>().is_ok_and(|status| status != 0),
+            _ => false,
+        }
+    }
+
+    /// The words of the last of these steps, if it is a command that always runs.
+    fn last_words(&self, steps: Range<usize>) -> Vec<&str> {
+        match self.steps[steps].last() {
+            Some(ShellStep::Command(command)) if command.context.status == StatusUse::Decides => {
+                command.words.iter().map(|word| word.text.as_str()).collect()
+            }
+            Some(ShellStep::Command(command))
+                if command.words.first().is_some_and(|word| word.text == "cd") =>
+            {
+                vec!["cd"]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn contexts(&mut self, steps: Range<usize>) -> impl Iterator<Item = &mut CommandContext> {
+        self.steps[steps].iter_mut().filter_map(|step| match step {
+            ShellStep::Command(command) => Some(&mut command.context),
+            _ => None,
+        })
+    }
+
+    fn ignore_status(&mut self, steps: Range<usize>) {
+        self.contexts(steps).for_each(|context| context.status = StatusUse::Ignored);
+    }
+
+    fn enclose_in_subshell(&mut self, start: usize) {
+        self.subshell_count += 1;
+        let number = self.subshell_count;
+        self.contexts(start..self.steps.len()).for_each(|context| context.subshells.push(number));
+    }
+
+    /// Whether a step from `start` on writes to a file.
+    fn writes_since(&self, start: usize) -> bool {
+        self.steps[start..].iter().any(|step| matches!(step, ShellStep::Writes(_)))
     }
 
     /// Records the steps of a command, and returns its text for use in a pipeline.
@@ -113,10 +233,21 @@ impl Tokens {
             }
             ast::Command::ExtendedTest(..) => return Err(BAD_SYNTAX),
         };
+        let start = self.steps.len();
         for redirect in redirects.iter().flat_map(|list| &list.0) {
             self.redirect(redirect, flow)?;
         }
+        let is_redirected = self.writes_since(start);
         self.compound(body, flow)?;
+        let steps = start..self.steps.len();
+        self.contexts(steps.clone()).for_each(|context| context.is_redirected |= is_redirected);
+        match (command, body) {
+            (ast::Command::Compound(..), CompoundCommand::BraceGroup(_)) => {}
+            (ast::Command::Compound(..), CompoundCommand::Subshell(_)) => {
+                self.enclose_in_subshell(start);
+            }
+            _ => self.ignore_status(steps),
+        }
         Ok("(...)".to_owned())
     }
 
@@ -165,6 +296,7 @@ impl Tokens {
         let prefix = simple.prefix.iter().flat_map(|prefix| &prefix.0);
         let suffix = simple.suffix.iter().flat_map(|suffix| &suffix.0);
         let mut command = Command { flow, ..Command::default() };
+        let start = self.steps.len();
         for item in prefix.chain(&name).chain(suffix) {
             match item {
                 Item::IoRedirect(redirect) => self.redirect(redirect, flow)?,
@@ -181,6 +313,7 @@ impl Tokens {
                 Item::ProcessSubstitution(..) => return Err(BAD_SYNTAX),
             }
         }
+        command.context.is_redirected = self.writes_since(start);
         let text = unquoted(&command.words);
         self.steps.push(ShellStep::Command(command));
         Ok(text)

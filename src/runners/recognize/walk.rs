@@ -1,0 +1,271 @@
+//! Follows a command through shells, package scripts and Makefiles, down to the runners.
+
+use std::path::{Path, PathBuf};
+
+use super::found::{Invocation, ReadFile, Recognition};
+use super::launchers::launched;
+use super::makefile::MakeCall;
+use super::package_script::ScriptCall;
+use super::paths::resolve;
+use crate::policy::{self, CommandContext, StatusUse};
+use crate::runners::adapter::{RunsTests, after_options, file_name, is_listed};
+use crate::runners::table::{MAKEFILES, RUNNERS};
+use crate::sandbox::WORKSPACE;
+
+/// Scripts may call each other in a circle, so only this many are followed.
+const MAX_SCRIPTS: usize = 64;
+const SHELLS: &str = "sh bash dash ash";
+/// The ways in which a script names its own folder.
+const OWN_FOLDER: [&str; 4] = [
+    r#"$(dirname "$0")"#,
+    "$(dirname $0)",
+    r#"$(dirname -- "$0")"#,
+    r#"$(dirname "${BASH_SOURCE[0]}")"#,
+];
+
+/// Finds the runners that a shell command calls. Only the files that `read` gives are followed.
+pub fn recognize(command: &str, read: ReadFile<'_>) -> Recognition {
+    let mut walk = Walk { read, found: Recognition::default(), scripts_left: MAX_SCRIPTS };
+    let caller = Caller { folder: Some(PathBuf::new()), decides: true, is_redirected: false };
+    walk.script(command, Shell::started_by(&caller), &[]);
+    walk.found
+}
+
+/// What a command inherits from the script that runs it.
+#[derive(Clone)]
+struct Caller {
+    folder: Option<PathBuf>,
+    decides: bool,
+    is_redirected: bool,
+}
+
+impl Caller {
+    fn resolve(&self, word: &str) -> Option<PathBuf> {
+        let root = word.starts_with(WORKSPACE).then_some(Path::new(""));
+        resolve(self.folder.as_deref().or(root)?, word)
+    }
+
+    fn in_folder(&self, word: &str) -> Self {
+        Self { folder: self.resolve(word), ..self.clone() }
+    }
+}
+
+/// The state of a shell, as its commands so far have left it.
+#[derive(Clone)]
+struct Shell {
+    caller: Caller,
+    errexit: bool,
+    pipefail: bool,
+}
+
+impl Shell {
+    fn started_by(caller: &Caller) -> Self {
+        Self { caller: caller.clone(), errexit: false, pipefail: false }
+    }
+
+    /// Applies the arguments of `set`, or of the shell itself.
+    fn set(&mut self, options: &[String]) {
+        let mut is_on = false;
+        for option in options {
+            if option.starts_with(['-', '+']) && !option.starts_with("--") {
+                is_on = option.starts_with('-');
+                self.errexit = if option.contains('e') { is_on } else { self.errexit };
+            } else if option == "errexit" {
+                self.errexit = is_on;
+            } else if option == "pipefail" {
+                self.pipefail = is_on;
+            }
+        }
+    }
+
+    fn caller_of(&self, context: &CommandContext) -> Caller {
+        let decides = match context.status {
+            StatusUse::Decides => true,
+            StatusUse::WithErrexit => self.errexit,
+            StatusUse::Ignored => false,
+        };
+        Caller {
+            folder: self.caller.folder.clone(),
+            decides: self.caller.decides && decides && (self.pipefail || !context.needs_pipefail),
+            is_redirected: self.caller.is_redirected || context.is_redirected,
+        }
+    }
+}
+
+struct Walk<'a> {
+    read: ReadFile<'a>,
+    found: Recognition,
+    scripts_left: usize,
+}
+
+impl Walk<'_> {
+    fn script(&mut self, script: &str, shell: Shell, arguments: &[String]) {
+        let Some(scripts_left) = self.scripts_left.checked_sub(1) else { return };
+        self.scripts_left = scripts_left;
+        self.found.text.extend([script, "\n"]);
+        let mut shells = vec![shell];
+        let mut subshells: Vec<usize> = Vec::new();
+        let mut follows_cd = false;
+        for (words, context) in policy::commands_in_context(script) {
+            let wanted = || context.subshells.iter().rev();
+            let shared = wanted().zip(&subshells).take_while(|(new, old)| new == old).count();
+            subshells = wanted().copied().collect();
+            shells.truncate(shared + 1);
+            shells.resize(subshells.len() + 1, shells[shared].clone());
+            let shell = &mut shells[subshells.len()];
+            let words = with_arguments(words, arguments);
+            let Some((program, rest)) = words.split_first() else { continue };
+            match program.as_str() {
+                "cd" | "pushd" => {
+                    shell.caller.folder = rest.last().and_then(|to| shell.caller.resolve(to));
+                }
+                "popd" => shell.caller.folder = None,
+                "set" => shell.set(rest),
+                "exit" | "return" => {
+                    let is_failure = |status: &String| status.parse::<u8>().is_ok_and(|it| it != 0);
+                    shell.caller.decides &= rest.first().map_or(follows_cd, is_failure);
+                }
+                "trap" => shell.caller.decides &= !rest.iter().any(|word| word.contains("exit")),
+                "exec" if rest.is_empty() => shell.caller.is_redirected |= context.is_redirected,
+                _ => {
+                    self.command(&words, &shell.caller_of(&context));
+                    shell.caller.decides &= program != "exec";
+                }
+            }
+            follows_cd = program == "cd";
+        }
+    }
+
+    fn command(&mut self, mut words: &[String], caller: &Caller) {
+        if let Some(previous) = self.found.invocations.last_mut() {
+            previous.is_last = false;
+        }
+        while !self.runner(words, caller) {
+            match launched(words) {
+                Some(inner) => words = inner,
+                None => return self.wrapper(words, caller),
+            }
+        }
+    }
+
+    /// Records the call and returns true, if it is one of a known runner.
+    fn runner(&mut self, words: &[String], caller: &Caller) -> bool {
+        let Some((program, arguments)) = words.split_first() else { return false };
+        // npx takes a version, as in `jest@29`.
+        let program = file_name(program).split('@').next().unwrap_or(program);
+        let candidates = RUNNERS.into_iter().filter(|runner| runner.programs.contains(&program));
+        let mut candidates = candidates.map(|runner| (runner, (runner.runs_tests)(arguments)));
+        let Some((runner, runs_tests)) = candidates.find(|(_, runs)| *runs != RunsTests::No) else {
+            return false;
+        };
+        self.found.invocations.push(Invocation {
+            runner,
+            arguments: arguments.to_vec(),
+            folder: caller.folder.clone(),
+            runs_tests,
+            decides: caller.decides,
+            is_redirected: caller.is_redirected,
+            is_last: true,
+        });
+        true
+    }
+
+    fn wrapper(&mut self, words: &[String], caller: &Caller) {
+        let Some((program, arguments)) = words.split_first() else { return };
+        let calls_before = self.found.invocations.len();
+        let mut files: &[&str] = &[];
+        match file_name(program) {
+            manager @ ("npm" | "yarn" | "pnpm") => {
+                self.package_script(manager, arguments, caller);
+                files = &["package.json"];
+            }
+            "make" | "gmake" => {
+                self.make(arguments, caller);
+                files = MAKEFILES;
+            }
+            shell if is_listed(SHELLS, shell) => self.shell(arguments, caller),
+            _ if program.contains('/') => self.script_file(words, caller, None),
+            _ => {}
+        }
+        if self.found.invocations.len() > calls_before {
+            self.found.launcher_files.extend(files);
+        }
+    }
+
+    fn shell(&mut self, arguments: &[String], caller: &Caller) {
+        let operands = after_options(arguments, "-o -eo -euo -uo -exo -euxo");
+        let options = &arguments[..arguments.len() - operands.len()];
+        let has = |flag| options.iter().any(|it| it.starts_with('-') && it.contains(flag));
+        let mut shell = Shell::started_by(caller);
+        shell.set(options);
+        match operands {
+            _ if has('n') => {}
+            [script, rest @ ..] if has('c') => {
+                self.script(script, shell, rest.get(1..).unwrap_or(&[]));
+            }
+            _ => self.script_file(operands, caller, Some(shell)),
+        }
+    }
+
+    /// Follows a script in the workspace. With no `shell`, its first line names the interpreter.
+    fn script_file(&mut self, words: &[String], caller: &Caller, shell: Option<Shell>) {
+        let Some((name, arguments)) = words.split_first() else { return };
+        if self.runner(words, caller) {
+            return;
+        }
+        let Some(path) = caller.resolve(name) else { return };
+        let Some(mut script) = (self.read)(&path) else { return };
+        let Some(shell) = shell.or_else(|| interpreter(&script, caller)) else { return };
+        let folder = Path::new(WORKSPACE).join(path.parent().unwrap_or(&path));
+        for spelling in OWN_FOLDER {
+            script = script.replace(spelling, &folder.to_string_lossy());
+        }
+        let calls_before = self.found.invocations.len();
+        self.script(&script, shell, arguments);
+        if self.found.invocations.len() > calls_before {
+            self.found.scripts.push(path);
+        }
+    }
+
+    fn package_script(&mut self, manager: &str, arguments: &[String], caller: &Caller) {
+        let Some(call) = ScriptCall::parse(manager, arguments) else { return };
+        let caller = caller.in_folder(call.folder);
+        let manifest = caller.resolve("package.json").and_then(|path| (self.read)(&path));
+        match manifest.as_deref().map(|manifest| call.line(manifest)) {
+            Some(Some(line)) => self.script(&line, Shell::started_by(&caller), &[]),
+            // Yarn and pnpm also run a dependency's program by its name.
+            _ if manager != "npm" => drop(self.runner(&call.words, &caller)),
+            _ => {}
+        }
+    }
+
+    fn make(&mut self, arguments: &[String], caller: &Caller) {
+        let call = MakeCall::parse(arguments);
+        let caller = caller.in_folder(call.folder.unwrap_or("."));
+        let names = call.file.map_or(MAKEFILES.to_vec(), |file| vec![file]);
+        let read = |name: &&str| (self.read)(&caller.resolve(name)?);
+        let Some(makefile) = names.iter().find_map(read) else { return };
+        // A Makefile can export variables outside its recipes.
+        self.found.text.push_str(&makefile);
+        for line in call.recipe_lines(&makefile) {
+            let caller = Caller { decides: caller.decides && line.decides, ..caller.clone() };
+            self.script(&line.script, Shell::started_by(&caller), &[]);
+        }
+    }
+}
+
+/// The shell that runs a script as a program, unless it is in another language.
+fn interpreter(script: &str, caller: &Caller) -> Option<Shell> {
+    let mut shell = Shell::started_by(caller);
+    let Some(line) = script.lines().next()?.strip_prefix("#!") else { return Some(shell) };
+    let words: Vec<_> = line.split_whitespace().map(str::to_owned).collect();
+    let (program, options) = launched(&words).unwrap_or(&words).split_first()?;
+    shell.set(options);
+    is_listed(SHELLS, file_name(program)).then_some(shell)
+}
+
+fn with_arguments(words: Vec<String>, arguments: &[String]) -> Vec<String> {
+    let expand =
+        |word: String| if is_listed("$@ ${@} $*", &word) { arguments.to_vec() } else { vec![word] };
+    words.into_iter().flat_map(expand).collect()
+}
