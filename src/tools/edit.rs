@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::file_style::{FileStyle, is_utf16};
 use super::files::{Files, ResolvedPath};
 use super::input::Input;
 use super::output::ToolRun;
@@ -83,15 +84,17 @@ impl FileChange {
 
     fn plan(&self, files: &Files<'_>) -> Result<EditPlan, String> {
         let target = files.locate_writable(&self.path)?;
-        let replaces = match files.open(target.relative()) {
-            Ok((_, metadata)) => Some(metadata),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
+        let (file, replaces) = match files.open(target.relative()) {
+            Ok((file, metadata)) => (Some(file), Some(metadata)),
+            Err(error) if error.kind() == ErrorKind::NotFound => (None, None),
             Err(error) => return Err(target.describe_error(&error)),
         };
         let whole = |content: &str| {
             let verb = if replaces.is_some() { "Replaced" } else { "Created" };
             let lines = count(content.lines().count(), "line");
-            (content.as_bytes().to_vec(), format!("{verb} {} ({lines}).", self.path))
+            let style = file.and_then(|file| FileStyle::of(file).ok()).unwrap_or_default();
+            let (bytes, notes) = style.apply(content);
+            (bytes, format!("{verb} {} ({lines}).{notes}", self.path))
         };
         let (content, report) = match &self.kind {
             ChangeKind::Write { content } => whole(content),
@@ -103,6 +106,7 @@ impl FileChange {
             },
             ChangeKind::Edit { old, new, all } => {
                 let before = load(files, &target).map_err(|error| target.describe_error(&error))?;
+                self.check_encoding(&before, old, new)?;
                 let spliced = splice(&before, old, new, *all, MAX_EDITED_BYTES)
                     .map_err(|mismatch| self.explain(&mismatch, &before, old))?;
                 let places = spliced.replacements;
@@ -115,6 +119,22 @@ impl FileChange {
             }
         };
         Ok(EditPlan { target, replaces, content, report })
+    }
+
+    /// Refuses to put UTF-8 into a file that has another encoding.
+    fn check_encoding(&self, file: &[u8], old: &str, new: &str) -> Result<(), String> {
+        let path = &self.path;
+        if is_utf16(file) {
+            return Err(format!("{path} is UTF-16; convert it to edit it."));
+        }
+        // If `old` is not ASCII and matches, that part of the file is UTF-8 already.
+        if old.is_ascii() && !new.is_ascii() && str::from_utf8(file).is_err() {
+            return Err(format!(
+                "{path} is not UTF-8, and new_string is, so the file would hold two encodings. \
+                 Keep new_string to ASCII, or use a command that converts the text, such as iconv."
+            ));
+        }
+        Ok(())
     }
 
     fn explain(&self, mismatch: &Mismatch, file: &[u8], old: &str) -> String {

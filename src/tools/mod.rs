@@ -3,6 +3,7 @@
 mod bash;
 mod context;
 mod edit;
+mod file_style;
 mod files;
 mod grep;
 mod input;

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read as _};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::file_style::is_utf16;
 use super::files::{Cancellable, Files, ResolvedPath};
 use super::input::Input;
 use super::output::ToolRun;
@@ -14,6 +15,7 @@ use crate::message::ToolOutput;
 use crate::text::{count, nearest, size};
 
 const DEFAULT_LINES: usize = 2000;
+/// A line that is read alone may fill the page instead.
 const MAX_LINE_BYTES: usize = 2000;
 const MAX_PAGE_BYTES: usize = 60_000;
 /// The lines of a larger file are not counted to its end.
@@ -24,6 +26,8 @@ pub struct Read {
     path: String,
     first: usize,
     limit: usize,
+    /// The byte of the first line at which to start, from 1.
+    column: usize,
 }
 
 #[derive(Default)]
@@ -41,6 +45,7 @@ impl Read {
             path: input.path("file_path")?,
             first: input.number("offset")?.unwrap_or(1).max(1),
             limit: input.number("limit")?.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES),
+            column: input.number("column")?.unwrap_or(1).max(1),
         })
     }
 
@@ -52,7 +57,7 @@ impl Read {
         let mut reader = BufReader::with_capacity(64 << 10, Cancellable(file, cancel));
         let bytes = size(metadata.len());
         match reader.fill_buf().map_err(fault)? {
-            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
+            start if is_utf16(start) => {
                 return Err(format!("{} is UTF-16 ({bytes}); convert it to read it.", self.path));
             }
             start if start.iter().take(8000).any(|byte| *byte == 0) => {
@@ -92,9 +97,12 @@ impl Read {
     fn page(&self, reader: &mut impl BufRead) -> io::Result<Page> {
         let mut page = Page { passed: skip_lines(reader, self.first - 1)?, ..Page::default() };
         let mut line = Vec::new();
+        let max_bytes = if self.limit == 1 { MAX_PAGE_BYTES } else { MAX_LINE_BYTES };
         while page.shown < self.limit && page.text.len() < MAX_PAGE_BYTES {
             line.clear();
-            let mut length = reader.take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut line)?;
+            let skipped = if page.shown == 0 { skip_in_line(reader, self.column - 1)? } else { 0 };
+            let mut length =
+                skipped + reader.take(max_bytes as u64 + 2).read_until(b'\n', &mut line)?;
             if length == 0 {
                 break;
             }
@@ -103,21 +111,43 @@ impl Read {
             } else {
                 length += reader.skip_until(b'\n')?;
             }
-            let is_cut = line.len() > MAX_LINE_BYTES;
+            let is_cut = line.len() > max_bytes;
             if is_cut {
                 let is_continuation = |at: &usize| line[*at] & 0xC0 == 0x80;
-                let boundary = (0..=MAX_LINE_BYTES).rev().take(4).find(|at| !is_continuation(at));
-                line.truncate(boundary.unwrap_or(MAX_LINE_BYTES));
+                let boundary = (0..=max_bytes).rev().take(4).find(|at| !is_continuation(at));
+                line.truncate(boundary.unwrap_or(max_bytes));
             }
             let text = String::from_utf8_lossy(&line);
             page.has_invalid_bytes |= matches!(text, Cow::Owned(_));
             page.shown += 1;
             page.passed += 1;
-            let cut =
-                if is_cut { format!("… [line of {length} bytes cut]") } else { String::new() };
-            let _ = writeln!(page.text, "{}\t{text}{cut}", page.passed);
+            let number = page.passed;
+            let _ = write!(page.text, "{number}\t{text}");
+            if is_cut {
+                let column = skipped + line.len() + 1;
+                let _ = write!(
+                    page.text,
+                    "… [line of {length} bytes cut; go on with offset={number}, limit=1, column={column}]"
+                );
+            }
+            page.text.push('\n');
         }
         Ok(page)
+    }
+}
+
+/// Skips up to `max` bytes, but not the end of the line. Returns how many it skipped.
+fn skip_in_line(reader: &mut impl BufRead, max: usize) -> io::Result<usize> {
+    let mut skipped = 0;
+    loop {
+        let ahead = reader.fill_buf()?;
+        let ahead = &ahead[..ahead.len().min(max - skipped)];
+        let step = memchr::memchr(b'\n', ahead).unwrap_or(ahead.len());
+        if step == 0 {
+            return Ok(skipped);
+        }
+        reader.consume(step);
+        skipped += step;
     }
 }
 

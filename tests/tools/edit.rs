@@ -39,6 +39,43 @@ fn an_edit_keeps_line_endings_and_every_other_byte() {
 }
 
 #[test]
+fn a_write_keeps_the_line_endings_and_the_bom_that_read_hides() {
+    let cases: [(&[u8], &str, &str, &str); 7] = [
+        (b"a\r\nb\r\nc\n", "x\ny", "x\r\ny", "…). It keeps its CRLF line endings."),
+        (b"\xef\xbb\xbfa\n", "x\n", "\u{feff}x\n", "…). It keeps its byte order mark."),
+        (b"\xef\xbb\xbfa\r\n", "\u{feff}x\r\ny\n", "\u{feff}x\r\ny\n", "…(2 lines)."),
+        (b"\xef\xbb\xbfa\r\n", "", "", "…(0 lines)."),
+        (b"a\nb\nc\r\n", "x\n", "x\n", "…(1 line)."),
+        (b"\0\xff\r\n", "x\n", "x\n", "…(1 line)."),
+        (b"caf\xe9\n", "café\n", "café\n", "…). It was not UTF-8 before, and is now."),
+    ];
+    let project =
+        Project::with_task("oracle: for n in 0 1 2 3 4 5 6; do cmp $n $n.want || exit; done");
+    let mut calls = Vec::new();
+    for (name, (before, content, after, report)) in cases.into_iter().enumerate() {
+        project.write(&format!("t/{name}"), before).write(&format!("t/{name}.want"), after);
+        calls.push((write(&name.to_string(), content), report));
+    }
+    assert_observes(&project, &calls);
+}
+
+#[test]
+fn an_edit_does_not_mix_encodings() {
+    let project = project();
+    project.write("t/latin", b"caf\xe9 = 1\n").write("t/wide", b"\xff\xfea\0");
+    project.write("t/mixed", b"\xff \xc3\xa9\n");
+    assert_observes(
+        &project,
+        &[
+            (edit("latin", "1", "é"), "latin is not UTF-8, and new_string is…"),
+            (edit("latin", "1", "2"), "Edited latin at line 1."),
+            (edit("wide", "a", "bc"), "wide is UTF-16; convert it to edit it."),
+            (edit("mixed", "é", "è"), "Edited mixed at line 1."),
+        ],
+    );
+}
+
+#[test]
 fn an_edit_refuses_no_match_or_several_and_says_which() {
     let project = project();
     project.write("t/f", "one\n  two\none\naaa\n");

@@ -30,12 +30,41 @@ fn read_numbers_lines_and_says_what_it_leaves_out() {
             (page(2499), "2499\tx\n2500\tx"),
             (page(9000), "[The file has only 2500 lines.]"),
             (read("heavy"), "…[Lines 1-60 of 100. Go on with offset=61.]"),
-            (read("wide"), "…€… [line of 300001 bytes cut]\n2\tend"),
+            (
+                read("wide"),
+                "…€… [line of 300001 bytes cut; go on with offset=1, limit=1, column=1999]\n2\tend",
+            ),
             (read("latin"), "1\tcaf\u{fffd}\n[Bytes that are not UTF-8 are shown as \u{fffd}.]"),
             (read("image"), "image is a binary file (6 bytes)."),
             (read("wide16"), "wide16 is UTF-16…"),
             (read("dos.text"), "dos.text does not exist. Did you mean dos.txt?"),
             (read("."), ". is a folder, not a file. LS lists it."),
+        ],
+    );
+}
+
+#[test]
+fn a_long_line_can_be_read_to_its_end() {
+    let project = project();
+    project.write("t/f", format!("first\r\n{}end\r\nlast", "€".repeat(30_000)));
+    let from = |offset, column| {
+        call("Read", json!({"file_path": "f", "offset": offset, "limit": 1, "column": column}))
+    };
+    let page = |euros, end| format!("2\t{}{end}…", "€".repeat(euros));
+    assert_observes(
+        &project,
+        &[
+            (
+                from(2, 1),
+                &page(
+                    20_000,
+                    "… [line of 90005 bytes cut; go on with offset=2, limit=1, column=60001]",
+                ),
+            ),
+            (from(2, 60_001), &page(10_000, "end\n[Lines 2-2 of 3.")),
+            (from(1, 99), "1\t\n[Lines 1-1 of 3. Go on with offset=2.]"),
+            (from(3, 3), "3\tst"),
+            (from(3, 99), "3\t"),
         ],
     );
 }
