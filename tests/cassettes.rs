@@ -307,3 +307,14 @@ fn the_shipped_recording_of_a_real_model_replays() {
     assert_eq!(result["model"], json!({"id": "smollm2", "source": "replay"}));
     assert_eq!((&result["stopReason"], &result["drift"]), (&json!("max_turns"), &json!([])));
 }
+
+#[test]
+fn a_cassette_past_a_limit_is_refused_without_being_read_whole() {
+    let project = Project::with_task("oracle: 'true'");
+    project.write("t/cassette.yaml", format!("turns:\n{}x", "- ".repeat(1_000_000)));
+    project.run_line("run t --replay").exits(2).says("cassette.yaml:2").says("nested deeper");
+    // Reading all of this sparse file would take hours.
+    let file = std::fs::File::create(project.path("t/cassette.yaml")).unwrap();
+    file.set_len(1 << 40).unwrap();
+    project.run_line("run t --replay").exits(2).says("larger than the limit of 64 MiB");
+}

@@ -9,6 +9,7 @@ use super::resume::{self, ReplacedAttempts};
 use super::run_folder::RunFolder;
 use super::suite::{Suite, SuiteEntry};
 use crate::meter::Budget;
+use crate::model::Cassette;
 use crate::problem::Problem;
 use crate::record::{
     self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, SandboxInfo, Usage, folder,
@@ -128,7 +129,7 @@ impl RunPlan {
             trials: self.trials_of(entry),
             invalid: entry.problem.is_some(),
             cassette_hash: (entry.cassette.as_deref().filter(|_| replays_own))
-                .and_then(|path| crate::digest::file_digest(path).ok()),
+                .and_then(Cassette::digest),
         };
         RunInfo {
             schema_version: SCHEMA_VERSION,

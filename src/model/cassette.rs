@@ -136,6 +136,12 @@ impl Cassette {
         yaml::parse(&text::read_file(path, SIZE_LIMIT)?, path)
     }
 
+    /// The digest of a cassette's file, unless it is unreadable or too large to load.
+    pub(crate) fn digest(path: &Path) -> Option<String> {
+        path.metadata().ok().filter(|file| file.len() <= SIZE_LIMIT)?;
+        crate::digest::file_digest(path).ok()
+    }
+
     /// Builds a cassette from a trial's transcript. Its source is `recorded` if the model was live,
     /// or if `replayed` was itself recorded.
     pub fn of_trial(

@@ -1,10 +1,10 @@
-//! Finds deeply nested `[` and `{` before the parser runs, because its time is quadratic in the
-//! depth.
+//! Finds deep nesting before the parser runs. Its time is quadratic in the depth of `[` and `{`, and
+//! each `- ` of `- - - x` costs it hundreds of bytes.
 
 /// The parser refuses anything deeper too, but only once it has scanned the whole file.
 const MAX_DEPTH: usize = 128;
 
-/// The line at which brackets outside quotes, comments and block text nest past the limit.
+/// The line at which brackets or dashes outside quotes, comments and block text nest past the limit.
 pub fn too_deep(text: &str) -> Option<usize> {
     let mut scanner = Scanner::default();
     text.split(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'])
@@ -36,8 +36,14 @@ impl Scanner {
         let mut at = indent;
         let mut word_start = indent;
         let mut in_word = false;
+        let mut indicators = 0;
         while let Some(&byte) = line.get(at) {
             let then_space = line.get(at + 1).is_none_or(u8::is_ascii_whitespace);
+            let starts_value = then_space && !in_word && self.quote.is_none() && self.depth == 0;
+            indicators += usize::from(starts_value && b"-?:".contains(&byte));
+            if indicators > MAX_DEPTH {
+                return false;
+            }
             match (self.quote, byte) {
                 (Some(b'"'), b'\\') => at += 1,
                 (Some(quote), _) if byte == quote => self.quote = None,
@@ -91,12 +97,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_brackets_outside_text_count_towards_the_limit() {
+    fn only_nesting_outside_text_counts_towards_the_limit() {
         let deep = "[".repeat(MAX_DEPTH + 1);
         for (text, expected) in [
             (format!("a: 1\nb: {deep}"), Some(2)),
             (format!("a: {}", &deep[1..]), None),
             (format!("a: '{deep}'"), None),
+            (format!("a:\n{}x", "- ".repeat(MAX_DEPTH + 1)), Some(2)),
+            (format!("a:\n{}x", "? - ".repeat(MAX_DEPTH)), Some(2)),
+            (format!("a: b{}", " -".repeat(MAX_DEPTH + 1)), None),
+            ("- - x\n".repeat(MAX_DEPTH), None),
             (format!("a: 1 # {deep}"), None),
             (format!("a: |\n  {deep}"), None),
         ] {
