@@ -4,6 +4,7 @@ use std::fs::File;
 use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::support::{Project, Run, Watched, bash, nano_binary, say};
 
@@ -38,13 +39,33 @@ fn the_events_on_stdout_are_those_that_are_stored() {
 }
 
 #[test]
-fn json_cannot_give_commands_to_a_ci_runner_and_still_means_the_same() {
+fn no_command_passes_on_a_ci_command_and_json_still_means_the_same() {
+    let commands = ["##[", "##vso[", "##teamcity[", "section_end:1", "\n::error"];
+    let text = "###[error]x ##vso[task.complete] ##teamcity[message] section_end:1:a\n::error::x";
     let project = Project::new();
-    let text = "###[error]x ##vso[task.complete]";
-    project.add_passing(&["t"]).script("t", &[say(text)]);
-    let run = project.run_line("run t --replay --json");
-    assert!(!run.stdout.contains("##[") && !run.stdout.contains("##vso["), "{run:?}");
-    assert_eq!(run.result()["finalMessage"], text);
+    project.add_passing(&["t"]).script("t", &[bash("touch done"), say(text)]);
+    let broken =
+        json!({"prompt": "x", "oracle": "false", "setup": format!("echo '{text}'; false")});
+    project.write("broken/task.yaml", broken.to_string());
+    for (words, status) in [
+        ("run t --replay --json --out out", 0),
+        ("run t --replay --events", 0),
+        ("run broken t --replay", 2),
+        ("show out", 0),
+        ("show out --json", 0),
+        ("check broken", 2),
+        ("check broken --json", 2),
+        ("exec hi --dir t --cassette t/cassette.yaml", 0),
+        ("exec hi --dir t --cassette t/cassette.yaml --json", 0),
+    ] {
+        let run = Run::of(project.line(words).env("XDG_STATE_HOME", project.path("state")));
+        let run = run.exits(status).says("teamcity");
+        let log = format!("\n{}\n{}", run.stdout, run.stderr);
+        assert!(!commands.iter().any(|command| log.contains(command)), "{words}: {log}");
+        if words.contains("--json") && status == 0 {
+            assert_eq!(run.result()["finalMessage"], text);
+        }
+    }
 }
 
 #[test]
@@ -135,7 +156,8 @@ fn a_second_signal_ends_nano_although_it_is_stuck_on_a_full_pipe() {
     }
     let status = nano.signal(Signal::INT).signal(Signal::TERM).status();
     assert!(matches!(status, Some(130 | 143)), "{status:?}");
-    assert!(!project.path("out/summary.json").exists());
+    // With only the first signal, nano would give up on the reader and say so.
+    assert!(!nano.finish().stderr.contains("incomplete"));
 }
 
 #[test]

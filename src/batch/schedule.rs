@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::plan::RunPlan;
 use super::pool::{self, Heartbeat, Job};
 use super::suite::{MAX_LOADED_TASKS, SuiteEntry};
-use crate::record::{EventLine, Failure, Journal, Observer, TrialResult, Verdict, folder};
+use crate::record::{EventLine, Failure, Journal, Lease, Observer, TrialResult, Verdict, folder};
 use crate::task::Task;
 use crate::trial::{self, RunContext, SharedTask, TrialSlot};
 
@@ -192,11 +192,17 @@ struct HeartbeatObserver<'a> {
 
 impl Observer for HeartbeatObserver<'_> {
     fn event(&self, line: &EventLine) {
-        self.observer.event(line);
+        if !self.heartbeat.lease().is_revoked() {
+            self.observer.event(line);
+        }
         self.heartbeat.beat();
     }
 
     fn text(&self, depth: usize, piece: &str) {
         self.observer.text(depth, piece);
+    }
+
+    fn lease(&self) -> Option<&Lease> {
+        Some(self.heartbeat.lease())
     }
 }

@@ -19,6 +19,6 @@ pub fn main(args: &Args, mut command: clap::Command) -> CommandResult {
         std::path::Path::new(&called).file_name().and_then(|name| name.to_str()).unwrap_or("nano");
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, name, &mut script);
-    Stream::Out.write(&String::from_utf8_lossy(&script));
+    Stream::Out.write_verbatim(&String::from_utf8_lossy(&script));
     Ok(Exit::Success)
 }

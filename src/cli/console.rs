@@ -1,11 +1,17 @@
-//! Writes to stdout and stderr. Callers must first escape any text from a task or a model.
+//! Writes to stdout and stderr, and escapes CI commands in all that it writes. Callers must still
+//! escape the control characters in any text from a task or a model.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use rustix::fs::{FileType, fstat};
+use tokio_util::sync::CancellationToken;
 
+use super::outbox::Outbox;
 use crate::record::Verdict;
 use crate::text;
 
@@ -16,6 +22,10 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+/// The interrupt of a command that has called [`write_in_background`].
+static INTERRUPT: OnceLock<CancellationToken> = OnceLock::new();
+/// One for each [`Stream`], made at its first write. `None` if it is written directly.
+static OUTBOXES: [OnceLock<Option<Arc<Outbox<Stream>>>>; 2] = [const { OnceLock::new() }; 2];
 
 /// Standard output or standard error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,17 +35,54 @@ pub enum Stream {
 }
 
 impl Stream {
-    /// Writes and flushes. A failure does not stop the work: see [`stdout_error`].
+    /// Writes text or JSON that starts a line. A failure does not stop the work: see
+    /// [`stdout_error`].
     pub fn write(self, text: &str) {
-        match self {
-            Self::Out if STDOUT_ERROR.get().is_some() => {}
-            Self::Out => {
-                if let Err(error) = write_fully(&mut io::stdout().lock(), text) {
-                    let _ = STDOUT_ERROR.set(error);
-                }
-            }
-            Self::Err => drop(write_fully(&mut io::stderr().lock(), text)),
+        self.write_verbatim(&text::escape_ci_commands(text));
+    }
+
+    /// Writes without escaping CI commands. This is for nano's own scripts, and for a part of a line
+    /// on a terminal.
+    pub fn write_verbatim(self, text: &str) {
+        match self.outbox() {
+            Some(outbox) => outbox.push(self, text.as_bytes()),
+            None => self.write_now(text.as_bytes()),
         }
+    }
+
+    fn write_now(self, bytes: &[u8]) {
+        let written = match self {
+            Self::Out if STDOUT_ERROR.get().is_some() => Ok(()),
+            Self::Out => write_fully(io::stdout().lock().as_fd(), bytes),
+            Self::Err => write_fully(io::stderr().lock().as_fd(), bytes),
+        };
+        written.unwrap_or_else(|error| self.record_error(error));
+    }
+
+    fn record_error(self, error: io::Error) {
+        if self == Self::Out {
+            let _ = STDOUT_ERROR.set(error);
+        }
+    }
+
+    fn outbox(self) -> Option<&'static Outbox<Self>> {
+        static JOINED: OnceLock<bool> = OnceLock::new();
+        let interrupt = INTERRUPT.get()?;
+        // Streams with one reader share a queue, which keeps their lines in order.
+        let owner = if *JOINED.get_or_init(streams_are_joined) { Self::Err } else { self };
+        let write = |stream: Self, bytes: io::Result<Vec<u8>>| match bytes {
+            Ok(bytes) => stream.write_now(&bytes),
+            Err(error) => stream.record_error(error),
+        };
+        let start = || self.can_block().then(|| Outbox::start(interrupt.clone(), write).ok())?;
+        OUTBOXES[owner as usize].get_or_init(start).as_deref()
+    }
+
+    /// Whether a write may wait for a reader.
+    fn can_block(self) -> bool {
+        let stat = if self == Self::Out { fstat(io::stdout()) } else { fstat(io::stderr()) };
+        let kind = stat.map(|stat| FileType::from_raw_mode(stat.st_mode));
+        matches!(kind, Ok(FileType::Fifo | FileType::Socket)) || self.is_terminal()
     }
 
     pub fn line(self, line: impl Display) {
@@ -61,21 +108,51 @@ impl Stream {
     }
 }
 
-/// Writes all of `text` without `std`'s buffer. Waits if the parent left a pipe non-blocking and it
+/// Writes all of `bytes` without `std`'s buffer. Waits if the parent left a pipe non-blocking and it
 /// is full.
-fn write_fully(stream: &mut (impl Write + std::os::fd::AsFd), text: &str) -> io::Result<()> {
+fn write_fully(stream: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<()> {
     use rustix::event::{PollFd, PollFlags, poll};
     use rustix::io::Errno;
-    let mut rest = text.as_bytes();
+    let mut rest = bytes;
     while !rest.is_empty() {
-        match rustix::io::write(&*stream, rest) {
+        match rustix::io::write(stream, rest) {
             Ok(written) => rest = &rest[written..],
             Err(Errno::INTR) => {}
-            Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&*stream, PollFlags::OUT)], None)),
+            Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&stream, PollFlags::OUT)], None)),
             Err(error) => return Err(error.into()),
         }
     }
     Ok(())
+}
+
+/// From now on, a write does not wait for the reader. [`flush`] must be called before nano exits.
+pub fn write_in_background(interrupt: &CancellationToken) {
+    let _ = INTERRUPT.set(interrupt.clone());
+}
+
+/// Waits until the readers have taken all output, or until each has had `grace` after an interrupt.
+/// Returns whether they took all.
+pub fn flush(grace: Duration) -> bool {
+    let mut is_complete = true;
+    for (stream, outbox) in [Stream::Out, Stream::Err].into_iter().zip(&OUTBOXES) {
+        if let Some(Some(outbox)) = outbox.get()
+            && !outbox.flush(grace)
+        {
+            is_complete = false;
+            if stream == Stream::Out {
+                warning(
+                    "standard output is incomplete, because its reader did not read it in time",
+                );
+            }
+        }
+    }
+    is_complete
+}
+
+/// Whether stdout and stderr are the same file, as after `2>&1`.
+pub fn streams_are_joined() -> bool {
+    let stats = [fstat(io::stdout()), fstat(io::stderr())];
+    matches!(stats, [Ok(out), Ok(err)] if (out.st_dev, out.st_ino) == (err.st_dev, err.st_ino))
 }
 
 /// Returns the error from writing to stdout, if any. A closed pipe is not an error, because its
@@ -99,6 +176,10 @@ pub fn error(message: impl Display) {
 
 pub fn warning(message: impl Display) {
     labelled(CAUTION, "warning:", message);
+}
+
+pub fn note(message: impl Display) {
+    labelled(BOLD, "note:", message);
 }
 
 fn labelled(style: Style, label: &str, message: impl Display) {

@@ -14,6 +14,7 @@ mod flags;
 mod gates;
 mod import;
 mod init;
+mod outbox;
 mod report;
 mod run;
 mod run_summary;
@@ -21,6 +22,7 @@ mod runtime;
 mod schema;
 mod serve;
 mod show;
+mod shutdown;
 mod trajectory;
 
 use std::process::ExitCode;
@@ -67,16 +69,11 @@ enum Command {
 /// Runs the command that the process arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
     crate::sandbox::harden_runner();
-    let mut exit = parse().and_then(dispatch).unwrap_or_else(|error| {
+    let exit = parse().and_then(dispatch).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error
     });
-    if let Some(error) = console::stdout_error() {
-        console::error(format_args!("cannot write to standard output: {error}"));
-        exit = exit.max(Exit::Error);
-    }
-    crate::sandbox::finish_deleting();
-    exit.into()
+    shutdown::finish(exit).into()
 }
 
 fn parse() -> CommandResult<Command> {

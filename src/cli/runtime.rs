@@ -2,13 +2,14 @@
 
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::console;
 use super::exit::Exit;
 use crate::record::Failure;
 use crate::sandbox::Host;
@@ -21,18 +22,20 @@ const TRIALS_PER_IO_THREAD: usize = 64;
 /// both nano and its process group.
 const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(200);
 
+/// The runtime that catches signals, if the command has one.
+static CATCHING: OnceLock<Runtime> = OnceLock::new();
+static FIRST_SIGNAL: OnceLock<Exit> = OnceLock::new();
+
 pub fn cpus() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// The Tokio runtime of a command, with the token that signals cancel.
+#[derive(Clone)]
 pub struct Runtime {
-    /// Taken only when dropped.
-    tokio: Option<tokio::runtime::Runtime>,
     pub handle: Handle,
     /// Cancelled by the first signal, once [`Runtime::catch_signals`] is called.
     pub interrupt: CancellationToken,
-    signalled: Arc<OnceLock<Exit>>,
 }
 
 impl Runtime {
@@ -43,12 +46,10 @@ impl Runtime {
             wanted => wanted.min(cpus()),
         };
         let tokio = Builder::new_multi_thread().worker_threads(io_threads).enable_all().build()?;
-        Ok(Self {
-            handle: tokio.handle().clone(),
-            tokio: Some(tokio),
-            interrupt: CancellationToken::new(),
-            signalled: Arc::default(),
-        })
+        let handle = tokio.handle().clone();
+        // It runs until nano exits, because signals must still be answered during the shutdown.
+        std::mem::forget(tokio);
+        Ok(Self { handle, interrupt: CancellationToken::new() })
     }
 
     /// Finds the sandbox tier that `settings` ask for.
@@ -69,7 +70,8 @@ impl Runtime {
         }
     }
 
-    /// From now on a first signal cancels `interrupt`, and a second ends nano at once.
+    /// From now on a first signal cancels `interrupt`, and a second ends nano at once. Output
+    /// is written in the background, so that no reader can delay the response to a signal.
     pub fn catch_signals(&self) -> io::Result<()> {
         let _inside = self.handle.enter();
         let mut sigint = signal(SignalKind::interrupt())?;
@@ -78,7 +80,8 @@ impl Runtime {
         // With a handler, a write past `ulimit -f` fails like any other, and does not kill nano.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let interrupt = self.interrupt.clone();
-        let signalled = Arc::clone(&self.signalled);
+        console::write_in_background(&interrupt);
+        let _ = CATCHING.set(self.clone());
         self.handle.spawn(async move {
             let mut next = async || {
                 tokio::select! {
@@ -88,7 +91,7 @@ impl Runtime {
                 }
             };
             let first = next().await;
-            let _ = signalled.set(first);
+            let _ = FIRST_SIGNAL.set(first);
             interrupt.cancel();
             let since = Instant::now();
             loop {
@@ -102,9 +105,14 @@ impl Runtime {
         Ok(())
     }
 
+    /// Returns the runtime on which [`Self::catch_signals`] was called.
+    pub fn catching_signals() -> Option<&'static Self> {
+        CATCHING.get()
+    }
+
     /// Returns the status for the signal that was received, if any, and otherwise `exit`.
     pub fn exit(&self, exit: Exit) -> Exit {
-        self.signalled.get().map_or(exit, |signalled| exit.max(*signalled))
+        FIRST_SIGNAL.get().map_or(exit, |signalled| exit.max(*signalled))
     }
 }
 
@@ -121,14 +129,5 @@ impl HangupSignal {
 
     pub async fn next(&mut self) -> Option<()> {
         self.0.as_mut()?.recv().await
-    }
-}
-
-impl Drop for Runtime {
-    /// Does not wait for a name lookup that is still blocked.
-    fn drop(&mut self) {
-        if let Some(tokio) = self.tokio.take() {
-            tokio.shutdown_background();
-        }
     }
 }

@@ -1,13 +1,15 @@
 //! `nano show`, which prints a stored trial.
 
 use std::fmt::Write;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::console::{BAD, BOLD, DIM, GOOD, Stream};
+use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
 use super::trajectory::{self, indent, quoted};
 use crate::problem::Problem;
 use crate::record::{self, Journal, RunInfo, TrialResult, Turn, folder};
+use crate::report;
 use crate::text::{self, escape_for_log, one_line};
 
 const OUT: Stream = Stream::Out;
@@ -32,14 +34,30 @@ pub struct Args {
     json: bool,
 }
 
+/// A trial that was found on disk.
+struct StoredTrial {
+    /// Its folder, or the file that the user named.
+    path: PathBuf,
+    /// Its task and number in the plan, if it was found through a run's `run.json`.
+    planned: Option<(String, u32)>,
+}
+
 pub fn main(args: Args) -> CommandResult {
     let path = args.path.map_or_else(newest_run, Ok)?;
-    let trials = trial_folders(&path)?;
-    for trial in &trials {
-        let result = match trial.extension() {
-            Some(extension) if extension == "json" && trial.is_file() => folder::read_json(trial)?,
-            _ => load(trial)?,
+    let is_run = path.join(folder::RUN).exists() && !has_trial(&path);
+    let run = is_run.then(|| report::read_run_info(&path)).transpose()?;
+    let trials = find_trials(&path, run.as_ref())?;
+    let mut exit = Exit::Success;
+    for stored in &trials {
+        let result = match load(stored, &path, run.as_ref()) {
+            Ok(result) => result,
+            Err(problem) => {
+                console::error(problem);
+                exit = Exit::Error;
+                continue;
+            }
         };
+        let trial = &stored.path;
         if args.json {
             OUT.line(serde_json::to_string(&result)?);
         } else if trials.len() == 1 || args.full {
@@ -50,7 +68,7 @@ pub fn main(args: Args) -> CommandResult {
             OUT.line(format_args!("{}\n  {location}", trajectory::verdict_line(OUT, &result)));
         }
     }
-    Ok(Exit::Success)
+    Ok(exit)
 }
 
 fn newest_run() -> Result<PathBuf, Problem> {
@@ -66,23 +84,27 @@ fn newest_run() -> Result<PathBuf, Problem> {
         .ok_or_else(|| Problem::new(".nano/runs", "holds no run; name a run's or a trial's folder"))
 }
 
-fn trial_folders(path: &Path) -> Result<Vec<PathBuf>, Problem> {
-    let has_trial = |folder: &Path| {
-        [folder::RESULT, folder::EVENTS].iter().any(|name| folder.join(name).is_file())
-    };
-    let trials: Vec<PathBuf> = if path.is_file() || has_trial(path) {
-        vec![path.to_owned()]
-    } else if path.join(folder::RUN).is_file() {
-        let run: RunInfo = folder::read_json(&path.join(folder::RUN))?;
-        let folders = run
-            .tasks
-            .iter()
-            .flat_map(|task| (1..=task.trials).map(|number| folder::trial(path, &task.id, number)));
-        folders.filter(|folder| has_trial(folder)).collect()
+fn has_trial(folder: &Path) -> bool {
+    [folder::RESULT, folder::EVENTS].iter().any(|name| folder.join(name).is_file())
+}
+
+fn find_trials(path: &Path, run: Option<&RunInfo>) -> Result<Vec<StoredTrial>, Problem> {
+    let unplanned = |path| StoredTrial { path, planned: None };
+    let trials: Vec<StoredTrial> = if let Some(run) = run {
+        let planned = run.tasks.iter().flat_map(|task| {
+            (1..=task.trials).map(|number| StoredTrial {
+                path: folder::trial(path, &task.id, number),
+                planned: Some((task.id.clone(), number)),
+            })
+        });
+        planned.filter(|trial| has_trial(&trial.path)).collect()
+    } else if path.is_file() || has_trial(path) {
+        vec![unplanned(path.to_owned())]
     } else {
         (1..)
             .map(|number: u32| path.join(number.to_string()))
             .take_while(|folder| has_trial(folder))
+            .map(unplanned)
             .collect()
     };
     if trials.is_empty() {
@@ -96,13 +118,26 @@ fn trial_folders(path: &Path) -> Result<Vec<PathBuf>, Problem> {
 }
 
 /// Reads a trial's result. If the trial is still running or was killed, rebuilds it from the
-/// events.
-fn load(trial: &Path) -> Result<TrialResult, Problem> {
-    let result = trial.join(folder::RESULT);
-    match trial.is_file() {
-        true => Journal::read(trial),
-        false if result.exists() => folder::read_json(&result),
-        false => Journal::read(&trial.join(folder::EVENTS)),
+/// events. Of all links, only the path that the user `named` may lead elsewhere.
+fn load(trial: &StoredTrial, named: &Path, run: Option<&RunInfo>) -> Result<TrialResult, Problem> {
+    let resolve = |path: &Path| {
+        path.canonicalize().map_err(|error| Problem::new(path, format!("cannot be read: {error}")))
+    };
+    let path = &trial.path;
+    let real = resolve(path)?;
+    if !real.starts_with(resolve(named)?) {
+        return Err(Problem::new(path, "is a link to another place; name that place to show it"));
+    }
+    if real.is_file() {
+        let file = if path.is_symlink() { &real } else { path };
+        let is_result = path.extension().is_some_and(|extension| extension == "json");
+        return if is_result { folder::read_json(file) } else { Journal::read(file) };
+    }
+    let result = path.join(folder::RESULT);
+    match run.zip(trial.planned.as_ref()) {
+        _ if !result.exists() => Journal::read(&path.join(folder::EVENTS)),
+        Some((run, (task_id, number))) => report::read_result(named, run, task_id, *number),
+        None => folder::read_json(&result),
     }
 }
 
@@ -139,8 +174,11 @@ fn page(result: &TrialResult, trial: &Path, full: bool) -> String {
 }
 
 fn read_lossily(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_PATCH_BYTES)?;
-    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
+    let mut file = folder::open(path).ok()?;
+    file.metadata().ok().filter(|file| file.len() <= MAX_PATCH_BYTES)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn turns(page: &mut String, transcript: &[Turn], depth: usize, full: bool) {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::lease::Lease;
 use super::result::{Drift, Failure, ModelInfo, SandboxInfo, StopReason, Verdict};
 use super::transcript::{CallRecord, Compaction, Finish, Usage};
 use crate::secrets::Secrets;
@@ -113,6 +114,11 @@ pub trait Observer {
 
     /// Receives a piece of a reply that is still streaming. It is neither masked nor recorded.
     fn text(&self, _depth: usize, _piece: &str) {}
+
+    /// The trial's lease on its folder, if this observer may abandon the trial.
+    fn lease(&self) -> Option<&Lease> {
+        None
+    }
 }
 
 impl Observer for () {

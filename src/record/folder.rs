@@ -68,6 +68,21 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     })
 }
 
+/// Opens a stored file. A link is not followed, because in a downloaded artifact it could point
+/// anywhere.
+pub fn open(path: &Path) -> Result<fs::File, Problem> {
+    let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
+    let metadata = path.symlink_metadata().map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err(Problem::new(path, "is not a regular file; a link is not followed"));
+    }
+    if metadata.len() > MAX_RECORD_BYTES {
+        let limit = crate::text::size(MAX_RECORD_BYTES);
+        return Err(Problem::new(path, format!("is larger than the limit of {limit}")));
+    }
+    fs::File::open(path).map_err(unreadable)
+}
+
 /// Reads a JSON record. Refuses one whose schema version is newer than this nano supports.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
     #[derive(Deserialize)]
@@ -75,7 +90,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
     struct Versioned {
         schema_version: u32,
     }
-    let text = crate::text::read_file(path, MAX_RECORD_BYTES)?;
+    let text = crate::text::read(open(path)?, path, MAX_RECORD_BYTES)?;
     let damaged = |error: serde_json::Error| {
         Problem::new(path, format!("is not a record as nano writes it: {error}"))
             .at_line(error.line())

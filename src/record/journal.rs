@@ -8,9 +8,12 @@ use std::path::Path;
 use super::event::{Event, EventLine, Observer};
 use super::result::{Denial, Failure, FailureKind, TrajectoryStep, TrialResult};
 use super::transcript::{CallOutcome, CallRecord, Turn};
-use super::{SCHEMA_VERSION, timestamp};
+use super::{SCHEMA_VERSION, folder, timestamp};
 use crate::problem::Problem;
 use crate::secrets::Secrets;
+
+/// No nano nests subagents this deep, so a stored event with a greater depth is damaged.
+const MAX_DEPTH: usize = 32;
 
 /// The event log of one trial. It masks the secrets in each event, appends the event to
 /// `events.jsonl`, passes it to an observer and adds it to the trial's result.
@@ -22,8 +25,9 @@ pub struct Journal<'a> {
 
 /// The part of a journal that changes with each event.
 struct JournalState {
-    /// `Err` once a write has failed.
-    file: io::Result<Option<File>>,
+    file: Option<File>,
+    /// The end of the log that is not in the file yet, because a write failed.
+    unwritten: Vec<u8>,
     result: TrialResult,
     /// The turns so far of each subagent that is running, outermost first.
     subagents: Vec<Vec<Turn>>,
@@ -40,7 +44,8 @@ impl<'a> Journal<'a> {
         secrets: Secrets,
     ) -> Self {
         let state = JournalState {
-            file: Ok(file),
+            file,
+            unwritten: Vec::new(),
             result,
             subagents: Vec::new(),
             upcoming: Turn::default(),
@@ -61,12 +66,15 @@ impl<'a> Journal<'a> {
             ..TrialResult::default()
         };
         let mut state = Journal::new(result, None, &(), Secrets::default()).state.into_inner();
-        for line in io::BufReader::new(File::open(path).map_err(unreadable)?).split(b'\n') {
+        for line in io::BufReader::new(folder::open(path)?).split(b'\n') {
             // The last line may be incomplete after a kill, and a later nano may write kinds of
             // event that this one does not know.
             let Ok(line) = serde_json::from_slice::<EventLine>(&line.map_err(unreadable)?) else {
                 continue;
             };
+            if line.depth > MAX_DEPTH {
+                continue;
+            }
             if let Event::TrialStarted { run_id, .. } = &line.event {
                 let result = &mut state.result;
                 result.run_id = run_id.clone();
@@ -91,10 +99,10 @@ impl<'a> Journal<'a> {
             depth,
             event,
         };
-        if let Ok(Some(file)) = &mut state.file
-            && let Err(error) = append(file, &line)
-        {
-            state.file = Err(error);
+        if state.file.is_some() && serde_json::to_writer(&mut state.unwritten, &line).is_ok() {
+            state.unwritten.push(b'\n');
+            // A full disk may have room again at the next event.
+            let _ = state.flush();
         }
         self.observer.event(&line);
         state.add(line);
@@ -137,20 +145,29 @@ impl<'a> Journal<'a> {
         Ref::map(self.state.borrow(), |state| &state.result)
     }
 
-    /// Why `events.jsonl` is incomplete, if it is.
-    pub fn write_error(&self) -> Option<String> {
-        self.state.borrow().file.as_ref().err().map(io::Error::to_string)
+    /// Writes the events that could not be written so far. After an error, `events.jsonl` is still
+    /// incomplete.
+    pub fn flush(&self) -> io::Result<()> {
+        self.state.borrow_mut().flush()
     }
 }
 
-/// Appends a line with a single write, so that a kill can damage only the last line.
-fn append(file: &mut File, line: &EventLine) -> io::Result<()> {
-    let mut bytes = serde_json::to_vec(line)?;
-    bytes.push(b'\n');
-    file.write_all(&bytes)
-}
-
 impl JournalState {
+    /// Continues at the byte where the last write stopped, so only the file's last line can be
+    /// incomplete.
+    fn flush(&mut self) -> io::Result<()> {
+        let Some(file) = &mut self.file else { return Ok(()) };
+        while !self.unwritten.is_empty() {
+            match file.write(&self.unwritten) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => drop(self.unwritten.drain(..written)),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
     fn add(&mut self, EventLine { at, depth, event, .. }: EventLine) {
         match event {
             Event::TrialStarted { prompt, model, sandbox, .. } => {

@@ -5,12 +5,14 @@
 mod event;
 pub mod folder;
 mod journal;
+mod lease;
 mod result;
 mod run;
 mod transcript;
 
 pub use event::{Event, EventLine, Observer};
 pub use journal::Journal;
+pub use lease::Lease;
 pub use result::*;
 pub use run::{PlannedTask, RunInfo, Shard, billed};
 pub use transcript::{CallOutcome, CallRecord, Compaction, Finish, Turn, Usage};

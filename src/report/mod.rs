@@ -34,6 +34,7 @@ pub use gates::{Gate, Gates};
 pub use markdown::append_step_summary;
 pub use merge::Shards;
 pub use run::Run;
+pub(crate) use run::{read_result, read_run_info};
 pub use summary::Summary;
 
 use self::file_names::{JUNIT, MARKDOWN, SUMMARY};

@@ -110,18 +110,7 @@ impl Run {
 
     /// Reads a trial's whole result.
     pub(super) fn result(&self, task: &Task, number: u32) -> Result<TrialResult, Problem> {
-        let path = self.trial_folder(task, number).join(folder::RESULT);
-        let result: TrialResult = folder::read_json(&path)?;
-        if (&result.task, result.trial) != (&task.id, number) {
-            return Err(Problem::new(path, "is the result of another trial"));
-        }
-        if result.settings_hash != self.info.settings_hash {
-            return Err(Problem::new(path, "is left from a run with another model or settings"));
-        }
-        if result.verdict == Verdict::Ungraded {
-            return Err(Problem::new(path, "has no verdict"));
-        }
-        Ok(result)
+        read_result(&self.folder, &self.info, &task.id, number)
     }
 
     /// Names the sandbox tier, or all of them if shards differ, as in `landlock + namespaces`.
@@ -149,8 +138,29 @@ impl Run {
     }
 }
 
+/// Reads the result of a planned trial, and checks that it belongs to the run.
+pub(crate) fn read_result(
+    run: &Path,
+    info: &RunInfo,
+    task_id: &str,
+    number: u32,
+) -> Result<TrialResult, Problem> {
+    let path = folder::trial(run, task_id, number).join(folder::RESULT);
+    let result: TrialResult = folder::read_json(&path)?;
+    if (result.task.as_str(), result.trial) != (task_id, number) {
+        return Err(Problem::new(path, "is the result of another trial"));
+    }
+    if result.settings_hash != info.settings_hash {
+        return Err(Problem::new(path, "is left from a run with another model or settings"));
+    }
+    if result.verdict == Verdict::Ungraded {
+        return Err(Problem::new(path, "has no verdict"));
+    }
+    Ok(result)
+}
+
 /// Reads and validates `run.json`. The file is untrusted, and its task ids are used as paths.
-pub(super) fn read_run_info(run: &Path) -> Result<RunInfo, Problem> {
+pub(crate) fn read_run_info(run: &Path) -> Result<RunInfo, Problem> {
     let path = run.join(folder::RUN);
     if !path.exists() {
         return Err(Problem::new(run, explain_missing_run(run)));

@@ -34,7 +34,7 @@ pub use self::command::{Command, Output, Program, Service, Termination};
 pub use self::fork_server::{start_fork_server, supervise_if_asked};
 pub use self::handle::{Sandbox, SandboxSpec};
 pub use self::host::{Host, TierChoice, UnavailableTier};
-pub use self::scratch::{Scratch, finish_deleting};
+pub use self::scratch::{Scratch, finish_deleting, wait_for_deletions};
 
 /// Where the workspace is, as the model and every record name it.
 pub const WORKSPACE: &str = "/workspace";

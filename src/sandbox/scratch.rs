@@ -100,12 +100,18 @@ fn notify_fork_server(request: &ForkServerRequest) {
     let _ = fork_server::channel().and_then(|fork_server| fork_server.send(request));
 }
 
-/// Waits until every [`Scratch`] and every process is gone. Called once, before nano exits.
-pub fn finish_deleting() {
-    let deleter = DELETER.lock().unwrap_or_else(PoisonError::into_inner).take();
-    if let Some((queue, thread)) = deleter {
+/// Waits until every [`Scratch`] that has been dropped is deleted.
+pub fn wait_for_deletions() {
+    // The lock is kept, so that a second caller waits too.
+    let mut deleter = DELETER.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((queue, thread)) = deleter.take() {
         drop(queue);
         let _ = thread.join();
     }
+}
+
+/// Waits until every [`Scratch`] and every process is gone. Called once, before nano exits.
+pub fn finish_deleting() {
+    wait_for_deletions();
     fork_server::shut_down();
 }

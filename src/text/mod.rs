@@ -1,5 +1,6 @@
 //! Helpers that read text files, shorten text, and escape it for terminals and logs.
 
+mod ci_commands;
 mod deprecated;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub(crate) use self::ci_commands::escape_ci_commands;
 #[doc(hidden)]
 pub use self::deprecated::*;
 use crate::problem::Problem;
@@ -25,10 +27,18 @@ pub fn read_file(path: &Path, limit: u64) -> Result<String, Problem> {
         .custom_flags(libc::O_NONBLOCK)
         .open(path)
         .map_err(unreadable)?;
-    if !file.metadata().map_err(unreadable)?.is_file() {
+    let metadata = file.metadata().map_err(unreadable)?;
+    if !metadata.is_file() {
         return Err(Problem::new(path, "is not a regular file"));
     }
+    if metadata.len() > limit {
+        return Err(too_large(path, limit));
+    }
     read(file, path, limit)
+}
+
+fn too_large(name: &Path, limit: u64) -> Problem {
+    Problem::new(name, format!("is larger than the limit of {}; make it smaller", size(limit)))
 }
 
 /// As [`read_file`], for a file that is already open. `name` is for messages.
@@ -39,8 +49,7 @@ pub fn read(file: impl Read, name: &Path, limit: u64) -> Result<String, Problem>
         .read_to_end(&mut bytes)
         .map_err(|error| Problem::new(name, format!("cannot be read: {error}")))?;
     if bytes.len() as u64 > limit {
-        let message = format!("is larger than the limit of {}; make it smaller", size(limit));
-        return Err(Problem::new(name, message));
+        return Err(too_large(name, limit));
     }
     decode(bytes, name)
 }
@@ -62,20 +71,11 @@ fn decode(mut bytes: Vec<u8>, name: &Path) -> Result<String, Problem> {
 /// Escapes what a terminal or a CI runner would act on: control characters, direction characters
 /// and workflow commands. Newlines and tabs are kept.
 pub fn escape_for_log(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_terminal_control) && !text.contains("::") && !text.contains("##") {
-        return Cow::Borrowed(text);
+    if text.contains(is_terminal_control) {
+        Cow::Owned(escape_ci_commands(&without_controls(text)).into_owned())
+    } else {
+        escape_ci_commands(text)
     }
-    let mut safe = String::with_capacity(text.len());
-    for line in text.split_inclusive('\n') {
-        let rest = line.trim_start_matches(|c: char| c.is_whitespace() && !is_terminal_control(c));
-        safe.push_str(&line[..line.len() - rest.len()]);
-        if rest.starts_with("::") {
-            safe.push('\\');
-        }
-        safe.push_str(&without_controls(rest));
-    }
-    // Runners obey these two anywhere in a line.
-    Cow::Owned(safe.replace("##[", "##\\[").replace("##vso[", "##vso\\["))
 }
 
 /// Escapes only control and direction characters, for part of a line that goes to a terminal. Use

@@ -11,11 +11,11 @@ use super::model_choice::{ModelChoice, TrialModel};
 use crate::model::{Cassette, Fingerprint};
 use crate::oracle::{OracleRun, OracleVerdict};
 use crate::record::{
-    self, Event, Failure, FailureKind, Journal, Observer, SCHEMA_VERSION, StopReason, TrialResult,
-    Verdict, folder,
+    self, Event, Failure, FailureKind, Journal, Lease, Observer, SCHEMA_VERSION, StopReason,
+    TrialResult, Verdict, folder,
 };
 use crate::secrets::MIN_SECRET_BYTES;
-use crate::{meter, report, text};
+use crate::{meter, report, sandbox, text};
 
 /// A trial's place in a run: its number, its folder and its model.
 #[derive(Clone, Copy)]
@@ -42,6 +42,7 @@ pub struct TrialData {
 pub struct Recorder<'a> {
     journal: Journal<'a>,
     folder: Option<&'a Path>,
+    lease: Option<&'a Lease>,
     opening_failure: Option<Failure>,
     started: Instant,
     suspended_at_start: Duration,
@@ -85,7 +86,9 @@ impl<'a> Recorder<'a> {
         slot: Option<TrialSlot<'a>>,
         observer: &'a dyn Observer,
     ) -> Self {
-        let folder = slot.map(|slot| slot.folder);
+        let lease = observer.lease();
+        let held = lease.map(Lease::hold);
+        let folder = slot.map(|slot| slot.folder).filter(|_| !matches!(held, Some(None)));
         let (events, opening_failure) = match folder.map(open_events).transpose() {
             Ok(events) => (events, None),
             Err(failure) => (None, Some(failure)),
@@ -121,6 +124,7 @@ impl<'a> Recorder<'a> {
         Self {
             journal,
             folder,
+            lease,
             opening_failure,
             started: Instant::now(),
             suspended_at_start: meter::suspended_time(),
@@ -140,10 +144,9 @@ impl<'a> Recorder<'a> {
     }
 
     fn check_events(&self) -> Result<(), Failure> {
-        let (Some(error), Some(folder)) = (self.journal.write_error(), self.folder) else {
-            return Ok(());
-        };
-        Err(Failure::io("write", &folder.join(folder::EVENTS), &io::Error::other(error)))
+        let Some(folder) = self.folder else { return Ok(()) };
+        retry_if_full(|| self.journal.flush())
+            .map_err(|error| Failure::io("write", &folder.join(folder::EVENTS), &error))
     }
 
     pub(super) fn masked(&self, mut failure: Failure) -> Failure {
@@ -155,7 +158,9 @@ impl<'a> Recorder<'a> {
         &self.journal
     }
 
-    pub(super) fn finish(self, data: TrialData, failure: Option<Failure>) -> TrialResult {
+    pub(super) fn finish(mut self, data: TrialData, failure: Option<Failure>) -> TrialResult {
+        let held = self.lease.map(Lease::hold);
+        self.folder.take_if(|_| matches!(held, Some(None)));
         self.warn_of_suspension();
         let mut result = data.result(&self.journal);
         result.duration_ms = record::millis(self.started.elapsed());
@@ -173,7 +178,7 @@ impl<'a> Recorder<'a> {
         }
         let write_failure = |error: io::Error| Failure::new(FailureKind::Io, error);
         if let Some(folder) = self.folder
-            && let Err(error) = self.write_files(folder, &data, &result)
+            && let Err(error) = retry_if_full(|| self.write_files(folder, &data, &result))
         {
             self.mark_error(&mut result, write_failure(error));
         }
@@ -183,7 +188,8 @@ impl<'a> Recorder<'a> {
             self.mark_error(&mut result, failure);
         }
         if let Some(folder) = self.folder
-            && let Err(error) = folder::write_json(&folder.join(folder::RESULT), &result)
+            && let Err(error) =
+                retry_if_full(|| folder::write_json(&folder.join(folder::RESULT), &result))
         {
             self.mark_error(&mut result, write_failure(error));
         }
@@ -243,6 +249,18 @@ impl<'a> Recorder<'a> {
             _ => Ok(()),
         }
     }
+}
+
+/// If the disk is full, writes again once the finished trials' workspaces are deleted. Otherwise an
+/// agent could turn its FAIL into an ERROR by filling the disk.
+fn retry_if_full(write: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    write().or_else(|error| match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            sandbox::wait_for_deletions();
+            write()
+        }
+        _ => Err(error),
+    })
 }
 
 /// First removes the files of an earlier attempt, so that none is taken for this attempt's.

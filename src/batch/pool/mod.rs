@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 #[doc(hidden)]
 pub use self::deprecated::*;
 use crate::clock;
-use crate::record::{Failure, FailureKind};
+use crate::record::{Failure, FailureKind, Lease};
 
 const STACK_SIZE: usize = 8 << 20;
 /// How often the pool looks for jobs that have hung.
@@ -36,15 +36,23 @@ pub struct Job<K, T> {
 
 /// A handle with which a job reports that it is still making progress.
 #[derive(Clone)]
-pub struct Heartbeat(Arc<Mutex<Duration>>);
+pub struct Heartbeat {
+    last_beat: Arc<Mutex<Duration>>,
+    lease: Arc<Lease>,
+}
 
 impl Heartbeat {
     pub fn beat(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = clock::now();
+        *self.last_beat.lock().unwrap_or_else(PoisonError::into_inner) = clock::now();
+    }
+
+    /// The lease that the job loses when the pool abandons it.
+    pub(crate) fn lease(&self) -> &Lease {
+        &self.lease
     }
 
     fn since_last_beat(&self) -> Duration {
-        clock::now().saturating_sub(*self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        clock::now().saturating_sub(*self.last_beat.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -116,7 +124,8 @@ struct Pool<'a, K, T, F> {
 
 impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> Pool<'_, K, T, F> {
     fn start(&mut self, id: usize, Job { key, patience, work, .. }: Job<K, T>) {
-        let heartbeat = Heartbeat(Arc::new(Mutex::new(clock::now())));
+        let heartbeat =
+            Heartbeat { last_beat: Arc::new(Mutex::new(clock::now())), lease: Arc::default() };
         self.running
             .insert(id, RunningJob { key, hang_timeout: patience, heartbeat: heartbeat.clone() });
         let sender = self.sender.clone();
@@ -173,10 +182,44 @@ impl<K, T: Send + 'static, F: FnMut(K, Result<T, Failure>) -> ControlFlow<()>> P
             (job.heartbeat.since_last_beat() > job.hang_timeout)
                 .then(|| internal(format_args!("hung for {timeout}, beyond all its limits")))
         };
+        // A job that holds its lease is writing its own result, and may finish that.
+        let abandon = |job: &RunningJob<K>| cause(job).filter(|_| job.heartbeat.lease.try_revoke());
         let hung: Vec<_> =
-            self.running.iter().filter_map(|(id, job)| Some((*id, cause(job)?))).collect();
+            self.running.iter().filter_map(|(id, job)| Some((*id, abandon(job)?))).collect();
         for (id, failure) in hung {
             self.finish(id, Err(failure));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Work = Box<dyn FnOnce(&Heartbeat) + Send>;
+
+    #[test]
+    fn an_abandoned_job_loses_its_lease_and_one_that_holds_it_is_not_abandoned() {
+        let (release, released) = mpsc::channel::<()>();
+        let (report, may_write) = mpsc::channel();
+        let hanging = move |heartbeat: &Heartbeat| {
+            let _ = released.recv();
+            report.send(heartbeat.lease().hold().is_some()).unwrap();
+        };
+        let writing = |heartbeat: &Heartbeat| {
+            let _held = heartbeat.lease().hold();
+            thread::sleep(WATCH_INTERVAL * 3);
+            heartbeat.beat();
+        };
+        let works: [Work; 2] = [Box::new(hanging), Box::new(writing)];
+        let jobs = works.map(|work| Job { key: (), serial: false, patience: WATCH_INTERVAL, work });
+        let mut finished = Vec::new();
+        run(jobs, 1, &CancellationToken::new(), |(), outcome| {
+            finished.push(outcome.is_ok());
+            ControlFlow::Continue(())
+        });
+        drop(release);
+        assert_eq!(finished, [false, true]);
+        assert_eq!(may_write.recv(), Ok(false));
     }
 }

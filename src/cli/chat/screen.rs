@@ -88,7 +88,7 @@ impl Observer for Screen {
         for part in piece.split_inclusive('\n') {
             line.push_str(part);
             if live {
-                Stream::Out.write(&text::without_controls(part));
+                Stream::Out.write_verbatim(&text::without_controls(part));
             }
             // A log gets whole lines, because a CI workflow command can be detected and escaped
             // only in a whole line.

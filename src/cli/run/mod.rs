@@ -12,7 +12,7 @@ use serde_json::json;
 
 pub use self::args::Args;
 use self::printer::Printer;
-use super::console::{self, BAD, Stream};
+use super::console::{self, BAD, Stream, note};
 use super::exit::{CommandResult, Exit};
 use super::runtime::{self, Runtime};
 use crate::batch::{
@@ -191,9 +191,4 @@ fn list(suite: &Suite, json: bool) -> Exit {
         }
     }
     exit
-}
-
-fn note(message: impl std::fmt::Display) {
-    let label = Stream::Err.paint(console::BOLD, "note:");
-    Stream::Err.line(format_args!("{label} {}", text::escape_for_log(&message.to_string())));
 }

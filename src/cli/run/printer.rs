@@ -62,7 +62,7 @@ impl Printer {
                 if let Some(error) = &result.error
                     && self.text == Stream::Out
                     && !Stream::Out.is_terminal()
-                    && !streams_are_joined()
+                    && !console::streams_are_joined()
                 {
                     console::error(error);
                 }
@@ -135,19 +135,9 @@ impl Observer for Printer {
     }
 }
 
-/// Whether stdout and stderr are the same file, as after `2>&1`.
-fn streams_are_joined() -> bool {
-    let stats = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())];
-    matches!(stats, [Ok(out), Ok(err)] if (out.st_dev, out.st_ino) == (err.st_dev, err.st_ino))
-}
-
-/// Prints one line of JSON. `##[` is escaped, because CI runners treat it as a command anywhere in
-/// a line. In JSON it can occur only inside a string, so the value is unchanged.
 pub fn json_line(value: &impl Serialize) {
     match serde_json::to_string(value) {
-        Ok(json) => {
-            Stream::Out.line(json.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso["))
-        }
+        Ok(json) => Stream::Out.line(json),
         Err(error) => console::error(format_args!("cannot print JSON: {error}")),
     }
 }
