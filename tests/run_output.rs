@@ -46,7 +46,7 @@ fn no_command_passes_on_a_ci_command_and_json_still_means_the_same() {
     project.add_passing(&["t"]).script("t", &[bash("touch done"), say(text)]);
     let broken =
         json!({"prompt": "x", "oracle": "false", "setup": format!("echo '{text}'; false")});
-    project.write("broken/task.yaml", broken.to_string());
+    project.write("broken/task.yaml", broken.to_string()).script("broken", &[say("Done.")]);
     for (words, status) in [
         ("run t --replay --json --out out", 0),
         ("run t --replay --events", 0),
