@@ -4,51 +4,21 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Caller, HookTrigger, Hooks, transcript};
-use crate::config::HookEvent;
+use super::transcript::Session;
+use super::trigger::{Caller, HookTrigger};
 use crate::policy::Call;
 use crate::record::Failure;
 use crate::sandbox::WORKSPACE;
 
-impl<'a> HookTrigger<'a> {
-    /// Returns the event, and the text that a hook's matcher is tested against.
-    pub(super) fn event_and_subject(&self, caller: Caller<'a>) -> (HookEvent, &'a str) {
-        let agent_type = caller.subagent.map(|(_, name)| name);
-        match *self {
-            Self::SessionStart { source } => (HookEvent::SessionStart, source),
-            Self::UserPromptSubmit { .. } => (HookEvent::UserPromptSubmit, ""),
-            Self::PreToolUse { call, .. } => (HookEvent::PreToolUse, call.tool),
-            Self::AfterTool { call, output, .. } if output.is_error => {
-                (HookEvent::PostToolUseFailure, call.tool)
-            }
-            Self::AfterTool { call, .. } => (HookEvent::PostToolUse, call.tool),
-            Self::Stop { .. } => {
-                agent_type.map_or((HookEvent::Stop, ""), |name| (HookEvent::SubagentStop, name))
-            }
-            Self::SubagentStart => (HookEvent::SubagentStart, agent_type.unwrap_or_default()),
-            Self::PreCompact { manual: true } => (HookEvent::PreCompact, "manual"),
-            Self::PreCompact { manual: false } => (HookEvent::PreCompact, "auto"),
-            Self::SessionEnd => (HookEvent::SessionEnd, "other"),
-        }
-    }
-
-    pub(super) fn call(&self) -> Option<&Call<'a>> {
-        match self {
-            Self::PreToolUse { call, .. } | Self::AfterTool { call, .. } => Some(call),
-            _ => None,
-        }
-    }
-}
-
 pub(super) fn for_hooks(
-    hooks: &Hooks<'_>,
+    session: &Session<'_>,
     trigger: &HookTrigger<'_>,
     caller: Caller<'_>,
 ) -> Result<Value, Failure> {
     let (event, subject) = trigger.event_and_subject(caller);
     let mut input = json!({
-        "session_id": hooks.session_id,
-        "transcript_path": transcript::of_main_loop(hooks)?,
+        "session_id": session.id,
+        "transcript_path": session.main_transcript()?,
         "cwd": trigger.call().map_or_else(|| WORKSPACE.to_owned(), |call| call.place.cwd()),
         "permission_mode": caller.mode,
         "hook_event_name": event.to_string(),
@@ -66,7 +36,7 @@ pub(super) fn for_hooks(
     match *trigger {
         HookTrigger::SessionStart { source } => {
             input["source"] = source.into();
-            input["model"] = hooks.journal.peek().model.id.as_str().into();
+            input["model"] = session.journal.peek().model.id.as_str().into();
         }
         HookTrigger::UserPromptSubmit { prompt } => input["prompt"] = prompt.into(),
         HookTrigger::AfterTool { output, duration_ms, .. } => {
@@ -84,7 +54,7 @@ pub(super) fn for_hooks(
             input["stop_hook_active"] = active.into();
             input["last_assistant_message"] = last_message.into();
             if caller.subagent.is_some() {
-                input["agent_transcript_path"] = transcript::of_subagent(hooks)?.into();
+                input["agent_transcript_path"] = session.subagent_transcript()?.into();
             }
         }
         HookTrigger::PreCompact { .. } => {

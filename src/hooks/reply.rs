@@ -3,7 +3,6 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::HookResponse;
 use crate::config::{Handler, HookEvent};
 use crate::record::Journal;
 use crate::sandbox::{Output, Termination};
@@ -11,6 +10,23 @@ use crate::text;
 
 const MAX_TEXT_BYTES: usize = 10_000;
 const MAX_TOOL_OUTPUT_BYTES: usize = 100_000;
+
+/// The combined response of all the hooks that ran for one event.
+#[derive(Debug, Default)]
+pub struct HookResponse {
+    /// The reason given with `continue: false`, which ends the run.
+    pub halt: Option<String>,
+    /// The message for the model if a hook blocked, with exit status 2, `deny` or `block`.
+    pub block: Option<String>,
+    /// Whether a hook approved the tool call.
+    pub allow: bool,
+    /// The reason, if a hook wants the tool call to go to the approver.
+    pub ask: Option<String>,
+    pub updated_input: Option<Value>,
+    pub updated_output: Option<String>,
+    /// Additional text for the model.
+    pub context: Vec<String>,
+}
 
 /// The JSON that a hook may print.
 #[derive(Default, Deserialize)]

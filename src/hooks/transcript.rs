@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use super::Hooks;
-use crate::record::{CallOutcome, Failure, Turn};
+use crate::record::{CallOutcome, Failure, Journal, Turn};
+use crate::sandbox::Sandbox;
 
 const MAIN: &str = "transcript.jsonl";
 
@@ -20,26 +20,37 @@ struct Written {
     calls: usize,
 }
 
-/// Brings the main transcript up to date, and gives its path.
-pub(super) fn of_main_loop(hooks: &Hooks<'_>) -> Result<String, Failure> {
-    let so_far = hooks.journal.peek();
-    let turns = &so_far.transcript;
-    let now = Written { turns: turns.len(), calls: turns.last().map_or(0, |it| it.calls.len()) };
-    let before = hooks.transcript.0.take();
-    let prompt = before.is_none().then_some(&*so_far.prompt);
-    let lines = lines(prompt, turns, before.unwrap_or_default(), hooks.session_id);
-    let path = match before {
-        None => hooks.sandbox.publish(MAIN, lines.as_bytes())?,
-        Some(_) => hooks.sandbox.append_published(MAIN, lines.as_bytes())?,
-    };
-    hooks.transcript.0.set(Some(now));
-    Ok(path)
+/// The conversation that hooks are told about, and the sandbox in which they read it.
+pub(super) struct Session<'a> {
+    pub id: &'a str,
+    pub journal: &'a Journal<'a>,
+    pub sandbox: &'a Sandbox,
+    pub transcript: &'a Transcript,
 }
 
-/// Writes the transcript of the subagent that is running, and gives its path.
-pub(super) fn of_subagent(hooks: &Hooks<'_>) -> Result<String, Failure> {
-    let lines = lines(None, &hooks.journal.subagent_turns(), Written::default(), hooks.session_id);
-    hooks.sandbox.publish("subagent.jsonl", lines.as_bytes())
+impl Session<'_> {
+    /// Brings the main transcript up to date, and gives its path.
+    pub fn main_transcript(&self) -> Result<String, Failure> {
+        let so_far = self.journal.peek();
+        let turns = &so_far.transcript;
+        let now =
+            Written { turns: turns.len(), calls: turns.last().map_or(0, |it| it.calls.len()) };
+        let before = self.transcript.0.take();
+        let prompt = before.is_none().then_some(&*so_far.prompt);
+        let lines = lines(prompt, turns, before.unwrap_or_default(), self.id);
+        let path = match before {
+            None => self.sandbox.publish(MAIN, lines.as_bytes())?,
+            Some(_) => self.sandbox.append_published(MAIN, lines.as_bytes())?,
+        };
+        self.transcript.0.set(Some(now));
+        Ok(path)
+    }
+
+    /// Writes the transcript of the subagent that is running, and gives its path.
+    pub fn subagent_transcript(&self) -> Result<String, Failure> {
+        let lines = lines(None, &self.journal.subagent_turns(), Written::default(), self.id);
+        self.sandbox.publish("subagent.jsonl", lines.as_bytes())
+    }
 }
 
 fn lines(prompt: Option<&str>, turns: &[Turn], written: Written, session_id: &str) -> String {
