@@ -3,11 +3,14 @@
 import json
 import random
 import threading
+import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 # A script uses this to make the API refuse it permanently.
 REFUSE = "refuse"
+# A script that starts with one of these gets that answer to every request.
+BROKEN = ["keep-alives", "too-large", "empty-replies", "endless-pause"]
 FAULTS = {"cut": 4, "stream error": 2, "429": 1, "529": 2, "hang up": 1, "none": 90}
 
 
@@ -33,14 +36,18 @@ def error(kind: str) -> dict[str, object]:
     return {"type": "error", "error": {"type": kind, "message": "scripted"}}
 
 
-def stream(command: str | None, turn: int) -> list[dict[str, object]]:
+def encode(events: list[dict[str, object]]) -> str:
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
+def stream(command: str | None, turn: int, ending: str = "end_turn") -> list[dict[str, object]]:
     if command is None:
         block: dict[str, object] = {"type": "text", "text": ""}
         delta = {"type": "text_delta", "text": "Done."}
     else:
         block = {"type": "tool_use", "id": f"call_{turn}", "name": "Bash", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
-    stop = {"stop_reason": "end_turn" if command is None else "tool_use"}
+    stop = {"stop_reason": ending if command is None else "tool_use"}
     return [
         {"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -57,6 +64,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
         script, turn = json.loads(messages[0]["content"][0]["text"]), len(messages) // 2
+        if script[0] in BROKEN:
+            return self.misbehave(script[0])
         command = script[turn] if turn < len(script) else None
         if command == REFUSE:
             return self.answer(400, json.dumps(error("invalid_request_error")))
@@ -72,7 +81,25 @@ class Handler(BaseHTTPRequestHandler):
                 del events[4:]
             case "stream error":
                 events[4:] = [error("overloaded_error")]
-        self.answer(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events))
+        self.answer(200, encode(events))
+
+    def misbehave(self, fault: str) -> None:
+        with self.server.lock:
+            self.server.faults[fault] += 1
+        match fault:
+            case "keep-alives":
+                self.answer(200, "")
+                # This ends with an error when nano closes the connection.
+                while True:
+                    self.wfile.write(encode([{"type": "ping"}]).encode())
+                    time.sleep(0.1)
+            case "too-large":
+                self.answer(413, "Request Entity Too Large")
+            case "empty-replies":
+                events = stream(None, 0)
+                self.answer(200, encode(events[:1] + events[4:]))
+            case "endless-pause":
+                self.answer(200, encode(stream(None, 0, "pause_turn")))
 
     def answer(self, status: int, body: str) -> None:
         self.send_response(status)
