@@ -12,7 +12,7 @@ use super::pool::{self, Heartbeat, Job};
 use super::suite::{MAX_LOADED_TASKS, SuiteEntry};
 use crate::record::{EventLine, Failure, Journal, Lease, Observer, TrialResult, Verdict, folder};
 use crate::task::Task;
-use crate::trial::{self, RunContext, SharedTask, TrialSlot};
+use crate::trial::{self, ControlCache, RunContext, SharedTask, TrialSlot};
 
 /// For what no limit counts and no event marks: copying, and waiting out a rate limit.
 const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
@@ -54,7 +54,8 @@ pub fn run(
                 finished(FinishedTrial { entry: &entries[key.0], result: &result, reused: true });
         }
     }
-    let mut dispatcher = Dispatcher { plan, context, observer, shared: HashMap::new() };
+    let mut dispatcher =
+        Dispatcher { plan, context, observer, shared: HashMap::new(), controls: HashMap::new() };
     let jobs = order(plan).filter(|key| !plan.reused.contains(key)).map(|key| dispatcher.job(key));
     let mut stop = None;
     pool::run(jobs, plan.options.jobs, &context.interrupt, |key, outcome| {
@@ -124,6 +125,8 @@ struct Dispatcher<'a> {
     observer: &'a SharedObserver,
     /// By entry, until its last trial is handed out; the running trials hold it from then on.
     shared: HashMap<usize, Arc<SharedTask>>,
+    /// Likewise, also for the tasks that are loaded again for each trial.
+    controls: HashMap<usize, ControlCache>,
 }
 
 impl Dispatcher<'_> {
@@ -156,13 +159,19 @@ impl Dispatcher<'_> {
         let entry = &plan.suite.entries[index];
         let task = match self.shared.remove(&index) {
             Some(task) => task,
-            None => Arc::new(plan.load(entry)?),
+            None => {
+                let mut task = plan.load(entry)?;
+                task.controls = self.controls.remove(&index).unwrap_or_default();
+                Arc::new(task)
+            }
         };
         let mut later = (number..=plan.trials_of(entry)).skip(1);
         let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
         // Without a setup, loading again is cheap, and holding thousands of tasks is not.
         if needed_again && (task.task.setup.is_some() || self.shared.len() < MAX_LOADED_TASKS) {
             self.shared.insert(index, Arc::clone(&task));
+        } else if needed_again {
+            self.controls.insert(index, task.controls.clone());
         }
         Ok(task)
     }
@@ -195,6 +204,10 @@ impl Observer for HeartbeatObserver<'_> {
         if !self.heartbeat.lease().is_revoked() {
             self.observer.event(line);
         }
+        self.heartbeat.beat();
+    }
+
+    fn heartbeat(&self) {
         self.heartbeat.beat();
     }
 

@@ -6,11 +6,8 @@ use super::cheats::Cheat;
 use crate::record::{Failure, FailureKind, TrialResult, Verdict};
 use crate::sandbox::Scratch;
 use crate::task::Task;
-use crate::trial::{self, ModelChoice, RunContext, SharedTask, TrialSlot};
+use crate::trial::{self, AppliedSolution, ModelChoice, RunContext, SharedTask, TrialSlot};
 use crate::workspace::Workspace;
-
-/// In a solution, this file holds the agent's final message. It is not left in the workspace.
-const FINAL_MESSAGE: &str = "FINAL_MESSAGE.md";
 
 /// The result of grading a task's solution.
 pub struct Solved {
@@ -46,20 +43,13 @@ impl Grader<'_> {
     /// `None` if the task has no solution.
     pub fn solve(&self) -> Result<Option<Solved>, Failure> {
         let Some(layer) = &self.task().solution else { return Ok(None) };
-        let laid = RefCell::new(Vec::new());
+        let applied = RefCell::new(AppliedSolution::default());
         let result = self.grade(&|workspace| {
-            *laid.borrow_mut() = workspace.overlay(layer)?;
-            if !laid.borrow().iter().any(|path| path == FINAL_MESSAGE) {
-                return Ok(String::new());
-            }
-            let unreadable = |error| Failure::io("read", FINAL_MESSAGE.as_ref(), &error);
-            let message = workspace.dir().read_to_string(FINAL_MESSAGE).map_err(unreadable)?;
-            workspace.dir().remove_file(FINAL_MESSAGE).map_err(unreadable)?;
-            Ok(message.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+            applied.replace(trial::apply_solution(layer, workspace)?);
+            Ok(applied.borrow().final_message.clone().unwrap_or_default())
         })?;
-        let (message, paths): (Vec<_>, _) =
-            laid.into_inner().into_iter().partition(|path| path == FINAL_MESSAGE);
-        Ok(Some(Solved { result, paths, has_message: !message.is_empty() }))
+        let AppliedSolution { paths, final_message } = applied.into_inner();
+        Ok(Some(Solved { result, paths, has_message: final_message.is_some() }))
     }
 
     /// A cassette that runs out has stopped passing, which is a result like any other.

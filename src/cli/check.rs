@@ -71,7 +71,11 @@ pub fn main(mut args: Args) -> CommandResult {
     let runtime = Runtime::start(width)?;
     let settings = args.sandbox.settings();
     let host = runtime.detect_host(&settings)?;
-    let context = Arc::new(runtime.context(host, settings, RunOptions::default()));
+    let context = Arc::new(runtime.context(
+        host,
+        settings,
+        RunOptions { checks_tasks: true, ..RunOptions::default() },
+    ));
     runtime.catch_signals()?;
 
     let options = CheckOptions { repeat: args.repeat.get(), no_run: args.no_run };

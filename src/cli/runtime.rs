@@ -14,7 +14,7 @@ use super::exit::Exit;
 use crate::record::Failure;
 use crate::sandbox::Host;
 use crate::settings::RunSettings;
-use crate::trial::{RunContext, RunOptions};
+use crate::trial::{RunContext, RunOptions, TrialGate};
 
 /// Each trial works on its own thread, so one thread for sockets and timers can serve many.
 const TRIALS_PER_IO_THREAD: usize = 64;
@@ -67,6 +67,7 @@ impl Runtime {
             host,
             settings,
             options,
+            gate: TrialGate::default(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Runs a task's oracle to get a verdict, and finds the files that the agent must not change.
 
 mod command;
+mod control;
 mod junit;
 mod must_pass;
 mod output;
@@ -11,6 +12,7 @@ use std::cell::RefCell;
 use tokio_util::sync::CancellationToken;
 
 pub use command::{named_files, protection, protection_for, suspicious_changes};
+pub use control::shortfall;
 pub use preflight::preflight;
 
 use crate::record::{Failure, FailureKind, OracleRecord};
@@ -38,10 +40,23 @@ pub struct OracleRun {
     pub exit: Option<i32>,
     pub record: OracleRecord,
     /// `Some` if a known runner's results or a stated `junit` report were read.
-    #[allow(dead_code)]
     pub tests: Option<Vec<TestResult>>,
     /// For `oracle.log`.
     pub log: String,
+}
+
+impl OracleRun {
+    /// A FAIL for which the oracle could not run.
+    pub fn not_run(reason: String) -> Self {
+        let outcome = OracleVerdict::Fail(reason);
+        Self {
+            outcome,
+            exit: None,
+            record: OracleRecord::default(),
+            tests: None,
+            log: String::new(),
+        }
+    }
 }
 
 /// The oracle's decision on a workspace.

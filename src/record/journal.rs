@@ -121,6 +121,11 @@ impl<'a> Journal<'a> {
         self.observer.text(depth, piece);
     }
 
+    /// Tells the observer that the trial has not hung.
+    pub fn heartbeat(&self) {
+        self.observer.heartbeat();
+    }
+
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }

@@ -38,6 +38,9 @@ pub struct TrialResult {
     /// Null when the oracle did not run, or timed out.
     pub oracle_exit: Option<i32>,
     pub oracle: OracleRecord,
+    /// The control run that the verdict was checked against. Null if it needed none.
+    #[serde(default)]
+    pub control: Option<ControlRecord>,
     pub denied: Vec<Denial>,
     /// Protected paths that were put back before the oracle.
     pub tampered: Vec<String>,
@@ -142,6 +145,23 @@ pub struct OracleRecord {
     pub tests: Vec<TestRecord>,
 }
 
+/// A control run: the oracle on a workspace that no agent touched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ControlRecord {
+    pub source: ControlSource,
+    pub verdict: Verdict,
+    /// Why it did not pass, in one line.
+    pub reason: Option<String>,
+}
+
+/// The files of a control run: the task's reference solution, or else its starting state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ControlSource {
+    Solution,
+    Untouched,
+}
+
 /// One test from the oracle's JUnit files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestRecord {
@@ -238,6 +258,8 @@ pub enum FailureKind {
     Model,
     Cassette,
     Oracle,
+    /// The reference solution fails on this host too.
+    Control,
     Budget,
     Interrupted,
     /// The host's disk or limits.

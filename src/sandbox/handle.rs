@@ -262,9 +262,14 @@ impl Sandbox {
     /// a moment to exit, and then SIGTERM. Dropping the sandbox also kills them all, but does not
     /// wait.
     pub async fn stop(self) -> Result<(), Failure> {
+        self.stop_and_measure().await.map(drop)
+    }
+
+    /// As [`Self::stop`]. Also returns the CPU time that all the sandbox's commands used.
+    pub async fn stop_and_measure(self) -> Result<Duration, Failure> {
         let reply = self.send_request(&Request::Stop, &[], &[])?;
-        if receive_reply(&reply, Duration::ZERO).await?.message {
-            return Ok(());
+        if let Some(cpu_time) = receive_reply(&reply, Duration::ZERO).await?.message {
+            return Ok(cpu_time);
         }
         let message =
             "a process of the sandbox could not be killed; it may be stuck on a disk or mount";

@@ -13,7 +13,7 @@ impl Task {
     /// location on disk are not included.
     pub fn digest(&self) -> Result<String, Failure> {
         let Self { oracle, limits, settings, .. } = self;
-        let values = json!({
+        let mut values = json!({
             "prompt": [self.prompt, self.system],
             "workspace": self.source.digest()?,
             "setup": self.setup.as_ref().map(|setup| (&setup.run, setup.timeout)),
@@ -28,6 +28,10 @@ impl Task {
             "protect": [self.protect.lines(), self.writable.as_ref().map(|paths| paths.lines())],
             "limits": [limits.turns, limits.time, limits.tokens, limits.cost, limits.command, limits.memory],
         });
+        // A key that came later enters only when it is used, so that older hashes stay the same.
+        if !oracle.control {
+            values["control"] = false.into();
+        }
         Ok(crate::text::hex(&Sha256::digest(values.to_string())[..16]))
     }
 }

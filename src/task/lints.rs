@@ -16,7 +16,10 @@ pub const MISPLACED_KEYS: &[(&[&str], &str)] = &[
     (&["limits: max_tokens"], "did you mean `tokens`?"),
     (&["mode", "allow", "deny", "ask"], "indent it below `permissions:`"),
     (&["permissions: defaultMode"], "did you mean `mode`?"),
-    (&["run", "output", "junit", "must_pass", "error_exit"], "indent it below `oracle:`"),
+    (
+        &["run", "output", "junit", "must_pass", "error_exit", "control"],
+        "indent it below `oracle:`",
+    ),
     (&["oracle: command", "oracle: cmd", "setup: command", "setup: cmd"], "did you mean `run`?"),
     (&["check", "verify", "grader"], "did you mean `oracle`?"),
     (&["task", "instruction", "instructions"], "did you mean `prompt`?"),

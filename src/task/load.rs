@@ -270,6 +270,7 @@ impl MergedManifest {
         set(&mut self.oracle.output, stated.output);
         set(&mut self.oracle.must_pass, stated.must_pass);
         set(&mut self.oracle.error_exit, stated.error_exit);
+        set(&mut self.oracle.control, stated.control);
         Ok(())
     }
 
@@ -387,6 +388,7 @@ fn finish_oracle(oracle: manifest::Oracle, own: &ManifestFile) -> Result<Oracle,
         output: oracle.output.map(|regex| regex.0).filter(|regex| !regex.as_str().is_empty()),
         junit,
         must_pass,
+        control: oracle.control.is_none_or(|control| control.0),
         error_exit: oracle
             .error_exit
             .iter()

@@ -119,6 +119,9 @@ pub struct Oracle {
     pub must_pass: Option<List>,
     /// Exit statuses by which the oracle says that it is itself broken: an ERROR.
     pub error_exit: Option<List<ExitStatus>>,
+    /// False for an oracle that is costly or has side effects: it then runs exactly once in each
+    /// trial, with no control run. Default: true.
+    pub control: Option<Flag>,
 }
 
 /// The limits of one trial.

@@ -76,6 +76,8 @@ pub struct Oracle {
     pub must_pass: Vec<String>,
     /// Exit statuses which mean that the oracle itself is broken.
     pub error_exit: Vec<i32>,
+    /// Whether nano may run it again, and on a control workspace, to check a verdict.
+    pub control: bool,
 }
 
 impl Oracle {
@@ -88,6 +90,7 @@ impl Oracle {
             junit: None,
             must_pass: Vec::new(),
             error_exit: Vec::new(),
+            control: true,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::gate::TrialGate;
 use crate::meter::Budget;
 use crate::record::Failure;
 use crate::sandbox::Host;
@@ -20,6 +21,7 @@ pub struct RunContext {
     pub settings: RunSettings,
     pub secrets: Secrets,
     pub options: RunOptions,
+    pub gate: TrialGate,
 }
 
 /// What identifies a run and how its trials are stored. None of it enters the settings hash.
@@ -34,6 +36,8 @@ pub struct RunOptions {
     /// Paths that no sandbox may see, such as the run's folder. A task's own are always hidden.
     pub hidden: Vec<PathBuf>,
     pub budget: Option<Budget>,
+    /// `nano check` reports a failing solution itself, so that turns no FAIL into an ERROR.
+    pub checks_tasks: bool,
 }
 
 impl RunContext {

@@ -61,6 +61,24 @@ impl TrialDirs {
         self.scratch.path().join(format!("{}-home", self.extra_homes.get()))
     }
 
+    /// Frees the trial's disk space now. No sandbox may be running.
+    pub fn delete_all(&self) {
+        self.delete(|_| true);
+    }
+
+    /// Frees what the trial's earlier sandboxes wrote outside the workspace.
+    pub fn delete_all_but_workspace(&self) {
+        self.delete(|path| path != self.workspace);
+    }
+
+    /// What cannot be deleted now is tried again when the trial ends.
+    fn delete(&self, is_unwanted: impl Fn(&Path) -> bool) {
+        let paths = self.scratch.path().read_dir().into_iter().flatten().flatten();
+        for path in paths.map(|entry| entry.path()).filter(|path| is_unwanted(path)) {
+            let _ = crate::remove::tree(&path);
+        }
+    }
+
     /// Leaves the copied workspace on disk, and gives its path.
     pub fn keep(self) -> Option<PathBuf> {
         self.workspace.exists().then(|| self.scratch.keep().join("workspace"))

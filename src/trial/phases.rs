@@ -4,13 +4,17 @@ use super::act::{Actor, AgentActor, Edit, ReadyAgent, act};
 use super::collect::collect;
 use super::context::RunContext;
 use super::grade::grade;
+use super::host_trouble::{Disk, HostTrouble};
 use super::prepare::{Prepared, prepare};
 use super::recorder::{Recorder, TrialData, TrialSlot};
 use super::shared_task::SharedTask;
 use super::spec::{Target, Trial};
+use super::verdict::Judgement;
 use crate::agent::DenyAll;
-use crate::record::{Failure, Observer, TrialResult};
+use crate::oracle::{OracleRun, OracleVerdict};
+use crate::record::{Failure, FailureKind, Observer, TrialResult};
 use crate::task::Location;
+use crate::text;
 use crate::workspace::Workspace;
 
 /// Runs one trial. On an error, the partial results are kept in `data`.
@@ -35,7 +39,7 @@ pub fn run_phases(
     acted.result.and(collected.result)?;
 
     let so_far = data.result(trial.journal);
-    data.oracle_run = grade(trial, &workspace, oracle_sandbox, guard, &so_far)?;
+    data.judgement = grade(trial, &workspace, data.diff.as_ref(), oracle_sandbox, guard, &so_far)?;
     Ok(())
 }
 
@@ -53,11 +57,39 @@ pub fn run(
         let drive = Box::new(|agent: ReadyAgent<'_>| agent.run_prompt());
         let agent = AgentActor { model, approver: &DenyAll, drive };
         let ended = run_phases(&trial, Actor::Agent(agent), data);
+        let ended = free_full_disk(&trial, ended, data);
         if context.options.keep {
             data.kept_workspace = trial.dirs.keep();
         }
         ended
     })
+}
+
+/// Makes room for the trial's records. If nano's own work failed on a disk that only the agent's
+/// files had filled, that is a FAIL and no ERROR.
+fn free_full_disk(
+    trial: &Trial<'_>,
+    ended: Result<(), Failure>,
+    data: &mut TrialData,
+) -> Result<(), Failure> {
+    let scratch = trial.dirs.scratch().path();
+    if !Disk::is_full(scratch) {
+        return ended;
+    }
+    trial.dirs.delete_all();
+    let oracle_error = data.judgement.as_ref().and_then(|it| match &it.run.outcome {
+        OracleVerdict::Error(failure) => Some(failure),
+        _ => None,
+    });
+    let Some(failure) = ended.as_ref().err().or(oracle_error) else { return ended };
+    let has_acted = data.fingerprint.is_some();
+    let is_of_disk = matches!(failure.kind, FailureKind::Io | FailureKind::Sandbox);
+    if !has_acted || !is_of_disk || HostTrouble::DiskFull.persists(scratch) {
+        return ended;
+    }
+    let reason = text::one_line(&format!("the agent filled the disk: {failure}"), 400);
+    data.judgement = Some(Judgement { run: OracleRun::not_run(reason), control: None });
+    Ok(())
 }
 
 /// Runs a trial in which `edit` takes the place of the agent. It writes no files.

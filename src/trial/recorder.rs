@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use super::collect::TrialDiff;
 use super::context::RunContext;
 use super::model_choice::{ModelChoice, TrialModel};
+use super::verdict::Judgement;
 use crate::model::{Cassette, Fingerprint};
-use crate::oracle::{OracleRun, OracleVerdict};
+use crate::oracle::OracleVerdict;
 use crate::record::{
     self, Event, Failure, FailureKind, Journal, Lease, Observer, SCHEMA_VERSION, StopReason,
     TrialResult, Verdict, folder,
@@ -32,7 +33,7 @@ pub struct TrialData {
     pub(super) setup_log: Option<String>,
     pub(super) fingerprint: Option<Fingerprint>,
     pub(super) diff: Option<TrialDiff>,
-    pub(super) oracle_run: Option<OracleRun>,
+    pub(super) judgement: Option<Judgement>,
     pub(super) kept_workspace: Option<PathBuf>,
     /// The task's folder, if the cassette of a passing trial goes there.
     pub(super) record_to: Option<PathBuf>,
@@ -66,7 +67,8 @@ impl TrialData {
                 result.files.insert(secrets.masked(path), text);
             }
         }
-        if let Some(run) = &self.oracle_run {
+        if let Some(Judgement { run, control }) = &self.judgement {
+            result.control = control.clone();
             result.oracle_exit = run.exit;
             result.oracle = run.record.clone();
             // Cut after masking, or the end of a secret could show.
@@ -164,7 +166,7 @@ impl<'a> Recorder<'a> {
         self.warn_of_suspension();
         let mut result = data.result(&self.journal);
         result.duration_ms = record::millis(self.started.elapsed());
-        let outcome = data.oracle_run.as_ref().map(|oracle_run| &oracle_run.outcome);
+        let outcome = data.judgement.as_ref().map(|judgement| &judgement.run.outcome);
         match (&failure, outcome) {
             (Some(failure), _) | (None, Some(OracleVerdict::Error(failure))) => {
                 self.mark_error(&mut result, failure.clone())
@@ -234,8 +236,8 @@ impl<'a> Recorder<'a> {
                 write(folder::TAMPERED, &changes.tampered_patch)?;
             }
         }
-        if let Some(oracle_run) = &data.oracle_run {
-            let log = self.journal.secrets().masked(&oracle_run.log);
+        if let Some(Judgement { run, .. }) = &data.judgement {
+            let log = self.journal.secrets().masked(&run.log);
             folder::write(&folder.join(folder::ORACLE_LOG), log.as_bytes())?;
         }
         let replayed = data.model.as_ref().and_then(TrialModel::cassette);

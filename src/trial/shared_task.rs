@@ -2,16 +2,20 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::control_cache::ControlCache;
 use crate::record::{Failure, TrialResult};
 use crate::sandbox::Scratch;
 use crate::task::Task;
 use crate::workspace::Template;
 
-/// A task together with what its trials share: its digest, its file list and what setup left.
+/// A task together with what its trials share: its digest, its file list, what setup left and
+/// its control runs.
 ///
 /// It is cheap until the first trial, and holds disk space until it is dropped.
 pub struct SharedTask {
     pub task: Task,
+    /// It is small, so it can be kept when the rest is dropped and loaded again.
+    pub controls: ControlCache,
     digest: OnceLock<Result<String, Failure>>,
     files: OnceLock<Result<StartState, Failure>>,
     /// Filled only where every sandbox has the same paths, so that one setup serves all trials.
@@ -37,7 +41,13 @@ pub(super) struct SetupRun {
 
 impl SharedTask {
     pub fn new(task: Task) -> Self {
-        Self { task, digest: OnceLock::new(), files: OnceLock::new(), setup: OnceLock::new() }
+        Self {
+            task,
+            controls: ControlCache::default(),
+            digest: OnceLock::new(),
+            files: OnceLock::new(),
+            setup: OnceLock::new(),
+        }
     }
 
     /// The result's `taskHash`.

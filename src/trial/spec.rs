@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::time::Duration;
 
 use super::context::RunContext;
 use super::dirs::TrialDirs;
+use super::gate::{self, GatePass};
 use super::model_choice::{ModelChoice, TrialModel};
 use super::shared_task::SharedTask;
 use crate::config::Settings;
@@ -14,6 +17,8 @@ use crate::record::{Failure, Journal};
 use crate::sandbox::{Sandbox, SandboxSpec};
 use crate::settings::Scope;
 use crate::task::{Limits, Oracle, StatedLimits, Task};
+
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a trial works on.
 #[derive(Clone, Copy)]
@@ -44,6 +49,7 @@ pub struct Trial<'a> {
     pub journal: &'a Journal<'a>,
     pub(super) target: Target<'a>,
     pub(super) dirs: TrialDirs,
+    pass: GatePass,
 }
 
 impl<'a> Trial<'a> {
@@ -57,7 +63,41 @@ impl<'a> Trial<'a> {
             Target::Task(task) => task.digest().and_then(|_| TrialDirs::for_copy())?,
             Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
         };
-        Ok(Self { context, journal, target, dirs })
+        let trial = Self { context, journal, target, dirs, pass: GatePass::new(&context.gate) };
+        trial.continue_with_others()?;
+        Ok(trial)
+    }
+
+    /// Another trial of the same task, which runs while this one waits and takes its place at the gate.
+    pub(super) fn sibling<'b>(&'b self, journal: &'b Journal<'b>) -> Result<Trial<'b>, Failure> {
+        let Self { context, target, .. } = *self;
+        let dirs = TrialDirs::for_copy()?;
+        Ok(Trial { context, journal, target, dirs, pass: GatePass::new(&context.gate) })
+    }
+
+    /// Waits until no other trial of the run is running, and keeps new ones from starting.
+    pub(super) fn continue_alone(&self) -> Result<(), Failure> {
+        self.wait(async { tokio::time::timeout(gate::MAX_WAIT, self.pass.enter_alone()).await })
+            .map(drop)
+    }
+
+    pub(super) fn continue_with_others(&self) -> Result<(), Failure> {
+        self.wait(async { tokio::time::timeout(gate::MAX_WAIT, self.pass.enter()).await }).map(drop)
+    }
+
+    /// Waits for another trial, without counting as hung. `Err` after an interrupt.
+    pub(super) fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T, Failure> {
+        self.context.block_on(async {
+            let mut future = pin!(future);
+            loop {
+                tokio::select! {
+                    biased;
+                    value = &mut future => return Ok(value),
+                    () = self.context.interrupt.cancelled() => return Err(Failure::interrupted()),
+                    () = tokio::time::sleep(HEARTBEAT_INTERVAL) => self.journal.heartbeat(),
+                }
+            }
+        })
     }
 
     /// Loads the cassette or checks the price. This comes before setup, which can take minutes.

@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use diffy::binary::BinaryPatch;
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchKind, PatchSet};
 
-use super::folder::{self, FileKind, FileStat};
+use super::folder::{self, FileKind, FileStat, Folder};
 use super::{binary, limits};
 use crate::problem::Problem;
 use crate::text;
@@ -27,6 +27,14 @@ pub struct Version {
 }
 
 impl Version {
+    /// Writes this version in the place of whatever has this name.
+    pub fn write(&self, folder: &Folder, name: &OsStr) -> io::Result<()> {
+        match self.is_link {
+            true => folder.create_link(name, OsStr::from_bytes(&self.content)),
+            false => folder.write(name, self.mode, &self.content),
+        }
+    }
+
     pub fn new(stat: &FileStat, content: Vec<u8>) -> Self {
         Self { is_link: stat.kind == FileKind::Link, mode: stat.mode, content }
     }
@@ -43,20 +51,24 @@ pub fn apply(file: &Path, base: Base<'_>) -> Result<Patched, Problem> {
     let problem = |message: String| Problem::new(file, message);
     let patch = File::open(file).and_then(|file| folder::read_whole(file, LIMIT));
     let patch = normalize(patch.map_err(|error| problem(format!("cannot be read: {error}")))?);
+    apply_bytes(&patch, base).map_err(problem)
+}
+
+/// As [`apply`], for a patch in memory. `Err` completes a sentence about the patch.
+pub fn apply_bytes(patch: &[u8], base: Base<'_>) -> Result<Patched, String> {
     if patch.starts_with(b"\xff\xfe") || patch.starts_with(b"\xfe\xff") {
-        return Err(problem("is saved as UTF-16; write it with `git diff --output=FILE`".into()));
+        return Err("is saved as UTF-16; write it with `git diff --output=FILE`".into());
     }
     let mut tree = PatchedTree { base, patched: Patched::new(), remaining: LIMIT };
     if patch.trim_ascii().is_empty() {
         return Ok(tree.patched);
     }
-    let is_git = lines(&patch).any(|line| line.starts_with(b"diff --git "));
+    let is_git = lines(patch).any(|line| line.starts_with(b"diff --git "));
     let format = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-    for change in PatchSet::parse_bytes(&patch, format) {
-        let change = change.map_err(|error| {
-            problem(format!("is not a patch as `git diff --binary` writes it: {error}"))
-        })?;
-        tree.change(&change).map_err(problem)?;
+    for change in PatchSet::parse_bytes(patch, format) {
+        let change = change
+            .map_err(|error| format!("is not a patch as `git diff --binary` writes it: {error}"))?;
+        tree.change(&change)?;
     }
     Ok(tree.patched)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use super::apply::{self, Base, Patched, Version};
@@ -91,15 +91,16 @@ pub struct HiddenFiles {
 }
 
 impl Baseline {
+    /// The starting content of a file or symlink, if there is one at this path.
+    pub(super) fn version(&self, path: &Path) -> io::Result<Option<Version>> {
+        let entry = self.template.find(path).filter(|entry| !entry.is_folder());
+        entry.map(|entry| Ok(Version::new(&entry.stat, entry.content(apply::LIMIT)?))).transpose()
+    }
+
     /// Reads hidden files. A patch is applied to the starting content, so nothing that the agent
     /// does can make it fail.
     pub fn hide(&self, layer: &Layer) -> Result<HiddenFiles, Failure> {
-        let loaded = layer.read(&|path| {
-            let entry = self.template.find(path).filter(|entry| !entry.is_folder());
-            entry
-                .map(|entry| Ok(Version::new(&entry.stat, entry.content(apply::LIMIT)?)))
-                .transpose()
-        })?;
+        let loaded = layer.read(&|path| self.version(path))?;
         let mut claims = HashMap::new();
         for (path, is_folder) in loaded.paths() {
             claims.insert(path.to_owned(), is_folder);
@@ -118,7 +119,7 @@ impl HiddenFiles {
         self.loaded.write(workspace)
     }
 
-    pub(super) fn claims(&self, path: &Path) -> bool {
+    pub(crate) fn claims(&self, path: &Path) -> bool {
         self.claims.contains_key(path)
     }
 
@@ -158,11 +159,8 @@ impl LoadedLayer {
                     delete(workspace, path).map_err(cannot("remove", path))?;
                 }
                 for (path, version) in patched {
-                    let Some(Version { is_link, mode, content }) = version else { continue };
-                    at(path, &|folder, name| match is_link {
-                        true => folder.create_link(name, OsStr::from_bytes(content)),
-                        false => folder.write(name, *mode, content),
-                    })?;
+                    let Some(version) = version else { continue };
+                    at(path, &|folder, name| version.write(folder, name))?;
                 }
                 Ok(())
             }

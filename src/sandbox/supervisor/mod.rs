@@ -121,7 +121,7 @@ impl Supervisor {
                 Request::Stop => {
                     self.stop_services();
                     let all_gone = self.end_all();
-                    let _ = reply.send(&all_gone);
+                    let _ = reply.send(&all_gone.then(cpu_time_of_children));
                     return all_gone;
                 }
             }
@@ -267,4 +267,16 @@ impl Supervisor {
         }
         !self.has_children
     }
+}
+
+/// The CPU time of all the processes that have ended and been reaped.
+fn cpu_time_of_children() -> Duration {
+    // SAFETY: `rusage` is plain numbers, so zeroes are valid, and the call writes only to it.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
+        usage
+    };
+    let micros = |time: libc::timeval| time.tv_sec * 1_000_000 + time.tv_usec;
+    Duration::from_micros((micros(usage.ru_utime) + micros(usage.ru_stime)).unsigned_abs())
 }

@@ -1,0 +1,140 @@
+//! Running oracles on one trial's workspace, each from the same files.
+
+use std::path::Path;
+use std::pin::pin;
+
+use super::host_trouble::{self, Disk, HostTrouble, SIGNAL_STATUSES};
+use super::prepare::{Original, TaskCopy, TrialWorkspace};
+use super::spec::Trial;
+use crate::meter;
+use crate::oracle::{self, OracleRun, OracleVerdict};
+use crate::record::{Failure, FailureKind, TrialResult};
+use crate::sandbox::Sandbox;
+use crate::settings::Scope;
+use crate::task::Oracle;
+use crate::workspace::{Changes, Checkpoint};
+
+/// Runs commands that grade a workspace. Each gets a new sandbox, the hidden files, and the
+/// workspace as the agent left it, whatever an earlier one did.
+pub(super) struct OracleRunner<'a> {
+    pub trial: &'a Trial<'a>,
+    workspace: &'a TrialWorkspace,
+    /// `None` for a checkout that could not be listed.
+    pub changes: Option<&'a Changes>,
+    /// The trial's result so far, which an oracle reads as `$NANO_TRANSCRIPT`.
+    pub so_far: &'a TrialResult,
+    /// A sandbox that was started early, for the first run.
+    sandbox: Option<Sandbox>,
+    /// When the first run began.
+    checkpoint: Option<Checkpoint>,
+}
+
+/// One run of an oracle, with any sign that the host made it fail.
+pub(super) struct OracleAttempt {
+    pub run: OracleRun,
+    pub trouble: Option<HostTrouble>,
+}
+
+impl<'a> OracleRunner<'a> {
+    pub fn new(
+        trial: &'a Trial<'a>,
+        workspace: &'a TrialWorkspace,
+        changes: Option<&'a Changes>,
+        so_far: &'a TrialResult,
+        sandbox: Option<Sandbox>,
+    ) -> Self {
+        Self { trial, workspace, changes, so_far, sandbox, checkpoint: None }
+    }
+
+    /// `None` in a checkout, where nothing can be undone.
+    pub fn task_copy(&self) -> Option<&'a TaskCopy> {
+        match &self.workspace.original {
+            Original::Task(copy) => Some(copy),
+            Original::Checkout { .. } => None,
+        }
+    }
+
+    /// Runs `oracle` once. The files that `without` names are removed first.
+    pub fn run(&mut self, oracle: &Oracle, without: &[&str]) -> Result<OracleAttempt, Failure> {
+        self.trial.context.check_interrupt()?;
+        self.trial.journal.heartbeat();
+        self.reset_files(without)?;
+        let sandbox = self.sandbox.take();
+        self.trial.context.block_on(async {
+            let sandbox = match sandbox {
+                Some(sandbox) => sandbox,
+                None => self.start_sandbox().await?,
+            };
+            self.run_in(sandbox, oracle).await
+        })
+    }
+
+    fn reset_files(&mut self, without: &[&str]) -> Result<(), Failure> {
+        let Some(copy) = self.task_copy() else { return Ok(()) };
+        let files = &self.workspace.files;
+        if let Some(checkpoint) = self.checkpoint {
+            // Earlier sandboxes may have filled their own folders.
+            self.trial.dirs.delete_all_but_workspace();
+            let patch = self.changes.map_or(&[][..], |changes| &changes.patch);
+            copy.baseline.rewind(files, patch, checkpoint)?;
+        }
+        for path in without.iter().map(Path::new) {
+            files.remove(path).map_err(|error| Failure::io("remove", path, &error))?;
+        }
+        if let Some(hidden) = &copy.hidden {
+            hidden.overlay(files)?;
+        }
+        if self.checkpoint.is_none() {
+            self.checkpoint = Some(files.checkpoint()?);
+        }
+        Ok(())
+    }
+
+    /// The agent may have changed its HOME, so the oracle gets a fresh one.
+    async fn start_sandbox(&self) -> Result<Sandbox, Failure> {
+        let Self { trial, workspace, .. } = self;
+        let copy = self.task_copy();
+        let home = trial.dirs.reset_home(copy.and_then(|copy| copy.start.home.as_ref()))?;
+        let read_only = if copy.is_some() { &[][..] } else { &workspace.read_only };
+        trial.start_sandbox(Scope::Oracle, home, &workspace.project.settings.env, read_only).await
+    }
+
+    async fn run_in(&self, sandbox: Sandbox, oracle: &Oracle) -> Result<OracleAttempt, Failure> {
+        let transcript = serde_json::to_vec(self.so_far)
+            .map_err(|error| Failure::new(FailureKind::Internal, error))?;
+        let suspended_before = meter::suspended_time();
+        let mut cpu_share = None;
+        let mut run = {
+            let interrupt = &self.trial.context.interrupt;
+            let files = &self.workspace.files;
+            let mut judging = pin!(oracle::judge(oracle, files, &sandbox, &transcript, interrupt));
+            let (probe_after, probe_time) = host_trouble::cpu_probe(oracle.timeout);
+            match tokio::time::timeout(probe_after, &mut judging).await {
+                Ok(run) => run?,
+                Err(_) => {
+                    cpu_share = Some(host_trouble::cpu_share(probe_time));
+                    judging.await?
+                }
+            }
+        };
+        let cpu_time = sandbox.stop_and_measure().await.unwrap_or_else(|failure| {
+            run.outcome = OracleVerdict::Error(failure);
+            Default::default()
+        });
+        let is_starved = |share| host_trouble::was_starved(cpu_time, oracle.timeout, share);
+        let trouble = match run.outcome {
+            OracleVerdict::Pass | OracleVerdict::Error(_) => None,
+            _ if Disk::is_full(self.trial.dirs.scratch().path()) => Some(HostTrouble::DiskFull),
+            _ if run.record.timed_out && meter::suspended_time() > suspended_before => {
+                Some(HostTrouble::Suspended)
+            }
+            _ if run.record.timed_out && cpu_share.is_some_and(is_starved) => {
+                Some(HostTrouble::Overload)
+            }
+            _ => HostTrouble::named_in(&run.log).or_else(|| {
+                run.exit.filter(|exit| SIGNAL_STATUSES.contains(exit)).map(|_| HostTrouble::Signal)
+            }),
+        };
+        Ok(OracleAttempt { run, trouble })
+    }
+}

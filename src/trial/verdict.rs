@@ -1,0 +1,252 @@
+//! From an oracle's first run to a verdict that can be believed, by control runs and second runs.
+//!
+//! A plain failure is never run again, because that would turn flaky FAILs into PASSes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::control::control_run;
+use super::control_cache::ControlRun;
+use super::host_trouble::{HostTrouble, SIGNAL_STATUSES};
+use super::oracle_runner::{OracleAttempt, OracleRunner};
+use super::prepare::TaskCopy;
+use super::shared_task::SharedTask;
+use super::spec::{Target, Trial};
+use crate::oracle::{self, OracleRun, OracleVerdict};
+use crate::record::{ControlRecord, ControlSource, Failure, FailureKind, Verdict};
+use crate::report::figures::some_of;
+use crate::runners::TestResult;
+use crate::task::Oracle;
+use crate::text;
+use crate::workspace::is_test_file;
+
+/// When a whole job is signalled, its commands can die this long before nano hears of it.
+const SIGNAL_DELAY: Duration = Duration::from_millis(500);
+
+/// The oracle run that decides a verdict, and the control run that it was compared with.
+pub(super) struct Judgement {
+    pub run: OracleRun,
+    pub control: Option<ControlRecord>,
+}
+
+/// Runs `oracle`, and then whatever else its verdict needs.
+pub(super) fn judge(runner: &mut OracleRunner<'_>, oracle: &Oracle) -> Result<Judgement, Failure> {
+    let OracleAttempt { run, trouble } = runner.run(oracle, &[])?;
+    let mut judgement = Judgement { run, control: None };
+    let trial = runner.trial;
+    let confirmed = match (trial.target, runner.task_copy()) {
+        (Target::Task(task), Some(copy)) if oracle.control => {
+            Review { runner, oracle, task, copy, judgement: &mut judgement, trouble }.run()
+        }
+        _ => check_host(trial, &judgement.run, trouble),
+    };
+    let confirmed = confirmed.and_then(|()| check_agents_host(runner, &judgement.run));
+    if let Err(failure) = confirmed {
+        judgement.run.outcome = OracleVerdict::Error(failure);
+    }
+    // The oracle is the last to need the host, so other trials may go on.
+    trial.continue_with_others()?;
+    Ok(judgement)
+}
+
+/// The checks of one oracle's verdict on a copied task.
+struct Review<'r, 'a> {
+    runner: &'r mut OracleRunner<'a>,
+    oracle: &'r Oracle,
+    task: &'r SharedTask,
+    copy: &'r TaskCopy,
+    judgement: &'r mut Judgement,
+    /// The sign of host trouble in the latest run.
+    trouble: Option<HostTrouble>,
+}
+
+impl Review<'_, '_> {
+    fn run(mut self) -> Result<(), Failure> {
+        self.retry_after_trouble(&[])?;
+        if self.failure().is_some() {
+            self.retry_without_new_tests()?;
+        }
+        match self.judgement.run.outcome {
+            OracleVerdict::Pass => self.compare_tests(),
+            OracleVerdict::Fail(_) => self.check_solution(),
+            OracleVerdict::Error(_) => Ok(()),
+        }
+    }
+
+    fn failure(&self) -> Option<String> {
+        let OracleVerdict::Fail(reason) = &self.judgement.run.outcome else { return None };
+        Some(reason.clone())
+    }
+
+    fn rerun(&mut self, without: &[&str]) -> Result<(), Failure> {
+        let attempt = self.runner.run(self.oracle, without)?;
+        self.judgement.run = attempt.run;
+        self.trouble = attempt.trouble;
+        Ok(())
+    }
+
+    fn control(&mut self) -> Result<Arc<ControlRun>, Failure> {
+        let control = control_run(self.runner.trial, self.task, self.oracle)?;
+        self.judgement.control = Some(control.record.clone());
+        Ok(control)
+    }
+
+    fn retry_after_trouble(&mut self, without: &[&str]) -> Result<(), Failure> {
+        let (Some(trouble), Some(reason)) = (self.trouble, self.failure()) else { return Ok(()) };
+        let trial = self.runner.trial;
+        trial.continue_alone()?;
+        self.rerun(without)?;
+        trial.journal.warn(format!("{reason}, and {trouble}, so the oracle ran again, alone"));
+        check_host(trial, &self.judgement.run, self.trouble)?;
+        // The disk has room without this trial, but perhaps too little for any run of this oracle.
+        if self.trouble == Some(HostTrouble::DiskFull) && self.control()?.filled_disk {
+            return Err(HostTrouble::DiskFull.failure("the control run failed too"));
+        }
+        Ok(())
+    }
+
+    /// The agent cannot know the hidden tests, and its own may need a change that was undone.
+    fn retry_without_new_tests(&mut self) -> Result<(), Failure> {
+        let (Some(changes), Some(reason)) = (self.runner.changes, self.failure()) else {
+            return Ok(());
+        };
+        // After a full disk, the workspace is gone.
+        let is_rewritten = self.copy.hidden.is_some() || !changes.tampered.is_empty();
+        if !is_rewritten || self.trouble == Some(HostTrouble::DiskFull) {
+            return Ok(());
+        }
+        let is_new_test = |path: &&str| {
+            is_test_file(Path::new(path)) && !self.copy.start.workspace.has(Path::new(path))
+        };
+        let added = Vec::from_iter(changes.changed.iter().map(String::as_str).filter(is_new_test));
+        if added.is_empty() {
+            return Ok(());
+        }
+        self.rerun(&added)?;
+        self.runner.trial.journal.warn(format!(
+            "{reason}, so the oracle ran again without the tests that the agent added: {}",
+            some_of(&added)
+        ));
+        self.retry_after_trouble(&added)
+    }
+
+    /// A PASS stands only if the tests that the agent could not change all ran.
+    fn compare_tests(&mut self) -> Result<(), Failure> {
+        if self.judgement.run.tests.is_none() {
+            return Ok(());
+        }
+        let control = self.control()?;
+        let journal = self.runner.trial.journal;
+        let (Some(expected), Some(tests)) = (&control.tests, &self.judgement.run.tests) else {
+            journal
+                .warn("the control run gave no test results, so skipped tests would go unnoticed");
+            return Ok(());
+        };
+        let (required, changeable): (Vec<_>, Vec<_>) =
+            expected.iter().partition(|test| self.is_protected(test, &control));
+        if let Some(shortfall) = oracle::shortfall(&required, tests) {
+            let reason = text::one_line(&format!("the oracle exited 0, but {shortfall}"), 400);
+            self.judgement.run.outcome = OracleVerdict::Fail(reason);
+        } else if control.record.source == ControlSource::Untouched
+            && let Some(shortfall) = oracle::shortfall(&changeable, tests)
+        {
+            let shortfall = text::one_line(&shortfall, 300);
+            journal
+                .warn(format!("{shortfall}; to require it, protect its file or add it to hidden/"));
+        }
+        Ok(())
+    }
+
+    /// A test that the solution brought is not one that the agent must have.
+    fn is_protected(&self, test: &TestResult, control: &ControlRun) -> bool {
+        let Some(file) = &test.file else {
+            return !control.solution_paths.iter().any(|path| is_test_file(Path::new(path)));
+        };
+        let TaskCopy { start, protection, hidden, .. } = self.copy;
+        let path = Path::new(file);
+        // What failed to load may be a whole package, whose folder no rule names.
+        let is_package = test.is_load_error && (file == "." || path.extension().is_none());
+        hidden.as_ref().is_some_and(|hidden| hidden.claims(path))
+            || is_package
+            || (start.workspace.has(path) && protection.covers(file))
+    }
+
+    /// A FAIL says nothing of the agent if the reference solution fails here too.
+    fn check_solution(&mut self) -> Result<(), Failure> {
+        let trial = self.runner.trial;
+        if self.task.task.solution.is_none() || trial.context.options.checks_tasks {
+            return Ok(());
+        }
+        let control = self.control()?;
+        if control.is_flaky {
+            trial
+                .journal
+                .warn("the oracle is flaky: the reference solution failed, and then passed");
+        }
+        let ControlRecord { source: ControlSource::Solution, verdict, reason } = &control.record
+        else {
+            return Ok(());
+        };
+        if *verdict == Verdict::Pass {
+            return Ok(());
+        }
+        let output = match control.output.as_str() {
+            "" => "It printed nothing.".to_owned(),
+            output => format!("The end of its output:\n{output}"),
+        };
+        let message = format!(
+            "the task's reference solution fails on this host too, so this failure says nothing of the agent: {}; see `nano check`. {output}",
+            reason.as_deref().unwrap_or_default()
+        );
+        Err(Failure::new(FailureKind::Control, message))
+    }
+}
+
+/// Fails if the trouble that an oracle met is still there, and so is not the trial's own.
+fn check_host(
+    trial: &Trial<'_>,
+    run: &OracleRun,
+    trouble: Option<HostTrouble>,
+) -> Result<(), Failure> {
+    let (OracleVerdict::Fail(reason), Some(trouble)) = (&run.outcome, trouble) else {
+        return Ok(());
+    };
+    if trouble == HostTrouble::DiskFull {
+        trial.dirs.delete_all();
+    }
+    if trouble.persists(trial.dirs.scratch().path()) {
+        return Err(trouble.failure(reason));
+    }
+    Ok(())
+}
+
+/// Fails if a FAIL may come from trouble that the agent's own commands met, or from an interrupt.
+fn check_agents_host(runner: &OracleRunner<'_>, run: &OracleRun) -> Result<(), Failure> {
+    let OracleVerdict::Fail(reason) = &run.outcome else { return Ok(()) };
+    let trial = runner.trial;
+    let calls = runner.so_far.transcript.iter().flat_map(|turn| &turn.calls);
+    let outputs = Vec::from_iter(calls.map(|call| call.observation.as_str()));
+    let was_signalled = SIGNAL_STATUSES.iter().any(|status| {
+        let line = format!("Exit code {status}");
+        run.exit == Some(*status) || outputs.iter().any(|output| output.contains(&line))
+    });
+    if was_signalled {
+        let context = trial.context;
+        let _ = context.block_on(async {
+            tokio::time::timeout(SIGNAL_DELAY, context.interrupt.cancelled()).await
+        });
+    }
+    trial.context.check_interrupt()?;
+    for trouble in [HostTrouble::NoProcess, HostTrouble::DiskFull] {
+        if outputs.iter().any(|output| HostTrouble::named_in(output) == Some(trouble))
+            && trouble.persists(trial.dirs.scratch().path())
+        {
+            trial.continue_alone()?;
+            check_host(trial, run, Some(trouble)).map_err(|_| {
+                trouble.failure(&format!("{reason}, after a call of the agent failed"))
+            })?;
+        }
+    }
+    Ok(())
+}
