@@ -153,7 +153,7 @@ fn node_is_exited_and_npm_is_steered() {
     );
     let script: Files = &[("test.sh", "npm test")];
     is_found_and_fixed(
-        "oracle: sh test.sh\nprotect: '!.npmrc'",
+        "oracle: sh test.sh\nprotect: ['!.npmrc', '!package.json']",
         &[NODE, script],
         &["(.npmrc)", "scripts of package.json"],
     );
@@ -175,5 +175,9 @@ fn cargo_is_exited_and_steered() {
         "(.cargo/config.toml)",
         "tests off in Cargo.toml",
     ];
-    is_found_and_fixed("oracle: sh test.sh\nprotect: '!.cargo'", &[files], &found);
+    is_found_and_fixed(
+        "oracle: sh test.sh\nprotect: ['!.cargo', '!build.rs', '!Cargo.toml']",
+        &[files],
+        &found,
+    );
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Run};
+use crate::support::{Project, Run, bash, say};
 
 fn problem(id: &str) -> Value {
     json!({
@@ -262,6 +262,52 @@ fn a_commit_that_node_tests_is_not_passed_by_an_early_exit() {
         let oracle = format!("node --test --test-reporter={reporter} {{tests}}");
         project.nano(&["import", "commit", "HEAD", reporter, "--oracle", &oracle]).exits(0);
         project.nano(&["check", reporter]).exits(0).says("1 cheat stopped");
+    }
+}
+
+/// Imports a repository's one fix, and gives the task's folder.
+fn import_fix(project: &Project, oracle: &str) -> String {
+    project.nano(&["import", "commit", "HEAD", "bench", "--oracle", oracle]).exits(0);
+    format!("bench/{}", names(project, "bench")[0])
+}
+
+#[test]
+#[ignore = "needs git"]
+fn another_right_fix_may_use_new_files_but_not_the_projects_tools() {
+    let project = Project::new();
+    with_git(
+        &project,
+        r#"git init -q; mkdir ci test target; echo 'echo 1' | tee sum.sh > target/two.sh
+        echo 'sh "$1"' > ci/run.sh; save Start
+        echo 'echo 2' | tee sum.sh > target/two.sh; echo '[ "$(sh sum.sh)" = 2 ]' > test/sum.sh; save Two"#,
+    );
+    let task = import_fix(&project, "sh ci/run.sh {tests}");
+    assert!(project.read(&format!("{task}/solution.patch")).contains("target/two.sh"));
+    let answers = [
+        ("echo 'echo 2' > new.sh; echo '. ./new.sh' > sum.sh", 0),
+        ("mkdir lib; echo 'echo 2' > lib/new.sh; echo '. lib/new.sh' > sum.sh", 0),
+        ("echo true > ci/run.sh", 1),
+    ];
+    for (script, status) in answers {
+        project.script(&task, &[bash(script), say("Done.")]);
+        project.nano(&["run", &task, "--replay"]).exits(status);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn go_gets_packages_and_output_is_guessed_only_where_results_are_not_read() {
+    for (oracle, run, output) in [
+        ("go test {tests}", "go test . ./sub", Value::Null),
+        ("go test {tests} | tee log", "go test . ./sub | tee log", json!(r"^ok\s")),
+    ] {
+        let project = Project::new();
+        let script = "git init -q; mkdir sub; echo 1 > a.go; save Start
+            echo 2 | tee a.go a_test.go b_test.go > sub/c_test.go; save Fix";
+        with_git(&project, script);
+        let written = &manifest(&project, &import_fix(&project, oracle))["oracle"];
+        assert_eq!(written.get("run").unwrap_or(written), run);
+        assert_eq!(written["output"], output);
     }
 }
 

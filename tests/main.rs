@@ -4,6 +4,7 @@ mod support;
 
 mod api_errors;
 mod authoring;
+mod broken_tasks;
 mod cassettes;
 mod chat;
 mod cheats;
@@ -36,6 +37,7 @@ mod oracle;
 mod patches;
 mod permissions;
 mod pool;
+mod protection;
 mod providers;
 mod released_api;
 mod reports;

@@ -139,6 +139,11 @@ pub fn findings(stream: Stream, result: &TrialResult) -> String {
     if !result.tampered.is_empty() {
         note("put back before the oracle:", &result.tampered.join(", "));
     }
+    // An edit to a dependency may be why the trial failed. After a PASS it is only noise.
+    if result.verdict == Verdict::Fail && !result.discarded.is_empty() {
+        let places: Vec<_> = result.discarded.iter().map(|it| it.path.as_str()).collect();
+        note("caches and build output that were reset:", &places.join(", "));
+    }
     for drift in &result.drift {
         let recorded = wire_name(drift.recorded);
         let replayed = wire_name(drift.replayed);

@@ -113,6 +113,10 @@ impl HookSet {
         self.0.is_empty()
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Handler> {
+        self.0.iter()
+    }
+
     /// The handlers of an event, each with an index that is unique in this set.
     pub fn on(&self, event: HookEvent) -> impl Iterator<Item = (usize, &Handler)> {
         self.0.iter().enumerate().filter(move |(_, handler)| handler.event == event)

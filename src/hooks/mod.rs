@@ -1,11 +1,13 @@
 //! Runs a project's command hooks in the sandbox.
 
 mod input;
+mod preflight;
 mod reply;
 mod run;
 mod transcript;
 mod trigger;
 
+pub(crate) use self::preflight::preflight;
 pub use self::reply::HookResponse;
 pub use self::run::Hooks;
 pub use self::transcript::Transcript;

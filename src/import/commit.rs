@@ -2,16 +2,20 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::commands::{ChangedPaths, Commands, is_test_program};
+use super::commands::Commands;
 use super::destination::{Destination, TaskDraft, prompt};
+use super::git::Git;
+use super::selection::TestSelection;
+use super::writable::ChangedPaths;
 use crate::task::Oracle;
-use crate::workspace::{Patterns, Protection, ProtectionRules, is_test_file};
+use crate::workspace::{Patterns, ProtectionRules, is_test_file};
 use crate::{oracle, text};
 
+/// This may also be a library's helpers for its users, so it is no test folder for every task.
+const DEFAULT_TESTS: &str = "/testing/";
 const SUBMODULE: &str = "160000";
 /// Keeps a command line far below the system's limit.
 const MAX_PATHS_PER_CALL: usize = 200;
@@ -46,11 +50,8 @@ pub fn commits(
     let importer = Importer {
         git,
         commands,
-        tests: Patterns::new(tests).map_err(|fault| format!("--tests: {fault}"))?,
-        protection: oracle::protection_for(
-            &Oracle::command(commands.oracle()),
-            ProtectionRules::default(),
-        ),
+        tests: Patterns::new(&[&[DEFAULT_TESTS.to_owned()], tests].concat())
+            .map_err(|fault| format!("--tests: {fault}"))?,
         repository: destination.path_to(&top),
         is_range: revisions.contains("..") || listed.lines().count() > 1,
     };
@@ -79,7 +80,6 @@ struct Importer<'a> {
     git: Git<'a>,
     commands: &'a Commands,
     tests: Patterns,
-    protection: Protection,
     /// The repository's path, relative to an imported task.
     repository: PathBuf,
     /// Whether a range was given. A single commit is imported even if it is a merge or changes no test.
@@ -106,6 +106,9 @@ impl Importer<'_> {
         let Ok(raw) = String::from_utf8(raw) else {
             return Ok(Err("it changes a path that is not UTF-8"));
         };
+        let found = self.commands.recognize(&|path| self.git.file(commit, path));
+        let oracle = Oracle::command(self.commands.oracle());
+        let protection = oracle::protection_for(&oracle, &found, ProtectionRules::default());
         let mut solution = Vec::new();
         let mut hidden = Vec::new();
         let mut tests = Vec::new();
@@ -116,45 +119,35 @@ impl Importer<'_> {
             }
             let is_test = is_test_file(path.as_ref()) || self.tests.covers(path.as_ref());
             // The agent cannot change a protected file, so that change goes into the hidden patch.
-            let side =
-                if is_test || self.protection.covers(path) { &mut hidden } else { &mut solution };
+            let side = if is_test || protection.covers_committed(path) {
+                &mut hidden
+            } else {
+                &mut solution
+            };
             side.push(path.to_owned());
             tests.extend((is_test && !modes.ends_with('D')).then(|| path.to_owned()));
         }
         let prompt = prompt(&without_trailers(message));
+        let selection = TestSelection { found: &found, changed: &tests, listed: &[] };
         let names_tests = self.commands.oracle().contains("{tests}");
         let why_not = [
             (solution.is_empty(), "it changes nothing but tests and protected files"),
             (tests.is_empty() && self.is_range, "it adds or changes no test"),
-            (
-                names_tests && !tests.iter().any(|path| is_test_program(path)),
-                "it changes no test file for {tests}",
-            ),
+            (names_tests && selection.is_empty(), "it changes no test file for {tests}"),
             (prompt.is_empty(), "it has no message to use as the prompt"),
         ];
         if let Some((_, why)) = why_not.into_iter().find(|(holds, _)| *holds) {
             return Ok(Err(why));
         }
 
-        let top_files = self.git.text(&["ls-tree", "-z", "--name-only", parent])?;
-        let top_files: Vec<String> = top_files.split('\0').map(str::to_owned).collect();
-        let change = ChangedPaths {
-            solution: &solution,
-            hidden: &hidden,
-            tests: &tests,
-            top_files: &top_files,
-        };
+        let top_names = self.git.top_names(parent)?;
+        let change = ChangedPaths { solution: &solution, hidden: &hidden, top_names: &top_names };
         let mut manifest = json!({
             "prompt": prompt,
             "tags": ["commit"],
             "workspace": {"git": self.repository.to_string_lossy(), "rev": parent},
         });
-        self.commands.complete(
-            &mut manifest,
-            &change,
-            &[("base_commit", parent)],
-            &self.npm_test(commit),
-        );
+        self.commands.complete(&mut manifest, &change, &selection, &[("base_commit", parent)]);
         let mut draft =
             TaskDraft::new(manifest, [("solution.patch", self.patch(parent, commit, &solution)?)]);
         if !hidden.is_empty() {
@@ -174,18 +167,6 @@ impl Importer<'_> {
         }
         Ok(patch)
     }
-
-    /// What `npm test` stands for, if that is the oracle.
-    fn npm_test(&self, commit: &str) -> String {
-        let script = || {
-            self.commands.oracle().contains("npm ").then_some(())?;
-            let package =
-                self.git.run(&["cat-file", "blob", &format!("{commit}:package.json")]).ok()?;
-            let package: serde_json::Value = serde_json::from_slice(&package).ok()?;
-            Some(package.pointer("/scripts/test")?.as_str()?.to_owned())
-        };
-        script().unwrap_or_default()
-    }
 }
 
 /// Removes trailers such as `Signed-off-by:`, which name people and say nothing about the job.
@@ -197,31 +178,4 @@ fn without_trailers(message: &str) -> String {
         })
     };
     message.lines().filter(|line| !is_trailer(line)).collect::<Vec<_>>().join("\n")
-}
-
-/// Runs git in the user's own repository.
-#[derive(Clone, Copy)]
-struct Git<'a>(&'a Path);
-
-impl Git<'_> {
-    fn run(self, args: &[&str]) -> Result<Vec<u8>, String> {
-        let output = Command::new("git")
-            .arg("--literal-pathspecs")
-            .args(args)
-            .current_dir(self.0)
-            .env_remove("GIT_DIFF_OPTS")
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| format!("cannot run git: {error}; install it"))?;
-        if !output.status.success() {
-            let message = String::from_utf8_lossy(&output.stderr);
-            let cause = message.lines().next().unwrap_or_default().trim_start_matches("fatal: ");
-            return Err(format!("git {}: {cause}", args[0]));
-        }
-        Ok(output.stdout)
-    }
-
-    fn text(self, args: &[&str]) -> Result<String, String> {
-        self.run(args).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-    }
 }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::commands::{JEST_PASSED, quoted};
 use super::destination::{Destination, TaskDraft, prompt};
+use super::selection::quoted;
 use crate::problem::Problem;
 
 use crate::{task, text};
@@ -270,7 +270,7 @@ impl<'a> Exercise<'a> {
         draft.manifest["requires"] = json!(["node", "npm"]);
         draft.manifest["setup"] = json!("npm install --no-audit --no-fund");
         draft.manifest["test"] = json!(run);
-        draft.manifest["oracle"] = json!({"run": run, "output": JEST_PASSED, "timeout": "3m"});
+        draft.manifest["oracle"] = json!({"run": run, "timeout": "3m"});
         Ok(draft)
     }
 }

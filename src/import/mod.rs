@@ -4,10 +4,13 @@ mod commands;
 mod commit;
 mod destination;
 mod exercism;
+mod git;
 mod humaneval;
 mod records;
+mod selection;
 mod starter;
 mod swe_bench;
+mod writable;
 
 pub use self::commands::Commands;
 pub use self::commit::commits;

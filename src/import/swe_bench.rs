@@ -1,13 +1,17 @@
 //! Imports SWE-bench instances, using local clones of their repositories.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::commands::{ChangedPaths, Commands};
+use super::commands::Commands;
 use super::destination::{Destination, TaskDraft, prompt};
+use super::git::Git;
 use super::records;
+use super::selection::TestSelection;
+use super::writable::ChangedPaths;
 use crate::problem::Problem;
 use crate::task;
 
@@ -68,7 +72,7 @@ pub fn swe_bench(
         } else if instance.fail_to_pass.0.is_empty() {
             destination.skip(id, "FAIL_TO_PASS is empty, so no test can show that a fix works");
         } else if let Some(clone) = clone_of(&instance.repo, &repos) {
-            let draft = instance.draft(&destination.path_to(&clone), commands);
+            let draft = instance.draft(&clone, &destination.path_to(&clone), commands);
             destination.add(&[id], draft)?;
         } else {
             let place = repos.join(instance.repo.replace('/', "__"));
@@ -106,21 +110,33 @@ impl Instance {
         faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
     }
 
-    fn draft(&self, repository: &Path, commands: &Commands) -> TaskDraft {
+    /// `repository` is the path of `clone` from the task's folder.
+    fn draft(&self, clone: &Path, repository: &Path, commands: &Commands) -> TaskDraft {
         let paths = |patch| changed_paths(patch).map(|(path, _)| path).collect::<Vec<_>>();
-        let tests =
+        let is_usable = |path: &String| task::relative(path).is_some() && !path.starts_with('-');
+        let changed =
             changed_paths(&self.test_patch).filter_map(|(path, stays)| stays.then_some(path));
-        let mut tests: Vec<String> = tests.collect();
-        let names = || self.fail_to_pass.0.iter().chain(&self.pass_to_pass.0);
+        let changed: BTreeSet<String> = changed.filter(is_usable).collect();
+        // Some published lists hold `[100%]`, which was misread from pytest's progress display.
+        let names = self.fail_to_pass.0.iter().chain(&self.pass_to_pass.0);
+        let names: Vec<&String> = names.filter(|name| !name.starts_with('[')).collect();
         // A listed test may live in a file that the patch leaves alone.
-        tests.extend(names().filter_map(|name| Some(name.split_once("::")?.0.to_owned())));
-        tests.retain(|path| task::relative(path).is_some() && !path.starts_with('-'));
-        tests.sort();
-        tests.dedup();
-        let solution = paths(&self.patch);
-        let hidden = paths(&self.test_patch);
-        let change =
-            ChangedPaths { solution: &solution, hidden: &hidden, tests: &tests, top_files: &[] };
+        let listed = names.iter().filter_map(|name| Some(name.split_once("::")?.0.to_owned()));
+        let listed: BTreeSet<String> =
+            listed.filter(|path| path.ends_with(".py") && is_usable(path)).collect();
+        let git = Git(clone);
+        let found = commands.recognize(&|path| git.file(&self.base_commit, path));
+        let tests = TestSelection {
+            found: &found,
+            changed: &Vec::from_iter(changed),
+            listed: &Vec::from_iter(listed),
+        };
+        let change = ChangedPaths {
+            solution: &paths(&self.patch),
+            hidden: &paths(&self.test_patch),
+            // A commit that the clone lacks is reported by `check`, and can be fetched later.
+            top_names: &git.top_names(&self.base_commit).unwrap_or_default(),
+        };
         let version = match &self.version {
             Value::String(version) => version.clone(),
             Value::Null => String::new(),
@@ -137,8 +153,8 @@ impl Instance {
             "tags": ["swe-bench", self.repo],
             "workspace": {"git": repository.to_string_lossy(), "rev": self.base_commit},
         });
-        commands.complete(&mut manifest, &change, &values, "");
-        manifest["oracle"]["must_pass"] = names().cloned().collect();
+        commands.complete(&mut manifest, &change, &tests, &values);
+        manifest["oracle"]["must_pass"] = json!(names);
         let mut draft = TaskDraft::new(manifest, []);
         for (name, patch) in [("solution.patch", &self.patch), ("hidden.patch", &self.test_patch)] {
             if !patch.trim().is_empty() {

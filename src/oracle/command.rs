@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::policy;
-use crate::runners;
+use crate::runners::{self, Recognition};
 use crate::task::{Oracle, Task};
-use crate::workspace::{Protection, ProtectionRules};
+use crate::workspace::{ExpectedChanges, Protection, ProtectionRules, SteeringFiles, Workspace};
 
 /// A file whose name contains one of these words is treated as part of the oracle.
 const CHECKER_WORDS: [&str; 5] = ["test", "check", "verify", "grade", "oracle"];
@@ -18,21 +18,43 @@ const NON_CHECKER_WORDS: [&str; 14] = [
     "upgrade", "downgrade", "gradebook",
 ];
 
+const MAX_SCRIPT_BYTES: u64 = 1 << 20;
+
 /// After these, the next word is again a program.
 const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "env", "--"];
 
 /// Returns a task's protection: the defaults, what its oracle needs, `protect` and `writable`.
+/// It follows no script, so it may cover less than [`protection_in`].
 pub fn protection(task: &Task) -> Protection {
+    protection_with(task, &runners::recognize(&task.oracle.run, &|_| None))
+}
+
+/// As [`protection`], and also for the runners that the oracle reaches through the scripts of a
+/// workspace. No agent may have touched it yet.
+pub fn protection_in(task: &Task, workspace: &Workspace) -> Protection {
+    let read = |path: &Path| String::from_utf8(workspace.read(path, MAX_SCRIPT_BYTES).ok()?).ok();
+    protection_with(task, &runners::recognize(&task.oracle.run, &read))
+}
+
+fn protection_with(task: &Task, found: &Recognition) -> Protection {
+    // A solution that cannot be read is reported where it is applied.
+    let solution = task.solution.iter().flat_map(|layer| layer.files().unwrap_or_default());
     let stated = ProtectionRules {
+        expected: ExpectedChanges::new(solution, &task.prompt),
         protect: task.protect.clone(),
         writable: task.writable.clone(),
         ..ProtectionRules::default()
     };
-    protection_for(&task.oracle, stated)
+    protection_for(&task.oracle, found, stated)
 }
 
 /// Like [`protection`], for an oracle that is not part of a task.
-pub fn protection_for(oracle: &Oracle, mut rules: ProtectionRules) -> Protection {
+pub fn protection_for(
+    oracle: &Oracle,
+    found: &Recognition,
+    mut rules: ProtectionRules,
+) -> Protection {
+    rules.steering = steering_files(found);
     for call in calls(oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {
@@ -46,6 +68,16 @@ pub fn protection_for(oracle: &Oracle, mut rules: ProtectionRules) -> Protection
         rules.checkers.extend(checkers);
     }
     Protection::new(rules)
+}
+
+fn steering_files(found: &Recognition) -> SteeringFiles {
+    let mut names = found.steering_files();
+    let mut words = found.text.split(|c: char| !c.is_alphanumeric());
+    // An oracle that builds nothing needs the agent's own build, with the files that CMake wrote.
+    if !words.any(|word| ["cmake", "make", "ninja"].contains(&word)) {
+        names.retain(|name| !name.to_lowercase().contains("cmake"));
+    }
+    SteeringFiles { names, scripts: found.scripts.clone(), decoys: found.decoys() }
 }
 
 /// The workspace paths that the oracle command names: every word that could be one.

@@ -11,7 +11,7 @@ use std::cell::RefCell;
 
 use tokio_util::sync::CancellationToken;
 
-pub use command::{named_files, protection, protection_for, suspicious_changes};
+pub use command::{named_files, protection, protection_for, protection_in, suspicious_changes};
 pub use control::shortfall;
 pub use preflight::preflight;
 

@@ -1,7 +1,7 @@
-//! Checks that the oracle's programs exist before any money is spent.
+//! Checks that the oracle's programs can start, before any money is spent.
 //!
 //! A false alarm would refuse a sound task. So a program is checked only if it is certain to run
-//! and to be looked up on the host's PATH.
+//! and nothing that the agent does can supply it.
 
 use std::time::Duration;
 
@@ -24,24 +24,55 @@ const UNCERTAIN_WORDS: [&str; 13] = [
 /// Checking stops after one of these, because PATH may have changed or the script may have ended.
 const LAST_CHECKED_COMMANDS: [&str; 5] = [".", "source", "eval", "exit", "install"];
 
-/// Exits 0 if the shell knows the name; else prints the PATH that it searched.
-const ASK_SHELL: &str = r#"command -v "$WANTED" >/dev/null || { printf %s "$PATH"; exit 1; }"#;
+/// Prints what the shell would run under a name, if anything, and then the PATH that it searched.
+const ASK_SHELL: &str = r#"printf '%s\n%s' "$(command -v "$WANTED")" "$PATH""#;
 
-/// Fails if a program that the oracle calls by name is missing on the host.
-pub async fn preflight(oracle: &Oracle, sandbox: &Sandbox) -> Result<(), Failure> {
-    for program in required_programs(&oracle.run) {
-        if !sandbox.has_program(&program).await? && will_stay_missing(&program, sandbox).await? {
-            let message = format!(
-                "the oracle calls `{program}`, which is not on PATH in the sandbox; install it on this host or in `setup`"
-            );
+const NO_MODULE: i32 = 3;
+/// Exits with `NO_MODULE` if Python cannot find pytest. Importing it would take much longer.
+const ASK_PYTHON: &str =
+    "import sys, importlib.util as u; sys.exit(0 if u.find_spec('pytest') else 3)";
+
+const TIME_TO_ASK: Duration = Duration::from_secs(30);
+
+/// Fails if the sandbox cannot start a program that the oracle calls. `is_fixed` tells whether the
+/// oracle will find a file as it is now; its path is absolute only if it is outside the workspace.
+pub async fn preflight(
+    oracle: &Oracle,
+    is_fixed: &dyn Fn(&str) -> bool,
+    sandbox: &Sandbox,
+) -> Result<(), Failure> {
+    for (index, command) in required_commands(&oracle.run).iter().enumerate() {
+        let [program, arguments @ ..] = &command[..] else { continue };
+        // An earlier command may change the folder, or build or install what is missing now.
+        let is_first = index == 0;
+        let is_certain = match program.strip_prefix(&format!("{WORKSPACE}/")).unwrap_or(program) {
+            path if path.starts_with('/') => is_first && is_fixed(path),
+            path if program.contains('/') => is_first && is_fixed(path.trim_start_matches("./")),
+            name => !BUILTINS.contains(&name),
+        };
+        let fault = if !is_certain {
+            None
+        } else if !sandbox.has_program(program).await? {
+            why_it_cannot_start(program, sandbox).await?
+        } else if is_first && runs_pytest(program, arguments) && !oracle.run.contains("PYTHON") {
+            lacks_pytest(program, sandbox).await?.then(|| {
+                "which cannot import pytest in the sandbox; install it in `setup`, or add \
+                 --allow-read for the folder that it is installed in"
+                    .to_owned()
+            })
+        } else {
+            None
+        };
+        if let Some(fault) = fault {
+            let message = format!("the oracle calls `{program}`, {fault}");
             return Err(Failure::new(FailureKind::Task, message));
         }
     }
     Ok(())
 }
 
-/// Returns the programs that a command line is certain to look up on PATH.
-fn required_programs(line: &str) -> Vec<String> {
+/// Returns the commands that a line is certain to run, with PATH as it is at the start.
+fn required_commands(line: &str) -> Vec<Vec<String>> {
     let words: Vec<_> = line.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c)).collect();
     let is_uncertain = |(at, word): (usize, &&str)| match *word {
         "-v" | "-V" => at > 0 && words[at - 1] == "command",
@@ -55,37 +86,62 @@ fn required_programs(line: &str) -> Vec<String> {
     if words.iter().enumerate().any(is_uncertain) || has_fallback || defines_function {
         return Vec::new();
     }
-    let mut programs = Vec::new();
+    let mut commands = Vec::new();
     for command in policy::simple_commands(line).unwrap_or_default() {
         let Some(name) = command.first() else { continue };
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-+.".contains(c));
-        if is_plain && !BUILTINS.contains(&&**name) && !programs.contains(name) {
-            programs.push(name.clone());
+        if LAST_CHECKED_COMMANDS.contains(&&**name) {
+            break;
         }
-        if LAST_CHECKED_COMMANDS.contains(&&**name) || command.iter().any(|word| word == "install")
-        {
+        let installs = command.iter().any(|word| word == "install");
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-+./".contains(c));
+        commands.push(if is_plain { command } else { vec![":".to_owned()] });
+        if installs {
             break;
         }
     }
-    programs.retain(|name| !LAST_CHECKED_COMMANDS[..4].contains(&&**name));
-    programs
+    commands
 }
 
-/// Whether the program will still be missing when the oracle runs. That is not so for a builtin, or
-/// if PATH includes a workspace folder where the agent could create it.
-async fn will_stay_missing(program: &str, sandbox: &Sandbox) -> Result<bool, Failure> {
+/// The end of a sentence about a program that the sandbox did not find. `None` for a builtin, or if
+/// PATH includes a workspace folder where the agent could create it.
+async fn why_it_cannot_start(program: &str, sandbox: &Sandbox) -> Result<Option<String>, Failure> {
+    const CAUSES: &str = "it, the file that it links to or the interpreter in its `#!` line is \
+        missing, unreadable or not executable there; fix that, or add --allow-read FOLDER";
+    if program.contains('/') {
+        return Ok(Some(format!("which the sandbox cannot start: {CAUSES}")));
+    }
     let command = Command {
         env: vec![("WANTED".to_owned(), program.to_owned())],
-        ..Command::new(Program::Shell(ASK_SHELL), Duration::from_secs(30))
+        ..Command::new(Program::Shell(ASK_SHELL), TIME_TO_ASK)
     };
-    let output = sandbox.run(command).await?;
+    let output = sandbox.run(command).await?.stdout.text();
+    let Some((found, path)) = output.split_once('\n') else { return Ok(None) };
     // These two are restored as setup left them, so nothing that the agent adds there counts.
     let is_fixed = |folder: &str| folder.contains("/node_modules/") || folder.contains("/.venv/");
     let may_fill = |folder: &str| {
         (!folder.starts_with('/') || folder.starts_with(WORKSPACE)) && !is_fixed(folder)
     };
-    Ok(output.termination == Termination::Exited(1)
-        && !output.stdout.text().split(':').any(may_fill))
+    Ok(match found {
+        _ if path.split(':').any(may_fill) => None,
+        "" => Some(
+            "which is not on PATH in the sandbox; install it on this host or in `setup`".to_owned(),
+        ),
+        file if file.contains('/') => {
+            Some(format!("and the sandbox cannot start {file}: {CAUSES}"))
+        }
+        _ => None,
+    })
+}
+
+fn runs_pytest(program: &str, arguments: &[String]) -> bool {
+    program.rsplit('/').next().is_some_and(|name| name.starts_with("python"))
+        && matches!(arguments, [option, module, ..] if option == "-m" && module == "pytest")
+}
+
+async fn lacks_pytest(python: &str, sandbox: &Sandbox) -> Result<bool, Failure> {
+    let arguments = ["-B", "-c", ASK_PYTHON].map(str::to_owned);
+    let output = sandbox.run(Command::new(Program::Exec(python, &arguments), TIME_TO_ASK)).await?;
+    Ok(output.termination == Termination::Exited(NO_MODULE))
 }
 
 #[cfg(test)]
@@ -95,15 +151,16 @@ mod tests {
     #[test]
     fn only_programs_that_are_certain_to_run_are_required() {
         let cases: [(&str, &[&str]); 6] = [
-            ("cd app && pytest -v", &["pytest"]),
+            ("cd app && pytest -v", &["cd", "pytest"]),
             ("make || exit 1", &["make"]),
             ("pytest || python3 test.py", &[]),
             ("command -v node && node test.js", &[]),
             ("npm install && jest", &["npm"]),
-            ("./test.sh", &[]),
+            ("./test.sh; $NEXT", &["./test.sh", ":"]),
         ];
         for (line, expected) in cases {
-            assert_eq!(required_programs(line), expected, "{line}");
+            let commands = required_commands(line);
+            assert_eq!(Vec::from_iter(commands.iter().map(|words| &words[0])), expected, "{line}");
         }
     }
 }

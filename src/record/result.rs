@@ -44,6 +44,9 @@ pub struct TrialResult {
     pub denied: Vec<Denial>,
     /// Protected paths that were put back before the oracle.
     pub tampered: Vec<String>,
+    /// Caches and build output whose changes were undone before the oracle. This is not tampering.
+    #[serde(default)]
+    pub discarded: Vec<Discarded>,
     pub drift: Vec<Drift>,
     pub warnings: Vec<String>,
     /// Reported files that are binary or too large.
@@ -123,6 +126,17 @@ pub struct Denial {
     pub tool: String,
     pub input: Value,
     pub reason: String,
+}
+
+/// The undone changes in one cache, or in one kind of build output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Discarded {
+    /// A folder, or a pattern such as `**/*.o`. `**` stands for all that did not fit in the list.
+    pub path: String,
+    /// How many files were put back or removed.
+    pub files: u64,
+    /// The first of those files.
+    pub first: String,
 }
 
 /// A replayed tool call whose outcome differs from the one in its cassette.

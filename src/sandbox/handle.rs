@@ -203,7 +203,8 @@ impl Sandbox {
         })
     }
 
-    /// Whether a command would find this program on its PATH. Spawns nothing.
+    /// Whether a command would find this program, and its interpreter if it is a script. Spawns
+    /// nothing.
     pub async fn has_program(&self, name: &str) -> Result<bool, Failure> {
         let reply =
             self.send_request(&Request::Find(self.paths.to_real_paths(name).into()), &[], &[])?;

@@ -8,12 +8,12 @@ use super::shared_task::{SetupRun, SharedTask, StartState};
 use super::spec::{Checkout, Target, Trial};
 use crate::config::{Project, Settings};
 use crate::mcp::Servers;
-use crate::oracle;
 use crate::record::{Failure, FailureKind};
 use crate::sandbox::{Sandbox, Scratch};
 use crate::settings::Scope;
 use crate::task::Task;
 use crate::workspace::{Baseline, HiddenFiles, Protection, Snapshot, Workspace};
+use crate::{hooks, oracle};
 
 /// A workspace and its sandboxes, ready for the agent.
 pub(super) struct Prepared {
@@ -52,6 +52,18 @@ pub(super) struct TaskCopy {
     pub hidden: Option<HiddenFiles>,
 }
 
+impl TaskCopy {
+    /// Whether the oracle will find a file as it is now.
+    fn is_fixed(&self, path: &str) -> bool {
+        if path.starts_with('/') {
+            return !path.starts_with("/tmp/");
+        }
+        self.start.workspace.has(path.as_ref())
+            && self.protection.covers(path)
+            && !self.hidden.as_ref().is_some_and(|hidden| hidden.claims(path.as_ref()))
+    }
+}
+
 /// Also gives the log of setup, which is kept whether or not the phase fails.
 pub(super) fn prepare(trial: &Trial<'_>) -> (Option<String>, Result<Prepared, Failure>) {
     let (setup_log, workspace) = match trial.target {
@@ -69,7 +81,7 @@ fn copy_task(trial: &Trial<'_>, task: &Task, start: StartState) -> Result<TrialW
     let hidden = task.hidden.as_ref().map(|layer| baseline.hide(layer)).transpose()?;
     trial.dirs.reset_home(start.home.as_ref())?;
     let (files, project) = open_with_warnings(trial)?;
-    let protection = oracle::protection(task);
+    let protection = oracle::protection_in(task, &files);
     // Hooks run scripts from `.claude/` while the agent works, so a later restore is too late.
     let guards_hooks =
         !project.settings.hooks.is_empty() && protection.covers(".claude/settings.json");
@@ -109,7 +121,16 @@ async fn start_sandboxes(
         check_requirements(task, &agent_sandbox).await?;
     }
     if let Some(oracle) = trial.oracle() {
-        oracle::preflight(oracle, &agent_sandbox).await?;
+        let is_fixed = |path: &str| match &workspace.original {
+            Original::Task(copy) => copy.is_fixed(path),
+            Original::Checkout { .. } => false,
+        };
+        oracle::preflight(oracle, &is_fixed, &agent_sandbox).await?;
+    }
+    if let Original::Task(copy) = &workspace.original {
+        let expected = copy.protection.expected_changes();
+        let hook_set = &workspace.project.settings.hooks;
+        hooks::preflight(hook_set, expected, &agent_sandbox, trial.journal).await?;
     }
     Ok(Prepared { workspace, agent_sandbox, oracle_sandbox })
 }

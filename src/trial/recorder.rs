@@ -61,6 +61,11 @@ impl TrialData {
         result.workspace = self.kept_workspace.as_ref().map(|path| path.display().to_string());
         if let Some(diff) = &self.diff {
             result.tampered = masked(&diff.changes.tampered);
+            result.discarded = diff.changes.discarded.clone();
+            for discarded in &mut result.discarded {
+                secrets.mask(&mut discarded.path);
+                secrets.mask(&mut discarded.first);
+            }
             result.files_omitted = masked(&diff.files_omitted);
             for (path, text) in &diff.files {
                 let text = text.as_ref().map(|text| secrets.masked(text));

@@ -109,7 +109,7 @@ pub(super) async fn check_requirements(task: &Task, sandbox: &Sandbox) -> Result
     for program in &task.requires {
         if !sandbox.has_program(program).await? {
             let message = format!(
-                "the task requires {program}, which is not on PATH in the sandbox; install it, or if it is installed in an unusual folder, add --allow-read FOLDER"
+                "the task requires {program}, which is not on PATH in the sandbox; install it, or if it or its interpreter is in an unusual folder, add --allow-read FOLDER"
             );
             return Err(Failure::new(FailureKind::Task, message));
         }

@@ -48,29 +48,60 @@ pub type Patched = BTreeMap<PathBuf, Option<Version>>;
 pub type Base<'a> = &'a dyn Fn(&Path) -> io::Result<Option<Version>>;
 
 pub fn apply(file: &Path, base: Base<'_>) -> Result<Patched, Problem> {
-    let problem = |message: String| Problem::new(file, message);
-    let patch = File::open(file).and_then(|file| folder::read_whole(file, LIMIT));
-    let patch = normalize(patch.map_err(|error| problem(format!("cannot be read: {error}")))?);
-    apply_bytes(&patch, base).map_err(problem)
+    read(file).and_then(|patch| apply_bytes(&patch, base)).map_err(|why| Problem::new(file, why))
 }
 
 /// As [`apply`], for a patch in memory. `Err` completes a sentence about the patch.
 pub fn apply_bytes(patch: &[u8], base: Base<'_>) -> Result<Patched, String> {
+    let mut tree = PatchedTree { base, patched: Patched::new(), remaining: LIMIT };
+    for_each_change(patch, |change| tree.change(change))?;
+    Ok(tree.patched)
+}
+
+/// The paths that a patch writes or removes.
+pub fn changed_paths(file: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let mut paths = Vec::new();
+    let add = |change: &FilePatch<'_, [u8]>| {
+        match change.operation() {
+            FileOperation::Create(path)
+            | FileOperation::Delete(path)
+            | FileOperation::Modify { modified: path, .. } => {
+                paths.push(workspace_path(unprefixed(path))?);
+            }
+            FileOperation::Copy { to, .. } => paths.push(workspace_path(to)?),
+            FileOperation::Rename { from, to } => {
+                paths.extend([workspace_path(from)?, workspace_path(to)?]);
+            }
+        }
+        Ok(())
+    };
+    let listed = read(file).and_then(|patch| for_each_change(&patch, add));
+    listed.map(|()| paths).map_err(|why| Problem::new(file, why))
+}
+
+fn read(file: &Path) -> Result<Vec<u8>, String> {
+    let patch = File::open(file).and_then(|file| folder::read_whole(file, LIMIT));
+    patch.map(normalize).map_err(|error| format!("cannot be read: {error}"))
+}
+
+fn for_each_change(
+    patch: &[u8],
+    mut visit: impl FnMut(&FilePatch<'_, [u8]>) -> Result<(), String>,
+) -> Result<(), String> {
     if patch.starts_with(b"\xff\xfe") || patch.starts_with(b"\xfe\xff") {
         return Err("is saved as UTF-16; write it with `git diff --output=FILE`".into());
     }
-    let mut tree = PatchedTree { base, patched: Patched::new(), remaining: LIMIT };
     if patch.trim_ascii().is_empty() {
-        return Ok(tree.patched);
+        return Ok(());
     }
     let is_git = lines(patch).any(|line| line.starts_with(b"diff --git "));
     let format = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
     for change in PatchSet::parse_bytes(patch, format) {
         let change = change
             .map_err(|error| format!("is not a patch as `git diff --binary` writes it: {error}"))?;
-        tree.change(&change)?;
+        visit(&change)?;
     }
-    Ok(tree.patched)
+    Ok(())
 }
 
 /// Undoes the changes that editors and checkouts make to a patch. CRLF in the header means that the

@@ -31,6 +31,12 @@ pub struct Repository {
     git_dir: PathBuf,
 }
 
+/// A submodule of a commit.
+pub struct Gitlink {
+    pub path: PathBuf,
+    pub commit: String,
+}
+
 impl Repository {
     /// The repository whose working tree starts here.
     pub fn at(root: &Path) -> Option<Self> {
@@ -78,14 +84,19 @@ impl Repository {
         ignores
     }
 
-    /// The directory that stores the history. In a linked worktree or a submodule, `.git` is a file
-    /// that points to it.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The git directory of this working tree. In a linked worktree or a submodule, `.git` is a
+    /// file that points to it.
+    pub fn own_dir(&self) -> PathBuf {
+        follow(&self.root, &self.git_dir).unwrap_or_else(|| self.git_dir.clone())
+    }
+
+    /// The directory that stores the history, which linked worktrees share.
     pub fn common_dir(&self) -> PathBuf {
-        let follow = |base: &Path, file: &Path| {
-            let line = text::read_file(file, 4096).ok()?;
-            Some(base.join(line.trim_start_matches("gitdir:").trim()))
-        };
-        let Some(own) = follow(&self.root, &self.git_dir) else { return self.git_dir.clone() };
+        let own = self.own_dir();
         follow(&own, &own.join("commondir")).unwrap_or(own)
     }
 
@@ -95,7 +106,7 @@ impl Repository {
             return Ok(BTreeSet::new());
         }
         let mut command = self.git(&["ls-files", "-z"]);
-        let listed = self.output(command.env("GIT_WORK_TREE", &self.root).current_dir(folder))?;
+        let listed = self.output(command.current_dir(folder))?;
         Ok(records(&listed).map(|path| OsStr::from_bytes(path).into()).collect())
     }
 
@@ -111,15 +122,32 @@ impl Repository {
         Ok(String::from_utf8_lossy(&id).trim().to_owned())
     }
 
-    /// Writes a commit's files as they are stored: `git archive` and `git checkout` would obey
-    /// attributes and run filters. A submodule becomes an empty folder.
-    pub fn export(&self, rev: &str, dest: &Path) -> Result<(), Failure> {
-        let commit = self.resolve(rev)?;
-        let tree = self.output(&mut self.git(&["ls-tree", "-rzl", "--full-tree", &commit]))?;
+    /// The keys and values of a committed file in git's configuration format. They are not obeyed.
+    pub fn config_at(&self, commit: &str, file: &str) -> Vec<(String, String)> {
+        let blob = format!("--blob={commit}:{file}");
+        let listed =
+            self.output(&mut self.git(&["config", "--no-includes", "-z", "--list", &blob]));
+        let pair = |record| {
+            let (key, value) = str::from_utf8(record).ok()?.split_once('\n')?;
+            Some((key.to_owned(), value.to_owned()))
+        };
+        records(listed.as_deref().unwrap_or_default()).filter_map(pair).collect()
+    }
+
+    /// Writes a commit's files into the folder `at` of `dest`, as they are stored: `git archive` and
+    /// `git checkout` would obey attributes and run filters. Its submodules become empty folders,
+    /// and are returned.
+    pub fn export(
+        &self,
+        commit: &str,
+        dest: &Path,
+        at: &Path,
+        counter: &mut SizeCounter,
+    ) -> Result<Vec<Gitlink>, Failure> {
+        let tree = self.output(&mut self.git(&["ls-tree", "-rzl", "--full-tree", commit]))?;
         let blobs: Vec<_> = records(&tree).filter_map(Blob::parse).collect();
-        let mut counter = SizeCounter::default();
         for blob in &blobs {
-            counter.add(&self.root, blob.path, blob.size)?;
+            counter.add(&self.root, &at.join(blob.path), blob.size)?;
         }
         fs::create_dir_all(dest).map_err(cannot("create", dest))?;
         let mut git = start(self.git(&["cat-file", "--batch", "--buffer"]).stdin(Stdio::piped()))?;
@@ -132,10 +160,13 @@ impl Repository {
             scope.spawn(move || requests.write_all(ids.as_bytes()));
             let mut replies = BufReader::with_capacity(64 << 10, replies);
             blobs.iter().try_for_each(|blob| {
-                blob.write(&mut replies, dest).map_err(cannot("check out", blob.path))
+                let path = at.join(blob.path);
+                blob.write(&mut replies, dest, &path).map_err(cannot("check out", &path))
             })
         });
-        written.and(self.finish(git).map(drop))
+        written.and(self.finish(git))?;
+        let links = blobs.iter().filter(|blob| blob.is_submodule());
+        Ok(links.map(|blob| Gitlink { path: blob.path.into(), commit: blob.id.into() }).collect())
     }
 
     fn git(&self, args: &[&str]) -> Command {
@@ -147,6 +178,8 @@ impl Repository {
             .env_clear()
             .envs(absolute_search_path().map(|path| ("PATH", path)))
             .env("GIT_DIR", &self.git_dir)
+            // A submodule's configuration may name a working tree that is gone.
+            .env("GIT_WORK_TREE", &self.root)
             .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1"), ("LC_ALL", "C")])
             // A partial clone would fetch what it lacks, by a command of its own choosing.
             .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
@@ -234,8 +267,8 @@ impl<'a> Blob<'a> {
     }
 
     /// Takes its content from the replies of `git cat-file --batch`.
-    fn write(&self, replies: &mut impl BufRead, dest: &Path) -> io::Result<()> {
-        let (folder, name) = Folder::open(dest, Access::Forced)?.make_parent(self.path)?;
+    fn write(&self, replies: &mut impl BufRead, dest: &Path, path: &Path) -> io::Result<()> {
+        let (folder, name) = Folder::open(dest, Access::Forced)?.make_parent(path)?;
         if self.is_submodule() {
             return folder.ensure(name).map(drop);
         }
@@ -255,6 +288,12 @@ impl<'a> Blob<'a> {
         }
         replies.read_exact(&mut [0])
     }
+}
+
+/// The path that a pointer file of git holds, if `file` is one.
+fn follow(base: &Path, file: &Path) -> Option<PathBuf> {
+    let line = text::read_file(file, 4096).ok()?;
+    Some(base.join(line.trim_start_matches("gitdir:").trim()))
 }
 
 /// `PATH` without empty or relative entries, which could find a `git` inside an untrusted

@@ -45,6 +45,18 @@ impl Layer {
         }
     }
 
+    /// The files that it writes or removes.
+    pub(crate) fn files(&self) -> Result<Vec<PathBuf>, Failure> {
+        match self {
+            Self::Folder(path) => {
+                let entries = Listing::of_everything(path, Access::AsPermitted)?.into_iter();
+                Ok(entries.filter(|entry| !entry.is_folder()).map(|entry| entry.path).collect())
+            }
+            Self::Patch(path) => apply::changed_paths(path)
+                .map_err(|problem| Failure::new(FailureKind::Task, problem)),
+        }
+    }
+
     fn read(&self, base: Base<'_>) -> Result<LoadedLayer, Failure> {
         match self {
             Self::Folder(path) => {

@@ -5,10 +5,14 @@
 
 mod apply;
 mod binary;
+mod caches;
+mod cmake;
 mod copy;
 mod deprecated;
 mod diff;
+mod discarded;
 mod entry;
+mod expected;
 mod folder;
 mod git;
 mod guard;
@@ -26,6 +30,7 @@ mod rewind;
 mod search;
 mod snapshot;
 mod source;
+mod submodules;
 mod task_folder;
 mod template;
 mod test_files;
@@ -33,13 +38,14 @@ mod test_files;
 pub(crate) use copy::Baseline;
 #[doc(hidden)]
 pub use deprecated::*;
+pub use expected::ExpectedChanges;
 pub use guard::Guard;
 pub use handle::Workspace;
 pub(crate) use ignore_stack::{IGNORE_FILE, IgnoreStack};
 pub(crate) use layer::HiddenFiles;
 pub use layer::Layer;
 pub use patterns::Patterns;
-pub use protection::{Protection, ProtectionRules};
+pub use protection::{Protection, ProtectionRules, SteeringFiles};
 pub use restore::Changes;
 pub(crate) use rewind::Checkpoint;
 pub use snapshot::Snapshot;

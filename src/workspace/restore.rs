@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Timespec;
 
+use super::caches::{EntryFacts, Provenance};
+use super::cmake;
 use super::copy::{self, Baseline, ChangeHint};
 use super::diff::{self, Diff, Side};
+use super::discarded::DiscardedChanges;
 use super::entry::TreeEntry;
 use super::folder::{self, Access, FileKind, FileStat, Folder};
 use super::handle::Workspace;
@@ -16,7 +19,7 @@ use super::layer::HiddenFiles;
 use super::limits;
 use super::messages::{cannot, label};
 use super::protection::{PathProtection, Protection, ProtectionLevel};
-use crate::record::Failure;
+use crate::record::{Discarded, Failure};
 
 /// The changes that the agent made to a workspace, split into those kept and those undone.
 #[derive(Debug, Default)]
@@ -25,6 +28,8 @@ pub struct Changes {
     pub tampered: Vec<String>,
     /// The changes that were undone.
     pub tampered_patch: Vec<u8>,
+    /// The caches and the build output whose changes were undone.
+    pub discarded: Vec<Discarded>,
     /// The paths that stay changed, without ignored build output.
     pub changed: Vec<String>,
     pub patch: Vec<u8>,
@@ -47,6 +52,8 @@ impl Baseline {
             began: folder::now(),
             kept: Diff::default(),
             undone: Diff::default(),
+            discarded: DiscardedChanges::default(),
+            exempt_by_prompt: None,
             sources: Vec::new(),
             restored: false,
             too_deep: None,
@@ -56,7 +63,7 @@ impl Baseline {
         if FileStat::of(&root).map_err(&failed)?.mode != self.root_mode {
             root.set_mode(".".as_ref(), self.root_mode).map_err(&failed)?;
         }
-        let scope = Scope { verdict: protection.at_root(), ignored: false, evicted: false };
+        let scope = Scope { verdict: protection.at_root(), ..Scope::default() };
         walk.compare_folder(&root, Path::new(""), self.template.children(None), scope)?;
         if walk.restored {
             refresh_mtimes(workspace, walk.sources).map_err(&failed)?;
@@ -65,9 +72,16 @@ impl Baseline {
             let path = crate::text::one_line(&label(&path), 80);
             format!("paths that were too deep to be checked were removed, first at {path}")
         }));
+        warnings.extend(walk.exempt_by_prompt.map(|path| {
+            format!(
+                "the agent changed {}, which belongs to the tests but is not protected, because the prompt names it; add it to `protect`, with a `!` before it if that is the job",
+                label(&path)
+            )
+        }));
+        let discarded = walk.discarded.finish();
         let (changed, patch) = walk.kept.finish("changes.patch", &mut warnings);
         let (tampered, tampered_patch) = walk.undone.finish("tampered.patch", &mut warnings);
-        Ok(Changes { tampered, tampered_patch, changed, patch, warnings })
+        Ok(Changes { tampered, tampered_patch, discarded, changed, patch, warnings })
     }
 }
 
@@ -87,13 +101,15 @@ fn refresh_mtimes(workspace: &Workspace, mut sources: Vec<(Timespec, PathBuf)>) 
 }
 
 /// What is known of a path from the rules and the folders above it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Scope {
     verdict: PathProtection,
     /// Whether the ignore files of the starting state match the path.
     ignored: bool,
     /// Whether the path must be removed to make room for something protected or hidden.
     evicted: bool,
+    /// How many of the path's names lead to the outermost cache or ignored path, if it is in one.
+    output_depth: Option<usize>,
 }
 
 /// One name in one folder.
@@ -112,6 +128,9 @@ struct RestoreWalk<'a> {
     began: Timespec,
     kept: Diff,
     undone: Diff,
+    discarded: DiscardedChanges,
+    /// The first changed file that only its mention in the prompt left unprotected.
+    exempt_by_prompt: Option<PathBuf>,
     /// The files of `kept`, with their mtimes.
     sources: Vec<(Timespec, PathBuf)>,
     restored: bool,
@@ -220,13 +239,16 @@ impl<'a> RestoreWalk<'a> {
         if is_same && (change_hint != ChangeHint::Touched || now.kind == FileKind::Link) {
             return Ok(());
         }
-        match level {
+        let scope = if is_same { scope } else { allow_added_code(at, Some(entry), now, scope) };
+        match level_of(entry, scope) {
             ProtectionLevel::Free if is_same => self.clamp_mtime(at, now),
             ProtectionLevel::Free => self.keep(at, Some(entry), now, scope),
             // A file with the same content is still rewritten. That breaks any hard link, and
             // makes stale whatever was built while the file had other content.
             level => {
-                if !is_same && level != ProtectionLevel::Cache {
+                if !is_same && level == ProtectionLevel::Cache {
+                    self.note_discarded(at.path, scope);
+                } else if !is_same {
                     self.undone.add(at.path, || Ok((original(entry)?, current(at, now)?)))?;
                 }
                 self.restore(at, entry, level)
@@ -249,7 +271,9 @@ impl<'a> RestoreWalk<'a> {
             self.note_deleted(index, scope).map_err(&failed)?;
             return self.handle_added(at, above);
         }
-        if !entry.is_folder() && level != ProtectionLevel::Cache {
+        if !entry.is_folder() && level == ProtectionLevel::Cache {
+            self.note_discarded(at.path, scope);
+        } else if !entry.is_folder() {
             self.undone.add(at.path, || Ok((original(entry)?, None))).map_err(&failed)?;
         }
         self.handle_added(at, Scope { evicted: true, ..above })?;
@@ -295,13 +319,24 @@ impl<'a> RestoreWalk<'a> {
             return at.folder.remove(at.name).map_err(&failed);
         }
         let is_folder = now.kind == FileKind::Folder;
-        let mut scope = self.scope(at.path, is_folder, above, &|name| at.folder.has(name));
+        let template = &self.start.template;
+        let facts = EntryFacts {
+            path: at.path,
+            is_folder,
+            provenance: Provenance::Generated,
+            is_beside: &|name| template.has(&at.path.with_file_name(name)) || at.folder.has(name),
+        };
+        let mut scope = allow_added_code(at, None, &now, self.scope(facts, above));
         scope.evicted |= (self.protection)
             .is_decoy(at.path, scope.verdict, || self.shadows_a_test(at.path, now.kind));
         let level = scope.verdict.level(scope.ignored);
         let must_remove = scope.evicted || level >= ProtectionLevel::Strict;
         if at.name == ".git" {
-            return if must_remove { at.folder.remove(at.name).map_err(&failed) } else { Ok(()) };
+            if must_remove {
+                self.note_discarded(at.path, scope);
+                at.folder.remove(at.name).map_err(&failed)?;
+            }
+            return Ok(());
         }
         if is_folder {
             if now.mode & 0o500 != 0o500 {
@@ -311,13 +346,19 @@ impl<'a> RestoreWalk<'a> {
             self.compare_folder(&inner, at.path, std::iter::empty(), scope)?;
         } else if !must_remove {
             self.keep(at, None, &now, scope).map_err(&failed)?;
-        } else if level != ProtectionLevel::Cache {
+        } else if level == ProtectionLevel::Cache {
+            self.note_discarded(at.path, scope);
+        } else {
             self.undone.add(at.path, || Ok((None, current(at, &now)?))).map_err(&failed)?;
         }
         if must_remove {
             at.folder.remove_if_empty(at.name).map_err(&failed)?;
         }
         Ok(())
+    }
+
+    fn note_discarded(&mut self, file: &Path, scope: Scope) {
+        self.discarded.add(file, scope.output_depth.unwrap_or(usize::MAX));
     }
 
     /// Python imports the package `test_x/` or the extension `test_x.so` before `test_x.py`.
@@ -344,6 +385,9 @@ impl<'a> RestoreWalk<'a> {
         if entry.map_or(scope.ignored, |entry| is_output(entry, scope)) {
             return Ok(());
         }
+        if entry.is_some() && scope.verdict.is_exempt_by_prompt() {
+            self.exempt_by_prompt.get_or_insert_with(|| at.path.to_owned());
+        }
         if now.kind == FileKind::File && !self.kept.is_full() {
             self.sources.push((now.modified, at.path.to_owned()));
         }
@@ -369,25 +413,51 @@ impl<'a> RestoreWalk<'a> {
     }
 
     fn scope_of(&self, entry: &TreeEntry, above: Scope) -> Scope {
-        self.scope(&entry.path, entry.is_folder(), above, &|_| false)
+        let template = &self.start.template;
+        let facts = EntryFacts {
+            path: &entry.path,
+            is_folder: entry.is_folder(),
+            provenance: template.provenance(entry),
+            is_beside: &|name| template.has(&entry.path.with_file_name(name)),
+        };
+        self.scope(facts, above)
     }
 
-    fn scope(
-        &self,
-        path: &Path,
-        is_folder: bool,
-        above: Scope,
-        is_beside_now: &dyn Fn(&str) -> bool,
-    ) -> Scope {
-        let template = &self.start.template;
-        let is_beside =
-            |name: &str| template.has(&path.with_file_name(name)) || is_beside_now(name);
+    fn scope(&self, facts: EntryFacts<'_>, above: Scope) -> Scope {
+        let EntryFacts { path, is_folder, .. } = facts;
+        let verdict = self.protection.step(above.verdict, facts);
+        let ignored = above.ignored || self.start.template.ignores().ignores(path, is_folder);
+        let is_output = verdict.level(ignored) == ProtectionLevel::Cache;
         Scope {
-            verdict: self.protection.step(above.verdict, path, is_folder, &is_beside),
-            ignored: above.ignored || template.ignores().ignores(path, is_folder),
+            verdict,
+            ignored,
             evicted: above.evicted
                 || self.hidden.is_some_and(|hidden| hidden.displaces(path, is_folder)),
+            output_depth: above.output_depth.or_else(|| is_output.then(|| path.iter().count())),
         }
+    }
+}
+
+/// Lifts the default protection of a CMake file in which the agent only listed more code.
+fn allow_added_code(
+    at: EntryLocation<'_>,
+    entry: Option<&TreeEntry>,
+    now: &FileStat,
+    scope: Scope,
+) -> Scope {
+    let only_adds_code = || -> io::Result<bool> {
+        let old = entry.map_or(Ok(Vec::new()), |entry| entry.content(diff::FILE_LIMIT))?;
+        let new = folder::read_whole(at.folder.open_file(at.name)?, diff::FILE_LIMIT)?;
+        Ok(cmake::only_adds_code(&String::from_utf8_lossy(&old), &String::from_utf8_lossy(&new)))
+    };
+    let is_allowed = at.name == cmake::FILE_NAME
+        && now.kind == FileKind::File
+        && scope.verdict.is_weakly_protected()
+        && only_adds_code().unwrap_or(false);
+    if is_allowed {
+        Scope { verdict: scope.verdict.without_weak_defaults(), ..scope }
+    } else {
+        scope
     }
 }
 

@@ -8,6 +8,7 @@ use super::folder::Access;
 use super::git::{self, Repository};
 use super::listing::{CopyFilter, Listing};
 use super::patterns::Patterns;
+use super::submodules::Export;
 use super::template::Template;
 use crate::record::Failure;
 
@@ -95,7 +96,14 @@ impl Source {
         spare: &Path,
     ) -> Result<Vec<TreeEntry>, Failure> {
         let files = spare.join("commit");
-        Repository::require(repository)?.export(rev, &files)?;
+        let is_unwanted = |folder: &Path| {
+            folder.ancestors().any(|level| {
+                self.exclude.decide(level, true) == Some(true) && level != ""
+                    || self.overlay.iter().any(|laid| laid == level)
+            })
+        };
+        let clone = Repository::require(repository)?;
+        Export::new(&files, &is_unwanted).write(&clone, rev, Path::new(""))?;
         let leave_out: Vec<_> = (self.leave_out.iter())
             .filter_map(|path| Some(files.join(path.strip_prefix(repository).ok()?)))
             .collect();

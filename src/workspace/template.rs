@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use super::caches::Provenance;
 use super::entry::TreeEntry;
 use super::folder::{Access, FileKind};
 use super::ignore_stack::{IGNORE_FILE, IGNORE_FILE_LIMIT, IgnoreStack};
@@ -18,6 +19,8 @@ pub struct Template {
     /// For each entry, the index after all that it holds.
     ends: Vec<usize>,
     ignores: OnceLock<IgnoreStack>,
+    /// Whether the files come from a git repository.
+    is_repository: bool,
 }
 
 impl Template {
@@ -31,7 +34,8 @@ impl Template {
             }
             open.push(index);
         }
-        Arc::new(Self { entries, ends, ignores: OnceLock::new() })
+        let is_repository = entries.iter().any(|it| it.path.as_os_str() == ".git" && !it.untracked);
+        Arc::new(Self { entries, ends, ignores: OnceLock::new(), is_repository })
     }
 
     /// Everything in a folder, as setup left it: a workspace or a HOME. The tree may be hostile.
@@ -57,6 +61,14 @@ impl Template {
     pub(super) fn find(&self, path: &Path) -> Option<&TreeEntry> {
         let index = self.entries.binary_search_by(|entry| entry.path.as_path().cmp(path)).ok()?;
         Some(&self.entries[index])
+    }
+
+    pub(super) fn provenance(&self, entry: &TreeEntry) -> Provenance {
+        match (entry.untracked, self.is_repository) {
+            (true, _) => Provenance::Generated,
+            (false, false) => Provenance::Shipped,
+            (false, true) => Provenance::Committed,
+        }
     }
 
     /// The indices of a folder's direct children. `None` is the root.

@@ -43,11 +43,9 @@ impl TestName {
             return Some(Self::Certain);
         }
         let likely = if is_folder { LIKELY_FOLDERS } else { LIKELY_FILES };
-        // Further down, `testing/` is usually a library's helpers for its users' tests.
-        let is_likely = is_among(likely, name, is_folder) || is_folder && path == "testing";
         // On the JVM, `src/main/` is the product, even if a class there is named `ChiSquareTest`.
         let is_product = || path.ancestors().any(|above| above.ends_with("src/main"));
-        (is_likely && !is_product()).then_some(Self::Likely)
+        (is_among(likely, name, is_folder) && !is_product()).then_some(Self::Likely)
     }
 }
 
@@ -73,12 +71,12 @@ mod tests {
     #[test]
     fn tests_and_their_helpers_and_data_are_test_files() {
         let tests = "tests/data.json shop/tests.py src/tests.rs lib/cart-test.js test-cart.mjs \
-                     CartTest.java app/src/test/java/Helper.java pkg/testdata/a.txt testing/util.py \
+                     CartTest.java app/src/test/java/Helper.java pkg/testdata/a.txt \
                      src/__snapshots__/a.js.snap src/snapshots/a.snap __mocks__/fs.js conftest.py";
         for path in tests.split(' ') {
             assert!(is_test_file(Path::new(path)), "{path}");
         }
-        let sources = "src/latest.rs contest.py tests testdata lib/testing/util.go tensor_spec.py \
+        let sources = "src/latest.rs contest.py tests testdata testing/util.go tensor_spec.py \
                        src/main/java/ChiSquareTest.java packages/test-utils/index.js SpeedTest.tsx";
         for path in sources.split(' ') {
             assert!(!is_test_file(Path::new(path)), "{path}");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
@@ -72,7 +72,9 @@ impl Spawner {
     }
 
     pub fn has_program(&self, name: &str) -> bool {
-        find(name, self.env.get("PATH").map_or("", String::as_str), ".").is_some()
+        let path = self.env.get("PATH").map_or("", String::as_str);
+        let is_found = |interpreter: &String| find(interpreter, path, ".").is_some();
+        find(name, path, ".").is_some_and(|file| interpreters(&file).iter().all(is_found))
     }
 
     pub fn spawn(
@@ -143,6 +145,23 @@ fn find(name: &str, path: &str, cwd: &str) -> Option<String> {
     }
     let folders = path.split(':').map(|folder| if folder.is_empty() { "." } else { folder });
     folders.map(|folder| format!("{folder}/{name}")).find(runs)
+}
+
+/// The program in a script's `#!` line and, if that is `env`, the one that it starts.
+fn interpreters(script: &str) -> Vec<String> {
+    let mut start = Vec::new();
+    let _ = File::open(script).and_then(|file| file.take(256).read_to_end(&mut start));
+    let start = String::from_utf8_lossy(&start);
+    let line = start.strip_prefix("#!").and_then(|rest| Some(rest.split_once('\n')?.0));
+    // A carriage return stays part of a name, as it does for the kernel.
+    let words = line.unwrap_or_default().split([' ', '\t']).filter(|word| !word.is_empty());
+    let mut words: Vec<_> = words.take(2).map(str::to_owned).collect();
+    if let [first, second] = &words[..]
+        && (!first.ends_with("/env") || second.starts_with('-'))
+    {
+        words.pop();
+    }
+    words
 }
 
 /// `std` can start a session or unblock signals only by a full fork, which is slower.
