@@ -76,6 +76,43 @@ fn every_kind_of_result_becomes_text_for_the_model() {
 }
 
 #[test]
+fn structured_content_is_kept_beside_a_summary_and_is_not_repeated() {
+    let on_call = r#"case $tool in
+        summary) answer '{"content":[{"type":"text","text":"One row."}],"structuredContent":{"n":1}}' ;;
+        same) answer '{"content":[{"type":"text","text":"{ \"n\": 1 }"}],"structuredContent":{"n":1}}' ;;
+        wrapped) answer '{"content":[{"type":"text","text":"hi"}],"structuredContent":{"result":"hi"}}' ;;
+        esac"#;
+    let names = ["summary", "same", "wrapped"];
+    let run = with_server("", &script(&tools(&names), on_call)).play(&names.map(use_tool), &[]);
+    assert_eq!(run.observations(), ["One row.\n{\"n\":1}", "{ \"n\": 1 }", "hi"]);
+}
+
+#[test]
+fn a_denied_server_is_never_started() {
+    let stdio = json!({"command": "false", "args": ["-x"]});
+    let http = json!({"type": "http", "url": "http://127.0.0.1:1/Mcp/?a=b"});
+    // Each of these servers makes the trial an ERROR unless it is left out.
+    for (entry, denied, status) in [
+        (&stdio, json!({"serverName": "s"}), 0),
+        (&stdio, json!("s"), 0),
+        (&stdio, json!({"serverName": "other"}), 2),
+        (&stdio, json!({"serverCommand": ["false", "-x"]}), 0),
+        (&stdio, json!({"serverCommand": ["false"]}), 2),
+        (&http, json!({"serverUrl": "http://127.0.0.1:*/mcp"}), 0),
+        (&http, json!({"serverUrl": "http://127.0.0.1:*/other/*"}), 2),
+    ] {
+        for file in ["t/settings.json", "t/.claude/settings.json"] {
+            let project = with_entry("", entry.clone());
+            project.write(file, json!({"deniedMcpServers": [denied]}).to_string());
+            project.play(&[], &[]).exits(status);
+        }
+    }
+    let project = with_entry("", stdio);
+    project.write("t/settings.json", r#"{"deniedMcpServers": [{"servername": "s"}]}"#);
+    project.play(&[], &[]).exits(2).says("did you mean `serverName`?");
+}
+
+#[test]
 fn paths_in_arguments_and_results_mean_the_workspace_in_both_tiers() {
     let on_call =
         r#"path=${request#*'"path":"'}; touch "${path%%'"'*}"; say "$PWD $CLAUDE_PROJECT_DIR""#;

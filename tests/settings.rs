@@ -36,6 +36,16 @@ fn a_deny_rule_holds_however_its_file_was_saved() {
 }
 
 #[test]
+fn the_keys_of_a_current_claude_code_draw_no_warning() {
+    let settings = r#"{"viewMode": "focus", "promptCacheTtl": "1h", "deniedMcpServers": [],
+        "wslInheritsWindowsSettings": true, "permissions": {"webFetchAllowRulesSkipAsk": true}}"#;
+    for file in [SETTINGS, "settings.json"] {
+        let run = Project::with_files("", &[(file, settings)]).play(&[], &[]).exits(0);
+        assert_eq!(run.warning_lines(), "");
+    }
+}
+
+#[test]
 fn a_file_with_nothing_in_it_configures_nothing() {
     for form in ["", "\u{feff}\n", "// Later.\n", "{}"] {
         let run = read_secret(&Project::with_files("", &[(SETTINGS, form), (".mcp.json", form)]));

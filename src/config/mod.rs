@@ -10,6 +10,7 @@ mod hooks;
 mod instructions;
 mod json;
 mod matcher;
+mod server_pattern;
 mod servers;
 mod settings;
 mod skills;

@@ -1,11 +1,11 @@
 //! Parses `.mcp.json`, which says how to reach each MCP server. Variables are expanded later.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::diagnostics::{Diagnostics, Origin, unknown};
 use super::files::ConfigFiles;
 use super::json::{self, Node};
+use super::server_pattern::ServerPattern;
 use crate::problem::Problem;
 use crate::text;
 
@@ -33,7 +33,7 @@ pub enum Transport {
 
 pub(super) fn read(
     files: &mut ConfigFiles<'_>,
-    off: &BTreeSet<String>,
+    off: &[ServerPattern],
 ) -> Result<Vec<Server>, Problem> {
     let Some(text) = files.read(FILE)? else { return Ok(Vec::new()) };
     let mut diagnostics = Diagnostics::new(FILE, Origin::Workspace);
@@ -45,11 +45,11 @@ pub(super) fn read(
         match key {
             "mcpServers" => {
                 for (name, entry) in value.fields("`mcpServers`", &diagnostics)? {
-                    if off.contains(name) {
+                    if off.iter().any(|pattern| pattern.matches_name(name)) {
                         continue;
                     }
                     servers.retain(|earlier| earlier.name != name);
-                    servers.push(Server::parse(name, entry, &mut diagnostics)?);
+                    servers.extend(Server::parse(name, entry, off, &mut diagnostics)?);
                     if servers.len() > MAX_SERVERS {
                         let message = format!("has more than {MAX_SERVERS} servers; remove some");
                         return Err(diagnostics.problem(entry.line, message));
@@ -70,7 +70,13 @@ pub(super) fn read(
 }
 
 impl Server {
-    fn parse(name: &str, entry: &Node, diagnostics: &mut Diagnostics) -> Result<Self, Problem> {
+    /// Returns `None` if a pattern in `off` matches the server's command or URL.
+    fn parse(
+        name: &str,
+        entry: &Node,
+        off: &[ServerPattern],
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Self>, Problem> {
         let server = format!("server `{}`", text::one_line(name, 80));
         let mut kind = None;
         let mut command = None;
@@ -102,6 +108,13 @@ impl Server {
                 _ => diagnostics.unknown_key(value.line, key, KEYS)?,
             }
         }
+        let is_denied = off.iter().any(|pattern| {
+            command.as_ref().is_some_and(|command| pattern.matches_command(command, &args))
+                || url.as_ref().is_some_and(|url| pattern.matches_url(url))
+        });
+        if is_denied {
+            return Ok(None);
+        }
         let refuse = |why: &str| Err(diagnostics.problem(entry.line, format!("{server} {why}")));
         if !(1..=MAX_NAME_LENGTH).contains(&name.chars().count()) {
             return refuse(&format!("needs a name of 1 to {MAX_NAME_LENGTH} characters"));
@@ -122,6 +135,6 @@ impl Server {
                 ));
             }
         };
-        Ok(Self { name: name.to_owned(), transport, timeout })
+        Ok(Some(Self { name: name.to_owned(), transport, timeout }))
     }
 }

@@ -1,6 +1,6 @@
 //! Parses `settings.json`: permissions, hooks, environment variables and feature toggles.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use globset::Glob;
@@ -9,6 +9,7 @@ use super::diagnostics::{Diagnostics, Origin, unknown};
 use super::files::{ConfigFiles, MAX_FILE_BYTES};
 use super::hooks::HookSet;
 use super::json::{self, Node, NodeValue};
+use super::server_pattern::ServerPattern;
 use crate::policy::{Effect, Mode, Rules};
 use crate::problem::Problem;
 use crate::text;
@@ -19,25 +20,15 @@ const KEYS: &[&str] = &[
     "env",
     "disableAllHooks",
     "disabledMcpjsonServers",
+    "deniedMcpServers",
     "disableSkillShellExecution",
     "skillOverrides",
     "claudeMdExcludes",
 ];
 
 /// Claude Code's keys for features that nano lacks, or configures only on the command line.
-const IRRELEVANT_KEYS: &str = "$schema agent allowedHttpHookUrls allowedMcpServers \
-    alwaysThinkingEnabled apiKeyHelper attribution autoCompactEnabled autoMemoryDirectory \
-    autoMemoryEnabled autoMode autoUpdates autoUpdatesChannel availableModels awsAuthRefresh \
-    awsCredentialExport cleanupPeriodDays companyAnnouncements defaultShell disableAutoMode \
-    editorMode effortLevel enableAllProjectMcpServers enabledMcpjsonServers enabledPlugins \
-    extraKnownMarketplaces fallbackModel fastMode feedbackSurveyRate fileSuggestion \
-    forceLoginMethod forceLoginOrgUUID httpHookAllowedEnvVars includeCoAuthoredBy \
-    includeGitInstructions language model modelOverrides otelHeadersHelper outputStyle \
-    plansDirectory pluginConfigs preferredNotifChannel prefersReducedMotion \
-    promptSuggestionEnabled respectGitignore sandbox showThinkingSummaries showTurnDuration \
-    skipDangerousModePermissionPrompt skipWebFetchPreflight spinnerTipsEnabled \
-    spinnerTipsOverride spinnerVerbs statusLine strictKnownMarketplaces subagentStatusLine \
-    teammateMode terminalProgressBarEnabled theme verbose voiceEnabled worktree";
+/// They are those of claude-agent-sdk 0.3.358.
+const IRRELEVANT_KEYS: &str = include_str!("ignored_settings.txt");
 
 const PERMISSION_KEYS: &[&str] = &["allow", "ask", "deny", "defaultMode", "additionalDirectories"];
 
@@ -59,7 +50,7 @@ pub struct Settings {
 #[derive(Clone, Debug, Default)]
 pub struct FeatureToggles {
     pub(super) hooks_off: Option<bool>,
-    pub(super) servers_off: BTreeSet<String>,
+    pub(super) servers_off: Vec<ServerPattern>,
     pub(super) skill_commands_off: Option<bool>,
     pub(super) skills: BTreeMap<String, SkillOverride>,
     pub(super) instructions_off: Vec<Glob>,
@@ -146,7 +137,13 @@ impl Settings {
             "env" => self.add_env(value, diagnostics)?,
             "disableAllHooks" => switches.hooks_off = Some(value.flag(&name, diagnostics)?),
             "disabledMcpjsonServers" => {
-                switches.servers_off.extend(value.arguments(&name, diagnostics)?)
+                let names = value.arguments(&name, diagnostics)?;
+                switches.servers_off.extend(names.into_iter().map(ServerPattern::Name));
+            }
+            "deniedMcpServers" => {
+                for entry in value.items(&name, diagnostics)? {
+                    switches.servers_off.extend(ServerPattern::parse(entry, diagnostics)?);
+                }
             }
             "disableSkillShellExecution" => {
                 switches.skill_commands_off = Some(value.flag(&name, diagnostics)?);
@@ -169,7 +166,7 @@ impl Settings {
                     format!("{name} belongs inside `permissions`"),
                 )?;
             }
-            _ if IRRELEVANT_KEYS.split(' ').any(|known| known == key) => {}
+            _ if IRRELEVANT_KEYS.split_whitespace().any(|known| known == key) => {}
             _ if is_misspelled_restriction_key(key) => {
                 diagnostics.invalid_restriction(value.line, unknown("key", key, KEYS))?;
             }
@@ -204,6 +201,10 @@ impl Settings {
             }
             "disableAutoMode"
             | "denyInsteadOfPrompting"
+            | "blockReadsExemptPaths"
+            | "workingDirectoriesAsGiven"
+            | "workingDirectoriesExclude"
+            | "webFetchAllowRulesSkipAsk"
             | "blockReadsOutsideWorkingDirectories"
             | "blockWritesOutsideWorkingDirectories" => {}
             _ => {

@@ -8,7 +8,7 @@ pub(super) fn for_model(result: Value) -> ToolOutput {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
     let mut parts: Vec<_> = blocks.iter().map(block_as_text).collect();
     let structured = &result["structuredContent"];
-    if !structured.is_null() && !blocks.iter().any(|block| block["type"] == "text") {
+    if !structured.is_null() && !parts.iter().any(|text| repeats(text, structured)) {
         parts.push(structured.to_string());
     }
     let mut text = parts.join("\n");
@@ -16,6 +16,16 @@ pub(super) fn for_model(result: Value) -> ToolOutput {
         text = "(no output)".into();
     }
     ToolOutput { response: as_blocks(&text), text, is_error: result["isError"] == true }
+}
+
+/// Whether a text block holds the same as `structuredContent`, as the specification recommends. The
+/// Python SDK wraps a value that is not an object in `{"result": ...}`.
+fn repeats(text: &str, structured: &Value) -> bool {
+    let wrapped = structured.as_object().filter(|fields| fields.len() == 1);
+    let wrapped = wrapped.and_then(|fields| fields.get("result"));
+    let parsed = serde_json::from_str::<Value>(text).ok();
+    let mut values = wrapped.into_iter().chain([structured]);
+    values.any(|value| value == text || parsed.as_ref() == Some(value))
 }
 
 /// Wraps text in content blocks, which is the form of an MCP tool's `tool_response`.

@@ -20,6 +20,7 @@ pub use self::line::{redirected_inputs, simple_commands};
 pub(crate) use self::path::{absolute, below, glob, normalize};
 pub use self::rules::Rules;
 pub(crate) use self::shell::{CommandContext, StatusUse, commands_in_context};
+pub(crate) use self::wildcard::Wildcard;
 #[doc(hidden)]
 pub use deprecated::*;
 
