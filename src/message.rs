@@ -27,6 +27,13 @@ pub struct AssistantTurn {
     pub native: Option<ProviderContent>,
 }
 
+impl AssistantTurn {
+    /// Whether the reply has neither text nor a call.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.calls.is_empty()
+    }
+}
+
 /// A reply in its provider's own format. Only that provider reads it; any other rebuilds the reply
 /// from its text and calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +61,9 @@ pub struct ToolResult {
     pub call_id: String,
     pub text: String,
     pub is_error: bool,
+    /// What hooks and the project's rules say about the call, which is no part of its output.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub notes: String,
 }
 
 /// The name, description and input schema with which a tool is offered to the model.

@@ -63,11 +63,10 @@ fn what_does_not_fit_after_a_summary_is_context_full_and_the_oracle_still_runs()
 }
 
 #[test]
-fn a_first_request_that_does_not_fit_says_so() {
+fn a_first_request_that_does_not_fit_is_an_error() {
     let server = Server::start(&[say("Done.")]).with_window(100);
-    let run = server.run(&Project::with_task(TASK), &[]).exits(1);
-    assert_eq!(run.result()["stopReason"], "context_full");
-    assert_contains(&run.warning_lines(), &["alone", "do not fit the model's context window"]);
+    let run = server.run(&Project::with_task(TASK), &[]).exits(2);
+    run.says("101 tokens > 100 maximum").says("shorten the prompt, instructions and tools");
 }
 
 #[test]

@@ -60,6 +60,7 @@ fn each_vendors_variables_go_into_its_own_headers_alone() {
             ("ANTHROPIC_API_KEY", "dummy-anthropic\n"),
             ("ANTHROPIC_AUTH_TOKEN", "dummy-token"),
             ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: ci\nX-Other: a: b"),
+            ("OPENAI_CUSTOM_HEADERS", "X-Other: c\r\nX-Team: ci"),
             ("OPENAI_ORG_ID", "org"),
         ]);
         Run::of(&mut command).exits(0);
@@ -70,7 +71,7 @@ fn each_vendors_variables_go_into_its_own_headers_alone() {
             Protocol::Anthropic => {
                 assert_eq!(sent, ["dummy-anthropic", "Bearer dummy-token", "a: b", ""])
             }
-            _ => assert_eq!(sent, ["", &format!("Bearer {KEY}"), "", "org"]),
+            _ => assert_eq!(sent, ["", &format!("Bearer {KEY}"), "c", "org"]),
         }
     });
 }

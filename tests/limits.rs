@@ -58,10 +58,20 @@ fn the_time_limit_ends_a_running_command_and_the_calls_after_it_get_results() {
 }
 
 #[test]
-fn the_time_limit_ends_a_wait_for_the_model() {
-    let server = Server::start(&[say("Late.").with("hold", true)]);
-    assert_eq!(server.run(&task("time: 1s"), &[]).exits(1).result()["stopReason"], "timeout");
-    server.release();
+fn the_time_limit_ends_a_reply_that_is_still_arriving() {
+    Protocol::each(|protocol| {
+        let thought = match protocol {
+            Protocol::Anthropic => {
+                json!({"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "Hm."}})
+            }
+            Protocol::Responses => json!({"type": "response.reasoning_text.delta", "delta": "Hm."}),
+            Protocol::Chat => json!({"choices": [{"delta": {"reasoning_content": "Hm."}}]}),
+        };
+        let endless = json!({"filler": format!("data: {thought}\n\n"), "before": 2});
+        let server = Server::start(&[say("Late.").with("fault", endless)]);
+        let result = server.run_as(protocol, &task("time: 1s"), &[]).exits(1).result();
+        assert_eq!(result["stopReason"], "timeout");
+    });
 }
 
 #[test]

@@ -50,13 +50,14 @@ fn replies_that_cannot_be_parsed_do_not_escape_the_budget() {
     let malformed =
         |n| json!({"calls": [{"tool": "Bash", "arguments": format!("{{{n}")}], "usage": a_dollar});
     let garbled = vec![bash("true").with("usage", a_dollar.clone()).with("fault", "garbled")];
-    for turns in [garbled, (0..9).map(malformed).collect()] {
+    // A garbled reply is the API's fault, and malformed arguments are the model's.
+    for (turns, stop) in [(garbled, "error"), ((0..9).map(malformed).collect(), "max_cost")] {
         Protocol::each(|protocol| {
             let server = Server::start(&turns);
             let result = server
                 .run_as(protocol, &project(), &["--price", "1000,0", "--max-cost", "2.50"])
                 .result();
-            assert_eq!((server.requests().len(), &result["stopReason"]), (3, &json!("max_cost")));
+            assert_eq!((server.requests().len(), &result["stopReason"]), (3, &json!(stop)));
             assert_costs(&result, 3.0);
         });
     }

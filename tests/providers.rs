@@ -116,13 +116,18 @@ scenarios! {
         turns: vec![logged_call(), say("Done.").with("faults", json!(["overflow"]))],
         ..Scenario::new(logged_call())
     };
-    an_overflow_with_nothing_to_compact_is_context_full:
-        Scenario::stopped(logged_call().with("fault", "overflow"), "context_full", &[]);
+    an_overflow_of_the_first_request_is_an_error: Scenario {
+        cause: "The request is too large",
+        ..Scenario::stopped(logged_call().with("fault", "overflow"), "error", &[])
+    };
     a_refusal_runs_nothing:
         Scenario::stopped(logged_call().with("text", "No.").with("finish", "refusal"), "refusal", &["skipped"]);
     a_call_of_a_cut_reply_is_kept_and_never_runs:
         Scenario::stopped(logged_call().with("finish", "max_tokens"), "max_tokens", &["skipped"]);
-    an_empty_reply_ends_the_turn: Scenario::stopped(say(""), "end_turn", &[]);
+    an_empty_reply_after_work_ends_the_turn:
+        Scenario { turns: vec![logged_call(), say("")], ..Scenario::new(logged_call()) };
+    an_empty_first_reply_is_asked_for_again:
+        Scenario::new(logged_call().with("faults", json!([{"reply": say(" ")}])));
 }
 
 #[test]
@@ -131,8 +136,8 @@ fn the_history_stays_valid_after_an_empty_reply() {
     let hooks = json!({"Stop": [{"hooks": [{"type": "command", "command": hook}]}]});
     Protocol::each(|protocol| {
         let project = Project::with_task(&format!("oracle: test -e log\nhooks: {hooks}"));
-        let server = Server::start(&[say(""), say(" \n"), logged_call(), say("Done.")]);
-        assert_eq!(server.run_as(protocol, &project, &[]).exits(0).result()["turns"], 4);
+        let server = Server::start(&[say("Hm."), say(""), say(" \n"), logged_call(), say("Done.")]);
+        assert_eq!(server.run_as(protocol, &project, &[]).exits(0).result()["turns"], 5);
     });
 }
 

@@ -48,12 +48,12 @@ fn every_capture_parses_whole_and_split_at_every_byte() {
         "openai-tool-call.sse": ["", edit, "complete", [309, 0, 49]],
         "openai-truncated-tool-call.sse": ["", cut, "max_tokens", [1, 308, 24]],
         "responses-tool-call.sse": ["", read, "complete", [10, 284, 33]],
-        "anthropic-error-context-overflow.400.json": ["context_full", false],
+        "anthropic-error-context-overflow.400.json": ["error", false],
         "anthropic-error-malformed-json.500.json": ["error", false],
         "anthropic-error-no-messages.500.json": ["error", false],
         "anthropic-error-wrong-key.401.json": ["error", true],
         "openai-error-bad-arguments-in-history.500.json": ["error", false],
-        "openai-error-context-overflow.400.json": ["context_full", false],
+        "openai-error-context-overflow.400.json": ["error", false],
         "openai-error-malformed-json.500.json": ["error", false],
         "openai-error-no-messages.400.json": ["error", false],
         "openai-error-wrong-key.401.json": ["error", true],
@@ -77,6 +77,7 @@ fn every_capture_parses_whole_and_split_at_every_byte() {
             if let Some(error) = result["error"]["message"].as_str() {
                 let sent: Value = serde_json::from_str(&body).unwrap();
                 assert!(error.contains(sent["error"]["message"].as_str().unwrap()), "{error}");
+                assert_eq!(error.contains("is too large"), name.contains("overflow"), "{error}");
             }
         }
     }
@@ -280,6 +281,20 @@ fn overflow_is_recognised_as_each_server_words_it() {
             ),
         ),
         (
+            Protocol::Chat,
+            error(
+                400,
+                json!([{"error": {"code": 400, "message": "The input token count (1200000) exceeds the maximum number of tokens allowed (1048575)."}}]),
+            ),
+        ),
+        (
+            Protocol::Chat,
+            error(
+                400,
+                json!({"object": "error", "message": "The input (40000 tokens) is longer than the model's context length (32768 tokens)."}),
+            ),
+        ),
+        (
             Protocol::Responses,
             in_stream(
                 json!({"type": "error", "code": "context_length_exceeded", "message": "Too long."}),
@@ -292,11 +307,9 @@ fn overflow_is_recognised_as_each_server_words_it() {
             ),
         ),
     ] {
-        assert_eq!(
-            receive(protocol, response.clone()).0["stopReason"],
-            "context_full",
-            "{response}"
-        );
+        let server = Server::start(&[bash("true"), say("Done.").with("faults", json!([response]))]);
+        let result = server.run_as(protocol, &Project::with_task("oracle: 'true'"), &[]).result();
+        assert!(result["transcript"][1]["compaction"].is_object(), "{response}");
     }
 }
 

@@ -56,27 +56,50 @@ fn deny(record: &mut CallRecord, reason: String) {
     record.reason = Some(reason);
 }
 
-fn add_hook_messages<'a>(record: &mut CallRecord, messages: impl IntoIterator<Item = &'a String>) {
-    for message in messages {
-        record.observation += &format!("\n\n{}", prompt::tagged("hook", message));
+fn hook_notes<'a>(messages: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = String> {
+    messages.into_iter().map(|message| prompt::tagged("hook", message))
+}
+
+/// A call that has been handled.
+pub(super) struct HandledCall {
+    /// Its `observation` is the result alone, without the notes.
+    pub record: CallRecord,
+    /// What hooks and the project's rules say about the call.
+    pub notes: Vec<String>,
+}
+
+impl HandledCall {
+    /// The record, with everything that the model was given in its `observation`.
+    pub fn into_record(mut self) -> CallRecord {
+        for note in self.notes {
+            self.record.observation.extend(["\n\n", &note]);
+        }
+        self.record
+    }
+}
+
+impl From<CallRecord> for HandledCall {
+    fn from(record: CallRecord) -> Self {
+        Self { record, notes: Vec::new() }
     }
 }
 
 impl<'a> Agent<'a> {
-    /// Handles one tool call. Returns its record, and `Err` beside it if the loop must stop.
+    /// Handles one tool call. Returns `Err` beside it if the loop must stop.
     pub(super) async fn call(
         &self,
         call: &ToolCall,
         meter: &Meter<'_>,
-    ) -> (CallRecord, Result<(), Stop>) {
+    ) -> (HandledCall, Result<(), Stop>) {
         let started = Instant::now();
-        let mut record = skipped(call, "the run was stopped first");
-        let status = self.run_call_steps(&mut record, meter).await;
-        record.duration_ms = millis(started.elapsed());
-        (record, status.and_then(|()| meter.check_clock()))
+        let mut handled = HandledCall::from(skipped(call, "the run was stopped first"));
+        let status = self.run_call_steps(&mut handled, meter).await;
+        handled.record.duration_ms = millis(started.elapsed());
+        (handled, status.and_then(|()| meter.check_clock()))
     }
 
-    async fn run_call_steps(&self, record: &mut CallRecord, meter: &Meter<'_>) -> Result<(), Stop> {
+    async fn run_call_steps(&self, call: &mut HandledCall, meter: &Meter<'_>) -> Result<(), Stop> {
+        let HandledCall { record, notes } = call;
         let Some(mut action) = self.validate(record) else { return Ok(()) };
 
         let trigger = HookTrigger::PreToolUse {
@@ -87,7 +110,7 @@ impl<'a> Agent<'a> {
         meter.check_clock()?;
         if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
             deny(record, reason.clone());
-            add_hook_messages(record, &before.context);
+            notes.extend(hook_notes(&before.context));
             return self.stop_if_halted(&before);
         }
         if let Some(input) = before.updated_input.take() {
@@ -100,7 +123,7 @@ impl<'a> Agent<'a> {
             self.permit(&record.tool, record.final_input(), &action, &before, meter)
         {
             deny(record, reason);
-            add_hook_messages(record, &before.context);
+            notes.extend(hook_notes(&before.context));
             return Ok(());
         }
 
@@ -131,9 +154,9 @@ impl<'a> Agent<'a> {
         if let Some(text) = after.updated_output.take() {
             record.observation = text;
         }
-        add_hook_messages(record, before.context.iter().chain(&after.block).chain(&after.context));
+        notes.extend(hook_notes(before.context.iter().chain(&after.block).chain(&after.context)));
         if !output.is_error {
-            record.observation.push_str(&self.rules_for(&tool, &input));
+            notes.extend(self.rules_for(&tool, &input));
         }
         if !restored.is_empty() {
             record
@@ -144,18 +167,16 @@ impl<'a> Agent<'a> {
     }
 
     /// The project's rules for a file that the agent has just read or changed, each shown once.
-    fn rules_for(&self, tool: &str, input: &Value) -> String {
+    fn rules_for(&self, tool: &str, input: &Value) -> Vec<String> {
         let ("Read" | "Write" | "Edit", Some(path)) = (tool, input["file_path"].as_str()) else {
-            return String::new();
+            return Vec::new();
         };
         let path = Path::new(WORKSPACE).join(path);
         let path = self.toolbox.resolve(&path.to_string_lossy());
         let relative = path.strip_prefix(WORKSPACE).unwrap_or(&path).trim_start_matches('/');
         let rules = self.env.project().instructions_for(relative).into_iter();
         let unseen = rules.filter(|rule| self.shown_rules.borrow_mut().insert(&rule.name));
-        unseen
-            .map(|rule| format!("\n\n{}", prompt::tagged(prompt::INSTRUCTIONS, &rule.text)))
-            .collect()
+        unseen.map(|rule| prompt::tagged(prompt::INSTRUCTIONS, &rule.text)).collect()
     }
 
     /// Parses the call. If it is invalid, writes the reason into `record` and returns `None`.
@@ -283,6 +304,7 @@ impl<'a> Agent<'a> {
             };
             let (ran, status) = Box::pin(self.call(&call, meter)).await;
             status?;
+            let ran = ran.into_record();
             if let Some(reason) = &ran.reason {
                 deny(record, format!("the skill needs `{command}`: {reason}"));
             }

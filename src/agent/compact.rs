@@ -6,11 +6,12 @@
 use std::fmt::Write;
 
 use super::history::estimate_tokens;
+use super::request::UnusableReplies;
 use super::state::Agent;
 use crate::hooks::HookTrigger;
 use crate::message::Message;
 use crate::meter::{Meter, Stop};
-use crate::model::{Reply, Request};
+use crate::model::{Expected, Reply, Request};
 use crate::record::{Compaction, Event, Finish, StopReason, Usage};
 use crate::text;
 
@@ -40,8 +41,10 @@ impl Agent<'_> {
         let asking = Message::User { text: SUMMARY_REQUEST.to_owned() };
         let messages = [self.history.messages(), &[asking]].concat();
         let request = Request { messages: &messages, summary: true, ..self.request() };
+        // An empty reply can be the model's own here, and then the log is tried.
+        let expected = Expected::default();
         let mut usage = Usage::default();
-        let summary = match summary_in(self.ask(request, meter).await?, &mut usage) {
+        let summary = match self.ask_for_summary(request, expected, &mut usage, meter).await? {
             Some(summary) => summary,
             None => self.summarise_log(&mut usage, meter).await?,
         };
@@ -70,14 +73,39 @@ impl Agent<'_> {
                 messages: &messages,
                 summary: true,
             };
-            if let Some(summary) = summary_in(self.ask(request, meter).await?, usage) {
+            room /= 2;
+            // The shortest log is smaller than the first request, which the API took.
+            let is_shortest = room < MIN_LOG_BYTES;
+            let expected = Expected { fits: is_shortest, content: true };
+            if let Some(summary) = self.ask_for_summary(request, expected, usage, meter).await? {
                 return Ok(summary);
             }
-            room /= 2;
-            if room < MIN_LOG_BYTES {
+            if is_shortest {
                 return Err(StopReason::ContextFull.into());
             }
         }
+    }
+
+    /// Returns the model's summary if it gives one, and adds what that used to `usage`. A summary
+    /// that was cut at the output limit is accepted.
+    async fn ask_for_summary(
+        &self,
+        request: Request<'_>,
+        expected: Expected,
+        usage: &mut Usage,
+        meter: &Meter<'_>,
+    ) -> Result<Option<String>, Stop> {
+        let mut unusable = UnusableReplies::default();
+        while let Some(reply) = self.ask(request, expected, meter).await? {
+            let Reply { turn, finish, usage: used } = reply;
+            *usage += used;
+            if !unusable.must_ask_again(finish, meter)? {
+                let summarised = finish == Finish::Complete || finish == Finish::MaxTokens;
+                let summarised = summarised && turn.calls.is_empty() && !turn.is_empty();
+                return Ok(summarised.then_some(turn.text));
+            }
+        }
+        Ok(None)
     }
 
     async fn restart_from_summary(
@@ -105,16 +133,6 @@ impl Agent<'_> {
     }
 }
 
-/// Adds a reply's usage to `usage`, and returns its summary if it has one. A summary that was cut
-/// at the output limit is accepted.
-fn summary_in(reply: Option<Reply>, usage: &mut Usage) -> Option<String> {
-    let Reply { turn, finish, usage: used } = reply?;
-    *usage += used;
-    let summarised =
-        matches!(finish, Finish::Complete | Finish::MaxTokens) && turn.calls.is_empty();
-    Some(turn.text).filter(|text| summarised && !text.trim().is_empty())
-}
-
 /// Renders the messages as a plain-text log, with long inputs and results shortened.
 fn plain_text_log(messages: &[Message]) -> String {
     let mut log = String::new();
@@ -131,9 +149,12 @@ fn plain_text_log(messages: &[Message]) -> String {
                 }
             }
             Message::Results { results } => {
-                results.iter().for_each(|result| {
-                    line("Result", &text::clip(&result.text, MAX_LOG_ITEM_BYTES))
-                });
+                for result in results {
+                    line("Result", &text::clip(&result.text, MAX_LOG_ITEM_BYTES));
+                    if !result.notes.is_empty() {
+                        line("Note", &text::clip(&result.notes, MAX_LOG_ITEM_BYTES));
+                    }
+                }
             }
         }
     }

@@ -81,6 +81,12 @@ impl<'a> History<'a> {
         self.measured.unwrap_or_else(fixed).saturating_add(self.unmeasured)
     }
 
+    /// Whether the last message holds results that come with notes.
+    pub(super) fn ends_with_notes(&self) -> bool {
+        matches!(self.messages.last(), Some(Message::Results { results })
+            if results.iter().any(|result| !result.notes.is_empty()))
+    }
+
     /// Whether there is anything to summarise, which takes more than the prompt alone.
     pub fn can_shrink(&self) -> bool {
         self.messages.len() > 1

@@ -1,10 +1,11 @@
 //! The agent loop, which takes turns until the model is done or something stops it.
 
+use super::request::UnusableReplies;
 use super::state::Agent;
 use super::turn::RepeatedCalls;
 use crate::hooks::HookTrigger;
 use crate::meter::{Meter, Stop};
-use crate::record::{Event, Failure, FailureKind, Finish, StopReason};
+use crate::record::{Event, Finish, StopReason};
 
 /// After this many blocks in a row, Stop hooks are ignored, so that the loop always ends.
 const MAX_STOP_BLOCKS: u32 = 8;
@@ -12,8 +13,9 @@ const MAX_STOP_BLOCKS: u32 = 8;
 /// The first line of the message that passes the Stop hooks' feedback to the model.
 pub const STOP_FEEDBACK: &str = "Stop hook feedback:";
 
-/// After this many unusable replies in a row, the trial is an API error.
-const MAX_UNUSABLE_REPLIES: u32 = 5;
+/// Claude sometimes ends its turn with no content when text follows the results of its calls. Only
+/// a new message makes it go on.
+const CONTINUE: &str = "Go on with the task. If it is done, say so.";
 
 impl Agent<'_> {
     /// Works on a prompt until the model ends its turn or something stops it. In every case the
@@ -31,35 +33,37 @@ impl Agent<'_> {
         self.submit_prompt(prompt, meter).await?;
         let mut repeats = RepeatedCalls::default();
         let mut stop_blocks = 0;
-        let mut discarded = 0;
+        let mut unusable = UnusableReplies::default();
+        let mut is_first = true;
         loop {
             self.count_own_turn()?;
             meter.start_turn()?;
-            let reply = self.next_reply(meter).await?;
-            self.answer_calls(&reply, &mut repeats, meter).await?;
-            discarded = if reply.finish == Finish::Discarded { discarded + 1 } else { 0 };
-            match reply.finish {
+            let follows_notes = self.history.ends_with_notes();
+            let reply = loop {
+                let reply = self.next_reply(is_first, meter).await?;
+                self.answer_calls(&reply, &mut repeats, meter).await?;
+                if !unusable.must_ask_again(reply.finish, meter)? {
+                    break reply;
+                }
+            };
+            is_first = false;
+            let more = match reply.finish {
                 Finish::MaxTokens => return Err(StopReason::MaxTokens.into()),
                 Finish::ContextFull => return Err(StopReason::ContextFull.into()),
                 Finish::Refusal => return Err(StopReason::Refusal.into()),
-                Finish::Discarded if discarded == MAX_UNUSABLE_REPLIES => {
-                    let message =
-                        format!("the API gave {discarded} replies in a row that could not be used");
-                    return Err(Failure::new(FailureKind::Model, message).into());
+                _ if !reply.turn.calls.is_empty() => continue,
+                _ if follows_notes && reply.turn.is_empty() && !self.model.is_exhausted() => {
+                    CONTINUE.to_owned()
                 }
-                Finish::Paused | Finish::Discarded => {}
-                Finish::Complete if !reply.turn.calls.is_empty() => {}
-                Finish::Complete => {
-                    let Some(more) =
-                        self.stop_hook_feedback(&reply.turn.text, stop_blocks, meter).await?
-                    else {
-                        return Ok(());
-                    };
+                _ => {
+                    let feedback = self.stop_hook_feedback(&reply.turn.text, stop_blocks, meter);
+                    let Some(feedback) = feedback.await? else { return Ok(()) };
                     stop_blocks += 1;
-                    self.emit(Event::Told { text: more.clone() });
-                    self.push_user_message(more);
+                    feedback
                 }
-            }
+            };
+            self.emit(Event::Told { text: more.clone() });
+            self.push_user_message(more);
         }
     }
 

@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+use super::call::skipped;
 use super::state::Agent;
 use crate::message::{Message, ToolResult};
 use crate::meter::{Meter, Stop};
-use crate::model::Reply;
+use crate::model::{Expected, Reply};
 use crate::record::{CallOutcome, CallRecord, Drift, Event, Finish, StopReason, millis};
 
 /// After this many identical calls with identical results in a row, the agent is stuck.
@@ -31,14 +32,22 @@ impl RepeatedCalls {
 }
 
 impl Agent<'_> {
-    /// Gets the next reply into the history, compacting first if that is needed.
-    pub(super) async fn next_reply(&mut self, meter: &Meter<'_>) -> Result<Reply, Stop> {
+    /// Gets the next reply into the history, compacting first if that is needed. `is_first` says
+    /// that the model has not yet done anything about the prompt.
+    pub(super) async fn next_reply(
+        &mut self,
+        is_first: bool,
+        meter: &Meter<'_>,
+    ) -> Result<Reply, Stop> {
+        // A subagent's prompt is the agent's own work, so its size is not the task's fault.
+        let fits = is_first && self.role.is_none() && !self.history.can_shrink();
+        let expected = Expected { fits, content: is_first };
         if self.history.can_shrink() && self.model.wants_compaction(self.context_tokens()) {
             self.compact(false, meter).await?;
         }
         loop {
             let started = Instant::now();
-            let Some(reply) = self.ask(self.request(), meter).await? else {
+            let Some(reply) = self.ask(self.request(), expected, meter).await? else {
                 if !self.history.can_shrink() {
                     self.explain_overflow();
                     return Err(StopReason::ContextFull.into());
@@ -64,7 +73,7 @@ impl Agent<'_> {
         }
     }
 
-    /// Warns that the first request is already too long, which is not the agent's fault.
+    /// Warns that a subagent's prompt, or the prompt with a summary, is already too long.
     fn explain_overflow(&self) {
         let tokens = self.context_tokens();
         self.env.journal().warn(format!(
@@ -87,21 +96,28 @@ impl Agent<'_> {
             if let Some(recorded_limit) = self.model.stop_before(&call.id) {
                 status = status.and(Err(recorded_limit.into()));
             }
-            let record = if reply.finish != Finish::Complete {
-                super::call::skipped(call, "the reply was cut short")
-            } else if status.is_err() {
-                super::call::skipped(call, "the run was stopped first")
+            let runs = reply.finish == Finish::Complete && status.is_ok();
+            let handled = if runs {
+                let handled;
+                (handled, status) = self.call(call, meter).await;
+                handled
+            } else if reply.finish == Finish::Complete {
+                skipped(call, "the run was stopped first").into()
             } else {
-                let (record, after) = self.call(call, meter).await;
-                self.note_drift(&record);
-                status = after.and_then(|()| repeats.note(&record));
-                record
+                skipped(call, "the reply was cut short").into()
             };
+            let secrets = self.env.journal().secrets();
             results.push(ToolResult {
                 call_id: call.id.clone(),
-                text: self.env.journal().secrets().masked(record.observation.as_str()),
-                is_error: record.outcome != CallOutcome::Ok,
+                text: secrets.masked(handled.record.observation.as_str()),
+                is_error: handled.record.outcome != CallOutcome::Ok,
+                notes: secrets.masked(handled.notes.join("\n\n")),
             });
+            let record = handled.into_record();
+            if runs {
+                self.note_drift(&record);
+                status = status.and_then(|()| repeats.note(&record));
+            }
             self.emit(Event::CallFinished(record));
         }
         if !results.is_empty() && reply.finish != Finish::Discarded {

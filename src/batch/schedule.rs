@@ -213,6 +213,7 @@ impl Observer for HeartbeatObserver<'_> {
 
     fn text(&self, depth: usize, piece: &str) {
         self.observer.text(depth, piece);
+        self.heartbeat.beat();
     }
 
     fn lease(&self) -> Option<&Lease> {

@@ -186,6 +186,7 @@ impl Conversation {
                 "nano was stopped before this call's result was saved. It may or may not have run."
                     .to_owned(),
             is_error: true,
+            notes: String::new(),
         };
         let results: Vec<ToolResult> = turn.calls.iter().map(|call| answer(&call.id)).collect();
         let calls = text::count(Some(results.len()).filter(|calls| *calls > 0)?, "call");

@@ -86,14 +86,15 @@ impl<'a> Meter<'a> {
             return Ok(());
         }
         let id = model.info().id;
-        let fix = "give --price IN,OUT in dollars a million tokens";
+        let fix = "give --price IN,OUT in dollars a million tokens, or --prices FILE";
         if limits.cost_is_stated || budget.is_some() {
             let message =
                 format!("the cost cap cannot be kept, because the price of {id} is unknown; {fix}");
             return Err(Failure::new(FailureKind::Model, message));
         }
         journal.warn(format!(
-            "the price of {id} is unknown, so only the token limit bounds the bill; {fix}"
+            "the price of {id} is unknown, so unless the server reports costs, only the token \
+             limit bounds the bill; {fix}"
         ));
         Ok(())
     }

@@ -7,19 +7,24 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::advice::advice;
 use super::endpoint::Endpoint;
-use super::error::{AttemptError, ErrorKind};
+use super::error::{AttemptError, ErrorKind, Subject};
 use super::identity::HashedLimits;
 use super::options::{Options, Provider};
 use super::protocol::{CallCollector, ReplyState, RequestSettings};
 use super::retry::{Pause, Retries};
-use super::{Catalog, ModelError, Progress, Reply, Request, estimate_tokens, http, receive};
+use super::{
+    Catalog, Expected, ModelError, Progress, Reply, Request, estimate_tokens, http, receive,
+};
 use crate::message::AssistantTurn;
 use crate::record::{Failure, FailureKind, Finish, ModelInfo, ModelSource, Usage};
 use crate::text;
 
 const DEFAULT_RETRY_TIME: Duration = Duration::from_mins(5);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
+/// If the API rejects this many trials before it has answered any, it will reject them all.
+const MAX_UNEXPLAINED_REJECTIONS: u64 = 3;
 const NO_USAGE: &str =
     "the server reports no usage, so tokens and cost are estimates, at four bytes a token";
 
@@ -37,6 +42,11 @@ pub struct Client {
     pause: Pause,
     /// Whether any request has reached the server.
     reached: AtomicBool,
+    /// Whether any request has had a reply.
+    answered: AtomicBool,
+    /// Whether any reply has come with its usage.
+    reports_usage: AtomicBool,
+    unexplained_rejections: AtomicU64,
     http: OnceLock<Result<reqwest::Client, AttemptError>>,
 }
 
@@ -59,6 +69,9 @@ impl Client {
             idle_timeout: options.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
             pause: Pause::default(),
             reached: AtomicBool::new(false),
+            answered: AtomicBool::new(false),
+            reports_usage: AtomicBool::new(false),
+            unexplained_rejections: AtomicU64::new(0),
             http: OnceLock::new(),
         }))
     }
@@ -95,13 +108,10 @@ impl Client {
     pub(super) async fn reply(
         &self,
         request: Request<'_>,
+        expected: Expected,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, ModelError> {
-        let body = Bytes::from(
-            self.settings
-                .body(request)
-                .map_err(|error| ModelError::Failed(Failure::new(FailureKind::Internal, error)))?,
-        );
+        let mut body = self.body(request)?;
         let mut retries = Retries::new(self.retry_time);
         loop {
             if let Some(wait) = self.pause.remaining() {
@@ -114,12 +124,32 @@ impl Client {
                 self.reached.store(true, Relaxed);
             }
             let error = match attempt {
-                Ok(reply) => return Ok(reply),
+                Ok(mut reply) => {
+                    self.answered.store(true, Relaxed);
+                    if expected.content && reply.finish == Finish::Complete && reply.turn.is_empty()
+                    {
+                        reply.finish = Finish::Discarded;
+                    }
+                    if matches!(reply.finish, Finish::Discarded | Finish::Paused) {
+                        progress(Progress::Waiting(began.elapsed()));
+                    }
+                    return Ok(reply);
+                }
                 Err(error) => error,
             };
             if let ErrorKind::Overflow { window } = error.kind {
                 window.inspect(|window| self.reported_window.store(*window, Relaxed));
-                return Err(ModelError::Overflow);
+                if !expected.fits {
+                    return Err(ModelError::Overflow);
+                }
+            }
+            if error.kind == ErrorKind::NoReasoning {
+                self.settings.may_reason.store(false, Relaxed);
+                let refused = std::mem::replace(&mut body, self.body(request)?);
+                if body != refused {
+                    progress(Progress::Waiting(began.elapsed()));
+                    continue;
+                }
             }
             let Some(wait) = retries.wait_after(&error, began) else {
                 return Err(ModelError::Failed(self.failure(&error, retries.failures)));
@@ -137,6 +167,11 @@ impl Client {
         }
     }
 
+    fn body(&self, request: Request<'_>) -> Result<Bytes, ModelError> {
+        let internal = |error| ModelError::Failed(Failure::new(FailureKind::Internal, error));
+        self.settings.body(request).map(Bytes::from).map_err(internal)
+    }
+
     async fn attempt(
         &self,
         request: Request<'_>,
@@ -148,8 +183,16 @@ impl Client {
         let post = self.http()?.post(url.clone()).headers(headers.clone()).body(body);
         let mut assembler = self.settings.assembler();
         let mut guard = UsageGuard { state: ReplyState::new(progress), client: self };
-        receive::exchange(post, self.idle_timeout, &mut *assembler, &mut guard.state).await?;
+        let received =
+            receive::exchange(post, self.idle_timeout, &mut *assembler, &mut guard.state).await;
         let billed = guard.bill();
+        if let Err(error) = received {
+            if error.kind != ErrorKind::Refused {
+                return Err(error);
+            }
+            let turn = AssistantTurn { text: self.cause(&error), ..AssistantTurn::default() };
+            return Ok(Reply { turn, finish: Finish::Refusal, usage: billed.unwrap_or_default() });
+        }
         if guard.state.garbled {
             // A paid reply goes back to the loop, which checks the budget before it asks again.
             let usage =
@@ -157,6 +200,11 @@ impl Client {
             return Ok(Reply { turn: AssistantTurn::default(), finish: Finish::Discarded, usage });
         }
         let (turn, finish) = assembler.finish(CallCollector::after(request.messages));
+        let usually_billed = self.reports_usage.fetch_or(billed.is_some(), Relaxed);
+        if usually_billed && billed.is_none() && finish == Finish::Complete && turn.is_empty() {
+            // No model read the prompt: a gateway made this reply up.
+            return Err(AttemptError::broken("the reply has no content and no usage"));
+        }
         let usage = billed.or_else(|| {
             progress(Progress::Warning(NO_USAGE));
             let calls = turn.calls.iter().map(|call| call.input.to_string().len());
@@ -188,67 +236,33 @@ impl Client {
     }
 
     fn failure(&self, error: &AttemptError, attempts: u32) -> Failure {
-        let Endpoint { url_source, key_source, .. } = self.endpoint;
-        let model = &self.settings.model;
-        let (fatal, advice) = match error.kind {
-            ErrorKind::Unauthorized => (true, format!("The key was refused: check {key_source}")),
-            ErrorKind::Quota => {
-                (true, "The account's quota is spent: add credit or raise it".into())
-            }
-            ErrorKind::NotFound => {
-                (true, format!("Check the model `{model}`, and {url_source}{}", self.path_hint()))
-            }
-            ErrorKind::NeedsResponses => (true, format!("Pass --model openai/{model}")),
-            ErrorKind::Redirected => {
-                (true, format!("nano follows no redirect: set {url_source} to the final URL"))
-            }
-            ErrorKind::Certificate => (
-                true,
-                "For a private authority, name its certificates in SSL_CERT_FILE or SSL_CERT_DIR"
-                    .into(),
-            ),
-            ErrorKind::Unreachable => {
-                let proxy = http::proxies().next();
-                let proxy =
-                    proxy.map(|(name, _)| format!(", {name} and NO_PROXY")).unwrap_or_default();
-                (
-                    !self.reached.load(Relaxed),
-                    format!("Check that the server is up, and {url_source}{proxy}"),
-                )
-            }
-            ErrorKind::RateLimited | ErrorKind::Overloaded => {
-                let asked = error.retry_after.filter(|wait| wait.as_secs() > 0);
-                let asked =
-                    asked.map(|wait| format!("It asks for a wait of {} s. ", wait.as_secs()));
-                (
-                    false,
-                    format!(
-                        "{}Lower --jobs, raise --retry-time, or run again later",
-                        asked.unwrap_or_default()
-                    ),
-                )
-            }
-            ErrorKind::Broken => (false, "Check the server, or run again later".into()),
-            ErrorKind::Rejected | ErrorKind::Overflow { .. } => (
-                false,
-                format!("Check that `{model}` takes tools, and the model flags that were given"),
-            ),
-        };
+        let endpoint = &self.endpoint;
         let attempts =
             if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
-        let endpoint = &self.endpoint;
         let cause = self.cause(error);
-        let message =
-            format!("{endpoint} failed{attempts}: {}. {advice}", cause.trim_end_matches('.'));
-        Failure { fatal, ..Failure::new(FailureKind::Model, endpoint.secrets.masked(message)) }
+        let cause = cause.trim_end_matches('.');
+        let advice = advice(error, endpoint, &self.settings);
+        let message = format!("{endpoint} failed{attempts}: {cause}. {advice}");
+        let failure = Failure::new(FailureKind::Model, endpoint.secrets.masked(message));
+        Failure { fatal: self.stops_the_run(error.kind), ..failure }
     }
 
-    fn path_hint(&self) -> &'static str {
-        let bare = self.endpoint.url.path() == self.settings.provider.path();
-        if bare && self.settings.provider != Provider::Anthropic {
-            ", which usually ends in /v1"
-        } else {
-            ""
+    /// Whether every other trial would fail in the same way.
+    fn stops_the_run(&self, kind: ErrorKind) -> bool {
+        match kind {
+            ErrorKind::Unauthorized
+            | ErrorKind::Quota
+            | ErrorKind::NotFound
+            | ErrorKind::NeedsResponses
+            | ErrorKind::Redirected
+            | ErrorKind::Certificate => true,
+            ErrorKind::Unreachable => !self.reached.load(Relaxed),
+            ErrorKind::Rejected(_) if self.answered.load(Relaxed) => false,
+            ErrorKind::Rejected(Subject::Setting) => true,
+            ErrorKind::Rejected(Subject::Unknown) => {
+                self.unexplained_rejections.fetch_add(1, Relaxed) + 1 >= MAX_UNEXPLAINED_REJECTIONS
+            }
+            _ => false,
         }
     }
 }

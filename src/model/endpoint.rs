@@ -9,14 +9,14 @@ use super::options::{Options, Provider};
 use crate::secrets::Secrets;
 use crate::text;
 
-const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
-
 /// The environment variables and the default URL of one vendor's API.
 struct Vendor {
     /// Each variable, the header that carries it, and what precedes it there.
     keys: &'static [(&'static str, &'static str, &'static str)],
     url_variable: &'static str,
     default_url: &'static str,
+    /// The variable that holds more headers, one on each line.
+    headers_variable: &'static str,
 }
 
 const ANTHROPIC: Vendor = Vendor {
@@ -26,12 +26,14 @@ const ANTHROPIC: Vendor = Vendor {
     ],
     url_variable: "ANTHROPIC_BASE_URL",
     default_url: "https://api.anthropic.com",
+    headers_variable: "ANTHROPIC_CUSTOM_HEADERS",
 };
 
 const OPENAI: Vendor = Vendor {
     keys: &[("OPENAI_API_KEY", "authorization", "Bearer ")],
     url_variable: "OPENAI_BASE_URL",
     default_url: "https://api.openai.com/v1",
+    headers_variable: "OPENAI_CUSTOM_HEADERS",
 };
 
 impl Vendor {
@@ -73,8 +75,8 @@ pub fn keys() -> Vec<String> {
     let keys = ANTHROPIC.key_variables().chain(OPENAI.key_variables()).filter_map(variable);
     let urls = [ANTHROPIC.url_variable, OPENAI.url_variable].into_iter().filter_map(variable);
     let in_urls = urls.filter_map(|url| Url::parse(&url).ok()).flat_map(|url| credentials(&url));
-    let custom = variable(CUSTOM_HEADERS).unwrap_or_default();
-    let in_headers = custom.lines().filter_map(|line| {
+    let custom = [ANTHROPIC.headers_variable, OPENAI.headers_variable].map(variable);
+    let in_headers = custom.iter().flatten().flat_map(|lines| lines.lines()).filter_map(|line| {
         let (name, value) = line.split_once(':')?;
         let last_word = value.split_whitespace().next_back()?;
         is_secret_name(name).then(|| last_word.to_owned())
@@ -208,13 +210,14 @@ fn headers(provider: Provider) -> Result<HeaderMap, String> {
     if provider == Provider::Anthropic {
         // nano's requests are valid under later versions too, and every gateway knows this one.
         add("", "anthropic-version", "2023-06-01")?;
-        let custom = variable(CUSTOM_HEADERS).unwrap_or_default();
-        for line in custom.lines().filter(|line| !line.trim().is_empty()) {
-            let (name, value) = line
-                .split_once(':')
-                .ok_or_else(|| format!("{CUSTOM_HEADERS} needs one `Name: value` a line"))?;
-            add(CUSTOM_HEADERS, name.trim(), value.trim())?;
-        }
+    }
+    let source = Vendor::of(provider).headers_variable;
+    let custom = variable(source).unwrap_or_default();
+    for line in custom.lines().filter(|line| !line.trim().is_empty()) {
+        let (name, value) = line
+            .split_once(':')
+            .ok_or_else(|| format!("{source} needs one `Name: value` a line"))?;
+        add(source, name.trim(), value.trim())?;
     }
     Ok(headers)
 }

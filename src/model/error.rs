@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
+use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::text;
 
 const OVERFLOW_CODES: [&str; 3] =
     ["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
-const OVERFLOW_PHRASES: [&str; 7] = [
+const OVERFLOW_PHRASES: [&str; 15] = [
     "prompt is too long",
     "input is too long",
     "input tokens exceed the configured limit",
@@ -18,9 +19,26 @@ const OVERFLOW_PHRASES: [&str; 7] = [
     "exceeds the context window",
     "exceeds the available context size",
     "exceed context limit",
+    "exceeds the maximum number of tokens allowed",
+    "is longer than the model's context length",
+    "maximum context limit",
+    "maximum input length is",
+    "maximum prompt length is",
+    "input too long:",
+    "too many input tokens",
+    "reduce the length of the messages",
 ];
 /// Each directly precedes the size of the window in some server's overflow message.
-const BEFORE_WINDOW: [&str; 4] = ["tokens > ", "context length is ", "limit of ", "context size ("];
+const BEFORE_WINDOW: [&str; 8] = [
+    "tokens > ",
+    "context length is ",
+    "context length (",
+    "limit of ",
+    "limit is ",
+    "context size (",
+    "tokens allowed (",
+    "prompt length is ",
+];
 const QUOTA_CODES: [&str; 5] = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -29,6 +47,20 @@ const QUOTA_CODES: [&str; 5] = [
     "organization_usage_limit_exceeded",
 ];
 const QUOTA_PHRASES: [&str; 2] = ["credit balance is too low", "specified api usage limits"];
+
+const REFUSAL_CODES: [&str; 5] = [
+    "misalignment_policy_violation",
+    "bio_policy",
+    "cyber_policy",
+    "content_policy_violation",
+    "content_filter",
+];
+/// Matches the path of a field that differs between tasks, such as `tools.3` or `input[0]`.
+const TASK_FIELD: &str = r"\b(messages|tools|input)(\.\d|\[\d)|schema|invalid.prompt";
+/// Matches a parameter or an account setting that is the same in every request of a run.
+const RUN_SETTING: &str = "thinking|effort|reasoning|max_(completion_|output_)?tokens|cache_control|\
+    stream_options|retention|residency|organi[sz]ation|api.key|anthropic-(version|beta)|\
+    support tool|tool.choice|(invalid|unknown|unsupported) model|model id";
 
 /// The error from one attempt at a request.
 #[derive(Clone, Debug)]
@@ -64,8 +96,22 @@ pub enum ErrorKind {
     NeedsResponses,
     Redirected,
     Certificate,
+    /// The model does not reason, so it has no encrypted reasoning to include.
+    NoReasoning,
+    /// The vendor's safety policy stopped the reply.
+    Refused,
     /// The server will not take this request.
-    Rejected,
+    Rejected(Subject),
+}
+
+/// What the server objects to in a request that it rejects.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Subject {
+    /// The prompt, the history or the tools.
+    Task,
+    /// A model flag, or a setting of the account.
+    Setting,
+    Unknown,
 }
 
 impl AttemptError {
@@ -150,6 +196,8 @@ struct ErrorBody {
     message: String,
     /// Its type and codes, the most specific first.
     codes: Vec<String>,
+    /// The request's field that the error is about, or an empty string.
+    param: String,
     /// A numeric code, which some servers give in place of an HTTP status.
     status: Option<u16>,
 }
@@ -172,6 +220,7 @@ impl ErrorBody {
         Self {
             message: message.map_or_else(|| body.to_string(), str::to_owned),
             codes,
+            param: error["param"].as_str().unwrap_or_default().to_owned(),
             status: status.filter(|status| (400..600).contains(status)),
         }
     }
@@ -189,6 +238,12 @@ impl ErrorBody {
         let spent = self.codes.iter().any(|code| code.contains("spend_limit"));
         if spent || has(&QUOTA_CODES) || says(&QUOTA_PHRASES) {
             return ErrorKind::Quota;
+        }
+        if has(&REFUSAL_CODES) {
+            return ErrorKind::Refused;
+        }
+        if self.param == "include" || says(&["encrypted content is not supported"]) {
+            return ErrorKind::NoReasoning;
         }
         if status == Some(413)
             || (status != Some(429) && (has(&OVERFLOW_CODES) || says(&OVERFLOW_PHRASES)))
@@ -209,7 +264,21 @@ impl ErrorBody {
             Some(429) => ErrorKind::RateLimited,
             Some(502..=504 | 529) => ErrorKind::Overloaded,
             Some(408 | 409 | 500..) | None => ErrorKind::Broken,
-            Some(_) => ErrorKind::Rejected,
+            Some(_) => ErrorKind::Rejected(self.subject()),
+        }
+    }
+
+    fn subject(&self) -> Subject {
+        let text = format!("{} {} {}", self.param, self.codes.join(" "), self.message);
+        let text = text.to_lowercase();
+        let names = |pattern| Regex::new(pattern).is_ok_and(|regex| regex.is_match(&text));
+        // The task comes first, because a tool's name or schema can hold any word.
+        if names(TASK_FIELD) {
+            Subject::Task
+        } else if names(RUN_SETTING) {
+            Subject::Setting
+        } else {
+            Subject::Unknown
         }
     }
 }
@@ -217,7 +286,7 @@ impl ErrorBody {
 /// The status that an error has when it does not come inside a stream.
 fn usual_status(code: &str) -> Option<u16> {
     Some(match code {
-        "invalid_request_error" | "invalid_prompt" => 400,
+        "invalid_request_error" | "invalid_prompt" | "data_residency_mismatch" => 400,
         "authentication_error" | "invalid_api_key" => 401,
         "permission_error" => 403,
         "not_found_error" => 404,
@@ -230,7 +299,8 @@ fn usual_status(code: &str) -> Option<u16> {
 fn window_in(message: &str) -> Option<u64> {
     BEFORE_WINDOW.iter().find_map(|words| {
         let (_, rest) = message.split_once(words)?;
-        rest.split(' ').next()?.replace(',', "").parse().ok().filter(|window| *window > 0)
+        let number = rest.split(|c: char| !c.is_ascii_digit() && c != ',').next()?;
+        number.replace(',', "").parse().ok().filter(|window| *window > 0)
     })
 }
 
@@ -242,7 +312,14 @@ mod tests {
     fn the_body_of_an_error_can_override_its_status() {
         for (status, body, kind) in [
             (401, "", ErrorKind::Unauthorized),
-            (400, "bad request", ErrorKind::Rejected),
+            (400, "bad request", ErrorKind::Rejected(Subject::Unknown)),
+            (400, "max_tokens: 9 > 8", ErrorKind::Rejected(Subject::Setting)),
+            (400, "tools.3.name: mcp__thinking!", ErrorKind::Rejected(Subject::Task)),
+            (
+                400,
+                "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+                ErrorKind::Overflow { window: Some(8) },
+            ),
             (500, "", ErrorKind::Broken),
             (529, "", ErrorKind::Overloaded),
             (429, "prompt is too long", ErrorKind::RateLimited),

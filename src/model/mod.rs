@@ -1,5 +1,6 @@
 //! Provides an agent's turns, from a live model in one of three protocols or from a cassette.
 
+mod advice;
 mod cassette;
 mod catalog;
 mod client;
@@ -14,6 +15,7 @@ mod protocol;
 mod receive;
 mod replay;
 mod retry;
+mod timeout;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,13 +64,28 @@ impl Model {
         request: Request<'_>,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, ModelError> {
+        self.reply_expecting(request, Expected::default(), progress).await
+    }
+
+    /// Like [`Self::reply`], but it is the API's fault if a live model does not do as `expected`.
+    pub(crate) async fn reply_expecting(
+        &self,
+        request: Request<'_>,
+        expected: Expected,
+        progress: &dyn Fn(Progress<'_>),
+    ) -> Result<Reply, ModelError> {
         match self {
-            Self::Live(client) => client.reply(request, progress).await,
+            Self::Live(client) => client.reply(request, expected, progress).await,
             Self::Replay(replay) if request.summary => replay.summary(),
             Self::Replay(replay) => {
                 replay.next_turn().inspect(|reply| progress(Progress::Text(&reply.turn.text)))
             }
         }
+    }
+
+    /// Whether this is a cassette that has played its last turn.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        matches!(self, Self::Replay(replay) if replay.is_exhausted())
     }
 
     /// The model for the subagent that this call of the last reply starts.
@@ -133,9 +150,18 @@ pub struct Request<'a> {
     pub summary: bool,
 }
 
+/// What a working API does with one request, given where the conversation stands.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Expected {
+    /// It takes the request, whose size is not the agent's doing. An overflow is then a failure.
+    pub fits: bool,
+    /// It gives text or a call. An empty reply is then discarded.
+    pub content: bool,
+}
+
 /// An event that is reported while a request is in progress.
 pub enum Progress<'a> {
-    /// A piece of the text of the reply.
+    /// A piece of the text of the reply. An empty one says that some part of the reply arrived.
     Text(&'a str),
     /// The priced usage of one attempt. It is reported once for each attempt that has any, before
     /// the reply is parsed.
@@ -146,9 +172,10 @@ pub enum Progress<'a> {
         wait: Duration,
         cause: &'a str,
     },
-    /// Time that does not count against any limit: a failed attempt, and the wait that follows it.
+    /// Time that does not count against any limit: a failed attempt and the wait that follows it,
+    /// or a reply that has to be asked for again.
     Waiting(Duration),
-    /// The server has stopped sending. The attempt fails if the silence lasts this long.
+    /// The server has sent nothing but keep-alives for this long.
     Silent(Duration),
     Warning(&'a str),
 }

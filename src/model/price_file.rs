@@ -36,7 +36,13 @@ pub(super) struct PriceFile {
 
 impl PriceFile {
     pub fn load(path: &Path) -> Result<Self, Problem> {
-        yaml::parse_with_hints(&text::read_file(path, SIZE_LIMIT)?, path, HINTS)
+        let text = text::read_file(path, SIZE_LIMIT)?;
+        yaml::parse_with_hints(&text, path, HINTS).map_err(|problem| {
+            let comment = text.lines().position(|line| line.trim_start().starts_with("//"));
+            comment.map_or(problem, |index| {
+                Problem::new(path, "is a `//` comment; start it with `#`").at_line(index + 1)
+            })
+        })
     }
 }
 

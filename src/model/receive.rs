@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use super::Progress;
 use super::error::{AttemptError, body_summary};
 use super::protocol::{Assembler, ReplyState, StreamStatus};
+use super::timeout::{IdleTimeout, has_content};
 use crate::text;
 
 /// Twice what the longest replies take when each token is an event of its own.
@@ -29,7 +30,7 @@ pub async fn exchange(
     assembler: &mut dyn Assembler,
     state: &mut ReplyState<'_>,
 ) -> Result<(), AttemptError> {
-    let response = IdleTimeout { idle, progress: state.progress }.wait_for(request.send()).await?;
+    let response = IdleTimeout::new(idle, state.progress).wait_for(request.send()).await?;
     read_response(response, idle, assembler, state).await
 }
 
@@ -39,7 +40,7 @@ pub async fn read_response(
     assembler: &mut dyn Assembler,
     state: &mut ReplyState<'_>,
 ) -> Result<(), AttemptError> {
-    let idle_timeout = IdleTimeout { idle, progress: state.progress };
+    let idle_timeout = &IdleTimeout::new(idle, state.progress);
     let mut body = Body { response, idle_timeout, size: 0 };
     let mut start = Vec::new();
     let status = body.response.status();
@@ -85,6 +86,7 @@ async fn read_events(
     assembler: &mut dyn Assembler,
     state: &mut ReplyState<'_>,
 ) -> Result<(), AttemptError> {
+    let idle_timeout = body.idle_timeout;
     let mut interruption = None;
     {
         let rest = stream::unfold((&mut body, &mut interruption), |(body, interruption)| async {
@@ -113,14 +115,23 @@ async fn read_events(
                         if let Some(name) = event.event {
                             fields.entry("type").or_insert(name.into());
                         }
-                        assembler.event(fields.into(), state)?;
+                        let event = Value::Object(fields);
+                        let advances = state.status == StreamStatus::Open && has_content(&event);
+                        assembler.event(event, state)?;
+                        if advances {
+                            idle_timeout.note_content();
+                            (state.progress)(Progress::Text(""));
+                        }
+                        if state.status == StreamStatus::Complete {
+                            idle_timeout.note_complete();
+                        }
                     }
                     _ if event.event.as_deref() == Some("error") => {
                         return Err(AttemptError::broken(format!(
                             "an error inside the reply: {data}"
                         )));
                     }
-                    _ if event.event.as_deref() == Some("ping") => {}
+                    _ if matches!(event.event.as_deref(), Some("ping" | "keepalive")) => {}
                     // Keep reading to get the usage. A bad event after the reply is complete does
                     // no harm.
                     _ => state.garbled |= state.status == StreamStatus::Open,
@@ -133,7 +144,10 @@ async fn read_events(
         (StreamStatus::Open, None) => {
             Err(AttemptError::broken("the stream ended before the reply did"))
         }
-        (_, Some(_)) => Ok(()),
+        (_, Some(_)) => {
+            (state.progress)(Progress::Waiting(idle_timeout.since_content()));
+            Ok(())
+        }
         (_, None) => {
             let _ =
                 timeout(LINGER, body.read_until(&mut Vec::new(), |rest| !rest.is_empty())).await;
@@ -145,7 +159,7 @@ async fn read_events(
 /// A response body that is read in chunks, within the idle timeout and the size limit.
 struct Body<'a> {
     response: reqwest::Response,
-    idle_timeout: IdleTimeout<'a>,
+    idle_timeout: &'a IdleTimeout<'a>,
     size: usize,
 }
 
@@ -173,34 +187,5 @@ impl Body<'_> {
             bytes.drain(..bytes.len() - unpadded(bytes).len());
         }
         Ok(())
-    }
-}
-
-/// Applies `--idle-timeout` to each wait for the server.
-struct IdleTimeout<'a> {
-    idle: Duration,
-    progress: &'a dyn Fn(Progress<'_>),
-}
-
-impl IdleTimeout<'_> {
-    /// Waits for `step`, and reports [`Progress::Silent`] after a tenth of the timeout.
-    async fn wait_for<T>(
-        &self,
-        step: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<T, AttemptError> {
-        let mut step = pin!(step);
-        let usual = self.idle / 10;
-        let mut outcome = timeout(usual, &mut step).await;
-        if outcome.is_err() {
-            (self.progress)(Progress::Silent(self.idle));
-            outcome = timeout(self.idle - usual, step).await;
-        }
-        match outcome {
-            Ok(outcome) => outcome.map_err(|error| AttemptError::of_network(&error)),
-            Err(_) => Err(AttemptError::broken(format!(
-                "the server sent nothing for {} (--idle-timeout)",
-                humantime::format_duration(self.idle)
-            ))),
-        }
     }
 }

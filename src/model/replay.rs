@@ -148,6 +148,10 @@ impl Replay {
         Ok(reply(&turn.text, calls.collect(), turn.finish))
     }
 
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.position().find(&self.cassette).is_none()
+    }
+
     pub(super) fn wants_compaction(&self) -> bool {
         !self.compacted.get() && self.next_summary().is_some()
     }

@@ -15,7 +15,7 @@ Entry = dict[str, Any]
 
 TABLE = "litellm/model_prices_and_context_window_backup.json"
 VENDORS = {"anthropic": "claude-", "openai": "gpt-", "gemini": "gemini-"}
-NOT_FOR_CODING = re.compile("audio|search|robotics|-exp-")
+NOT_FOR_CODING = re.compile("audio|search|robotics|gemma|-exp-")
 SNAPSHOT = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 PRICES = {
     "input": "input_cost_per_token",
@@ -78,8 +78,8 @@ def entry_of(row: Entry) -> Entry:
 
 
 def models_in(table: dict[str, Entry], today: str) -> dict[str, Entry]:
-    rows = {name.removeprefix("gemini/"): row for name, row in table.items()}
-    models = {name: entry_of(row) for name, row in rows.items() if is_wanted(name, row, today)}
+    rows = [(name.removeprefix("gemini/"), row) for name, row in table.items()]
+    models = {name: entry_of(row) for name, row in rows if is_wanted(name, row, today)}
     for name, correction in CORRECTIONS.items():
         if correction.items() <= models.get(name, {}).items():
             print(f"litellm now agrees about {name}; remove its correction", file=sys.stderr)

@@ -42,7 +42,7 @@ pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)
         let id = client.info().id;
         return Err(format!(
             "--budget cannot be kept, since the price of {id} is unknown; \
-             state it with --price IN,OUT, in dollars a million tokens"
+             state it with --price IN,OUT, in dollars a million tokens, or with --prices FILE"
         )
         .into());
     }

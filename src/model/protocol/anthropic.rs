@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
-    append, check_for_error, is_blank, native, or_placeholder, reported_cost, take, text_of,
-    to_native,
+    append, check_for_error, is_blank, native, notes_after, or_placeholder, reported_cost, take,
+    text_of, to_native,
 };
 use crate::message::{AssistantTurn, Message, ToolResult, ToolSpec};
 use crate::model::Request;
@@ -84,7 +84,7 @@ enum WireMessage<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
-        text: &'a str,
+        text: Cow<'a, str>,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<Cache>,
     },
@@ -105,7 +105,7 @@ enum Block<'a> {
 
 impl<'a> Block<'a> {
     fn text(text: &'a str) -> Self {
-        Self::Text { text: or_placeholder(text), cache_control: None }
+        Self::Text { text: or_placeholder(text).into(), cache_control: None }
     }
 
     fn result(result: &'a ToolResult) -> Self {
@@ -120,7 +120,7 @@ impl<'a> Body<'a> {
     pub fn new(settings: &'a RequestSettings, request: Request<'a>) -> Self {
         let cache_control = settings.cache.then_some(Cache::Ephemeral);
         // A marker of its own lets trials share the tools and the system prompt.
-        let system = [Block::Text { text: request.system, cache_control }];
+        let system = [Block::Text { text: request.system.into(), cache_control }];
         Self {
             model: &settings.model,
             max_tokens: settings.max_output,
@@ -145,7 +145,11 @@ fn wire_messages(messages: &[Message]) -> Vec<WireMessage<'_>> {
             }
             Message::User { text } => vec![Block::text(text)],
             Message::Results { results } if results.is_empty() => continue,
-            Message::Results { results } => results.iter().map(Block::result).collect(),
+            Message::Results { results } => {
+                let notes = notes_after(results)
+                    .map(|text| Block::Text { text: text.into(), cache_control: None });
+                results.iter().map(Block::result).chain(notes).collect()
+            }
         };
         match wire_messages.last_mut() {
             Some(WireMessage::User(earlier)) => earlier.extend(blocks),
@@ -314,7 +318,10 @@ impl Assembler for MessagesAssembler {
         if blocks.last().is_none_or(|last| text_of(&last["type"]).ends_with("thinking")) {
             blocks.push(json!({"type": "text", "text": PLACEHOLDER}));
         }
+        let calls = calls.into_vec();
         let finish = match self.stop_reason.as_str() {
+            // An empty reply is an ending only if the server says so.
+            None | Some("tool_use") if text.is_empty() && calls.is_empty() => Finish::Discarded,
             None | Some("end_turn" | "tool_use" | "stop_sequence") => Finish::Complete,
             Some("max_tokens") => Finish::MaxTokens,
             Some("model_context_window_exceeded") => Finish::ContextFull,
@@ -327,6 +334,6 @@ impl Assembler for MessagesAssembler {
             text = self.explanation;
         }
         let native = to_native(blocks.into(), Provider::Anthropic);
-        (AssistantTurn { text, calls: calls.into_vec(), native }, finish)
+        (AssistantTurn { text, calls, native }, finish)
     }
 }

@@ -10,7 +10,8 @@ use serde_json::{Map, Value, json};
 use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, ReplyState, RequestSettings, StreamStatus, append,
-    check_for_error, is_blank, native, or_placeholder, result_text, take, text_of, to_native,
+    check_for_error, is_blank, native, notes_after, or_placeholder, result_text, take, text_of,
+    to_native,
 };
 use crate::message::{AssistantTurn, Message};
 use crate::model::Request;
@@ -22,6 +23,12 @@ const USAGE_FIELDS: [&str; 3] = ["prompt_tokens", "prompt_tokens_details", "comp
 
 /// Without a limit, arguments that come as `{}`, `{}`, ... inside a string take quadratic time.
 const MAX_PARSES: u32 = 256;
+
+/// The finish reasons with which servers say that the model ended its turn.
+const STOP_REASONS: [&str; 5] = ["stop", "stop_sequence", "end_turn", "eos", "eos_token"];
+/// Parts of the finish reasons with which Gemini says that it dropped the model's call.
+const BAD_CALL_REASONS: [&str; 4] =
+    ["function_call_filter", "malformed", "unexpected_tool_call", "too_many_tool_calls"];
 
 type Fields = Map<String, Value>;
 
@@ -37,6 +44,8 @@ pub struct Body<'a> {
     max_completion_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -96,6 +105,8 @@ impl<'a> Body<'a> {
         });
         // OpenAI's models refuse the old name of the cap, and other servers may know no other.
         let openai = matches!(settings.model.as_bytes(), [b'g', b'p', b't', b'-', digit, ..] | [b'o', digit, ..] if digit.is_ascii_digit());
+        // Claude caches only when asked. This is how OpenRouter names it, and takes that request.
+        let asks_to_cache = settings.cache && settings.model.contains("anthropic/");
         Self {
             model: &settings.model,
             stream: true,
@@ -103,14 +114,17 @@ impl<'a> Body<'a> {
             max_tokens: settings.max_output.filter(|_| !openai),
             max_completion_tokens: settings.max_output.filter(|_| openai),
             reasoning_effort: settings.effort,
+            cache_control: asks_to_cache.then(|| json!({"type": "ephemeral"})),
             tool_choice: (request.summary && !request.tools.is_empty()).then_some("none"),
             tools: tools.collect(),
-            messages: wire_messages(request),
+            messages: wire_messages(request, openai || settings.model.contains("claude")),
         }
     }
 }
 
-fn wire_messages(request: Request<'_>) -> Vec<WireMessage<'_>> {
+/// `separates_notes` says that the model takes a user's message directly after results. Many chat
+/// templates refuse one, so other models get each note inside its result.
+fn wire_messages(request: Request<'_>, separates_notes: bool) -> Vec<WireMessage<'_>> {
     let mut wire_messages = Vec::with_capacity(request.messages.len() + 1);
     if !is_blank(request.system) {
         wire_messages.push(WireMessage::System { content: request.system });
@@ -128,8 +142,14 @@ fn wire_messages(request: Request<'_>) -> Vec<WireMessage<'_>> {
             (Message::Results { results }, _) => {
                 wire_messages.extend(results.iter().map(|result| WireMessage::Tool {
                     tool_call_id: &result.call_id,
-                    content: result_text(result),
-                }))
+                    content: if separates_notes || result.notes.is_empty() {
+                        result_text(result)
+                    } else {
+                        format!("{}\n\n{}", result_text(result), result.notes).into()
+                    },
+                }));
+                let notes = notes_after(results).filter(|_| separates_notes);
+                wire_messages.extend(notes.map(|text| WireMessage::User { content: text.into() }));
             }
         }
     }
@@ -160,6 +180,8 @@ pub struct ChatAssembler {
     echo: Fields,
     refused: bool,
     finish: Finish,
+    /// Whether the server said that the model itself ended its turn.
+    stopped: bool,
 }
 
 #[derive(Default)]
@@ -272,18 +294,30 @@ impl ChatAssembler {
         state: &mut ReplyState<'_>,
     ) -> Result<(), AttemptError> {
         check_for_error(choice)?;
-        self.finish = match text_of(&choice["finish_reason"]) {
+        // Gemini adds a detail after a colon, and OpenRouter keeps the vendor's reason apart.
+        let reason = text_of(&choice["finish_reason"]).to_lowercase();
+        let native_reason = text_of(&choice["native_finish_reason"]).to_lowercase();
+        let is_bad_call =
+            BAD_CALL_REASONS.iter().any(|bad| reason.contains(bad) || native_reason.contains(bad));
+        self.finish = match reason.split(':').next().unwrap_or_default() {
             "" => return Ok(()),
+            _ if is_bad_call => Finish::Discarded,
             "length" | "max_tokens" => Finish::MaxTokens,
             "model_length" | "model_context_window_exceeded" => Finish::ContextFull,
-            "content_filter" | "refusal" => Finish::Refusal,
+            "content_filter" | "refusal" | "safety" | "recitation" | "prohibited_content" => {
+                Finish::Refusal
+            }
+            "pause_turn" => Finish::Discarded,
             reason @ ("error" | "abort" | "insufficient_system_resource") => {
                 return Err(AttemptError::broken(format!(
                     "the server ended the reply with `{reason}`"
                 )));
             }
             // The calls decide what happens next: some servers say `stop` after them.
-            _ => self.finish,
+            reason => {
+                self.stopped |= STOP_REASONS.contains(&reason);
+                self.finish
+            }
         };
         state.status = StreamStatus::Complete;
         Ok(())
@@ -350,6 +384,7 @@ impl Assembler for ChatAssembler {
     }
 
     fn finish(self: Box<Self>, mut calls: CallCollector<'_>) -> (AssistantTurn, Finish) {
+        let Self { finish, refused, stopped, .. } = *self;
         let mut echoes = Vec::new();
         for call in self.calls {
             calls.add(&call.id, &call.name, call.arguments);
@@ -359,7 +394,13 @@ impl Assembler for ChatAssembler {
         let native =
             to_native(json!({"message": self.echo, "calls": echoes}), Provider::OpenAiChat)
                 .filter(|_| wanted);
-        let finish = if self.refused { Finish::Refusal } else { self.finish };
-        (AssistantTurn { text: self.text, calls: calls.into_vec(), native }, finish)
+        let turn = AssistantTurn { text: self.text, calls: calls.into_vec(), native };
+        let finish = match finish {
+            _ if refused => Finish::Refusal,
+            // An empty reply is an ending only if the server says so.
+            Finish::Complete if turn.is_empty() && !stopped => Finish::Discarded,
+            finish => finish,
+        };
+        (turn, finish)
     }
 }

@@ -6,6 +6,8 @@ mod calls;
 mod chat;
 mod responses;
 
+use std::sync::atomic::AtomicBool;
+
 use serde_json::Value;
 
 pub(super) use self::anthropic::max_tokens;
@@ -33,6 +35,8 @@ pub struct RequestSettings {
     pub(super) thinking: Option<Thinking>,
     pub max_output: Option<u64>,
     cache: bool,
+    /// False once the catalog or the server has said that the model does not reason.
+    pub(super) may_reason: AtomicBool,
 }
 
 impl RequestSettings {
@@ -58,7 +62,16 @@ impl RequestSettings {
             }
         }
         let cache = !options.no_prompt_cache;
-        Ok(Self { provider, model: model.to_owned(), effort, thinking, max_output, cache })
+        let may_reason = AtomicBool::new(catalog.capabilities(model).reasoning != Some(false));
+        Ok(Self {
+            provider,
+            model: model.to_owned(),
+            effort,
+            thinking,
+            max_output,
+            cache,
+            may_reason,
+        })
     }
 
     pub fn body(&self, request: Request<'_>) -> serde_json::Result<Vec<u8>> {
@@ -120,7 +133,7 @@ impl<'a> ReplyState<'a> {
     }
 
     fn show(&self, text: &Value) {
-        if let Some(text) = text.as_str() {
+        if let Some(text) = text.as_str().filter(|text| !text.is_empty()) {
             (self.progress)(Progress::Text(text));
         }
     }
@@ -196,6 +209,17 @@ fn native(turn: &AssistantTurn, provider: Provider) -> Option<&Value> {
 fn to_native(content: Value, provider: Provider) -> Option<crate::message::ProviderContent> {
     (calls::depth(&content) <= MAX_NATIVE_DEPTH)
         .then(|| crate::message::ProviderContent { provider: provider.name().to_owned(), content })
+}
+
+/// The notes that go with these results, as the text of one message. Models are trained to distrust
+/// instructions inside a tool's result, so the notes follow the last result as the user's words.
+fn notes_after(results: &[ToolResult]) -> Option<String> {
+    let noted = (1..).zip(results).filter(|(_, result)| !result.notes.is_empty());
+    let notes = noted.map(|(number, result)| match results.len() {
+        1 => result.notes.clone(),
+        all => format!("About call {number} of {all}:\n{}", result.notes),
+    });
+    Some(Vec::from_iter(notes).join("\n\n")).filter(|text| !is_blank(text))
 }
 
 /// The text of a tool result for APIs that have no error flag: an error starts with `Error`.

@@ -2,6 +2,7 @@
 //! back in each request.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,7 +10,8 @@ use serde_json::{Value, json};
 use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
-    check_for_error, is_blank, native, or_placeholder, result_text, take, text_of, to_native,
+    check_for_error, is_blank, native, notes_after, or_placeholder, result_text, take, text_of,
+    to_native,
 };
 use crate::message::{AssistantTurn, Message};
 use crate::model::Request;
@@ -25,7 +27,8 @@ pub struct Body<'a> {
     model: &'a str,
     stream: bool,
     store: bool,
-    include: [&'static str; 1],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    include: Option<[&'static str; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_output_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,7 +57,7 @@ struct Tool<'a> {
 enum Item<'a> {
     Message {
         role: &'static str,
-        content: &'a str,
+        content: Cow<'a, str>,
     },
     FunctionCall {
         call_id: &'a str,
@@ -81,7 +84,7 @@ impl<'a> Body<'a> {
             model: &settings.model,
             stream: true,
             store: false,
-            include: ["reasoning.encrypted_content"],
+            include: settings.may_reason.load(Relaxed).then_some(["reasoning.encrypted_content"]),
             max_output_tokens: settings.max_output,
             reasoning: settings.effort.map(|effort| json!({"effort": effort})),
             tool_choice: (request.summary && !request.tools.is_empty()).then_some("none"),
@@ -95,7 +98,7 @@ impl<'a> Body<'a> {
 fn items(message: &Message) -> Vec<Item<'_>> {
     match message {
         Message::User { text } => {
-            vec![Item::Message { role: "user", content: or_placeholder(text) }]
+            vec![Item::Message { role: "user", content: or_placeholder(text).into() }]
         }
         Message::Results { results } => results
             .iter()
@@ -103,13 +106,19 @@ fn items(message: &Message) -> Vec<Item<'_>> {
                 call_id: &result.call_id,
                 output: result_text(result),
             })
+            .chain(
+                notes_after(results)
+                    .map(|text| Item::Message { role: "user", content: text.into() }),
+            )
             .collect(),
         Message::Assistant(turn) => {
             if let Some(Value::Array(items)) = native(turn, Provider::OpenAi) {
                 return items.iter().map(Item::Native).collect();
             }
-            let text = (!is_blank(&turn.text) || turn.calls.is_empty())
-                .then(|| Item::Message { role: "assistant", content: or_placeholder(&turn.text) });
+            let text = (!is_blank(&turn.text) || turn.calls.is_empty()).then(|| Item::Message {
+                role: "assistant",
+                content: or_placeholder(&turn.text).into(),
+            });
             let calls = turn.calls.iter().map(|call| Item::FunctionCall {
                 call_id: &call.id,
                 name: identifier(&call.name),

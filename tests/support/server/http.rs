@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -69,6 +69,14 @@ pub struct Response {
     pub headers: Vec<(String, String)>,
     pub chunks: Vec<Vec<u8>>,
     pub ending: Ending,
+    pub filler: Option<Filler>,
+}
+
+/// Text that is sent again and again for some time, before the chunk with the index `before`.
+pub struct Filler {
+    pub text: String,
+    pub before: usize,
+    pub time: Duration,
 }
 
 pub enum Ending {
@@ -83,7 +91,7 @@ impl Response {
     pub fn new(status: u16, content_type: &str, chunks: impl IntoIterator<Item = String>) -> Self {
         let headers = vec![("content-type".to_owned(), content_type.to_owned())];
         let chunks = chunks.into_iter().map(String::into_bytes).collect();
-        Self { status, headers, chunks, ending: Ending::Whole }
+        Self { status, headers, chunks, ending: Ending::Whole, filler: None }
     }
 }
 
@@ -119,7 +127,15 @@ impl Connection {
             write!(out, "{name}: {value}\r\n").ok()?;
         }
         out.extend(b"\r\n");
-        for chunk in response.chunks.iter().filter(|chunk| !chunk.is_empty()) {
+        for (index, chunk) in response.chunks.iter().filter(|chunk| !chunk.is_empty()).enumerate() {
+            if let Some(filler) = response.filler.as_ref().filter(|filler| filler.before == index) {
+                let began = Instant::now();
+                while began.elapsed() < filler.time {
+                    write!(out, "{:x}\r\n{}\r\n", filler.text.len(), filler.text).ok()?;
+                    self.0.get_mut().write_all(&std::mem::take(&mut out)).ok()?;
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+            }
             write!(out, "{:x}\r\n", chunk.len()).ok()?;
             out.extend_from_slice(chunk);
             out.extend(b"\r\n");

@@ -11,6 +11,7 @@
 //! | `thinking` | The text of its thinking. Anthropic and Responses replies always have a block. |
 //! | `finish` | `"max_tokens"`, `"refusal"`, or a stop reason as the protocol spells it |
 //! | `plain` | `true`: one JSON body, although a stream was asked for |
+//! | `summary` | The turn that answers a request for a summary before this turn |
 //! | `hold` | `true`: the reply waits for [`Server::release`] |
 //! | `faults` | A list of faults: each answers one request for this turn, before the turn does |
 //! | `fault` | A fault that answers every request for this turn |
@@ -18,6 +19,8 @@
 //! A call may have `arguments` (raw text in place of `input`) and `turns` (its subagent's script).
 //! A fault is `"cut"`, `"stall"`, `"stream_error"`, `"garbled"`, `"overflow"`, `"quota"`,
 //! [`http_error`], `{"reply": TURN}`, or `{"status"?, "headers"?, "body", "bytewise"?}`.
+//! `{"filler", "before"?, "seconds"?}` repeats a text before one event of the reply, by default
+//! before the first and for ever. A negative `before` counts from the end.
 
 mod http;
 mod replies;
@@ -136,8 +139,12 @@ impl Server {
 
     /// Answers with an overflow error past this many tokens, at four bytes each.
     pub fn with_window(self, tokens: usize) -> Self {
-        self.shared.state().scripts.window = Some(tokens);
+        self.set_window(tokens);
         self
+    }
+
+    pub fn set_window(&self, tokens: usize) {
+        self.shared.state().scripts.window = Some(tokens);
     }
 
     pub fn url(&self) -> String {

@@ -43,7 +43,7 @@ pub fn check(request: &Request) -> Result<Conversation, String> {
         }
         Protocol::Chat => (
             "/v1/chat/completions",
-            "messages stream_options max_tokens max_completion_tokens reasoning_effort",
+            "messages stream_options max_tokens max_completion_tokens reasoning_effort cache_control",
         ),
     };
     let sent_to = request.path.split('?').next().unwrap();
@@ -107,6 +107,8 @@ pub fn check(request: &Request) -> Result<Conversation, String> {
         Protocol::Chat => {
             let old_name =
                 text(&body["model"]).starts_with("gpt-") && body.get("max_tokens").is_some();
+            let takes_marker = text(&body["model"]).starts_with("anthropic/");
+            require!(takes_marker || body.get("cache_control").is_none(), "cache_control: unknown");
             require!(!old_name, "max_tokens is not supported; use max_completion_tokens");
         }
     }

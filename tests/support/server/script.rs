@@ -1,10 +1,11 @@
 //! Which turn, or which fault, answers a request.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::http::{Ending, Response};
+use super::http::{Ending, Filler, Response};
 use super::replies::{self, Reply};
 use super::rules::{Conversation, list, text};
 use super::{Protocol, Request};
@@ -55,7 +56,9 @@ impl Scripts {
         }
         if summarising {
             let turn = json!({"text": format!("{SUMMARY}{script} {number} .")});
-            return (reply(&turn).response(), false);
+            let stated =
+                self.scripts.get(script).and_then(|(_, it)| it.get(number)?.get("summary"));
+            return (reply(stated.filter(|it| it.is_object()).unwrap_or(&turn)).response(), false);
         }
         let Some(turn) = self.scripts.get(script).and_then(|(_, turns)| turns.get(number)) else {
             let message = format!("the script has no turn {}", number + 1);
@@ -111,6 +114,14 @@ fn with_fault(reply: Reply<'_>, fault: &Value) -> Response {
             return replies::error(protocol, 429, Some(code), "No money is left.");
         }
         Some(other) => panic!("no such fault: {other}"),
+        None if fault.get("filler").is_some() => {
+            let before = fault["before"].as_i64().unwrap_or(0);
+            response.filler = Some(Filler {
+                text: text(&fault["filler"]).to_owned(),
+                before: before.rem_euclid(response.chunks.len() as i64) as usize,
+                time: fault["seconds"].as_u64().map_or(Duration::MAX, Duration::from_secs),
+            });
+        }
         None if fault.get("reply").is_some() => {}
         None => return as_given(protocol, fault),
     }

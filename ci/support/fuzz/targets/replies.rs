@@ -34,6 +34,7 @@ pub fn assemble(provider: Provider, body: &[u8]) {
         call_id: call.id.clone(),
         text: String::new(),
         is_error: false,
+        notes: "A note.".into(),
     });
     let results = Message::Results { results: results.collect() };
     let messages = &[Message::User { text: "Go.".into() }, Message::Assistant(turn), results];
