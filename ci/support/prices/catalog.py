@@ -17,6 +17,9 @@ TABLE = "litellm/model_prices_and_context_window_backup.json"
 VENDORS = {"anthropic": "claude-", "openai": "gpt-", "gemini": "gemini-"}
 NOT_FOR_CODING = re.compile("audio|search|robotics|gemma|-exp-")
 SNAPSHOT = re.compile(r"-20\d\d-?\d\d-?\d\d$")
+BEDROCK_ID = re.compile(r"(?:([a-z-]+)\.)?anthropic\.(claude-.*?)(?:-20\d{6})?(?:-v\d.*)?")
+# The price factors that src/model/catalog.rs applies. Any other region has 1.1.
+REGION_FACTORS = {None: 1, "global": 1, "us-gov": 1.2}
 PRICES = {
     "input": "input_cost_per_token",
     "output": "output_cost_per_token",
@@ -77,6 +80,17 @@ def entry_of(row: Entry) -> Entry:
     return entry
 
 
+def bedrock_exceptions(table: dict[str, Entry], models: dict[str, Entry]) -> dict[str, Entry]:
+    """The Bedrock ids whose price does not follow from Anthropic's own and the region."""
+    exceptions = {}
+    for name, row in table.items():
+        if (match := BEDROCK_ID.fullmatch(name)) and match[2] in models:
+            usual = models[match[2]]["input"] * REGION_FACTORS.get(match[1], 1.1)
+            if row.get(PRICES["input"]) and entry_of(row)["input"] != tidy(usual):
+                exceptions[name] = entry_of(row)
+    return exceptions
+
+
 def models_in(table: dict[str, Entry], today: str) -> dict[str, Entry]:
     rows = [(name.removeprefix("gemini/"), row) for name, row in table.items()]
     models = {name: entry_of(row) for name, row in rows if is_wanted(name, row, today)}
@@ -84,6 +98,7 @@ def models_in(table: dict[str, Entry], today: str) -> dict[str, Entry]:
         if correction.items() <= models.get(name, {}).items():
             print(f"litellm now agrees about {name}; remove its correction", file=sys.stderr)
         models[name] = models.get(name, {}) | correction
+    models |= bedrock_exceptions(table, models)
     # nano finds a dated snapshot under the model's own name.
     return {
         name: entry
