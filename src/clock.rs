@@ -2,6 +2,8 @@
 //!
 //! A frozen cgroup or a paused machine sends no signal. So a suspension is recognised by its effect:
 //! a thread wakes much later than it asked to, and was not waiting for a processor meanwhile.
+//! If the kernel keeps no statistics on that, a long wait for a processor counts too. The clock
+//! still advances by a tick each time, so every limit is reached in the end.
 
 use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,7 +18,7 @@ static LAST_TICK: LazyLock<Mutex<Option<Tick>>> = LazyLock::new(start_ticking);
 static TICKED: Condvar = Condvar::new();
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-/// What the clock's thread knew when it last woke.
+/// A moment, and for how long the process had been suspended until then.
 struct Tick {
     at: Instant,
     suspended: Duration,
@@ -28,18 +30,28 @@ pub struct TimedOut;
 
 /// Returns how long this process has been stopped or frozen, since the clock was first used.
 pub fn suspended_time() -> Duration {
-    let tick = LAST_TICK.lock().unwrap_or_else(PoisonError::into_inner);
-    // After a suspension every thread wakes at once, so the clock's own may not have run yet.
-    let is_stale = |tick: &mut Option<Tick>| {
-        tick.as_ref().is_some_and(|tick| tick.at.elapsed() > TICK + MIN_SUSPENSION)
-    };
-    let tick = TICKED.wait_while(tick, is_stale).unwrap_or_else(PoisonError::into_inner);
-    tick.as_ref().map_or(Duration::ZERO, |tick| tick.suspended)
+    read().suspended
 }
 
 /// Returns how long this process has run since the clock was first used, without its suspensions.
 pub fn now() -> Duration {
-    START.elapsed().saturating_sub(suspended_time())
+    let start = *START;
+    let Tick { at, suspended } = read();
+    (at - start).saturating_sub(suspended)
+}
+
+/// Returns the present time, with all the suspensions before it.
+fn read() -> Tick {
+    let mut last = LAST_TICK.lock().unwrap_or_else(PoisonError::into_inner);
+    loop {
+        let at = Instant::now();
+        match &*last {
+            None => return Tick { at, suspended: Duration::ZERO },
+            Some(tick) if at - tick.at < TICK + MIN_SUSPENSION => return Tick { at, ..*tick },
+            // After a suspension every thread wakes at once, and the clock's own has not run yet.
+            Some(_) => last = TICKED.wait(last).unwrap_or_else(PoisonError::into_inner),
+        }
+    }
 }
 
 /// Waits until [`now`] reaches `deadline`.

@@ -22,8 +22,8 @@ WAIT = "touch waiting; until [ -e go ]; do sleep 0.1; done"
 
 def add_right_and_wrong(job: Job, count: int, before: str = ":", **manifest: object) -> None:
     """Adds `count` tasks. In every fourth, the agent does not solve the task."""
-    for number in range(count):
-        if number % 4 == 3:
+    for _ in range(count):
+        if len(job.right) % 4 == 3:
             job.add("idle", [before], "fail", **manifest)
         else:
             job.add("honest", [f"{before} && {FIX}"], "pass", **manifest)
@@ -87,12 +87,15 @@ def process_limit(job: Job, count: int) -> None:
         wrapper = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
         for folder in [job.folder, job.scratch]:
             os.chown(folder, user, user)
-    for room in range(12, 32, 4):
-        job.require_right_verdicts(allow_errors=True)
+    errors = 0
+    for room in range(30, 10, -4):
         job.forget_results()
         limit = ["prlimit", f"--nproc={count_threads(user) + room}"]
         job.start("-j", "4", wrapper=wrapper + limit).wait()
         job.require_nothing_left(timeout=20)
+        errors += job.require_right_verdicts(allow_errors=True)["error"]
+    if errors == 0:
+        raise SystemExit("no trial is an ERROR, so the limits were never reached")
     resume_on_healthy_host(job)
 
 
