@@ -54,6 +54,11 @@ fn read() -> Tick {
     }
 }
 
+/// Returns how long this process has run since `earlier`, which is a time of [`now`].
+pub fn since(earlier: Duration) -> Duration {
+    now().saturating_sub(earlier)
+}
+
 /// Waits until [`now`] reaches `deadline`.
 pub async fn sleep_until(deadline: Duration) {
     while let Some(left) = deadline.checked_sub(now()) {

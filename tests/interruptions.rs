@@ -127,6 +127,26 @@ fn the_time_limit_still_ends_an_agent_after_a_suspension() {
     assert!(result["durationMs"].as_u64().unwrap() > 5000, "{result}");
 }
 
+#[test]
+fn a_suspension_is_not_taken_for_a_silent_api() {
+    let project = Project::new();
+    project.add_passing(&["t"]);
+    let mut api = Unread::start(&mut project.line("serve t"));
+    let mut url = String::new();
+    BufReader::new(api.child().stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
+    kill_process(api.pid(), Signal::STOP).unwrap();
+    let mut command = project.line("run t --events --idle-timeout 5s --out out");
+    command.env("ANTHROPIC_BASE_URL", url.trim()).env("ANTHROPIC_API_KEY", "dummy-key");
+    let mut nano = Unread::start(&mut command);
+    eventually("the trial starts", || project.path("out/trials/t/1/events.jsonl").exists());
+    std::thread::sleep(Duration::from_secs(1));
+    suspend(&[nano.pid()], 6);
+    std::thread::sleep(Duration::from_millis(300));
+    kill_process(api.pid(), Signal::CONT).unwrap();
+    let events = nano.finish().exits(0).results();
+    assert!(events.iter().all(|event| event["type"] != "retry"), "{events:?}");
+}
+
 /// A passing task whose events are several times what nano queues in memory.
 fn loud_project() -> Project {
     let project = Project::new();

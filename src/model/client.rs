@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -17,6 +17,7 @@ use super::retry::{Pause, Retries};
 use super::{
     Catalog, Expected, ModelError, Progress, Reply, Request, estimate_tokens, http, receive,
 };
+use crate::clock;
 use crate::message::AssistantTurn;
 use crate::record::{Failure, FailureKind, Finish, ModelInfo, ModelSource, Usage};
 use crate::text;
@@ -118,7 +119,7 @@ impl Client {
                 progress(Progress::Waiting(wait));
                 tokio::time::sleep(wait).await;
             }
-            let began = Instant::now();
+            let began = clock::now();
             let attempt = self.attempt(request, body.clone(), progress).await;
             if !attempt.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
                 self.reached.store(true, Relaxed);
@@ -131,7 +132,7 @@ impl Client {
                         reply.finish = Finish::Discarded;
                     }
                     if matches!(reply.finish, Finish::Discarded | Finish::Paused) {
-                        progress(Progress::Waiting(began.elapsed()));
+                        progress(Progress::Waiting(clock::since(began)));
                     }
                     return Ok(reply);
                 }
@@ -147,7 +148,7 @@ impl Client {
                 self.settings.may_reason.store(false, Relaxed);
                 let refused = std::mem::replace(&mut body, self.body(request)?);
                 if body != refused {
-                    progress(Progress::Waiting(began.elapsed()));
+                    progress(Progress::Waiting(clock::since(began)));
                     continue;
                 }
             }
@@ -157,7 +158,7 @@ impl Client {
             if error.kind == ErrorKind::RateLimited {
                 self.pause.extend(wait);
             }
-            progress(Progress::Waiting(began.elapsed() + wait));
+            progress(Progress::Waiting(clock::since(began) + wait));
             progress(Progress::Retry {
                 attempt: retries.failures,
                 wait,

@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::error::{AttemptError, ErrorKind};
+use crate::clock;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(8);
@@ -15,8 +16,8 @@ const RECONNECT_TIME: Duration = Duration::from_secs(8);
 /// The retry state of one request.
 pub struct Retries {
     allowed: Duration,
-    first_failure: Option<Instant>,
-    unreachable_since: Option<Instant>,
+    first_failure: Option<Duration>,
+    unreachable_since: Option<Duration>,
     broken: u32,
     pub failures: u32,
 }
@@ -27,8 +28,8 @@ impl Retries {
     }
 
     /// Returns how long to wait before the next attempt, or `None` to give up. `began` is when the
-    /// failed attempt started.
-    pub fn wait_after(&mut self, error: &AttemptError, began: Instant) -> Option<Duration> {
+    /// failed attempt started, by [`clock::now`].
+    pub fn wait_after(&mut self, error: &AttemptError, began: Duration) -> Option<Duration> {
         let backoff = (FIRST_WAIT * (1 << self.failures.min(8))).min(MAX_WAIT);
         let wait = error.retry_after.unwrap_or(backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
         self.failures += 1;
@@ -38,7 +39,7 @@ impl Retries {
             (ErrorKind::RateLimited | ErrorKind::Overloaded, _) => true,
             (ErrorKind::Unreachable, _) => {
                 self.unreachable_since = Some(unreachable_since);
-                unreachable_since.elapsed() + wait <= RECONNECT_TIME
+                clock::since(unreachable_since) + wait <= RECONNECT_TIME
             }
             (ErrorKind::Broken, _) | (_, Some(true)) => {
                 self.broken += 1;
@@ -46,7 +47,7 @@ impl Retries {
             }
             _ => false,
         };
-        let spent = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        let spent = clock::since(*self.first_failure.get_or_insert_with(clock::now));
         (worthwhile && spent + wait <= self.allowed).then_some(wait)
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
 
 use super::Progress;
 use super::error::AttemptError;
+use crate::clock;
 
 /// Keep-alives alone hold a request open for this many idle timeouts. A model may think behind
 /// them for a long time, but a gateway also sends them when there is no model behind it.
@@ -21,7 +21,7 @@ pub struct IdleTimeout<'a> {
     idle: Duration,
     progress: &'a dyn Fn(Progress<'_>),
     /// When the request was sent, or the latest part of its reply arrived.
-    last_content: Cell<Instant>,
+    last_content: Cell<Duration>,
     is_complete: Cell<bool>,
 }
 
@@ -30,13 +30,13 @@ impl<'a> IdleTimeout<'a> {
         Self {
             idle,
             progress,
-            last_content: Cell::new(Instant::now()),
+            last_content: Cell::new(clock::now()),
             is_complete: Cell::new(false),
         }
     }
 
     pub fn note_content(&self) {
-        self.last_content.set(Instant::now());
+        self.last_content.set(clock::now());
     }
 
     /// Notes that only the usage is still to come.
@@ -47,7 +47,7 @@ impl<'a> IdleTimeout<'a> {
     }
 
     pub fn since_content(&self) -> Duration {
-        self.last_content.get().elapsed()
+        clock::since(self.last_content.get())
     }
 
     pub async fn wait_for<T>(
@@ -62,9 +62,9 @@ impl<'a> IdleTimeout<'a> {
         if self.since_content() >= self.idle / 10 {
             (self.progress)(Progress::Silent(self.since_content()));
         }
-        let bytes_due = Instant::now() + self.idle;
+        let bytes_due = clock::now() + self.idle;
         let content_due = self.last_content.get() + patience;
-        match timeout_at(bytes_due.min(content_due), step).await {
+        match clock::timeout(bytes_due.min(content_due).saturating_sub(clock::now()), step).await {
             Ok(outcome) => outcome.map_err(|error| AttemptError::of_network(&error)),
             Err(_) if bytes_due <= content_due => Err(AttemptError::broken(format!(
                 "the server sent nothing for {} (--idle-timeout)",

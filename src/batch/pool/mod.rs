@@ -52,7 +52,7 @@ impl Heartbeat {
     }
 
     fn since_last_beat(&self) -> Duration {
-        clock::now().saturating_sub(*self.last_beat.lock().unwrap_or_else(PoisonError::into_inner))
+        clock::since(*self.last_beat.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
