@@ -66,6 +66,12 @@ fn the_oracle_can_read_the_transcript_but_not_change_it() {
 }
 
 #[test]
+fn the_transcript_has_no_verdict_yet() {
+    let oracle = r#"grep -q '"verdict":null' "$NANO_TRANSCRIPT""#;
+    Project::with_task(&format!("oracle: {}", json!(oracle))).play(&[], &[]).exits(0);
+}
+
+#[test]
 fn a_report_must_hold_a_test_that_ran_and_nothing_that_failed() {
     let suite = |inner: &str| format!("<testsuites><testsuite>{inner}</testsuite></testsuites>");
     let good = "<testcase name='good'/>";

@@ -100,8 +100,7 @@ impl<'a> OracleRunner<'a> {
     }
 
     async fn run_in(&self, sandbox: Sandbox, oracle: &Oracle) -> Result<OracleAttempt, Failure> {
-        let transcript = serde_json::to_vec(self.so_far)
-            .map_err(|error| Failure::new(FailureKind::Internal, error))?;
+        let transcript = self.transcript()?;
         let suspended_before = meter::suspended_time();
         let mut cpu_share = None;
         let mut run = {
@@ -136,5 +135,13 @@ impl<'a> OracleRunner<'a> {
             }),
         };
         Ok(OracleAttempt { run, trouble })
+    }
+
+    /// The content of `$NANO_TRANSCRIPT`: the result so far, which has no verdict yet.
+    fn transcript(&self) -> Result<Vec<u8>, Failure> {
+        let mut result = serde_json::to_value(self.so_far)
+            .map_err(|error| Failure::new(FailureKind::Internal, error))?;
+        result["verdict"] = serde_json::Value::Null;
+        Ok(result.to_string().into_bytes())
     }
 }
