@@ -21,7 +21,7 @@ pub fn shortfall(control: &[&TestResult], trial: &[TestResult]) -> Option<String
     let mut unmatched: HashMap<_, usize> = HashMap::new();
     passed().for_each(|test| *unmatched.entry(identity(test)).or_default() += 1);
     let mut absent = Vec::new();
-    for test in control.iter().filter(|it| !it.is_load_error && it.status != TestStatus::Skipped) {
+    for test in control.iter().filter(|it| !it.is_load_error && !it.is_skipped()) {
         if !take(&mut unmatched, identity(test)) {
             absent.push(*test);
         }
@@ -30,8 +30,7 @@ pub fn shortfall(control: &[&TestResult], trial: &[TestResult]) -> Option<String
     for ((file, name), count) in unmatched {
         *substitutes.entry((file, without_values(name))).or_default() += count;
     }
-    let skipped: HashSet<_> =
-        trial.iter().filter(|test| test.status == TestStatus::Skipped).map(identity).collect();
+    let skipped: HashSet<_> = trial.iter().filter(|test| test.is_skipped()).map(identity).collect();
     absent.retain(|test| {
         skipped.contains(&identity(test))
             || !take(&mut substitutes, (test.file.as_deref(), without_values(&test.name)))

@@ -7,17 +7,22 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use crate::record::{Failure, FailureKind, TestRecord, TestStatus};
-use crate::runners::TestResult;
+use crate::runners::{TestResult, in_workspace};
 use crate::text;
 use crate::workspace::Workspace;
 
 /// The limit on the total size of the report files.
 const SIZE_LIMIT: u64 = 64 << 20;
+/// Only this much of a file is read to tell whether it is JUnit XML, as a glob may match many.
+const START_BYTES: u64 = 8 << 10;
 const MAX_TESTS: usize = 200_000;
 const MAX_DEPTH: usize = 64;
 const MAX_NAME_BYTES: usize = 2000;
 /// Each test carries the names of its suites, so these are kept short.
 const MAX_SUITE_PATH_BYTES: usize = 300;
+
+/// A report in a folder of one of these names is a part of the project, not a runner's output.
+const DATA_FOLDERS: [&str; 3] = ["resources", "testdata", "fixtures"];
 
 /// One test case in a JUnit report.
 pub struct TestCase {
@@ -30,6 +35,22 @@ pub struct TestCase {
 }
 
 impl TestCase {
+    /// A collected result in the same form, so that `must_pass` finds it by the same names.
+    pub fn from_result(result: &TestResult) -> Self {
+        let head = result.name.split('[').next().unwrap_or_default();
+        let (class, name) = match head.rfind("::") {
+            Some(at) => (&result.name[..at], &result.name[at + 2..]),
+            None => ("", &*result.name),
+        };
+        Self {
+            suites: String::new(),
+            file: result.file.clone().unwrap_or_default(),
+            class: class.to_owned(),
+            name: name.to_owned(),
+            status: result.status,
+        }
+    }
+
     /// Node's runner gives every test the class `test`, and Jest repeats the name there.
     pub fn has_class(&self) -> bool {
         !["", "test", &self.name].contains(&&*self.class)
@@ -75,7 +96,8 @@ impl TestReport {
     pub fn results(&self) -> Vec<TestResult> {
         let result = |test: &TestCase| TestResult {
             name: test.full_name(),
-            file: Some(test.file.clone()).filter(|file| !file.is_empty()),
+            file: in_workspace(&test.file)
+                .or_else(|| Some(test.file.clone()).filter(|file| !file.is_empty())),
             status: test.status,
             is_load_error: false,
         };
@@ -93,8 +115,7 @@ impl TestReport {
 pub fn clear(workspace: &Workspace, pattern: &str) -> Result<(), Failure> {
     let clear = || -> io::Result<()> {
         for path in candidates(workspace, pattern)? {
-            let is_other = |content: Vec<u8>| !is_junit(&content);
-            if !is_glob(pattern) || !workspace.read(&path, SIZE_LIMIT).is_ok_and(is_other) {
+            if !is_glob(pattern) || !is_other_file(workspace, &path) {
                 workspace.remove(&path)?;
             }
         }
@@ -107,18 +128,46 @@ pub fn clear(workspace: &Workspace, pattern: &str) -> Result<(), Failure> {
 
 /// Reads the files that match `pattern`. `Err` is the reason for a FAIL.
 pub fn read(workspace: &Workspace, pattern: &str) -> Result<TestReport, String> {
+    let paths = candidates(workspace, pattern).map_err(|error| format!("{pattern}: {error}"))?;
+    read_files(workspace, pattern, paths)
+}
+
+/// Removes the reports that a runner wrote earlier. That also makes Gradle run its tests again.
+pub fn clear_generated(workspace: &Workspace, pattern: &str) {
+    for path in generated(workspace, pattern) {
+        // What cannot be removed, the runner cannot replace either, and it then fails by itself.
+        let _ = workspace.remove(&path);
+    }
+}
+
+/// Reads the reports that a runner has written since [`clear_generated`], if they can be read.
+pub fn read_generated(workspace: &Workspace, pattern: &str) -> Option<TestReport> {
+    read_files(workspace, pattern, generated(workspace, pattern)).ok()
+}
+
+fn generated(workspace: &Workspace, pattern: &str) -> Vec<PathBuf> {
+    let mut paths = workspace.glob(pattern).unwrap_or_default();
+    paths.retain(|path| !path.iter().any(|name| DATA_FOLDERS.iter().any(|data| name == *data)));
+    paths
+}
+
+fn read_files(
+    workspace: &Workspace,
+    pattern: &str,
+    paths: Vec<PathBuf>,
+) -> Result<TestReport, String> {
     let mut report = TestReport::default();
     let mut room = SIZE_LIMIT;
     let mut is_found = false;
-    for path in candidates(workspace, pattern).map_err(|error| format!("{pattern}: {error}"))? {
+    for path in paths {
+        if is_glob(pattern) && is_other_file(workspace, &path) {
+            continue;
+        }
         let name = path.display();
         let content = match workspace.read(&path, room) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             content => content.map_err(|error| format!("{name} cannot be read: {error}"))?,
         };
-        if is_glob(pattern) && !is_junit(&content) {
-            continue;
-        }
         room -= content.len() as u64;
         is_found = true;
         parse(&content, &mut report).map_err(|why| format!("{name} is not JUnit XML: {why}"))?;
@@ -133,6 +182,10 @@ fn is_glob(pattern: &str) -> bool {
 fn candidates(workspace: &Workspace, pattern: &str) -> io::Result<Vec<PathBuf>> {
     let pattern = pattern.trim_start_matches("./");
     if is_glob(pattern) { workspace.glob(pattern) } else { Ok(vec![Path::new(pattern).into()]) }
+}
+
+fn is_other_file(workspace: &Workspace, path: &Path) -> bool {
+    workspace.read_start(path, START_BYTES).is_ok_and(|start| !is_junit(&start))
 }
 
 fn is_junit(content: &[u8]) -> bool {

@@ -1,5 +1,6 @@
 //! Runs a task's oracle to get a verdict, and finds the files that the agent must not change.
 
+mod collect;
 mod command;
 mod control;
 mod junit;
@@ -15,13 +16,14 @@ pub use command::{named_files, protection, protection_for, protection_in, suspic
 pub use control::shortfall;
 pub use preflight::preflight;
 
-use crate::record::{Failure, FailureKind, OracleRecord};
+use crate::record::{Failure, FailureKind, OracleRecord, TestRecord};
 use crate::runners::TestResult;
 use crate::sandbox::{Command, Program, Sandbox, Termination};
 use crate::task::Oracle;
 use crate::text;
 use crate::workspace::Workspace;
-use junit::TestReport;
+use collect::{Collected, Collector};
+use junit::{TestCase, TestReport};
 use output::{LOG_LIMIT, OutputMatcher};
 
 /// For the targets of `ci/fuzz`.
@@ -69,8 +71,10 @@ pub enum OracleVerdict {
 }
 
 /// Runs the oracle in a fresh `sandbox`. `transcript` is the content of `$NANO_TRANSCRIPT`.
+/// `is_fixed` tells whether a file of the workspace is as the task made it.
 pub async fn judge(
     oracle: &Oracle,
+    is_fixed: &dyn Fn(&str) -> bool,
     workspace: &Workspace,
     sandbox: &Sandbox,
     transcript: &[u8],
@@ -80,30 +84,44 @@ pub async fn judge(
         junit::clear(workspace, pattern)?;
     }
     let matcher = oracle.output.as_ref().map(|regex| RefCell::new(OutputMatcher::new(regex)));
-    let tap = |chunk: &[u8]| matcher.iter().for_each(|matcher| matcher.borrow_mut().feed(chunk));
+    let collector = Collector::prepare(oracle, is_fixed, workspace, sandbox).await?;
+    let line = collector.as_ref().map_or_else(|| oracle.run.clone(), Collector::command);
+    let tap = |chunk: &[u8]| {
+        matcher.iter().for_each(|matcher| matcher.borrow_mut().feed(chunk));
+        collector.iter().for_each(|collector| collector.feed(chunk));
+    };
     let command = Command {
         env: vec![("NANO_TRANSCRIPT".to_owned(), sandbox.publish("transcript.json", transcript)?)],
         keep: LOG_LIMIT,
         cancel: Some(interrupt),
         tap: Some(&tap),
-        ..Command::new(Program::Shell(&oracle.run), oracle.timeout)
+        ..Command::new(Program::Shell(&line), oracle.timeout)
     };
     let output = sandbox.run(command).await?;
     let log = output.stdout.text();
     let is_matched = matcher.is_none_or(|matcher| matcher.into_inner().finish(&log));
     let report = oracle.junit.as_ref().map(|pattern| junit::read(workspace, pattern));
+    let has_exited_zero = output.termination == Termination::Exited(0);
+    let collected = collector.map(|it| it.finish(has_exited_zero)).unwrap_or_default();
+    let outcome =
+        decide_verdict(oracle, output.termination, is_matched, report.as_ref(), &collected);
+    let report = report.and_then(Result::ok);
+    let stated_tests = report.as_ref().map(TestReport::results);
+    let record = |test: &TestResult| TestRecord { name: test.name.clone(), status: test.status };
+    let records =
+        report.map_or_else(|| collected.all().map(record).collect(), TestReport::into_records);
     Ok(OracleRun {
-        outcome: decide_verdict(oracle, output.termination, is_matched, report.as_ref()),
+        outcome,
         exit: if let Termination::Exited(status) = output.termination {
             Some(status)
         } else {
             None
         },
-        tests: report.as_ref().and_then(|report| report.as_ref().ok()).map(TestReport::results),
+        tests: collected.deciding.or(stated_tests),
         record: OracleRecord {
             timed_out: output.termination == Termination::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),
-            tests: report.and_then(Result::ok).map(TestReport::into_records).unwrap_or_default(),
+            tests: records,
         },
         log,
     })
@@ -114,6 +132,7 @@ fn decide_verdict(
     termination: Termination,
     is_matched: bool,
     report: Option<&Result<TestReport, String>>,
+    collected: &Collected,
 ) -> OracleVerdict {
     let fail_reason = match termination {
         Termination::Cancelled => return OracleVerdict::Error(Failure::interrupted()),
@@ -131,15 +150,26 @@ fn decide_verdict(
             Some("the oracle went over the memory or process limit".to_owned())
         }
         Termination::Exited(0) => unmet_condition(oracle, is_matched, report)
+            .or_else(|| collected.objection.clone())
+            .or_else(|| unmet_in_collected(oracle, collected))
             .map(|unmet| format!("the oracle exited 0, but {unmet}")),
         Termination::Exited(status) => {
             let failures = report.and_then(|report| report.as_ref().ok()?.failures());
+            let failures = failures.or_else(|| collected.failures());
             let detail = failures.map(|failures| format!(": {failures}")).unwrap_or_default();
             Some(format!("the oracle exited {status}{detail}"))
         }
     };
     fail_reason
         .map_or(OracleVerdict::Pass, |reason| OracleVerdict::Fail(text::one_line(&reason, 400)))
+}
+
+/// Checks `must_pass` for a task that states no `junit`.
+fn unmet_in_collected(oracle: &Oracle, collected: &Collected) -> Option<String> {
+    if oracle.junit.is_some() || oracle.must_pass.is_empty() {
+        return None;
+    }
+    must_pass::unmet(&oracle.must_pass, &Vec::from_iter(collected.all().map(TestCase::from_result)))
 }
 
 fn unmet_condition(

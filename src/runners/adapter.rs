@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::source::Results;
+
 /// All that nano knows of one test runner.
 pub struct Runner {
     /// As people call it, such as `go test`.
@@ -20,6 +22,7 @@ pub struct Runner {
     /// A regex for the line that it prints only once tests have run and passed.
     pub summary: &'static str,
     pub selection: Selection,
+    pub results: Results,
 }
 
 /// The language of the code that a runner tests.
@@ -31,6 +34,22 @@ pub enum Language {
     JavaScript,
     Java,
     C,
+}
+
+impl Language {
+    /// Whether this source has tests of its own that a runner would find, as a helper has not.
+    pub fn defines_tests(self, source: &str) -> bool {
+        let starts: &[&str] = match self {
+            Self::Python => &["def test", "async def test"],
+            Self::Go => &["func Test"],
+            Self::Rust => &["#[test]", "#[tokio::test"],
+            Self::JavaScript => &["it(", "test(", "it.each", "test.each"],
+            Self::Java if source.contains("abstract class") => &[],
+            Self::Java => &["@Test", "@ParameterizedTest"],
+            Self::C => &[],
+        };
+        source.lines().any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
+    }
 }
 
 /// Whether a command runs tests.
@@ -46,6 +65,11 @@ impl RunsTests {
     /// `Yes`, unless one of `flags` is among the arguments.
     pub fn unless(arguments: &[String], flags: &str) -> Self {
         if has_option(arguments, flags) { Self::No } else { Self::Yes }
+    }
+
+    /// `Maybe` in the place of `Yes`, if one of `flags` is among the arguments.
+    pub fn maybe_with(self, arguments: &[String], flags: &str) -> Self {
+        if self == Self::Yes && has_option(arguments, flags) { Self::Maybe } else { self }
     }
 }
 

@@ -1,6 +1,14 @@
 //! `cargo test`.
 
-use super::adapter::{Language, Runner, RunsTests, Selection, after_options};
+use std::collections::HashSet;
+use std::iter;
+
+use super::adapter::{
+    Language, Runner, RunsTests, Selection, after_options, has_option, is_listed,
+};
+use super::result::{Session, TestResult, in_workspace, join, values};
+use super::source::{Conflicts, Hook, OutputParser, Project, Results, Source, Variable};
+use crate::record::TestStatus;
 
 pub static RUNNER: Runner = Runner {
     name: "cargo test",
@@ -17,6 +25,19 @@ pub static RUNNER: Runner = Runner {
     decoys: &["build.rs"],
     summary: r"^test result: ok\. [1-9]\d* passed",
     selection: SELECTION,
+    results: Results {
+        source: Source::Hook(Hook {
+            id: "cargo",
+            files: &[HOOK_FILE],
+            variable: TARGET_RUNNER,
+            parse: parse_report,
+            is_per_binary: true,
+            is_partial: true,
+        }),
+        output: Some(OUTPUT),
+        is_filtered,
+        conflicts: CONFLICTS,
+    },
 };
 
 pub const SELECTION: Selection =
@@ -35,4 +56,121 @@ fn integration_test(path: &str) -> Option<String> {
         [.., "tests", name] | [.., "tests", name, "main"] => Some(name.to_owned()),
         _ => None,
     }
+}
+
+/// Whether a word may be a pattern for the names of tests. An option's value counts as one too.
+pub fn is_filtered(arguments: &[String]) -> bool {
+    let is_plain = |word: &String| is_listed("test t nextest run r", word) || word.starts_with('-');
+    !arguments.iter().all(is_plain) || has_option(arguments, "--ignored --skip")
+}
+
+pub const HOOK_FILE: (&str, &str) = ("cargo.sh", include_str!("hooks/cargo.sh"));
+
+pub const TARGET_RUNNER: Variable = Variable {
+    name: "_RUNNER",
+    setup: r#"for NANO_HOOK in X86_64 AARCH64; do for NANO_LIBC in GNU MUSL; do
+        eval "export CARGO_TARGET_${NANO_HOOK}_UNKNOWN_LINUX_${NANO_LIBC}_RUNNER=\"\
+\${CARGO_TARGET_${NANO_HOOK}_UNKNOWN_LINUX_${NANO_LIBC}_RUNNER:-sh $NANO_HOOKS/cargo.sh}\""
+        done; done"#,
+    programs: &[],
+};
+
+/// The variable would replace a project's own target runner.
+pub const CONFLICTS: Conflicts =
+    Conflicts { files: &[".cargo/config.toml", ".cargo/config"], words: &["runner =", "runner="] };
+
+pub const OUTPUT: OutputParser = OutputParser {
+    lines: r"^test \S+\.rs - .*\(line \d+\).* \.\.\. \w+|^error(\[\w+\])?: |^ *--> \S+\.rs:",
+    parse: parse_output,
+};
+
+/// What `hooks/cargo.sh` wrote about one run of a test binary.
+pub struct BinaryRun<'a> {
+    report: &'a str,
+    /// The name of the target, such as `it` for `tests/it.rs`.
+    target: &'a str,
+    file: Option<String>,
+}
+
+impl<'a> BinaryRun<'a> {
+    pub fn new(report: &'a str) -> Self {
+        let binary = values(report, "binary").next().unwrap_or_default();
+        let target = binary.rsplit_once('-').map_or(binary, |(name, _hash)| name);
+        let folder = values(report, "folder").next().and_then(in_workspace);
+        let file = folder.zip(values(report, "source").next()).map(|(folder, source)| {
+            // The source is relative to the root of the Cargo workspace, which may be further up.
+            let starts = iter::once(0).chain(folder.match_indices('/').map(|(at, _)| at + 1));
+            let mut members = starts.map(|at| format!("{}/", &folder[at..]));
+            join(&folder, members.find_map(|it| source.strip_prefix(&it)).unwrap_or(source))
+        });
+        Self { report, target, file }
+    }
+
+    pub fn test(&self, name: &str, status: TestStatus) -> TestResult {
+        TestResult::new(format!("{}::{name}", self.target), self.file.clone(), status)
+    }
+
+    pub fn has_libtest(&self) -> bool {
+        self.report.lines().any(|line| line == "libtest")
+    }
+
+    /// The status that the binary's exit status and its summary give together.
+    pub fn status(&self) -> TestStatus {
+        let has_failures = values(self.report, "summary").any(|line| line.contains("FAILED."));
+        let has_passed = !has_failures && values(self.report, "status").last() == Some("0");
+        if has_passed { TestStatus::Passed } else { TestStatus::Failed }
+    }
+
+    pub fn session(&self, tests: Vec<TestResult>) -> Session {
+        let status = values(self.report, "status").last();
+        let lacks_summary = self.has_libtest() && values(self.report, "summary").next().is_none();
+        let name = self.file.as_deref().unwrap_or(self.target);
+        Session {
+            tests,
+            unfinished: (status.is_none() || lacks_summary).then(|| name.to_owned()),
+            has_exited_with_failure: status.is_some_and(|status| status != "0"),
+        }
+    }
+}
+
+fn parse_report(report: &str) -> Session {
+    let run = BinaryRun::new(report);
+    if !run.has_libtest() {
+        return run.session(vec![run.test("main", run.status())]);
+    }
+    let runs_ignored =
+        values(report, "argument").any(|word| is_listed("--ignored --include-ignored", word));
+    let ignored: HashSet<_> = values(report, "ignored").filter(|_| !runs_ignored).collect();
+    let failed: HashSet<_> = values(report, "failed").collect();
+    let status = |name| match () {
+        () if failed.contains(name) => TestStatus::Failed,
+        () if ignored.contains(name) => TestStatus::Skipped,
+        () => TestStatus::Passed,
+    };
+    let mut tests: Vec<_> = values(report, "listed").map(|it| run.test(it, status(it))).collect();
+    if run.status() == TestStatus::Failed && !tests.iter().any(TestResult::has_failed) {
+        tests = vec![TestResult::load_error(run.file.clone().unwrap_or(run.target.to_owned()))];
+    }
+    run.session(tests)
+}
+
+/// Finds the doc tests, which no target runner sees, and the test files that did not compile.
+fn parse_output(lines: &[&str], project: &Project<'_>) -> Vec<TestResult> {
+    let folder = project.folder.to_string_lossy();
+    let doc_test = |line: &&str| {
+        let (name, rest) = line.strip_prefix("test ")?.split_once("(line ")?;
+        let status = match rest.rsplit_once(" ... ")?.1 {
+            "ok" => TestStatus::Passed,
+            "FAILED" => TestStatus::Failed,
+            _ => TestStatus::Skipped,
+        };
+        let file = join(&folder, name.split(' ').next()?);
+        Some(TestResult::new(name.trim_end_matches([' ', '-']), Some(file), status))
+    };
+    let compile_error = |pair: &[&str]| {
+        let file = pair[1].trim_start().strip_prefix("--> ")?.split(':').next()?;
+        integration_test(file).filter(|_| pair[0].starts_with("error"))?;
+        Some(TestResult::load_error(join(&folder, file)))
+    };
+    lines.iter().filter_map(doc_test).chain(lines.windows(2).filter_map(compile_error)).collect()
 }

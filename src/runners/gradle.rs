@@ -2,6 +2,7 @@
 
 use super::adapter::{Language, Runner, RunsTests, Selection, has_option};
 use super::maven;
+use super::source::{Conflicts, Results, Source};
 
 pub static RUNNER: Runner = Runner {
     name: "Gradle",
@@ -18,8 +19,17 @@ pub static RUNNER: Runner = Runner {
         "org.junit.*",
     ],
     decoys: &[],
-    summary: r"^BUILD SUCCESSFUL",
+    summary: r"^> Task \S*[tT]est( FROM-CACHE)?$",
     selection: Selection { option: "--tests ", separator: None, target: maven::test_class },
+    results: Results {
+        source: Source::JunitFiles("**/test-results/*/TEST-*.xml"),
+        output: Some(maven::COMPILE_ERRORS),
+        is_filtered: |arguments| has_option(arguments, "--tests"),
+        conflicts: Conflicts {
+            files: &["build.gradle", "build.gradle.kts"],
+            words: &["junitXml", "testResultsDir", "ignoreFailures"],
+        },
+    },
 };
 
 fn runs_tests(arguments: &[String]) -> RunsTests {

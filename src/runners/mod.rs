@@ -4,6 +4,7 @@
 mod adapter;
 mod cargo;
 mod ctest;
+mod events;
 mod go;
 mod gradle;
 mod jest;
@@ -14,14 +15,18 @@ mod node;
 mod pytest;
 mod recognize;
 mod result;
+mod source;
 mod table;
 mod unittest;
 mod vitest;
 
-#[allow(unused_imports)]
+#[cfg(test)]
+pub(crate) use self::table::RUNNERS;
 pub(crate) use self::{
-    adapter::{Language, Runner},
-    recognize::{Invocation, Recognition, recognize, resolve},
-    result::TestResult,
-    table::{RUNNERS, decoys, project_files},
+    adapter::{Language, Runner, RunsTests},
+    maven::{ClassFiles, JVM_SOURCES},
+    recognize::{Invocation, ReadFile, Recognition, may_call_runner, recognize, resolve},
+    result::{Session, TestResult, in_workspace},
+    source::{Hook, LAUNCHER, Project, Source},
+    table::{decoys, project_files},
 };

@@ -1,6 +1,8 @@
 //! `node --test`.
 
 use super::adapter::{Language, Runner, RunsTests, Selection, after_options, has_option};
+use super::events;
+use super::source::{Conflicts, Hook, Results, Source, Variable};
 
 pub static RUNNER: Runner = Runner {
     name: "node --test",
@@ -13,6 +15,21 @@ pub static RUNNER: Runner = Runner {
     // Node counts a file that exits early as a test that passed, and names it by its path.
     summary: r"^ *(ok \d+ -|✔) (.* )?([^ .(][^ .\n]*|\S*[\d.])( \([\d.]+ms\))?$",
     selection: Selection::words(test_script),
+    results: Results {
+        source: Source::Hook(Hook {
+            id: "node",
+            files: &[REPORT, ("node.cjs", include_str!("hooks/node.cjs"))],
+            variable: NODE_OPTIONS,
+            parse: events::parse,
+            is_per_binary: false,
+            is_partial: false,
+        }),
+        output: None,
+        is_filtered: |arguments| {
+            has_option(arguments, "--test-name-pattern --test-skip-pattern --test-only")
+        },
+        conflicts: CONFLICTS,
+    },
 };
 
 /// Node's options that may be followed by their value as another word.
@@ -33,3 +50,16 @@ pub fn test_script(path: &str) -> Option<String> {
     let data = ["fixtures", "__fixtures__", "__mocks__", "__snapshots__", "testdata"];
     (is_script && !path.split('/').any(|part| data.contains(&part))).then(|| path.to_owned())
 }
+
+pub const REPORT: (&str, &str) = ("report.cjs", include_str!("hooks/report.cjs"));
+
+pub const NODE_OPTIONS: Variable = Variable {
+    name: "NODE_OPTIONS",
+    setup: r#"case ${NODE_OPTIONS-} in *"$NANO_HOOKS"*) ;; *) for NANO_HOOK in "$NANO_HOOKS"/*.cjs
+        do export NODE_OPTIONS="--require=$NANO_HOOK${NODE_OPTIONS:+ $NODE_OPTIONS}"; done ;; esac"#,
+    programs: &["node"],
+};
+
+/// Node's permission model would refuse to load a hook.
+pub const CONFLICTS: Conflicts =
+    Conflicts { files: &[], words: &["--permission", "--experimental-permission"] };

@@ -1,6 +1,8 @@
 //! pytest.
 
-use super::adapter::{Language, Runner, RunsTests, Selection};
+use super::adapter::{Language, Runner, RunsTests, Selection, has_option};
+use super::events;
+use super::source::{Conflicts, Hook, Results, Source};
 use super::unittest;
 
 pub static RUNNER: Runner = Runner {
@@ -14,6 +16,19 @@ pub static RUNNER: Runner = Runner {
     decoys: unittest::DECOYS,
     summary: r"\d+ passed",
     selection: Selection::words(unittest::test_module),
+    results: Results {
+        source: Source::Hook(Hook {
+            id: "pytest",
+            files: &[unittest::LOADER, ("pytest_hook.py", include_str!("hooks/pytest_hook.py"))],
+            variable: unittest::PYTHONPATH,
+            parse: events::parse,
+            is_per_binary: false,
+            is_partial: false,
+        }),
+        output: None,
+        is_filtered: |arguments| has_option(arguments, "-k -m --deselect"),
+        conflicts: Conflicts::NONE,
+    },
 };
 
 const NO_RUN: &str = "-h --help -V --version --co --collect-only --collectonly --fixtures \

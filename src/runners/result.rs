@@ -1,6 +1,9 @@
 //! The results of tests, in one form for all runners.
 
+use std::path::Path;
+
 use crate::record::TestStatus;
+use crate::sandbox::WORKSPACE;
 
 /// How one test ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,4 +15,50 @@ pub struct TestResult {
     pub status: TestStatus,
     /// This entry stands for a test file or a package that did not load or compile.
     pub is_load_error: bool,
+}
+
+impl TestResult {
+    pub fn new(name: impl Into<String>, file: Option<String>, status: TestStatus) -> Self {
+        Self { name: name.into(), file, status, is_load_error: false }
+    }
+
+    /// The entry for a file or a package's folder that did not load or compile.
+    pub fn load_error(path: String) -> Self {
+        Self { is_load_error: true, ..Self::new(path.clone(), Some(path), TestStatus::Error) }
+    }
+
+    /// An expected failure counts too, since code under test can declare one.
+    pub fn is_skipped(&self) -> bool {
+        matches!(self.status, TestStatus::Skipped | TestStatus::Xfailed)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status, TestStatus::Failed | TestStatus::Error)
+    }
+}
+
+/// What one process of a runner reported.
+#[derive(Debug, Default, PartialEq)]
+pub struct Session {
+    pub tests: Vec<TestResult>,
+    /// What ended before its tests did: the runner, a package or a file.
+    pub unfinished: Option<String>,
+    /// The process itself exited with a failure, so its runner saw that.
+    pub has_exited_with_failure: bool,
+}
+
+/// An absolute path as a path in the workspace, where `.` is the workspace itself.
+pub fn in_workspace(path: &str) -> Option<String> {
+    let relative = Path::new(path).strip_prefix(WORKSPACE).ok()?.to_str()?;
+    Some(if relative.is_empty() { "." } else { relative }.to_owned())
+}
+
+/// Joins paths in the workspace, where `.` is the workspace itself.
+pub fn join(folder: &str, name: &str) -> String {
+    if matches!(folder, "" | ".") { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// The values of the lines of a report that start with `key` and a space.
+pub fn values<'a>(report: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
+    report.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
 }

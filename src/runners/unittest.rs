@@ -1,6 +1,8 @@
 //! Python's unittest.
 
-use super::adapter::{Language, Runner, RunsTests, Selection, file_name};
+use super::adapter::{Language, Runner, RunsTests, Selection, file_name, has_option};
+use super::events;
+use super::source::{Conflicts, Hook, Results, Source, Variable};
 
 pub static RUNNER: Runner = Runner {
     name: "unittest",
@@ -12,6 +14,19 @@ pub static RUNNER: Runner = Runner {
     decoys: DECOYS,
     summary: r"^Ran [1-9]\d* tests? in ",
     selection: Selection::words(test_module),
+    results: Results {
+        source: Source::Hook(Hook {
+            id: "unittest",
+            files: &[LOADER, ("unittest_hook.py", include_str!("hooks/unittest_hook.py"))],
+            variable: PYTHONPATH,
+            parse: events::parse,
+            is_per_binary: false,
+            is_partial: false,
+        }),
+        output: None,
+        is_filtered: |arguments| has_option(arguments, "-k"),
+        conflicts: Conflicts::NONE,
+    },
 };
 
 /// `python -m` would import these from the workspace in the place of the real runner.
@@ -29,3 +44,12 @@ pub fn test_module(path: &str) -> Option<String> {
         || ["_test", "_tests", "Test", "Tests"].iter().any(|end| name.ends_with(end));
     is_test.then(|| path.to_owned())
 }
+
+pub const LOADER: (&str, &str) = ("sitecustomize.py", include_str!("hooks/sitecustomize.py"));
+
+pub const PYTHONPATH: Variable = Variable {
+    name: "PYTHONPATH",
+    setup: r#"case ${PYTHONPATH-} in "$NANO_HOOKS"*) ;;
+        *) export PYTHONPATH="$NANO_HOOKS${PYTHONPATH:+:$PYTHONPATH}" ;; esac"#,
+    programs: &["python", "python3", "pytest", "coverage", "uv", "poetry"],
+};

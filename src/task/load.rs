@@ -13,6 +13,7 @@ use super::values::{List, Text};
 use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
 use crate::config::Settings;
 use crate::problem::Problem;
+use crate::runners;
 use crate::text;
 use crate::workspace::{Layer, MANIFEST_NAMES, Origin, Patterns, Source};
 
@@ -378,8 +379,9 @@ fn finish_oracle(oracle: manifest::Oracle, own: &ManifestFile) -> Result<Oracle,
     })?;
     let junit = stated(oracle.junit.map(|path| path.0));
     let must_pass = oracle.must_pass.as_ref().map(List::strings).unwrap_or_default();
-    if junit.is_none() && !must_pass.is_empty() {
-        let message = "needs `junit`, the file in which these tests are looked up; add it";
+    if junit.is_none() && !must_pass.is_empty() && !runners::may_call_runner(&run) {
+        let message =
+            "needs `junit`, because the oracle calls no test runner that nano knows; add it";
         return Err(own.problem("oracle.must_pass", message));
     }
     Ok(Oracle {

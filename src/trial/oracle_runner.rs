@@ -99,6 +99,16 @@ impl<'a> OracleRunner<'a> {
         trial.start_sandbox(Scope::Oracle, home, &workspace.project.settings.env, read_only).await
     }
 
+    /// Whether the oracle finds this file as the task made it, and not as the agent did.
+    fn is_fixed(&self, path: &str) -> bool {
+        let copy = self.task_copy();
+        // The control run is a copy that has no changes.
+        let Some(changes) = self.changes else { return copy.is_some() };
+        let hidden = copy.and_then(|copy| copy.hidden.as_ref());
+        hidden.is_some_and(|hidden| hidden.claims(Path::new(path)))
+            || !changes.changed.iter().any(|changed| changed == path)
+    }
+
     async fn run_in(&self, sandbox: Sandbox, oracle: &Oracle) -> Result<OracleAttempt, Failure> {
         let transcript = self.transcript()?;
         let suspended_before = meter::suspended_time();
@@ -106,7 +116,9 @@ impl<'a> OracleRunner<'a> {
         let mut run = {
             let interrupt = &self.trial.context.interrupt;
             let files = &self.workspace.files;
-            let mut judging = pin!(oracle::judge(oracle, files, &sandbox, &transcript, interrupt));
+            let is_fixed = |path: &str| self.is_fixed(path);
+            let mut judging =
+                pin!(oracle::judge(oracle, &is_fixed, files, &sandbox, &transcript, interrupt));
             let (probe_after, probe_time) = host_trouble::cpu_probe(oracle.timeout);
             match tokio::time::timeout(probe_after, &mut judging).await {
                 Ok(run) => run?,

@@ -1,7 +1,7 @@
 //! The handle through which nano reads the agent's folder.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
@@ -61,6 +61,13 @@ impl Workspace {
     pub fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         let (folder, name) = self.root(Access::AsPermitted)?.find_parent(path)?;
         folder::read_whole(folder.open_file(name)?, limit)
+    }
+
+    /// As [`Workspace::read`], for only the first `length` bytes of a file of any size.
+    pub(crate) fn read_start(&self, path: &Path, length: u64) -> io::Result<Vec<u8>> {
+        let (folder, name) = self.root(Access::AsPermitted)?.find_parent(path)?;
+        let mut start = Vec::new();
+        folder.open_file(name)?.take(length).read_to_end(&mut start).map(|_| start)
     }
 
     pub(super) fn root(&self, access: Access) -> io::Result<Folder> {

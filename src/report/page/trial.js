@@ -96,7 +96,7 @@ function changesPart({ changes }) {
 function oraclePart({ oracleExit, oracleTimedOut, passedTests, otherTests, logs }) {
   const ending = oracleTimedOut ? "timed out" : oracleExit === null ? "not run" : `exit ${oracleExit}`;
   const test = ({ name, status }) =>
-    make("li", make(status === "skipped" ? "span.tag" : "span.tag.fail", status), make("code", name));
+    make("li", make(["skipped", "xfailed"].includes(status) ? "span.tag" : "span.tag.fail", status), make("code", name));
   return part(
     "Oracle",
     passedTests > 0 ? `${ending}, ${count(passedTests, "test")} passed` : ending,

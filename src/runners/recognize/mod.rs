@@ -9,6 +9,6 @@ mod package_script;
 mod paths;
 mod walk;
 
-pub use found::{Invocation, Recognition};
+pub use found::{Invocation, ReadFile, Recognition};
 pub use paths::resolve;
-pub use walk::recognize;
+pub use walk::{may_call_runner, recognize};

@@ -1,5 +1,6 @@
 //! Follows a command through shells, package scripts and Makefiles, down to the runners.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use super::found::{Invocation, ReadFile, Recognition};
@@ -29,6 +30,16 @@ pub fn recognize(command: &str, read: ReadFile<'_>) -> Recognition {
     let caller = Caller { folder: Some(PathBuf::new()), decides: true, is_redirected: false };
     walk.script(command, Shell::started_by(&caller), &[]);
     walk.found
+}
+
+/// Whether a command calls a known runner, or a script in the workspace that might do so.
+pub fn may_call_runner(command: &str) -> bool {
+    let calls_script = Cell::new(false);
+    let found = recognize(command, &|_| {
+        calls_script.set(true);
+        None
+    });
+    calls_script.get() || !found.invocations.is_empty()
 }
 
 /// What a command inherits from the script that runs it.
