@@ -164,6 +164,9 @@ def agent_fills_disk(job: Job, _count: int) -> None:
         fill = f"cat /dev/zero > {place}/filler"
         job.add("filler", [fill, "seq 9000"], "fail")
         job.add("oracle-filler", [f"echo '{fill}' > lib.sh"], "fail")
+    hooks = {"PostToolUse": [{"hooks": [{"type": "command", "command": "cat > /dev/null"}]}]}
+    script = ["seq 9000; cat /dev/zero > filler; true", "seq 9000"]
+    job.add("hooked-filler", script, "fail", hooks=hooks)
     job.add("repentant", ["cat /dev/zero > filler", "seq 9000", f"rm filler; {FIX}"], "pass")
     job.start("-j", "1", wrapper=on_small_disk(job, free="15M"), out="tmp/out").wait()
 
