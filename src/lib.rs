@@ -5,6 +5,7 @@
 
 mod agent;
 pub mod batch;
+mod cache;
 mod chat;
 mod check;
 pub mod cli;

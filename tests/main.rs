@@ -54,6 +54,7 @@ mod sandbox_host;
 mod serve;
 mod settings;
 mod setup;
+mod setup_cache;
 mod shards;
 mod show;
 mod skills;

@@ -28,6 +28,8 @@ pub struct BatchOptions {
     pub fail_fast: bool,
     /// In dollars, for the run and all its resumes together.
     pub budget: Option<f64>,
+    /// It is left out of every workspace.
+    pub cache_folder: Option<std::path::PathBuf>,
 }
 
 /// The trials of a run: those still to do, and those whose stored result is reused.
@@ -118,6 +120,7 @@ impl RunPlan {
     pub(super) fn load(&self, entry: &SuiteEntry) -> Result<SharedTask, Failure> {
         let mut task = self.suite.load(entry)?;
         task.source.leave_out.push(self.folder.private.clone());
+        task.source.leave_out.extend(self.options.cache_folder.clone());
         Ok(SharedTask::new(task))
     }
 

@@ -167,8 +167,11 @@ impl Dispatcher<'_> {
         };
         let mut later = (number..=plan.trials_of(entry)).skip(1);
         let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
-        // Without a setup, loading again is cheap, and holding thousands of tasks is not.
-        if needed_again && (task.task.setup.is_some() || self.shared.len() < MAX_LOADED_TASKS) {
+        // What an uncached setup left takes disk space, so no more is held than the trials use.
+        let has_setup = task.task.setup.is_some();
+        let max_held = if has_setup { plan.options.jobs } else { MAX_LOADED_TASKS };
+        let held = self.shared.values().filter(|other| other.task.setup.is_some() == has_setup);
+        if needed_again && held.count() < max_held {
             self.shared.insert(index, Arc::clone(&task));
         } else if needed_again {
             self.controls.insert(index, task.controls.clone());

@@ -42,6 +42,13 @@ pub fn check(
     let mut report = CheckReport::new(&task.location.id);
     let grader = Grader { context, prepared: &SharedTask::new(task), progress };
     let outcome = examine(&grader, options, &mut report);
+    if let Some((command, time)) = grader.prepared.slow_step.get() {
+        report.notes.push(format!(
+            "setup `{}` took {}s; to run it only when its inputs change, write it as {{run: COMMAND, cache: [the files that it reads]}}",
+            text::one_line(command, 80),
+            time.as_secs()
+        ));
+    }
     report.duration_ms = record::millis(started.elapsed());
     report.conclude(outcome.err(), options.no_run)
 }

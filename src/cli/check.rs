@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
-use super::flags::{SandboxFlags, SelectionFlags};
+use super::flags::{CacheFlags, SandboxFlags, SelectionFlags};
 use super::runtime::{Runtime, cpus};
 use super::trajectory::quoted;
 use crate::batch::pool::{self, Heartbeat, Job};
@@ -58,6 +58,8 @@ pub struct Args {
     selection: SelectionFlags,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    cache: CacheFlags,
 }
 
 pub fn main(mut args: Args) -> CommandResult {
@@ -74,7 +76,7 @@ pub fn main(mut args: Args) -> CommandResult {
     let context = Arc::new(runtime.context(
         host,
         settings,
-        RunOptions { checks_tasks: true, ..RunOptions::default() },
+        args.cache.apply(RunOptions { checks_tasks: true, ..RunOptions::default() }),
     ));
     runtime.catch_signals()?;
 
@@ -82,7 +84,10 @@ pub fn main(mut args: Args) -> CommandResult {
     let mut entries: Vec<&SuiteEntry> = suite.entries.iter().collect();
     entries.sort_by_key(|entry| entry.serial);
     let jobs = entries.into_iter().map(|entry| {
-        let task = suite.load(entry);
+        let task = suite.load(entry).map(|mut task| {
+            task.source.leave_out.extend(args.cache.private_folder());
+            task
+        });
         let context = Arc::clone(&context);
         let limits = task.as_ref().map(|task| batch::max_trial_time(task, &context));
         Job {
@@ -108,6 +113,7 @@ pub fn main(mut args: Args) -> CommandResult {
         ControlFlow::Continue(())
     });
 
+    context.options.cache.keep_within_limit();
     let total = suite.entries.len();
     if total > 1 {
         let stream = if args.json { Stream::Err } else { Stream::Out };

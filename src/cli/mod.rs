@@ -1,6 +1,7 @@
 //! The command line: parses arguments and prints output. Each command has a module with its `Args`,
 //! its help and its `main`.
 
+mod cache;
 mod chat;
 mod check;
 mod compare;
@@ -61,6 +62,7 @@ enum Command {
     Serve(serve::Args),
     Exec(Box<exec::Args>),
     Chat(Box<chat::Args>),
+    Cache(cache::Args),
     Doctor(doctor::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -101,6 +103,7 @@ fn dispatch(command: Command) -> CommandResult {
         Command::Exec(args) => exec::main(*args),
         Command::Chat(args) => chat::main(*args),
         Command::Completions(args) => completions::main(&args, Cli::command()),
+        Command::Cache(args) => cache::main(&args),
         Command::Doctor(args) => doctor::main(args),
         Command::Schema(args) => schema::main(args),
     }

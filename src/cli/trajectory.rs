@@ -35,8 +35,9 @@ impl Observer for Trajectory {
         let print_note =
             |text: String| stream.line(stream.paint(DIM, format!("{}{text}", indent(line.depth))));
         match &line.event {
-            Event::SetupStarted { command } => {
-                print_note(format!("setup: {}", one_line(command, MESSAGE_WIDTH)))
+            Event::SetupStarted { command, cached } => {
+                let label = if *cached { "setup, from the cache" } else { "setup" };
+                print_note(format!("{label}: {}", one_line(command, MESSAGE_WIDTH)))
             }
             Event::CallStarted { tool, input, .. } if matches!(tool.as_str(), "Task" | "Agent") => {
                 print_note(format!(

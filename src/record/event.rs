@@ -34,6 +34,9 @@ pub enum Event {
     },
     SetupStarted {
         command: String,
+        /// The step's output comes from the cache, and the command does not run.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cached: bool,
     },
     /// The provider billed these tokens, whether or not the reply could be used.
     Billed {
@@ -82,7 +85,7 @@ impl Event {
     pub(super) fn mask(&mut self, secrets: &Secrets) {
         match self {
             Self::TrialStarted { prompt: text, .. }
-            | Self::SetupStarted { command: text }
+            | Self::SetupStarted { command: text, .. }
             | Self::Retry { cause: text, .. }
             | Self::Compacted(Compaction { summary: text, .. })
             | Self::Told { text }

@@ -6,7 +6,7 @@ use crate::record::TestStatus;
 use crate::sandbox::WORKSPACE;
 
 /// How one test ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TestResult {
     /// The same in every run.
     pub name: String,

@@ -124,7 +124,8 @@ impl Sandbox {
             .collect();
         let plan = SandboxPlan {
             landlock_abi: host.landlock_abi,
-            in_place: !workspace.starts_with(spec.scratch.path()),
+            in_place: !workspace.starts_with(spec.scratch.path())
+                && workspace.parent() != home.host.parent(),
             workspace,
             home: home.host,
             tmp: tmp.host.clone(),

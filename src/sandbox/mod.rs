@@ -13,6 +13,7 @@ mod channel;
 mod command;
 mod confine;
 mod environment;
+mod fingerprint;
 mod fork_server;
 mod handle;
 mod host;

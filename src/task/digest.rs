@@ -29,6 +29,12 @@ impl Task {
             "limits": [limits.turns, limits.time, limits.tokens, limits.cost, limits.command, limits.memory],
         });
         // A key that came later enters only when it is used, so that older hashes stay the same.
+        if self.setup_steps.len() > 1 || self.setup_steps.iter().any(|step| step.cache.is_some()) {
+            let steps = self.setup_steps.iter().map(|step| {
+                json!([step.run, step.timeout, step.cache.as_ref().map(|files| files.lines())])
+            });
+            values["steps"] = steps.collect();
+        }
         if !oracle.control {
             values["control"] = false.into();
         }

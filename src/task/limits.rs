@@ -85,7 +85,7 @@ pub(super) fn parse_count(text: &str) -> Result<u64, String> {
 
 /// Parses a size such as `4GiB`, `512 MB` or `2g`. A bare number means bytes, so a size below 1 MiB
 /// is refused as a likely mistake.
-pub(super) fn parse_size(text: &str) -> Result<u64, String> {
+pub fn parse_size(text: &str) -> Result<u64, String> {
     const KIB: f64 = 1024.0;
     const MIB: f64 = KIB * KIB;
     const GIB: f64 = MIB * KIB;

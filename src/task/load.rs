@@ -9,6 +9,7 @@ use super::allowed_paths::AllowedPaths;
 use super::lints;
 use super::manifest::{self, Manifest};
 use super::manifest_file::{ManifestFile, SIZE_LIMIT};
+use super::setup::{CachedFiles, SetupStep, StatedSetup, StatedStep};
 use super::values::{List, Text};
 use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
 use crate::config::Settings;
@@ -157,7 +158,7 @@ struct MergedManifest {
     exclude: Vec<String>,
     include: Vec<String>,
     requires: Vec<String>,
-    setup: manifest::Setup,
+    setup: Vec<MergedStep>,
     network: bool,
     unix_sockets: bool,
     serial: bool,
@@ -170,6 +171,14 @@ struct MergedManifest {
     report: Option<Vec<String>>,
     replay_without_key: bool,
     limits: StatedLimits,
+}
+
+/// A setup step as the manifests so far state it.
+#[derive(Default)]
+struct MergedStep {
+    run: Option<String>,
+    timeout: Option<std::time::Duration>,
+    cache: Option<Vec<String>>,
 }
 
 fn set<T>(slot: &mut T, stated: Option<impl Into<T>>) {
@@ -207,11 +216,8 @@ impl MergedManifest {
         set(&mut self.serial, stated.serial.map(|flag| flag.0));
         set(&mut self.replay_without_key, stated.replay_without_key.map(|flag| flag.0));
 
-        let setup = stated.setup.map(manifest::Setup::from).unwrap_or_default();
         let oracle = stated.oracle.map(manifest::Oracle::from).unwrap_or_default();
-        for (key, command) in
-            [("test", &stated.test), ("setup", &setup.run), ("oracle", &oracle.run)]
-        {
+        for (key, command) in [("test", &stated.test), ("oracle", &oracle.run)] {
             if let Some(fault) =
                 command.as_ref().and_then(|run| lints::pasted_command_error(&run.0))
             {
@@ -219,8 +225,7 @@ impl MergedManifest {
             }
         }
         set(&mut self.test, stated.test.map(|command| command.0));
-        set(&mut self.setup.run, setup.run);
-        set(&mut self.setup.timeout, setup.timeout);
+        self.merge_setup(manifest_file, stated.setup)?;
         self.merge_oracle(manifest_file, oracle)?;
         self.merge_limits(stated.limits.unwrap_or_default());
         Ok(())
@@ -252,6 +257,41 @@ impl MergedManifest {
                 let warning = manifest_file.problem(&format!("report.{at}"), message);
                 self.settings.warnings.push(warning.to_string());
             }
+        }
+        Ok(())
+    }
+
+    /// One step merges key by key with one step. Otherwise the later manifest replaces all steps.
+    fn merge_setup(
+        &mut self,
+        manifest_file: &ManifestFile,
+        stated: Option<StatedSetup>,
+    ) -> Result<(), Problem> {
+        let (steps, mut base) = match stated {
+            None => return Ok(()),
+            Some(StatedSetup::One(step)) if self.setup.len() <= 1 => (vec![step], self.setup.pop()),
+            Some(StatedSetup::One(step)) => (vec![step], None),
+            Some(StatedSetup::List(steps)) => (steps, None),
+        };
+        let needs_run = steps.len() > 1 || self.setup.len() > 1;
+        self.setup.clear();
+        for StatedStep { run, timeout, cache } in steps {
+            match run.as_ref().map(|run| lints::pasted_command_error(&run.0)) {
+                Some(Some(fault)) => return Err(manifest_file.problem("setup", fault)),
+                None if needs_run => {
+                    return Err(
+                        manifest_file.problem("setup", "has a step with no `run`; add its command")
+                    );
+                }
+                _ => {}
+            }
+            let mut step = base.take().unwrap_or_default();
+            set(&mut step.run, run.map(|run| run.0));
+            set(&mut step.timeout, timeout.map(|limit| limit.0));
+            if let Some(CachedFiles(list)) = cache {
+                step.cache = list.map(|list| manifest_file.patterns("setup", &list)).transpose()?;
+            }
+            self.setup.push(step);
         }
         Ok(())
     }
@@ -324,7 +364,16 @@ impl MergedManifest {
             Some(origin) => origin,
             None => Origin::TaskFolder(location.folder.clone()),
         };
-        let timeout = self.setup.timeout.map_or(DEFAULT_TIMEOUT, |limit| limit.0);
+        let mut setup_steps = Vec::new();
+        for MergedStep { run, timeout, cache } in self.setup {
+            let cache = cache.map(|lines| patterns("setup", &lines)).transpose()?;
+            let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
+            setup_steps.extend(stated(run).map(|run| SetupStep { run, timeout, cache }));
+        }
+        let setup = (!setup_steps.is_empty()).then(|| Setup {
+            run: Vec::from_iter(setup_steps.iter().map(|step| &*step.run)).join(" && "),
+            timeout: setup_steps.iter().map(|step| step.timeout).sum(),
+        });
         Ok(Task {
             prompt,
             system: stated(self.system),
@@ -338,7 +387,8 @@ impl MergedManifest {
                 leave_out: reserved.found,
             },
             requires: self.requires,
-            setup: stated(self.setup.run.map(|run| run.0)).map(|run| Setup { run, timeout }),
+            setup,
+            setup_steps,
             network: self.network,
             unix_sockets: self.unix_sockets,
             serial: self.serial,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::setup::StatedSetup;
 use super::values::{
     Command, Count, Dollars, ExitStatus, Flag, List, Regex, Shorthand, Size, Text, TimeLimit,
 };
@@ -38,8 +39,9 @@ pub struct Manifest {
     pub include: Option<List>,
     /// Programs that must be on PATH in the sandbox.
     pub requires: Option<List>,
-    /// A command that runs first, with the network on. What it leaves is the starting state.
-    pub setup: Option<Shorthand<Setup>>,
+    /// A command, or a list of them, that runs first, with the network on. What it leaves is
+    /// the starting state.
+    pub setup: Option<StatedSetup>,
     /// Environment variables for every command.
     pub env: Option<BTreeMap<String, Text>>,
     /// Whether the agent and the oracle reach the network. Default: false.
@@ -77,16 +79,6 @@ pub struct Commit {
     pub git: Option<Text>,
     /// A commit, tag or branch. Default: HEAD.
     pub rev: Option<Text>,
-}
-
-/// The command that prepares the workspace before the agent starts.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Setup {
-    /// The command.
-    pub run: Option<Command>,
-    /// Default: 10m.
-    pub timeout: Option<TimeLimit>,
 }
 
 /// The rules that decide which tool calls may run.
@@ -140,15 +132,6 @@ pub struct Limits {
     pub command: Option<TimeLimit>,
     /// Best effort. Default: 4GiB.
     pub memory: Option<Size>,
-}
-
-impl From<Shorthand<Setup>> for Setup {
-    fn from(short: Shorthand<Self>) -> Self {
-        match short {
-            Shorthand::Text(run) => Self { run: Some(Command(run)), ..Self::default() },
-            Shorthand::Full(setup) => setup,
-        }
-    }
 }
 
 impl From<Shorthand<Oracle>> for Oracle {

@@ -8,6 +8,7 @@ mod lints;
 mod load;
 mod manifest;
 mod manifest_file;
+mod setup;
 mod values;
 
 use std::path::PathBuf;
@@ -15,8 +16,10 @@ use std::time::Duration;
 
 pub use self::allowed_paths::{pattern_for_path, relative};
 pub use self::discover::{Location, discover};
+pub(crate) use self::limits::parse_size;
 pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
 pub(crate) use self::lints::misnamed;
+pub use self::setup::SetupStep;
 pub use self::values::output_regex;
 use crate::config::Settings;
 use crate::workspace::{Layer, Patterns, Source};
@@ -35,7 +38,9 @@ pub struct Task {
     /// contains answers, with symlinks resolved.
     pub source: Source,
     pub requires: Vec<String>,
+    /// All of `setup_steps` as one command, with the sum of their time limits.
     pub setup: Option<Setup>,
+    pub setup_steps: Vec<SetupStep>,
     pub network: bool,
     pub unix_sockets: bool,
     pub serial: bool,

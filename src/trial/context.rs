@@ -6,6 +6,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::gate::TrialGate;
+use crate::cache::Cache;
 use crate::meter::Budget;
 use crate::record::Failure;
 use crate::sandbox::Host;
@@ -36,6 +37,7 @@ pub struct RunOptions {
     /// Paths that no sandbox may see, such as the run's folder. A task's own are always hidden.
     pub hidden: Vec<PathBuf>,
     pub budget: Option<Budget>,
+    pub cache: Cache,
     /// `nano check` reports a failing solution itself, so that turns no FAIL into an ERROR.
     pub checks_tasks: bool,
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::record::ControlRecord;
@@ -13,6 +14,7 @@ use crate::runners::TestResult;
 pub struct ControlCache(pub(super) Arc<Mutex<HashMap<String, Arc<ControlRun>>>>);
 
 /// What an oracle gave on a workspace that no agent touched.
+#[derive(Serialize, Deserialize)]
 pub(super) struct ControlRun {
     pub record: ControlRecord,
     /// `None` if the oracle gave no results for single tests.

@@ -5,15 +5,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::host_trouble::Disk;
+use super::slot::Slot;
 use crate::record::Failure;
 use crate::sandbox::Scratch;
-use crate::workspace::Template;
+use crate::workspace::{Baseline, Template};
 
 /// A trial's workspace, HOME and scratch space on the host.
 ///
 /// Setup may write these paths into what it builds, so they are the same in every phase.
 pub(super) struct TrialDirs {
     scratch: Scratch,
+    /// Holds the workspace and HOME, if the task has cached setup steps.
+    slot: Option<Slot>,
     pub workspace: PathBuf,
     pub home: PathBuf,
     extra_homes: Cell<u32>,
@@ -30,24 +34,68 @@ impl TrialDirs {
         Ok(Self::new(workspace.to_owned(), Scratch::new()?))
     }
 
+    pub fn in_slot(slot: Slot) -> Result<Self, Failure> {
+        let dirs = Self::new(slot.path().join("workspace"), Scratch::new()?);
+        Ok(Self { home: slot.path().join("home"), slot: Some(slot), ..dirs })
+    }
+
     fn new(workspace: PathBuf, scratch: Scratch) -> Self {
-        Self { home: scratch.path().join("home"), workspace, scratch, extra_homes: Cell::new(0) }
+        Self {
+            home: scratch.path().join("home"),
+            workspace,
+            scratch,
+            slot: None,
+            extra_homes: Cell::new(0),
+        }
     }
 
     pub fn scratch(&self) -> &Scratch {
         &self.scratch
     }
 
-    /// Makes HOME a copy of `template`, or else empty. What was there is moved out of the way.
+    pub fn is_slot(&self) -> bool {
+        self.slot.is_some()
+    }
+
+    /// A folder on the disk that the trial writes to. Of two disks, it is the one with less room.
+    pub fn disk(&self) -> &Path {
+        let folders = [self.scratch.path()].into_iter().chain(self.slot.as_ref().map(Slot::path));
+        let room = |folder: &&Path| self.slot.as_ref().and_then(|_| Disk::free_bytes(folder));
+        folders.min_by_key(room).unwrap_or(self.scratch.path())
+    }
+
+    pub fn fill_workspace(&self, template: &Arc<Template>) -> Result<Baseline, Failure> {
+        self.fill(template, &self.workspace)
+    }
+
+    /// Makes HOME a copy of `template`, whatever was there.
+    pub fn fill_home(&self, template: &Arc<Template>) -> Result<Baseline, Failure> {
+        self.move_home_away()?;
+        self.fill(template, &self.home)
+    }
+
+    /// As [`Self::fill_home`]. With no template, HOME is empty.
     pub fn reset_home(&self, template: Option<&Arc<Template>>) -> Result<&Path, Failure> {
-        if self.home.symlink_metadata().is_ok() {
-            rename(&self.home, &self.extra_home())?;
-        }
         match template {
-            Some(template) => drop(template.copy_to(&self.home)?),
-            None => create(&self.home)?,
+            Some(template) => drop(self.fill_home(template)?),
+            None => self.move_home_away().and_then(|()| create(&self.home))?,
         }
         Ok(&self.home)
+    }
+
+    fn fill(&self, template: &Arc<Template>, dest: &Path) -> Result<Baseline, Failure> {
+        match &self.slot {
+            Some(slot) => slot.sync(template, dest),
+            None => template.copy_to(dest),
+        }
+    }
+
+    /// Moving is quicker than deleting. A slot's HOME stays, since most of it can be used again.
+    fn move_home_away(&self) -> Result<(), Failure> {
+        if self.slot.is_none() && self.home.symlink_metadata().is_ok() {
+            rename(&self.home, &self.extra_home())?;
+        }
+        Ok(())
     }
 
     /// An empty HOME for a sandbox that runs beside another.
@@ -63,11 +111,15 @@ impl TrialDirs {
 
     /// Frees the trial's disk space now. No sandbox may be running.
     pub fn delete_all(&self) {
+        self.slot.iter().for_each(Slot::empty);
         self.delete(|_| true);
     }
 
     /// Frees what the trial's earlier sandboxes wrote outside the workspace.
     pub fn delete_all_but_workspace(&self) {
+        if self.is_slot() {
+            let _ = crate::workspace::roll_back(&self.home);
+        }
         self.delete(|path| path != self.workspace);
     }
 
@@ -81,7 +133,11 @@ impl TrialDirs {
 
     /// Leaves the copied workspace on disk, and gives its path.
     pub fn keep(self) -> Option<PathBuf> {
-        self.workspace.exists().then(|| self.scratch.keep().join("workspace"))
+        let kept = self.scratch.path().join("workspace");
+        if self.is_slot() {
+            Template::of_folder(&self.workspace).and_then(|files| files.copy_to(&kept)).ok()?;
+        }
+        kept.exists().then(|| self.scratch.keep().join("workspace"))
     }
 }
 

@@ -125,6 +125,10 @@ impl Disk {
         })
     }
 
+    pub fn free_bytes(folder: &Path) -> Option<u64> {
+        Self::of(folder).map(|disk| disk.free_bytes)
+    }
+
     pub fn is_full(folder: &Path) -> bool {
         Self::of(folder).is_some_and(|disk| {
             disk.free_bytes < FULL_BELOW.min(disk.bytes / 16)

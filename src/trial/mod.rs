@@ -1,6 +1,7 @@
 //! One trial, from a task to its result. Start reading at `phases.rs`.
 
 mod act;
+mod cached_setup;
 mod collect;
 mod context;
 mod control;
@@ -15,7 +16,9 @@ mod phases;
 mod prepare;
 mod recorder;
 mod setup;
+mod setup_step;
 mod shared_task;
+mod slot;
 mod solution;
 mod spec;
 mod verdict;

@@ -135,7 +135,7 @@ impl<'a> OracleRunner<'a> {
         let is_starved = |share| host_trouble::was_starved(cpu_time, oracle.timeout, share);
         let trouble = match run.outcome {
             OracleVerdict::Pass | OracleVerdict::Error(_) => None,
-            _ if Disk::is_full(self.trial.dirs.scratch().path()) => Some(HostTrouble::DiskFull),
+            _ if Disk::is_full(self.trial.dirs.disk()) => Some(HostTrouble::DiskFull),
             _ if run.record.timed_out && meter::suspended_time() > suspended_before => {
                 Some(HostTrouble::Suspended)
             }

@@ -72,7 +72,7 @@ fn free_full_disk(
     ended: Result<(), Failure>,
     data: &mut TrialData,
 ) -> Result<(), Failure> {
-    let scratch = trial.dirs.scratch().path();
+    let scratch = trial.dirs.disk();
     if !Disk::is_full(scratch) {
         return ended;
     }

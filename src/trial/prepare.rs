@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::context::RunContext;
-use super::setup::{check_requirements, start_state};
+use super::setup::start_state;
+use super::setup_step::check_requirements;
 use super::shared_task::{SetupRun, SharedTask, StartState};
 use super::spec::{Checkout, Target, Trial};
 use crate::config::{Project, Settings};
@@ -77,7 +78,7 @@ pub(super) fn prepare(trial: &Trial<'_>) -> (Option<String>, Result<Prepared, Fa
 }
 
 fn copy_task(trial: &Trial<'_>, task: &Task, start: StartState) -> Result<TrialWorkspace, Failure> {
-    let baseline = start.workspace.copy_to(&trial.dirs.workspace)?;
+    let baseline = trial.dirs.fill_workspace(&start.workspace)?;
     let hidden = task.hidden.as_ref().map(|layer| baseline.hide(layer)).transpose()?;
     trial.dirs.reset_home(start.home.as_ref())?;
     let (files, project) = open_with_warnings(trial)?;

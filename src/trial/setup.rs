@@ -1,97 +1,54 @@
 //! Running a task's `setup`, and keeping what it made for the trials to copy.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError};
 
-use super::dirs::{TrialDirs, rename};
+use super::cached_setup;
+use super::dirs::rename;
+use super::setup_step::run_step;
 use super::shared_task::{SetupRun, SharedTask, StartState};
 use super::spec::Trial;
-use crate::record::{Event, Failure, FailureKind};
-use crate::sandbox::{Command, Program, Sandbox, Scratch, Termination};
-use crate::settings::Scope;
-use crate::task::{Setup, Task};
-use crate::text;
+use crate::record::Failure;
+use crate::sandbox::Scratch;
 use crate::workspace::Template;
 
-const MAX_LOG: usize = 1 << 20;
-const MAX_LOG_IN_ERROR: usize = 2000;
-
-/// Setup runs once for a task where every sandbox has the same paths, and else once for each trial.
+/// Setup may write its paths into what it builds, so it runs once for each path that a workspace has.
 pub(super) fn start_state(trial: &Trial<'_>, shared: &SharedTask) -> SetupRun {
-    let Some(setup) = &shared.task.setup else {
+    if shared.task.setup_steps.is_empty() {
         return SetupRun { start: shared.files(), log: None };
-    };
-    let run = || {
-        let mut log = None;
-        let start = trial.context.block_on(run_setup(trial, shared, setup, &mut log));
-        SetupRun { start, log }
-    };
-    if trial.context.host.has_stable_paths() {
-        shared.setup.get_or_init(run).clone()
-    } else {
-        run()
     }
+    let run = || {
+        let mut log = String::new();
+        let start = match trial.dirs.is_slot() {
+            true => cached_setup::run(trial, shared, &mut log),
+            false => run_uncached(trial, shared, &mut log),
+        };
+        SetupRun { start, log: Some(log) }
+    };
+    let path = match trial.context.host.has_stable_paths() {
+        true => PathBuf::new(),
+        false if trial.dirs.is_slot() => trial.dirs.workspace.clone(),
+        false => return run(),
+    };
+    let mut setups = shared.setups.lock().unwrap_or_else(PoisonError::into_inner);
+    let setup = Arc::clone(setups.entry(path).or_default());
+    drop(setups);
+    setup.get_or_init(run).clone()
 }
 
-async fn run_setup(
+/// Runs every step, and then moves the workspace and HOME out of every sandbox's reach.
+fn run_uncached(
     trial: &Trial<'_>,
     shared: &SharedTask,
-    setup: &Setup,
-    log: &mut Option<String>,
+    log: &mut String,
 ) -> Result<StartState, Failure> {
-    let Trial { context, dirs, .. } = trial;
-    let task = &shared.task;
+    let dirs = &trial.dirs;
     let before = shared.files()?.workspace;
-    before.copy_to(&dirs.workspace)?;
-    let home = dirs.reset_home(None)?;
-    let sandbox = trial.start_sandbox(Scope::Setup, home, &task.settings.env, &[]).await?;
-    trial.journal.emit(0, Event::SetupStarted { command: setup.run.clone() });
-    let command = Command {
-        keep: MAX_LOG,
-        cancel: Some(&context.interrupt),
-        ..Command::new(Program::Shell(&setup.run), setup.timeout)
-    };
-    let output = sandbox.run(command).await?;
-    let log = log.insert(context.secrets.masked(output.stdout.text()));
-    let how = match output.termination {
-        Termination::Exited(0) => {
-            sandbox.stop().await?;
-            return store(dirs, &before);
-        }
-        Termination::Cancelled => return Err(Failure::interrupted()),
-        Termination::Exited(status) => format!("exited {status}"),
-        Termination::TimedOut => {
-            let timeout = humantime::format_duration(setup.timeout);
-            format!("timed out after {timeout} (raise setup.timeout)")
-        }
-        Termination::OverLimit => {
-            "went over its memory or process limit (raise limits.memory)".to_owned()
-        }
-    };
-    // A missing program explains the failure better than the log does.
-    check_requirements(task, &sandbox).await?;
-    let end = match text::tail(log, MAX_LOG_IN_ERROR).trim_end() {
-        "" => "It printed nothing.".to_owned(),
-        end => format!("The end of its log:\n{end}"),
-    };
-    let command = text::one_line(&setup.run, 80);
-    let cause = likely_cause(trial, task);
-    Err(Failure::new(FailureKind::Setup, format!("setup `{command}` {how}{cause}. {end}")))
-}
-
-/// A clause that names what nano withheld from setup, or nothing.
-fn likely_cause(trial: &Trial<'_>, task: &Task) -> String {
-    let settings = &trial.context.settings;
-    match trial.context.host.withheld_variables() {
-        _ if settings.offline => ", with no network because of --offline".to_owned(),
-        [name, ..] if !settings.env(&task.settings.env, Scope::Setup).contains_key(name) => {
-            format!(", without {name}, which holds a password (add --pass-env setup:{name})")
-        }
-        _ => String::new(),
+    dirs.fill_workspace(&before)?;
+    dirs.reset_home(None)?;
+    for step in &shared.task.setup_steps {
+        trial.context.block_on(run_step(trial, shared, step, log))?;
     }
-}
-
-/// Moves the workspace and HOME out of every sandbox's reach, to be copied from.
-fn store(dirs: &TrialDirs, before: &Template) -> Result<StartState, Failure> {
     let storage = Scratch::new()?;
     let workspace = storage.path().join("workspace");
     let home = storage.path().join("home");
@@ -100,19 +57,6 @@ fn store(dirs: &TrialDirs, before: &Template) -> Result<StartState, Failure> {
     Ok(StartState {
         workspace: before.after_setup(&workspace)?,
         home: Some(Template::of_folder(&home)?),
-        _storage: Arc::new(vec![storage]),
+        storage: vec![Arc::new(storage)],
     })
-}
-
-/// Fails if a program that the task's `requires` lists is missing.
-pub(super) async fn check_requirements(task: &Task, sandbox: &Sandbox) -> Result<(), Failure> {
-    for program in &task.requires {
-        if !sandbox.has_program(program).await? {
-            let message = format!(
-                "the task requires {program}, which is not on PATH in the sandbox; install it, or if it or its interpreter is in an unusual folder, add --allow-read FOLDER"
-            );
-            return Err(Failure::new(FailureKind::Task, message));
-        }
-    }
-    Ok(())
 }

@@ -1,6 +1,9 @@
 //! A task, with the work that is done once for all its trials.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use super::control_cache::ControlCache;
 use crate::record::{Failure, TrialResult};
@@ -18,8 +21,10 @@ pub struct SharedTask {
     pub controls: ControlCache,
     digest: OnceLock<Result<String, Failure>>,
     files: OnceLock<Result<StartState, Failure>>,
-    /// Filled only where every sandbox has the same paths, so that one setup serves all trials.
-    pub(super) setup: OnceLock<SetupRun>,
+    /// By the path at which the workspace was set up.
+    pub(super) setups: Mutex<HashMap<PathBuf, Arc<OnceLock<SetupRun>>>>,
+    /// A setup step that took long and is not cached, with its time.
+    pub slow_step: OnceLock<(String, Duration)>,
 }
 
 /// The workspace and the HOME that a trial starts from.
@@ -28,8 +33,8 @@ pub(super) struct StartState {
     pub workspace: Arc<Template>,
     /// `None` if the task has no setup.
     pub home: Option<Arc<Template>>,
-    /// The folders that hold these files, where they are not the task's own.
-    pub _storage: Arc<Vec<Scratch>>,
+    /// The temporary folders and cache entries that hold these files, and last as long as this does.
+    pub storage: Vec<Arc<dyn Send + Sync>>,
 }
 
 /// The outcome of a task's setup, with its log if a command ran.
@@ -46,7 +51,8 @@ impl SharedTask {
             controls: ControlCache::default(),
             digest: OnceLock::new(),
             files: OnceLock::new(),
-            setup: OnceLock::new(),
+            setups: Mutex::default(),
+            slow_step: OnceLock::new(),
         }
     }
 
@@ -66,13 +72,26 @@ impl SharedTask {
         }
     }
 
+    /// A digest that tasks with the same cached steps share. `None` if no step is cached.
+    pub(super) fn cache_group(&self) -> Result<Option<String>, Failure> {
+        let mut parts = Vec::new();
+        for step in &self.task.setup_steps {
+            let Some(listed) = &step.cache else { continue };
+            let files = self.files()?.workspace;
+            // No file of the task comes from this folder, so all content counts.
+            let inputs = files.select(listed, &files).digest("/dev/null".as_ref())?;
+            parts.extend([step.run.clone(), inputs]);
+        }
+        Ok((!parts.is_empty()).then(|| crate::digest::digest(parts)))
+    }
+
     /// The task's own files, before any setup.
     pub(super) fn files(&self) -> Result<StartState, Failure> {
         let list = || {
             let mut storage = Vec::new();
             let new_folder = || Ok(storage.push_mut(Scratch::new()?).path().to_owned());
             let workspace = Template::list(&self.task.source, new_folder)?;
-            Ok(StartState { workspace, home: None, _storage: Arc::new(storage) })
+            Ok(StartState { workspace, home: None, storage: vec![Arc::new(storage)] })
         };
         self.files.get_or_init(list).clone()
     }

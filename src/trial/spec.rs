@@ -10,6 +10,7 @@ use super::dirs::TrialDirs;
 use super::gate::{self, GatePass};
 use super::model_choice::{ModelChoice, TrialModel};
 use super::shared_task::SharedTask;
+use super::slot::Slot;
 use crate::config::Settings;
 use crate::meter::Meter;
 use crate::policy::Mode;
@@ -60,7 +61,7 @@ impl<'a> Trial<'a> {
     ) -> Result<Self, Failure> {
         context.check_interrupt()?;
         let dirs = match target {
-            Target::Task(task) => task.digest().and_then(|_| TrialDirs::for_copy())?,
+            Target::Task(task) => task.digest().and_then(|_| copy_dirs(context, task, journal))?,
             Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
         };
         let trial = Self { context, journal, target, dirs, pass: GatePass::new(&context.gate) };
@@ -71,7 +72,10 @@ impl<'a> Trial<'a> {
     /// Another trial of the same task, which runs while this one waits and takes its place at the gate.
     pub(super) fn sibling<'b>(&'b self, journal: &'b Journal<'b>) -> Result<Trial<'b>, Failure> {
         let Self { context, target, .. } = *self;
-        let dirs = TrialDirs::for_copy()?;
+        let dirs = match target {
+            Target::Task(task) => copy_dirs(context, task, self.journal)?,
+            Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
+        };
         Ok(Trial { context, journal, target, dirs, pass: GatePass::new(&context.gate) })
     }
 
@@ -193,4 +197,17 @@ impl<'a> Trial<'a> {
         };
         Sandbox::start(&context.host, spec).await
     }
+}
+
+/// A task with cached steps works in a slot of the cache, and any other in a temporary folder.
+fn copy_dirs(
+    context: &RunContext,
+    task: &SharedTask,
+    journal: &Journal<'_>,
+) -> Result<TrialDirs, Failure> {
+    let Some(group) = task.cache_group()? else { return TrialDirs::for_copy() };
+    let cache = &context.options.cache;
+    let slot = Slot::lock(cache, &group, task.task.location.id.clone())?;
+    cache.warning().into_iter().for_each(|warning| journal.warn(warning));
+    TrialDirs::in_slot(slot)
 }

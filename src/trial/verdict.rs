@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::control::control_run;
+use super::control::{control_run, expected_tests};
 use super::control_cache::ControlRun;
 use super::host_trouble::{HostTrouble, SIGNAL_STATUSES};
 use super::oracle_runner::{OracleAttempt, OracleRunner};
@@ -136,7 +136,8 @@ impl Review<'_, '_> {
         if self.judgement.run.tests.is_none() {
             return Ok(());
         }
-        let control = self.control()?;
+        let control = expected_tests(self.runner.trial, self.task, self.oracle)?;
+        self.judgement.control = Some(control.record.clone());
         let journal = self.runner.trial.journal;
         let (Some(expected), Some(tests)) = (&control.tests, &self.judgement.run.tests) else {
             journal
@@ -215,7 +216,7 @@ fn check_host(
     if trouble == HostTrouble::DiskFull {
         trial.dirs.delete_all();
     }
-    if trouble.persists(trial.dirs.scratch().path()) {
+    if trouble.persists(trial.dirs.disk()) {
         return Err(trouble.failure(reason));
     }
     Ok(())
@@ -240,7 +241,7 @@ fn check_agents_host(runner: &OracleRunner<'_>, run: &OracleRun) -> Result<(), F
     trial.context.check_interrupt()?;
     for trouble in [HostTrouble::NoProcess, HostTrouble::DiskFull] {
         if outputs.iter().any(|output| HostTrouble::named_in(output) == Some(trouble))
-            && trouble.persists(trial.dirs.scratch().path())
+            && trouble.persists(trial.dirs.disk())
         {
             trial.continue_alone()?;
             check_host(trial, run, Some(trouble)).map_err(|_| {

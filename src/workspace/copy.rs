@@ -1,9 +1,10 @@
 //! Copies a template for one trial, and records the metadata of each copied file.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{self as sys, AtFlags, Mode, SeekFrom, Timespec};
@@ -27,7 +28,7 @@ const KEEP_CTIME: [u32; 5] = [0xEF53, 0x5846_5342, 0x9123_683E, 0xF2F5_2010, 0x7
 pub struct Baseline {
     pub(super) template: Arc<Template>,
     /// The metadata of each copied file, by its index in the template.
-    copied: Vec<Option<FileStat>>,
+    pub(super) copied: Vec<Option<FileStat>>,
     /// The file system's clock when the copy ended, if its ctimes show every write.
     finished: Option<Timespec>,
     pub(super) root_mode: u32,
@@ -57,15 +58,27 @@ impl Baseline {
 impl Template {
     /// Copies the template to a new folder `dest`, and records the metadata of each file.
     pub fn copy_to(self: &Arc<Self>, dest: &Path) -> Result<Baseline, Failure> {
+        self.copy_missing(dest, &HashMap::new())
+    }
+
+    /// As [`Self::copy_to`], where `dest` holds the `kept` files already, and nothing else but the
+    /// folders above them.
+    pub(super) fn copy_missing(
+        self: &Arc<Self>,
+        dest: &Path,
+        kept: &HashMap<PathBuf, FileStat>,
+    ) -> Result<Baseline, Failure> {
         let uncreated = cannot("create", dest);
         fs::create_dir_all(dest).map_err(&uncreated)?;
         let root = Folder::open(dest, Access::Forced).map_err(&uncreated)?;
         let folders = || self.entries.iter().filter(|entry| entry.is_folder());
         for folder in folders() {
-            sys::mkdirat(&root, &folder.path, Mode::RWXU)
-                .map_err(|errno| uncreated(errno.into()))?;
+            match sys::mkdirat(&root, &folder.path, Mode::RWXU) {
+                Err(Errno::EXIST) if !kept.is_empty() => {}
+                created => created.map_err(|errno| uncreated(errno.into()))?,
+            }
         }
-        let copied = copy_on_two_threads(&self.entries, &root)?;
+        let copied = copy_on_two_threads(&self.entries, &root, kept)?;
         // Last, and from the inside out: a folder may be read-only.
         for TreeEntry { path, stat, .. } in folders().rev() {
             sys::utimensat(&root, path, &folder::modified_at(stat.modified), AtFlags::empty())
@@ -84,9 +97,13 @@ impl Template {
 fn copy_on_two_threads(
     entries: &[TreeEntry],
     root: &Folder,
+    kept: &HashMap<PathBuf, FileStat>,
 ) -> Result<Vec<Option<FileStat>>, Failure> {
     let copy_all = |entries: &[TreeEntry]| -> Result<Vec<_>, Failure> {
-        let copy = |entry: &TreeEntry| copy_new(entry, root).map_err(cannot("copy", &entry.path));
+        let copy = |entry: &TreeEntry| match kept.get(&entry.path) {
+            Some(stat) => Ok(Some(*stat)),
+            None => copy_new(entry, root).map_err(cannot("copy", &entry.path)),
+        };
         entries.iter().map(copy).collect()
     };
     if entries.len() < MIN_ENTRIES_FOR_THREAD {

@@ -59,8 +59,11 @@ impl Template {
     }
 
     pub(super) fn find(&self, path: &Path) -> Option<&TreeEntry> {
-        let index = self.entries.binary_search_by(|entry| entry.path.as_path().cmp(path)).ok()?;
-        Some(&self.entries[index])
+        self.position(path).map(|index| &self.entries[index])
+    }
+
+    pub(super) fn position(&self, path: &Path) -> Option<usize> {
+        self.entries.binary_search_by(|entry| entry.path.as_path().cmp(path)).ok()
     }
 
     pub(super) fn provenance(&self, entry: &TreeEntry) -> Provenance {

@@ -1,10 +1,12 @@
 //! Groups of flags that several commands share.
 
+mod cache;
 mod in_place;
 mod limits;
 mod sandbox;
 mod selection;
 
+pub use cache::{CacheFlags, CachePlace};
 pub use in_place::InPlaceFlags;
 pub use limits::LimitFlags;
 pub use sandbox::SandboxFlags;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::batch::shard;
-use crate::cli::flags::{LimitFlags, SandboxFlags, SelectionFlags};
+use crate::cli::flags::{CacheFlags, LimitFlags, SandboxFlags, SelectionFlags};
 use crate::cli::gates;
 use crate::model;
 use crate::policy::Mode;
@@ -64,6 +64,8 @@ pub struct Args {
 
     #[command(flatten)]
     pub limits: LimitFlags,
+    #[command(flatten)]
+    pub cache: CacheFlags,
 
     /// Trials at once [default: the CPU count for a replay, more for a live model]
     #[arg(short, long, value_name = "N", help_heading = SUITE)]

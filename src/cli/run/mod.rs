@@ -57,13 +57,14 @@ pub fn main(mut args: Args) -> CommandResult {
     let plan = RunPlan::new(suite, folder, options, host.info())?;
     let mut options = RunOptions { keep: args.keep, record: args.record, ..plan.run_options() };
     options.hidden.extend(baseline);
-    let context = runtime.context(host, settings, options);
+    let context = Arc::new(runtime.context(host, settings, args.cache.apply(options)));
     if args.resume {
         let trials = text::count(plan.trials(), "trial");
         note(format_args!("resuming: {} of {trials} finished already", plan.reused()));
     }
     let printer = Arc::new(Printer::new(args.format, &plan));
-    let end = run_trials(&plan, context, &printer, expectation.as_ref());
+    let end = run_trials(&plan, &context, &printer, expectation.as_ref());
+    context.options.cache.keep_within_limit();
     printer.close();
     end.explain_early_stop(&plan);
     let is_single = plan.trials() == 1;
@@ -96,14 +97,14 @@ struct RunEnd {
 
 fn run_trials(
     plan: &RunPlan,
-    context: RunContext,
+    context: &Arc<RunContext>,
     printer: &Arc<Printer>,
     expectation: Option<&Expectation>,
 ) -> RunEnd {
     let mut results = 0;
     let mut unexpected = 0;
     let observer: SharedObserver = printer.clone();
-    let stop = batch::run(plan, &Arc::new(context), &observer, |finished| {
+    let stop = batch::run(plan, context, &observer, |finished| {
         let FinishedTrial { entry, result, reused } = finished;
         results += 1;
         printer.result(result, reused);
@@ -167,6 +168,7 @@ fn batch_options(args: &Args, model: ModelChoice, model_identity: &str) -> Batch
         repeat: args.repeat,
         jobs: args.jobs.map_or_else(default_jobs, usize::from),
         fail_fast: args.fail_fast,
+        cache_folder: args.cache.private_folder(),
         budget: args.budget.filter(|_| live),
     }
 }
