@@ -204,3 +204,51 @@ fn a_program_that_will_be_there_or_is_not_needed_raises_no_alarm() {
         assert_eq!(result["verdict"], "pass", "{oracle}: {} {}", result["error"], result["reason"]);
     }
 }
+
+#[test]
+fn a_name_that_is_cut_at_a_space_stands_for_the_cases_that_start_with_it() {
+    let xml = r#"<testsuite><testcase classname="tests.test_a" name="test_x[log(a b)]"/>
+        <testcase classname="tests.test_a" name="test_x[skip a]"/>
+        <testcase classname="tests.test_a" name="test_x[skip b]"><skipped/></testcase></testsuite>"#;
+    assert_eq!(reported(xml, &["tests/test_a.py::test_x[log(a"])["verdict"], "pass");
+    assert_fails(&reported(xml, &["tests/test_a.py::test_x[log("]), "is not in the report");
+    assert_fails(&reported(xml, &["tests/test_a.py::test_x[skip"]), "was skipped");
+}
+
+#[test]
+fn an_expected_failure_in_must_pass_counts_only_if_the_control_run_has_it_too() {
+    // Each letter is a test that passed, failed or xfailed.
+    let report = |letters: &str| {
+        let cases = ["new", "old"].iter().zip(letters.chars()).map(|(name, letter)| {
+            let body = match letter {
+                'F' => "<failure/>",
+                'X' => "<skipped type='pytest.xfail'/>",
+                _ => "",
+            };
+            format!("<testcase name='{name}'>{body}</testcase>")
+        });
+        format!("<testsuite>{}</testsuite>", String::from_iter(cases))
+    };
+    let cases = [
+        ("FX", None, "PX", true, "pass"),
+        ("FX", Some("PX"), "PX", true, "pass"),
+        ("FP", None, "XP", true, "fail"),
+        ("FX", Some("PP"), "PX", true, "fail"),
+        ("XP", None, "XP", true, "fail"),
+        ("FX", None, "PX", false, "fail"),
+    ];
+    for (start, solution, answer, control, verdict) in cases {
+        let oracle = json!({"run": "cp given out.xml", "junit": "out.xml", "must_pass": ["new", "old"], "control": control});
+        let project = Project::with_task(&format!("oracle: {oracle}"));
+        project.write("t/given", report(start)).write("t/answer", report(answer));
+        if let Some(solution) = solution {
+            project.write("t/solution/given", report(solution));
+        }
+        let result = project.play(&[bash("cp answer given")], &[]).result();
+        assert_eq!(
+            result["verdict"], verdict,
+            "{start} {solution:?} {answer}: {}",
+            result["reason"]
+        );
+    }
+}

@@ -71,7 +71,7 @@ impl Commands {
 
 /// The line that shows that tests ran, where nano cannot judge by the runner's own results.
 fn summary_line(found: &Recognition) -> Option<&'static str> {
-    let is_judged = found.invocations.iter().any(|call| call.decides && !call.is_redirected);
+    let is_judged = found.invocations.iter().all(|call| call.decides && !call.is_redirected);
     found.runners().first().filter(|_| !is_judged).map(|runner| runner.summary)
 }
 

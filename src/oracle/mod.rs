@@ -43,6 +43,8 @@ pub struct OracleRun {
     pub record: OracleRecord,
     /// `Some` if a known runner's results or a stated `junit` report were read.
     pub tests: Option<Vec<TestResult>>,
+    /// The tests of `must_pass` that ended as expected failures. `outcome` does not count them.
+    pub xfailed: Vec<String>,
     /// For `oracle.log`.
     pub log: String,
 }
@@ -56,6 +58,7 @@ impl OracleRun {
             exit: None,
             record: OracleRecord::default(),
             tests: None,
+            xfailed: Vec::new(),
             log: String::new(),
         }
     }
@@ -106,6 +109,10 @@ pub async fn judge(
     let outcome =
         decide_verdict(oracle, output.termination, is_matched, report.as_ref(), &collected);
     let report = report.and_then(Result::ok);
+    let xfailed = match &report {
+        Some(report) => must_pass::xfailed(&oracle.must_pass, &report.tests),
+        None => must_pass::xfailed(&oracle.must_pass, &collected_cases(oracle, &collected)),
+    };
     let stated_tests = report.as_ref().map(TestReport::results);
     let record = |test: &TestResult| TestRecord { name: test.name.clone(), status: test.status };
     let records =
@@ -118,6 +125,7 @@ pub async fn judge(
             None
         },
         tests: collected.deciding.or(stated_tests),
+        xfailed,
         record: OracleRecord {
             timed_out: output.termination == Termination::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),
@@ -166,10 +174,16 @@ fn decide_verdict(
 
 /// Checks `must_pass` for a task that states no `junit`.
 fn unmet_in_collected(oracle: &Oracle, collected: &Collected) -> Option<String> {
-    if oracle.junit.is_some() || oracle.must_pass.is_empty() {
+    if oracle.junit.is_some() {
         return None;
     }
-    must_pass::unmet(&oracle.must_pass, &Vec::from_iter(collected.all().map(TestCase::from_result)))
+    must_pass::unmet(&oracle.must_pass, &collected_cases(oracle, collected))
+}
+
+/// The collected tests, in the form that `must_pass` searches. Empty if it lists none.
+fn collected_cases(oracle: &Oracle, collected: &Collected) -> Vec<TestCase> {
+    let needed = collected.all().filter(|_| !oracle.must_pass.is_empty());
+    needed.map(TestCase::from_result).collect()
 }
 
 fn unmet_condition(

@@ -13,23 +13,10 @@ use crate::text;
 const MAX_QUALIFIERS: usize = 24;
 
 /// Describes the first wanted test that is missing or did not pass. If a name matches several
-/// tests, all of them must pass.
+/// tests, all of them must pass. An expected failure is left to [`xfailed`].
 pub fn unmet(wanted: &[String], tests: &[TestCase]) -> Option<String> {
-    if wanted.is_empty() {
-        return None;
-    }
-    let keys: Vec<_> = wanted.iter().map(|name| key(&from_unittest(name))).collect();
-    let mut found: HashMap<&str, Option<TestStatus>> =
-        keys.iter().map(|key| (&**key, None)).collect();
-    for test in tests {
-        for_each_key(test, |key| {
-            if let Some(status @ (None | Some(TestStatus::Passed))) = found.get_mut(key) {
-                *status = Some(test.status);
-            }
-        });
-    }
-    let statuses = wanted.iter().zip(keys.iter().map(|key| found[&**key]));
-    let mut unmet = statuses.filter(|(_, status)| *status != Some(TestStatus::Passed));
+    let mut unmet = (wanted.iter().zip(statuses(wanted, tests)))
+        .filter(|(_, status)| !matches!(status, Some(TestStatus::Passed | TestStatus::Xfailed)));
     let first = match unmet.next()? {
         (name, Some(status)) => format!("{name} must pass and was {}", wire_name(status)),
         (name, None) => {
@@ -45,13 +32,44 @@ pub fn unmet(wanted: &[String], tests: &[TestCase]) -> Option<String> {
     })
 }
 
+/// The wanted tests that are marked as expected to fail, and did. The code under test can set that
+/// mark, so it counts only if the control run agrees.
+pub fn xfailed(wanted: &[String], tests: &[TestCase]) -> Vec<String> {
+    let all = wanted.iter().zip(statuses(wanted, tests));
+    all.filter(|(_, status)| *status == Some(TestStatus::Xfailed)).map(|it| it.0.clone()).collect()
+}
+
+/// The worst status among the tests that each name matches.
+fn statuses(wanted: &[String], tests: &[TestCase]) -> Vec<Option<TestStatus>> {
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    let keys: Vec<_> = wanted.iter().map(|name| key(&from_unittest(name))).collect();
+    let mut found: HashMap<&str, Option<TestStatus>> =
+        keys.iter().map(|key| (&**key, None)).collect();
+    for test in tests {
+        for_each_key(test, |key| match found.get_mut(key) {
+            Some(Some(TestStatus::Xfailed)) if test.status == TestStatus::Passed => {}
+            Some(status @ (None | Some(TestStatus::Passed | TestStatus::Xfailed))) => {
+                *status = Some(test.status);
+            }
+            _ => {}
+        });
+    }
+    keys.iter().map(|key| found[&**key]).collect()
+}
+
 /// Calls `visit` with the key of every name that refers to this test.
 fn for_each_key(test: &TestCase, mut visit: impl FnMut(&str)) {
     let mut visit = |key: &str| {
         visit(key);
         // With no parameters, a name stands for all the cases of its test.
-        if let Some((bare, _)) = key.split_once('[') {
+        if let Some((bare, parameters)) = key.split_once('[') {
             visit(bare.trim_end());
+            // SWE-bench's lists cut a name at its first space, as in `test_parse[log(a`.
+            if let Some(space) = parameters.find(char::is_whitespace) {
+                visit(&key[..=bare.len() + space]);
+            }
         }
     };
     let name = key(&test.name);

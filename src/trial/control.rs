@@ -170,6 +170,7 @@ fn run_once(
     let control = ControlRun {
         record,
         tests: run.tests,
+        xfailed: run.xfailed,
         solution_paths: solution_paths.unwrap_or_default(),
         output: text::tail(&secrets.masked(run.log), MAX_OUTPUT).trim_end().to_owned(),
         is_flaky: false,

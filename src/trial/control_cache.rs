@@ -19,6 +19,8 @@ pub(super) struct ControlRun {
     pub record: ControlRecord,
     /// `None` if the oracle gave no results for single tests.
     pub tests: Option<Vec<TestResult>>,
+    /// The tests of `must_pass` that ended as expected failures.
+    pub xfailed: Vec<String>,
     /// The paths that the solution changed.
     pub solution_paths: Vec<String>,
     /// The end of the oracle's output, with secrets masked.

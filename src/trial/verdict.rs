@@ -39,7 +39,10 @@ pub(super) fn judge(runner: &mut OracleRunner<'_>, oracle: &Oracle) -> Result<Ju
         (Target::Task(task), Some(copy)) if oracle.control => {
             Review { runner, oracle, task, copy, judgement: &mut judgement, trouble }.run()
         }
-        _ => check_host(trial, &judgement.run, trouble),
+        _ => {
+            refuse_xfails(&mut judgement.run, &[]);
+            check_host(trial, &judgement.run, trouble)
+        }
     };
     let confirmed = confirmed.and_then(|()| check_agents_host(runner, &judgement.run));
     if let Err(failure) = confirmed {
@@ -68,7 +71,7 @@ impl Review<'_, '_> {
             self.retry_without_new_tests()?;
         }
         match self.judgement.run.outcome {
-            OracleVerdict::Pass => self.compare_tests(),
+            OracleVerdict::Pass => self.compare_tests().and_then(|()| self.compare_xfails()),
             OracleVerdict::Fail(_) => self.check_solution(),
             OracleVerdict::Error(_) => Ok(()),
         }
@@ -159,6 +162,19 @@ impl Review<'_, '_> {
         Ok(())
     }
 
+    /// An expected failure in `must_pass` counts, as in SWE-bench, if the control run has it too.
+    fn compare_xfails(&mut self) -> Result<(), Failure> {
+        if self.judgement.run.xfailed.is_empty() {
+            return Ok(());
+        }
+        let control = self.control()?;
+        let ControlRecord { source, verdict, .. } = control.record;
+        // If nothing else fails at the start, the job is to make these very tests pass.
+        let is_the_job = source == ControlSource::Untouched && verdict == Verdict::Pass;
+        refuse_xfails(&mut self.judgement.run, if is_the_job { &[] } else { &control.xfailed });
+        Ok(())
+    }
+
     /// A test that the solution brought is not one that the agent must have.
     fn is_protected(&self, test: &TestResult, control: &ControlRun) -> bool {
         let Some(file) = &test.file else {
@@ -201,6 +217,15 @@ impl Review<'_, '_> {
             reason.as_deref().unwrap_or_default()
         );
         Err(Failure::new(FailureKind::Control, message))
+    }
+}
+
+/// Turns a PASS into a FAIL if a test of `must_pass` ended as an expected failure that is not allowed.
+fn refuse_xfails(run: &mut OracleRun, allowed: &[String]) {
+    let refused = run.xfailed.iter().find(|name| !allowed.contains(name));
+    if let (OracleVerdict::Pass, Some(name)) = (&run.outcome, refused) {
+        let reason = format!("the oracle exited 0, but {name} must pass and was xfailed");
+        run.outcome = OracleVerdict::Fail(text::one_line(&reason, 400));
     }
 }
 
