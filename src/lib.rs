@@ -4,6 +4,7 @@
 //! the tests, and may change in any release. `docs/architecture.md` is the map.
 
 mod agent;
+mod agent_spec;
 pub mod batch;
 mod cache;
 mod chat;
@@ -13,6 +14,7 @@ mod clock;
 pub mod config;
 mod digest;
 mod duration;
+mod external;
 mod hooks;
 mod import;
 mod mcp;
@@ -22,6 +24,7 @@ pub mod model;
 mod oracle;
 pub mod policy;
 mod problem;
+mod proxy;
 mod record;
 mod remove;
 pub mod report;

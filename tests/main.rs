@@ -18,6 +18,7 @@ mod endpoints;
 mod escapes;
 mod exec;
 mod expect;
+mod external;
 mod formats;
 mod full_stack;
 mod gates;

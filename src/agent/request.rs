@@ -1,13 +1,9 @@
 //! One request to the model, made within the limits of the meter.
 
-use std::time::Duration;
-
-use tokio::sync::SetOnce;
-
 use super::state::Agent;
-use crate::meter::{Meter, Stop};
+use crate::meter::{Meter, ModelCall, Stop};
 use crate::model::{Expected, ModelError, Progress, Reply, Request};
-use crate::record::{Event, Failure, FailureKind, Finish, millis};
+use crate::record::{Failure, FailureKind, Finish};
 
 /// After this many discarded replies in a row, the trial is an API error.
 const MAX_DISCARDED_REPLIES: u32 = 5;
@@ -44,30 +40,6 @@ impl UnusableReplies {
     }
 }
 
-/// A guard that keeps the time limit from ending the work, except when it is checked or dropped.
-struct DeferredDeadline<'a>(&'a Meter<'a>);
-
-impl<'a> DeferredDeadline<'a> {
-    /// Longer than the timeouts and retries of any request.
-    const DELAY: Duration = Duration::from_hours(24 * 30);
-
-    fn new(meter: &'a Meter<'a>) -> Self {
-        meter.extend_deadline(Self::DELAY);
-        Self(meter)
-    }
-
-    fn check(&self) {
-        self.0.shorten_deadline(Self::DELAY);
-        self.0.extend_deadline(Self::DELAY);
-    }
-}
-
-impl Drop for DeferredDeadline<'_> {
-    fn drop(&mut self) {
-        self.0.shorten_deadline(Self::DELAY);
-    }
-}
-
 impl Agent<'_> {
     pub(super) fn request(&self) -> Request<'_> {
         Request {
@@ -80,45 +52,22 @@ impl Agent<'_> {
 
     /// Calls the model; no other function does. Returns `None` if the request does not fit the
     /// context window.
-    ///
-    /// A slow model counts against the time limit, but a request that hangs does not, and only what
-    /// the server does next shows which it was. So the limit is checked whenever a part of the
-    /// reply arrives, and never in between. If the attempt fails instead, its time is given back.
     pub(super) async fn ask(
         &self,
         request: Request<'_>,
         expected: Expected,
         meter: &Meter<'_>,
     ) -> Result<Option<Reply>, Stop> {
-        let _reservation = meter.reserve_call().await?;
-        let capped = SetOnce::new();
-        let deadline = DeferredDeadline::new(meter);
+        let call = ModelCall::start(meter, self.env.journal(), self.depth()).await?;
         let progress = |progress: Progress<'_>| match progress {
-            Progress::Text("") => deadline.check(),
-            Progress::Text(_) if request.summary => {}
-            Progress::Text(piece) => self.env.journal().stream(self.depth(), piece),
-            Progress::Billed(usage) => {
-                meter.charge(usage);
-                self.emit(Event::Billed { usage });
+            Progress::Text(piece) if !piece.is_empty() && !request.summary => {
+                self.env.journal().stream(self.depth(), piece);
             }
-            Progress::Retry { attempt, wait, cause } => {
-                self.emit(Event::Retry { attempt, wait_ms: millis(wait), cause: cause.to_owned() });
-                if let Err(failure) = meter.check_retry(cause) {
-                    let _ = capped.set(Stop::from(failure));
-                }
-            }
-            Progress::Waiting(wait) => meter.extend_deadline(wait),
-            // This shows the observers that the trial is alive.
-            Progress::Silent(_) => self.env.journal().stream(self.depth(), ""),
-            Progress::Warning(message) => self.env.journal().warn(message),
+            progress => call.note(progress),
         };
-        let reply = tokio::select! {
-            biased;
-            stop = meter.cancelled() => return Err(stop),
-            stop = capped.wait() => return Err(stop.clone()),
-            reply = self.model.reply_expecting(request, expected, &progress) => reply,
-        };
-        drop(deadline);
+        let reply =
+            call.within_limits(self.model.reply_expecting(request, expected, &progress)).await?;
+        drop(call);
         if !matches!(reply, Err(ModelError::Failed(_))) {
             meter.check_clock()?;
         }

@@ -8,7 +8,7 @@ use crate::meter::{Meter, Stop};
 use crate::record::{Event, Finish, StopReason};
 
 /// After this many blocks in a row, Stop hooks are ignored, so that the loop always ends.
-const MAX_STOP_BLOCKS: u32 = 8;
+pub const MAX_STOP_BLOCKS: u32 = 8;
 
 /// The first line of the message that passes the Stop hooks' feedback to the model.
 pub const STOP_FEEDBACK: &str = "Stop hook feedback:";

@@ -139,6 +139,7 @@ impl RunPlan {
             run_id: self.folder.run_id.clone(),
             nano_version: env!("CARGO_PKG_VERSION").to_owned(),
             started_at: record::timestamp(),
+            agent: self.options.settings.agent.external().map(|agent| agent.spec.name.clone()),
             model: self.options.model.info(),
             sandbox,
             settings_hash: self.options.settings_hash.clone(),

@@ -52,6 +52,9 @@ pub fn run_in_place(
         }
         let trial = Trial::new(context, Target::Checkout(checkout), journal)?;
         let model = trial.open_model(model)?;
+        if let Some(agent) = context.settings.agent.external() {
+            return trial::run_phases(&trial, Actor::External(agent, model), data);
+        }
         let conversation = open_conversation(run, journal)?;
         let drive = Box::new(|agent: ReadyAgent<'_>| drive(&mut Session::new(agent, conversation)));
         trial::run_phases(

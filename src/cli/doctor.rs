@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
+use crate::agent_spec::ExternalAgent;
 use crate::sandbox::{self, CheckOutcome, GuaranteeCheck, Host, TierChoice, UnavailableTier};
 use crate::{model, text};
 
-/// Check this host: the sandbox tier, each of its guarantees, and the keys
+/// Check this host: the sandbox tier, each of its guarantees, the keys and the agents
 ///
 /// Exits with 0 if tasks can run here, and with 2 if there is no sandbox or a guarantee is broken.
 /// No model is called, and no key is shown.
@@ -45,6 +46,8 @@ struct HostReport {
     readable: Vec<PathBuf>,
     /// Whether each key or URL variable is set.
     variables: BTreeMap<&'static str, bool>,
+    /// Where the program of each known external agent is, or null.
+    agents: BTreeMap<String, Option<String>>,
     advice: Vec<String>,
 }
 
@@ -53,6 +56,7 @@ pub fn main(args: Args) -> CommandResult {
         version: env!("CARGO_PKG_VERSION"),
         kernel: rustix::system::uname().release().to_string_lossy().into(),
         variables: model::variables().into_iter().collect(),
+        agents: ExternalAgent::known().map(installed_at).collect(),
         ..HostReport::default()
     };
     match Host::probe(args.sandbox, &args.allow_read)? {
@@ -74,6 +78,12 @@ pub fn main(args: Args) -> CommandResult {
         report.print();
     }
     Ok(if report.ok { Exit::Success } else { Exit::Error })
+}
+
+/// Only looks on PATH, since an agent may run only in a sandbox.
+fn installed_at(agent: ExternalAgent) -> (String, Option<String>) {
+    let path = agent.program.and_then(Result::ok);
+    (agent.spec.name, path.map(|path| path.to_string_lossy().into_owned()))
 }
 
 impl HostReport {
@@ -154,6 +164,11 @@ impl HostReport {
             .iter()
             .map(|(name, set)| if *set { row(GOOD, "set", name) } else { row(DIM, "unset", name) });
         section("Keys and URLs", variables.collect());
+        let agents = self.agents.iter().map(|(name, path)| match path {
+            Some(path) => row(GOOD, "found", &format!("{name}: {path}")),
+            None => row(DIM, "missing", name),
+        });
+        section("Agents for --agent", agents.collect());
         section("What to do", self.advice.clone());
     }
 }

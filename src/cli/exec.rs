@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::console::{DIM, Stream};
 use super::exit::{CommandResult, Exit};
-use super::flags::InPlaceFlags;
+use super::flags::{AgentFlag, InPlaceFlags};
 use super::runtime::Runtime;
 use super::trajectory::{self, Trajectory};
 use crate::agent::DenyAll;
 use crate::chat::{self, StateDir};
-use crate::model::{Cassette, Client};
+use crate::model::Cassette;
 use crate::record::{StopReason, Verdict};
 use crate::task::Oracle;
 use crate::text;
@@ -41,6 +41,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     cassette: Option<PathBuf>,
     #[command(flatten)]
+    agent: AgentFlag,
+    #[command(flatten)]
     in_place: InPlaceFlags,
 }
 
@@ -55,17 +57,24 @@ pub fn main(args: Args) -> CommandResult {
     if args.oracle.as_ref().is_some_and(|oracle| oracle.trim().is_empty()) {
         return Err("--oracle is empty, and would pass anything; give a command".into());
     }
+    args.agent.check_installed()?;
     let model = match &args.cassette {
         Some(path) => ModelChoice::Cassette(Arc::new(Cassette::load(path)?)),
-        None => ModelChoice::Live(Client::new(&args.in_place.model)?),
+        None => ModelChoice::Live(args.agent.client(&args.in_place.model)?),
     };
     let state = StateDir::locate();
     let progress = Trajectory::new(Stream::Err);
     let mut run = args.in_place.run(&model, &state, &progress, &DenyAll)?;
     run.checkout.prompt = &prompt;
     run.checkout.oracle = args.oracle.as_deref().map(Oracle::command);
+    if run.resume.is_some() && args.agent.agent.external().is_some() {
+        return Err(
+            "only the built-in agent stores a conversation; drop --resume or --agent".into()
+        );
+    }
     let runtime = Runtime::start(1)?;
-    let context = args.in_place.context(&runtime, &state)?;
+    let mut context = args.in_place.context(&runtime, &state)?;
+    context.settings.agent = args.agent.agent.clone();
     runtime.catch_signals()?;
 
     let mut conversation = None;
@@ -79,9 +88,9 @@ pub fn main(args: Args) -> CommandResult {
     } else if !result.final_message.trim().is_empty() {
         Stream::Out.line(text::escape_for_log(result.final_message.trim_end()));
     }
-    if let Some(id) = conversation {
-        let records =
-            format!("  conversation {id}, records in {}", text::escape_for_log(&result.folder));
+    if conversation.is_some() || (result.agent.is_external() && !result.folder.is_empty()) {
+        let id = conversation.map(|id| format!("conversation {id}, ")).unwrap_or_default();
+        let records = format!("  {id}records in {}", text::escape_for_log(&result.folder));
         Stream::Err.line(Stream::Err.paint(DIM, records));
     }
     Stream::Err.line(

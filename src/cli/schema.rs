@@ -2,6 +2,7 @@
 
 use super::console::Stream;
 use super::exit::{CommandResult, Exit};
+use crate::agent_spec::AgentSpec;
 use crate::model::Cassette;
 use crate::record::TrialResult;
 use crate::report::{Comparison, Summary};
@@ -22,6 +23,8 @@ enum SchemaName {
     Task,
     /// cassette.yaml
     Cassette,
+    /// A file for `--agent`
+    Agent,
     /// result.json, and each line of `run --json`
     Result,
     /// summary.json
@@ -34,6 +37,7 @@ pub fn main(args: Args) -> CommandResult {
     let schema = match args.name {
         SchemaName::Task => crate::task::schema(),
         SchemaName::Cassette => schemars::schema_for!(Cassette),
+        SchemaName::Agent => schemars::schema_for!(AgentSpec),
         SchemaName::Result => as_written::<TrialResult>(),
         SchemaName::Summary => as_written::<Summary<'_>>(),
         SchemaName::Comparison => as_written::<Comparison>(),

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::console::{self, BAD, BOLD, CAUTION, DIM, Stream};
 use crate::record::{
-    CallOutcome, CallRecord, Event, EventLine, ModelSource, Observer, StopReason, TrialResult,
-    Verdict, wire_name,
+    AgentInfo, CallOutcome, CallRecord, Event, EventLine, ModelSource, Observer, StopReason,
+    TrialResult, Verdict, wire_name,
 };
 use crate::report::figures::duration;
 use crate::text::{self, escape_for_log, one_line};
@@ -92,6 +92,8 @@ pub fn main_input(tool: &str, input: &Value) -> String {
         "Glob" | "Grep" => &["pattern", "path"],
         "Task" | "Agent" => &["subagent_type", "prompt"],
         "Skill" => &["skill", "args"],
+        // The tools of external agents.
+        _ if !tool.starts_with("mcp__") => &["command", "cmd", "file_path", "filePath", "input"],
         _ => &[],
     };
     let values: Vec<&str> = fields.iter().filter_map(|field| input[field].as_str()).collect();
@@ -186,6 +188,10 @@ pub fn quoted(stream: Stream, text: &str, indent: &str) -> String {
 
 pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
     let mut details = Vec::new();
+    if result.agent.is_external() {
+        let AgentInfo { name, version } = &result.agent;
+        details.push(one_line(&format!("{name} {}", version.as_deref().unwrap_or_default()), 100));
+    }
     if result.model.source == ModelSource::Replay {
         details.push("replayed".to_owned());
     }

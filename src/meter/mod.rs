@@ -1,6 +1,7 @@
 //! Enforcement of the limits on time, turns, tokens and cost.
 
 mod budget;
+mod call;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -8,7 +9,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use self::budget::{Budget, Reservation};
+pub use self::budget::Budget;
+use self::budget::Reservation;
+pub use self::call::ModelCall;
 use crate::clock;
 pub use crate::clock::suspended_time;
 use crate::model::Model;
@@ -42,6 +45,8 @@ pub struct Meter<'a> {
     usage: Cell<Usage>,
     /// A time of [`clock::now`], or `None` while the meter is paused.
     deadline: watch::Sender<Option<Duration>>,
+    /// How many [`DeferredDeadline`]s exist. An external agent makes several calls at once.
+    deferrals: Cell<u32>,
     interrupt: CancellationToken,
     /// Cancelled at the deadline or on an interrupt, even while the trial's thread is busy.
     cancel: CancellationToken,
@@ -52,6 +57,9 @@ pub struct PauseGuard<'a> {
     deadline: &'a watch::Sender<Option<Duration>>,
     left: Option<Duration>,
 }
+
+/// A guard that keeps the time limit from ending the work, except when it is checked or dropped.
+struct DeferredDeadline<'a>(&'a Meter<'a>);
 
 impl<'a> Meter<'a> {
     /// Starts the clock. Must be called inside a Tokio runtime.
@@ -69,6 +77,7 @@ impl<'a> Meter<'a> {
             turns: Cell::default(),
             usage: Cell::default(),
             deadline,
+            deferrals: Cell::default(),
             interrupt: interrupt.clone(),
             cancel,
         }
@@ -158,14 +167,17 @@ impl<'a> Meter<'a> {
 
     /// Checks the caps and waits for room in the budget. Call it before every model call, including
     /// those for summaries.
-    pub async fn reserve_call(&self) -> Result<Option<Reservation<'a>>, Stop> {
+    async fn reserve_call(&self) -> Result<Option<Reservation<'a>>, Stop> {
         self.check_caps()?;
         let Some(budget) = self.budget else { return Ok(None) };
-        let _queueing = self.pause();
-        tokio::select! {
-            stop = self.cancelled() => Err(stop),
-            reservation = budget.reserve() => Ok(Some(reservation?)),
-        }
+        let _queueing = self.defer_deadline();
+        let queued = clock::now();
+        let reservation = tokio::select! {
+            stop = self.cancelled() => return Err(stop),
+            reservation = budget.reserve() => reservation,
+        };
+        self.extend_deadline(clock::now().saturating_sub(queued));
+        Ok(Some(reservation?))
     }
 
     pub fn charge(&self, usage: Usage) {
@@ -192,9 +204,34 @@ impl<'a> Meter<'a> {
         }
     }
 
+    fn defer_deadline(&self) -> DeferredDeadline<'_> {
+        if self.deferrals.replace(self.deferrals.get() + 1) == 0 {
+            self.extend_deadline(DeferredDeadline::DELAY);
+        }
+        DeferredDeadline(self)
+    }
+
     pub fn pause(&self) -> PauseGuard<'_> {
         let left = self.deadline.send_replace(None).map(|at| at.saturating_sub(clock::now()));
         PauseGuard { deadline: &self.deadline, left }
+    }
+}
+
+impl DeferredDeadline<'_> {
+    /// Longer than the timeouts and retries of any request.
+    const DELAY: Duration = Duration::from_hours(24 * 30);
+
+    fn check(&self) {
+        self.0.shorten_deadline(Self::DELAY);
+        self.0.extend_deadline(Self::DELAY);
+    }
+}
+
+impl Drop for DeferredDeadline<'_> {
+    fn drop(&mut self) {
+        if self.0.deferrals.replace(self.0.deferrals.get() - 1) == 1 {
+            self.0.shorten_deadline(Self::DELAY);
+        }
     }
 }
 

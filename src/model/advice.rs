@@ -3,7 +3,6 @@
 use super::endpoint::Endpoint;
 use super::error::{AttemptError, ErrorKind, Subject};
 use super::http;
-use super::options::Provider;
 use super::protocol::RequestSettings;
 
 pub(super) fn advice(
@@ -17,8 +16,7 @@ pub(super) fn advice(
         ErrorKind::Unauthorized => format!("The key was refused: check {key_source}"),
         ErrorKind::Quota => "The account's quota is spent: add credit or raise it".into(),
         ErrorKind::NotFound => {
-            let is_bare =
-                endpoint.url.path() == provider.path() && *provider != Provider::Anthropic;
+            let is_bare = endpoint.url.path() == provider.path() && endpoint.protocol.is_openai();
             let hint = if is_bare { ", which usually ends in /v1" } else { "" };
             format!("Check the model `{model}`, and {url_source}{hint}")
         }

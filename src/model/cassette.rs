@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use super::recording::{ReportedTokens, SidePurpose};
 use crate::message::ToolSpec;
 use crate::problem::Problem;
-use crate::record::{CallOutcome, CallRecord, Finish, ModelSource, StopReason, TrialResult, Turn};
+use crate::record::{
+    AgentInfo, CallOutcome, CallRecord, Finish, ModelSource, StopReason, TrialResult, Turn,
+};
 use crate::{text, yaml};
 
 const SIZE_LIMIT: u64 = 64 << 20;
@@ -27,16 +30,22 @@ pub struct Cassette {
     source: Source,
     /// The model that was recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) model: Option<String>,
+    pub(crate) model: Option<String>,
+    /// The external agent that was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent: Option<AgentInfo>,
     /// The day of the recording.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     date: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     fingerprint: Option<Fingerprint>,
     pub turns: Vec<ScriptedTurn>,
+    /// What an external agent asked the model apart from `turns`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) side_threads: Vec<SideThread>,
     /// What stopped the trial after the last turn, if the model did not end it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) stop: Option<StopReason>,
+    pub(crate) stop: Option<StopReason>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,6 +93,33 @@ pub struct ScriptedTurn {
     pub calls: Vec<ScriptedCall>,
     #[serde(skip_serializing_if = "is_complete")]
     pub finish: Finish,
+    /// For an external agent: parts of the reply that are neither text nor calls, as they were sent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Value>,
+    /// For an external agent: the token counts to report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<ReportedTokens>,
+    /// For an external agent with subagents: the reply waits until so many turns were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<usize>,
+}
+
+/// A conversation of an external agent that is neither its main loop nor started by a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a side thread: a map with `purpose` and `turns`")]
+pub(crate) struct SideThread {
+    pub purpose: SidePurpose,
+    /// A digest of its first message, which tells it from others with the same purpose.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub opening: String,
+    pub turns: Vec<ScriptedTurn>,
+}
+
+/// The replies that an external agent was given.
+#[derive(Clone)]
+pub(crate) struct Recording {
+    pub turns: Vec<ScriptedTurn>,
+    pub side_threads: Vec<SideThread>,
 }
 
 fn is_complete(finish: &Finish) -> bool {
@@ -91,10 +127,16 @@ fn is_complete(finish: &Finish) -> bool {
 }
 
 /// One tool call in a reply.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a call: a map with `tool` and `input`")]
 pub struct ScriptedCall {
     pub tool: String,
+    /// In the Responses API: the namespace of the tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// In the Responses API: the tool takes plain text, which is `input.input`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub freeform: bool,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub input: Map<String, Value>,
     /// In place of `input`: arguments that were not a JSON object, as sent. Such a call never runs.
@@ -103,6 +145,9 @@ pub struct ScriptedCall {
     /// How the call ended. A replay that differs lists it in `drift`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<CallOutcome>,
+    /// Random names in the call's result, such as a process id. A replay maps them to the new ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub handles: Vec<String>,
     /// The turns of the subagent that this call starts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<ScriptedTurn>,
@@ -115,6 +160,7 @@ impl From<&Turn> for ScriptedTurn {
             text: turn.text.clone(),
             calls: turn.calls.iter().map(ScriptedCall::from).collect(),
             finish: turn.finish,
+            ..Self::default()
         }
     }
 }
@@ -127,6 +173,7 @@ impl From<&CallRecord> for ScriptedCall {
             malformed: call.malformed.clone(),
             outcome: Some(call.outcome),
             turns: call.subagent.iter().map(ScriptedTurn::from).collect(),
+            ..Self::default()
         }
     }
 }
@@ -159,7 +206,28 @@ impl Cassette {
         };
         let turns = result.transcript.iter().map(ScriptedTurn::from).collect();
         let stop = Some(result.stop_reason).filter(|stop| *stop != StopReason::EndTurn);
-        Self { version: Version, source, model, date, fingerprint, turns, stop }
+        let agent = match replayed {
+            Some(old) => old.agent.clone(),
+            None => Some(result.agent.clone()).filter(AgentInfo::is_external),
+        };
+        let side_threads = Vec::new();
+        Self {
+            version: Version,
+            source,
+            model,
+            agent,
+            date,
+            fingerprint,
+            turns,
+            side_threads,
+            stop,
+        }
+    }
+
+    /// Replaces the turns, since an external agent's transcript also has calls that no reply made.
+    #[must_use]
+    pub(crate) fn with_recording(self, Recording { turns, side_threads }: Recording) -> Self {
+        Self { turns, side_threads, ..self }
     }
 
     pub fn render(&self) -> std::io::Result<String> {

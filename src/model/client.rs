@@ -1,5 +1,7 @@
 //! Sends requests to a live model, retries them, and reports their cost.
 
+mod relay;
+
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -7,12 +9,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+pub(crate) use self::relay::{RelayError, RelayRequest};
 use super::advice::advice;
 use super::endpoint::Endpoint;
 use super::error::{AttemptError, ErrorKind, Subject};
 use super::identity::HashedLimits;
 use super::options::{Options, Provider};
-use super::protocol::{CallCollector, ReplyState, RequestSettings};
+use super::protocol::{CallCollector, Protocol, ReplyState, RequestSettings};
 use super::retry::{Pause, Retries};
 use super::{
     Catalog, Expected, ModelError, Progress, Reply, Request, estimate_tokens, http, receive,
@@ -55,13 +58,17 @@ impl Client {
     /// Builds a client from the options and the vendors' environment variables, without connecting.
     /// If there is neither a key nor a custom URL, the error suggests a key or `--replay`.
     pub fn new(options: &Options) -> Result<Arc<Self>, Failure> {
+        Self::with_protocol(options, options.model().0.into())
+    }
+
+    fn with_protocol(options: &Options, protocol: Protocol) -> Result<Arc<Self>, Failure> {
         let unusable =
             |message| Failure { fatal: true, ..Failure::new(FailureKind::Model, message) };
         let catalog = Catalog::new(options).map_err(|problem| unusable(problem.to_string()))?;
         let (_, id) = options.model();
         Ok(Arc::new(Self {
             settings: RequestSettings::new(options, &catalog).map_err(unusable)?,
-            endpoint: Endpoint::new(options).map_err(unusable)?,
+            endpoint: Endpoint::new(options, protocol).map_err(unusable)?,
             window: options.context_window.or(catalog.capabilities(id).window),
             hashed: HashedLimits::new(options, catalog.stated(id)),
             catalog,
@@ -79,9 +86,9 @@ impl Client {
 
     /// The id is the shortest `--model` that names this model.
     pub fn info(&self) -> ModelInfo {
-        let RequestSettings { provider, model, .. } = &self.settings;
-        let implied = *provider == Provider::implied_by(model) && !model.contains('/');
-        let id = if implied { model.clone() } else { format!("{provider}/{model}") };
+        let (protocol, model) = self.model();
+        let implied = protocol == Provider::implied_by(model).into() && !model.contains('/');
+        let id = if implied { model.to_owned() } else { format!("{protocol}/{model}") };
         ModelInfo { id, source: ModelSource::Live }
     }
 
@@ -115,10 +122,7 @@ impl Client {
         let mut body = self.body(request)?;
         let mut retries = Retries::new(self.retry_time);
         loop {
-            if let Some(wait) = self.pause.remaining() {
-                progress(Progress::Waiting(wait));
-                tokio::time::sleep(wait).await;
-            }
+            self.wait_out_pause(progress).await;
             let began = clock::now();
             let attempt = self.attempt(request, body.clone(), progress).await;
             if !attempt.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
@@ -155,15 +159,7 @@ impl Client {
             let Some(wait) = retries.wait_after(&error, began) else {
                 return Err(ModelError::Failed(self.failure(&error, retries.failures)));
             };
-            if error.kind == ErrorKind::RateLimited {
-                self.pause.extend(wait);
-            }
-            progress(Progress::Waiting(clock::since(began) + wait));
-            progress(Progress::Retry {
-                attempt: retries.failures,
-                wait,
-                cause: &self.cause(&error),
-            });
+            self.announce_retry(&error, retries.failures, began, wait, progress);
             tokio::time::sleep(wait).await;
         }
     }
@@ -171,6 +167,29 @@ impl Client {
     fn body(&self, request: Request<'_>) -> Result<Bytes, ModelError> {
         let internal = |error| ModelError::Failed(Failure::new(FailureKind::Internal, error));
         self.settings.body(request).map(Bytes::from).map_err(internal)
+    }
+
+    async fn wait_out_pause(&self, progress: &dyn Fn(Progress<'_>)) {
+        if let Some(wait) = self.pause.remaining() {
+            progress(Progress::Waiting(wait));
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// Tells the trial of a failed attempt, and after a 429 makes every other trial wait too.
+    fn announce_retry(
+        &self,
+        error: &AttemptError,
+        attempt: u32,
+        began: Duration,
+        wait: Duration,
+        progress: &dyn Fn(Progress<'_>),
+    ) {
+        if error.kind == ErrorKind::RateLimited {
+            self.pause.extend(wait);
+        }
+        progress(Progress::Waiting(clock::since(began) + wait));
+        progress(Progress::Retry { attempt, wait, cause: &self.cause(error) });
     }
 
     async fn attempt(
@@ -183,7 +202,8 @@ impl Client {
         let Endpoint { url, headers, .. } = &self.endpoint;
         let post = self.http()?.post(url.clone()).headers(headers.clone()).body(body);
         let mut assembler = self.settings.assembler();
-        let mut guard = UsageGuard { state: ReplyState::new(progress), client: self };
+        let model = &self.settings.model;
+        let mut guard = UsageGuard { state: ReplyState::new(progress), client: self, model };
         let received =
             receive::exchange(post, self.idle_timeout, &mut *assembler, &mut guard.state).await;
         let billed = guard.bill();
@@ -206,17 +226,7 @@ impl Client {
             // No model read the prompt: a gateway made this reply up.
             return Err(AttemptError::broken("the reply has no content and no usage"));
         }
-        let usage = billed.or_else(|| {
-            progress(Progress::Warning(NO_USAGE));
-            let calls = turn.calls.iter().map(|call| call.input.to_string().len());
-            guard.state.usage = Some(Usage {
-                input_tokens: estimate_tokens(sent),
-                output_tokens: estimate_tokens(turn.text.len() + calls.sum::<usize>()),
-                cost_usd: None,
-                ..Usage::default()
-            });
-            guard.bill()
-        });
+        let usage = billed.or_else(|| guard.bill_estimate(sent, &turn));
         Ok(Reply { turn, finish, usage: usage.unwrap_or_default() })
     }
 
@@ -273,15 +283,40 @@ impl Client {
 struct UsageGuard<'a> {
     state: ReplyState<'a>,
     client: &'a Client,
+    /// The model that the request names.
+    model: &'a str,
 }
 
 impl UsageGuard<'_> {
     fn bill(&mut self) -> Option<Usage> {
         let is_billable = |usage: &Usage| usage.total_tokens() > 0 || usage.cost_usd > Some(0.0);
         let mut usage = self.state.usage.take().filter(is_billable)?;
-        usage.cost_usd = self.client.catalog.cost(&self.client.settings.model, &usage);
+        let Client { catalog, settings, .. } = self.client;
+        // An external agent may also ask for a model that has no known price.
+        usage.cost_usd = catalog.cost(self.model, &usage).or_else(|| {
+            let cost = catalog.cost(&settings.model, &usage)?;
+            (self.state.progress)(Progress::Warning(&format!(
+                "the price of {} is unknown, so it is billed as {}; state it with --prices",
+                text::one_line(self.model, 100),
+                settings.model
+            )));
+            Some(cost)
+        });
         (self.state.progress)(Progress::Billed(usage));
         Some(usage)
+    }
+
+    /// Bills a reply that came with no usage. `sent` is the size of its request.
+    fn bill_estimate(&mut self, sent: usize, turn: &AssistantTurn) -> Option<Usage> {
+        (self.state.progress)(Progress::Warning(NO_USAGE));
+        let calls = turn.calls.iter().map(|call| call.input.to_string().len());
+        self.state.usage = Some(Usage {
+            input_tokens: estimate_tokens(sent),
+            output_tokens: estimate_tokens(turn.text.len() + calls.sum::<usize>()),
+            cost_usd: None,
+            ..Usage::default()
+        });
+        self.bill()
     }
 }
 

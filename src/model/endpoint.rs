@@ -6,6 +6,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::options::{Options, Provider};
+use super::protocol::Protocol;
 use crate::secrets::Secrets;
 use crate::text;
 
@@ -36,9 +37,22 @@ const OPENAI: Vendor = Vendor {
     headers_variable: "OPENAI_CUSTOM_HEADERS",
 };
 
+const GEMINI: Vendor = Vendor {
+    keys: &[("GEMINI_API_KEY", "x-goog-api-key", "")],
+    url_variable: "GOOGLE_GEMINI_BASE_URL",
+    default_url: "https://generativelanguage.googleapis.com",
+    headers_variable: "GEMINI_CUSTOM_HEADERS",
+};
+
+const VENDORS: [&Vendor; 3] = [&ANTHROPIC, &OPENAI, &GEMINI];
+
 impl Vendor {
-    fn of(provider: Provider) -> &'static Self {
-        if provider == Provider::Anthropic { &ANTHROPIC } else { &OPENAI }
+    fn of(protocol: Protocol) -> &'static Self {
+        match protocol {
+            Protocol::Anthropic => &ANTHROPIC,
+            Protocol::Responses | Protocol::Chat => &OPENAI,
+            Protocol::Gemini => &GEMINI,
+        }
     }
 
     fn key_variables(&self) -> impl Iterator<Item = &'static str> + use<> {
@@ -59,23 +73,35 @@ pub(super) fn variable(name: &str) -> Option<String> {
 
 /// Each vendor's key and URL variables, and whether it is set.
 pub fn variables() -> Vec<(&'static str, bool)> {
-    let names = ANTHROPIC.variables().chain(OPENAI.variables());
+    let names = VENDORS.into_iter().flat_map(Vendor::variables);
     names.map(|name| (name, variable(name).is_some())).collect()
 }
 
-/// True when no model is named and none of the vendors' variables is set, not even empty.
+/// The vendor's usual variables, set so that a client uses the proxy at `origin` with `token`.
+pub(crate) fn agent_variables(
+    protocol: Protocol,
+    origin: &str,
+    token: &str,
+) -> [(&'static str, String); 2] {
+    let vendor = Vendor::of(protocol);
+    let url = if protocol.is_openai() { format!("{origin}/v1") } else { origin.to_owned() };
+    [(vendor.url_variable, url), (vendor.keys[0].0, token.to_owned())]
+}
+
+/// True when no model is named and none of the variables of the built-in agent's vendors is set,
+/// not even empty.
 pub fn nothing_configured(options: &Options) -> bool {
     options.named_model().is_none()
         && options.api_base.is_none()
-        && variables().iter().all(|(name, _)| env::var_os(name).is_none())
+        && ANTHROPIC.variables().chain(OPENAI.variables()).all(|name| env::var_os(name).is_none())
 }
 
 /// The credentials in every vendor's variables, for masking.
 pub fn keys() -> Vec<String> {
-    let keys = ANTHROPIC.key_variables().chain(OPENAI.key_variables()).filter_map(variable);
-    let urls = [ANTHROPIC.url_variable, OPENAI.url_variable].into_iter().filter_map(variable);
+    let keys = VENDORS.into_iter().flat_map(Vendor::key_variables).filter_map(variable);
+    let urls = VENDORS.into_iter().filter_map(|vendor| variable(vendor.url_variable));
     let in_urls = urls.filter_map(|url| Url::parse(&url).ok()).flat_map(|url| credentials(&url));
-    let custom = [ANTHROPIC.headers_variable, OPENAI.headers_variable].map(variable);
+    let custom = VENDORS.map(|vendor| variable(vendor.headers_variable));
     let in_headers = custom.iter().flatten().flat_map(|lines| lines.lines()).filter_map(|line| {
         let (name, value) = line.split_once(':')?;
         let last_word = value.split_whitespace().next_back()?;
@@ -98,6 +124,7 @@ fn credentials(url: &Url) -> Vec<String> {
 /// The URL and the headers for requests to a model. It displays as its URL without credentials or
 /// query.
 pub(super) struct Endpoint {
+    pub protocol: Protocol,
     pub url: Url,
     pub headers: HeaderMap,
     /// The values to mask in error messages.
@@ -109,9 +136,9 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(options: &Options) -> Result<Self, String> {
-        let (provider, id) = options.model();
-        let vendor = Vendor::of(provider);
+    pub fn new(options: &Options, protocol: Protocol) -> Result<Self, String> {
+        let (_, id) = options.model();
+        let vendor = Vendor::of(protocol);
         let key_source = vendor.key_variables().find(|name| variable(name).is_some());
         let (own_url, url_source) = match &options.api_base {
             Some(url) => (Some(url.trim().to_owned()), "--api-base"),
@@ -120,10 +147,10 @@ impl Endpoint {
         if own_url.is_none() {
             refuse_unknown_provider(id)?;
             if key_source.is_none() {
-                return Err(no_key(provider, id));
+                return Err(no_key(protocol, id));
             }
         }
-        let url = endpoint_url(own_url.as_deref().unwrap_or(vendor.default_url), provider)
+        let url = endpoint_url(own_url.as_deref().unwrap_or(vendor.default_url), protocol)
             .ok_or_else(|| {
                 format!(
                     "{url_source} is not an http or https URL; write one like {}",
@@ -132,7 +159,7 @@ impl Endpoint {
             })?;
         let secrets = Secrets::new(keys().into_iter().chain(credentials(&url)));
         let key_source = key_source.unwrap_or(vendor.keys[0].0);
-        Ok(Self { url, headers: headers(provider)?, secrets, url_source, key_source })
+        Ok(Self { protocol, url, headers: headers(protocol)?, secrets, url_source, key_source })
     }
 }
 
@@ -150,6 +177,13 @@ pub(super) fn public(url: &Url) -> String {
 /// No hosted model has a `/` in its id, but those on other servers do.
 fn refuse_unknown_provider(id: &str) -> Result<(), String> {
     let Some((prefix, _)) = id.split_once('/') else { return Ok(()) };
+    if prefix == "gemini" {
+        return Err(
+            "the built-in agent does not speak Gemini's API; add --agent gemini, or write \
+                    --model openai-chat/ID --api-base URL"
+                .to_owned(),
+        );
+    }
     let guess = text::nearest(prefix, Provider::ALL.map(Provider::name))
         .map(|name| format!(" (did you mean `{name}`?)"))
         .unwrap_or_default();
@@ -159,8 +193,8 @@ fn refuse_unknown_provider(id: &str) -> Result<(), String> {
     ))
 }
 
-fn no_key(provider: Provider, id: &str) -> String {
-    let vendor = Vendor::of(provider);
+fn no_key(protocol: Protocol, id: &str) -> String {
+    let vendor = Vendor::of(protocol);
     let name = vendor.keys[0].0;
     let state = if env::var_os(name).is_some() { "is empty" } else { "is not set" };
     let mut message = format!(
@@ -168,25 +202,27 @@ fn no_key(provider: Provider, id: &str) -> String {
          model, `nano run --replay` takes the turns from each task's cassette",
         vendor.url_variable
     );
-    if provider == Provider::Anthropic && OPENAI.variables().any(|name| variable(name).is_some()) {
+    if protocol == Protocol::Anthropic && OPENAI.variables().any(|name| variable(name).is_some()) {
         message.push_str(". To use the OPENAI_ variables that are set, pass --model openai/ID");
     }
     message
 }
 
-fn endpoint_url(base: &str, provider: Provider) -> Option<Url> {
+fn endpoint_url(base: &str, protocol: Protocol) -> Option<Url> {
     let mut url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     // People paste the whole endpoint, or give Anthropic's base the `/v1` that OpenAI's has.
     let mut path = url.path().trim_end_matches('/');
-    path = path.strip_suffix(provider.path()).unwrap_or(path);
-    if provider == Provider::Anthropic {
+    path = path.strip_suffix(protocol.path()).unwrap_or(path);
+    if protocol == Protocol::Anthropic {
         path = path.strip_suffix("/v1").unwrap_or(path);
+    } else if protocol == Protocol::Gemini {
+        path = path.strip_suffix("/v1beta").unwrap_or(path);
     }
-    url.set_path(&format!("{path}{}", provider.path()));
+    url.set_path(&format!("{path}{}", protocol.path()));
     Some(url)
 }
 
-fn headers(provider: Provider) -> Result<HeaderMap, String> {
+fn headers(protocol: Protocol) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     let mut add = |source: &str, name: &str, value: &str| -> Result<(), String> {
         let invalid =
@@ -201,17 +237,17 @@ fn headers(provider: Provider) -> Result<HeaderMap, String> {
     add("", "content-type", "application/json")?;
     let accounts =
         [("OPENAI_ORG_ID", "openai-organization", ""), ("OPENAI_PROJECT_ID", "openai-project", "")];
-    let accounts = accounts.iter().filter(|_| provider != Provider::Anthropic);
-    for (source, name, prefix) in Vendor::of(provider).keys.iter().chain(accounts) {
+    let accounts = accounts.iter().filter(|_| protocol.is_openai());
+    for (source, name, prefix) in Vendor::of(protocol).keys.iter().chain(accounts) {
         if let Some(value) = variable(source) {
             add(source, name, &format!("{prefix}{value}"))?;
         }
     }
-    if provider == Provider::Anthropic {
+    if protocol == Protocol::Anthropic {
         // nano's requests are valid under later versions too, and every gateway knows this one.
         add("", "anthropic-version", "2023-06-01")?;
     }
-    let source = Vendor::of(provider).headers_variable;
+    let source = Vendor::of(protocol).headers_variable;
     let custom = variable(source).unwrap_or_default();
     for line in custom.lines().filter(|line| !line.trim().is_empty()) {
         let (name, value) = line
@@ -228,15 +264,15 @@ mod tests {
 
     #[test]
     fn the_api_path_is_added_to_a_base_url_once() {
-        for (base, provider, path) in [
-            ("http://localhost", Provider::Anthropic, "/v1/messages"),
-            ("http://localhost/v1/", Provider::Anthropic, "/v1/messages"),
-            ("http://localhost/gw/v1/messages", Provider::Anthropic, "/gw/v1/messages"),
-            ("http://localhost/v1", Provider::OpenAi, "/v1/responses"),
-            ("http://localhost/v1/chat/completions", Provider::OpenAiChat, "/v1/chat/completions"),
+        for (base, protocol, path) in [
+            ("http://localhost", Protocol::Anthropic, "/v1/messages"),
+            ("http://localhost/v1/", Protocol::Anthropic, "/v1/messages"),
+            ("http://localhost/gw/v1/messages", Protocol::Anthropic, "/gw/v1/messages"),
+            ("http://localhost/v1", Protocol::Responses, "/v1/responses"),
+            ("http://localhost/v1/chat/completions", Protocol::Chat, "/v1/chat/completions"),
         ] {
-            assert_eq!(endpoint_url(base, provider).unwrap().path(), path, "{base}");
+            assert_eq!(endpoint_url(base, protocol).unwrap().path(), path, "{base}");
         }
-        assert_eq!(endpoint_url("localhost:8000", Provider::OpenAi), None);
+        assert_eq!(endpoint_url("localhost:8000", Protocol::Responses), None);
     }
 }

@@ -13,21 +13,31 @@ mod price;
 mod price_file;
 mod protocol;
 mod receive;
+mod recording;
 mod replay;
+pub(crate) mod respond;
 mod retry;
+mod tap;
 mod timeout;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn};
+pub(crate) use cassette::{Recording, SideThread};
 pub(crate) use catalog::Catalog;
 pub use client::Client;
+pub(crate) use client::{RelayError, RelayRequest};
+pub(crate) use endpoint::agent_variables;
 pub use endpoint::{keys, nothing_configured, variables};
 pub use http::http_client;
 pub(crate) use options::serialize_duration;
 pub use options::{Options, Provider, parse_wait};
+pub(crate) use protocol::Protocol;
+pub use recording::ReportedTokens;
+pub(crate) use recording::SidePurpose;
 pub use replay::{Position, Replay};
+pub(crate) use tap::BodySender;
 
 use crate::message::{AssistantTurn, Message, ToolSpec};
 use crate::record::{CallOutcome, Failure, Finish, ModelInfo, StopReason, Usage};

@@ -19,7 +19,7 @@ const MIN_THINKING_BUDGET: u64 = 1024;
 #[serde(rename_all = "kebab-case")]
 #[group(id = "model-options")]
 pub struct Options {
-    /// The model; providers are anthropic, openai and openai-chat [default: claude-haiku-5-5]
+    /// The model; providers are anthropic, openai, openai-chat and, with --agent, gemini [default: claude-haiku-5-5]
     #[arg(long, env = "NANO_MODEL", value_name = "[PROVIDER/]ID", help_heading = "Model")]
     model: Option<String>,
 
@@ -77,12 +77,31 @@ impl Options {
     }
 
     pub(super) fn model(&self) -> (Provider, &str) {
-        let name = self.named_model().unwrap_or(DEFAULT_MODEL);
-        let stated = name.split_once('/').and_then(|(prefix, id)| {
-            let provider = Provider::ALL.into_iter().find(|known| known.name() == prefix)?;
-            Some((provider, id))
-        });
-        stated.unwrap_or((Provider::implied_by(name), name))
+        Provider::of_model(self.model_name())
+    }
+
+    /// The value of `--model`, or its default.
+    pub(crate) fn model_name(&self) -> &str {
+        self.named_model().unwrap_or(DEFAULT_MODEL)
+    }
+
+    pub(super) fn with_model(&self, name: String) -> Self {
+        Self { model: Some(name), ..self.clone() }
+    }
+
+    pub(crate) fn has_effort(&self) -> bool {
+        self.effort.is_some()
+    }
+
+    /// The first given flag that shapes the requests of the built-in agent, apart from `--effort`.
+    pub(crate) fn request_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--thinking", self.thinking.is_some()),
+            ("--context-window", self.context_window.is_some()),
+            ("--max-output-tokens", self.max_output_tokens.is_some()),
+            ("--no-prompt-cache", self.no_prompt_cache),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 }
 
@@ -99,6 +118,15 @@ pub enum Provider {
 
 impl Provider {
     pub const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::OpenAiChat];
+
+    /// Splits a value of `--model` into the provider and the bare id.
+    pub(super) fn of_model(name: &str) -> (Self, &str) {
+        let stated = name.split_once('/').and_then(|(prefix, id)| {
+            let provider = Self::ALL.into_iter().find(|known| known.name() == prefix)?;
+            Some((provider, id))
+        });
+        stated.unwrap_or((Self::implied_by(name), name))
+    }
 
     pub(super) fn implied_by(id: &str) -> Self {
         if id.starts_with("gpt-") { Self::OpenAi } else { Self::Anthropic }

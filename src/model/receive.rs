@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use super::Progress;
 use super::error::{AttemptError, body_summary};
 use super::protocol::{Assembler, ReplyState, StreamStatus};
+use super::tap::Tap;
 use super::timeout::{IdleTimeout, has_content};
 use crate::text;
 
@@ -41,7 +42,8 @@ pub async fn read_response(
     state: &mut ReplyState<'_>,
 ) -> Result<(), AttemptError> {
     let idle_timeout = &IdleTimeout::new(idle, state.progress);
-    let mut body = Body { response, idle_timeout, size: 0 };
+    state.tap.inspect(|tap| tap.head(&response));
+    let mut body = Body { response, idle_timeout, size: 0, tap: state.tap };
     let mut start = Vec::new();
     let status = body.response.status();
     if !status.is_success() {
@@ -148,6 +150,10 @@ async fn read_events(
             (state.progress)(Progress::Waiting(idle_timeout.since_content()));
             Ok(())
         }
+        (_, None) if let Some(tap) = state.tap => {
+            tap.rest(body.response, LINGER);
+            Ok(())
+        }
         (_, None) => {
             let _ =
                 timeout(LINGER, body.read_until(&mut Vec::new(), |rest| !rest.is_empty())).await;
@@ -161,6 +167,7 @@ struct Body<'a> {
     response: reqwest::Response,
     idle_timeout: &'a IdleTimeout<'a>,
     size: usize,
+    tap: Option<&'a Tap<'a>>,
 }
 
 impl Body<'_> {
@@ -170,6 +177,9 @@ impl Body<'_> {
         if self.size > REPLY_LIMIT {
             let cause = format!("the reply is larger than {}", text::size(REPLY_LIMIT as u64));
             return Err(AttemptError { should_retry: Some(false), ..AttemptError::broken(cause) });
+        }
+        if let Some((tap, chunk)) = self.tap.zip(chunk.as_ref()) {
+            tap.chunk(chunk);
         }
         Ok(chunk)
     }

@@ -81,7 +81,7 @@ impl<'a> IdleTimeout<'a> {
 /// Whether an event of any protocol brings a part of the reply. Servers keep a connection alive
 /// with pings, status events and empty deltas, which all bring none.
 pub fn has_content(event: &Value) -> bool {
-    let parts = ["/content_block", "/delta", "/item", "/choices/0/delta"];
+    let parts = ["/content_block", "/delta", "/item", "/choices/0/delta", "/candidates/0/content"];
     parts.into_iter().filter_map(|path| event.pointer(path)).any(holds_text)
 }
 

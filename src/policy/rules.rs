@@ -33,6 +33,10 @@ impl Rules {
         self.rules.extend_from_slice(&other.rules);
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
     pub(super) fn with(&self, effect: Effect) -> impl Iterator<Item = &Rule> {
         self.rules.iter().map(Arc::as_ref).filter(move |rule| rule.effect == effect)
     }

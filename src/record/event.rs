@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::lease::Lease;
-use super::result::{Drift, Failure, ModelInfo, SandboxInfo, StopReason, Verdict};
+use super::result::{AgentInfo, Drift, Failure, ModelInfo, SandboxInfo, StopReason, Verdict};
 use super::transcript::{CallRecord, Compaction, Finish, Usage};
 use crate::secrets::Secrets;
 
@@ -38,6 +38,10 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         cached: bool,
     },
+    /// An external agent is about to run.
+    AgentStarted {
+        agent: AgentInfo,
+    },
     /// The provider billed these tokens, whether or not the reply could be used.
     Billed {
         usage: Usage,
@@ -67,6 +71,11 @@ pub enum Event {
         input: Value,
     },
     CallFinished(CallRecord),
+    /// The turns just before, one level deeper, belong to a call that has already finished. The
+    /// subagents of an external agent can outlive the calls that start them.
+    Delegated {
+        call_id: String,
+    },
     /// A replayed call had a different outcome than the cassette recorded.
     Drifted(Drift),
     Warning {
@@ -89,6 +98,7 @@ impl Event {
             | Self::Retry { cause: text, .. }
             | Self::Compacted(Compaction { summary: text, .. })
             | Self::Told { text }
+            | Self::Delegated { call_id: text }
             | Self::Replied { text, .. }
             | Self::Warning { message: text }
             | Self::TrialFinished { error: Some(Failure { message: text, .. }), .. }
@@ -105,6 +115,9 @@ impl Event {
                     .for_each(|text| secrets.mask(text));
                 secrets.mask_json(&mut call.input);
                 call.rewritten_input.iter_mut().for_each(|input| secrets.mask_json(input));
+            }
+            Self::AgentStarted { agent } => {
+                agent.version.iter_mut().for_each(|it| secrets.mask(it))
             }
             Self::Billed { .. } | Self::AgentStopped { .. } | Self::TrialFinished { .. } => {}
         }

@@ -23,13 +23,15 @@ pub const CASSETTE: &str = "cassette.yaml";
 pub const CHANGES: &str = "changes.patch";
 pub const TAMPERED: &str = "tampered.patch";
 pub const ORACLE_LOG: &str = "oracle.log";
+/// What an external agent printed.
+pub const AGENT_LOG: &str = "agent.log";
 pub const SETUP_LOG: &str = "setup.log";
 /// How the result differs from its golden file, if `--expect` found that it does.
 pub const MISMATCH: &str = "mismatch.txt";
 
 /// Every file that a trial's folder may hold.
-pub const OF_TRIAL: [&str; 9] =
-    [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, SETUP_LOG, MISMATCH];
+pub const OF_TRIAL: [&str; 10] =
+    [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, AGENT_LOG, SETUP_LOG, MISMATCH];
 
 const MAX_RECORD_BYTES: u64 = 1 << 30;
 

@@ -157,6 +157,15 @@ impl<'a> Journal<'a> {
     }
 }
 
+/// The latest call with this id, `depth` levels of subagents down.
+fn find_call<'a>(turns: &'a mut [Turn], id: &str, depth: usize) -> Option<&'a mut CallRecord> {
+    let mut calls = turns.iter_mut().rev().flat_map(|turn| &mut turn.calls);
+    match depth.checked_sub(1) {
+        None => calls.find(|call| call.id == id),
+        Some(rest) => calls.find_map(|call| find_call(&mut call.subagent, id, rest)),
+    }
+}
+
 impl JournalState {
     /// Continues at the byte where the last write stopped, so only the file's last line can be
     /// incomplete.
@@ -179,6 +188,13 @@ impl JournalState {
                 self.result.prompt = prompt;
                 self.result.model = model;
                 self.result.sandbox = sandbox;
+            }
+            Event::AgentStarted { agent } => self.result.agent = agent,
+            Event::Delegated { call_id } => {
+                let turns = std::mem::take(&mut self.subagents).pop().unwrap_or_default();
+                if let Some(call) = find_call(&mut self.result.transcript, &call_id, depth) {
+                    call.subagent.extend(turns);
+                }
             }
             Event::Billed { usage } => self.result.usage += usage,
             Event::Compacted(compaction) => self.upcoming.compaction = Some(compaction),

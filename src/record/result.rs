@@ -57,6 +57,8 @@ pub struct TrialResult {
     pub transcript: Vec<Turn>,
     /// The total usage, including subagents, summaries and failed requests.
     pub usage: Usage,
+    #[serde(default)]
+    pub agent: AgentInfo,
     pub model: ModelInfo,
     pub sandbox: SandboxInfo,
     /// Where this trial's files are.
@@ -107,6 +109,8 @@ pub enum StopReason {
     ContextFull,
     Stalled,
     Hook,
+    /// An external agent exited with a status other than 0.
+    AgentExit,
     Interrupted,
     #[default]
     Error,
@@ -195,6 +199,31 @@ pub enum TestStatus {
     Xfailed,
 }
 
+/// The agent that a trial put under test.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentInfo {
+    pub name: String,
+    /// Null if it is unknown.
+    #[serde(default)]
+    pub version: Option<String>,
+}
+
+impl AgentInfo {
+    /// The name of the built-in agent.
+    pub const BUILT_IN: &str = "nano";
+
+    pub fn is_external(&self) -> bool {
+        self.name != Self::BUILT_IN
+    }
+}
+
+/// Results that name no agent are from the built-in one.
+impl Default for AgentInfo {
+    fn default() -> Self {
+        Self { name: Self::BUILT_IN.to_owned(), version: None }
+    }
+}
+
 /// The model that a trial used, and whether it was live or replayed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelInfo {
@@ -269,6 +298,8 @@ pub enum FailureKind {
     Sandbox,
     Setup,
     Mcp,
+    /// An external agent could not start, or could not be held to the task's rules.
+    Agent,
     Model,
     Cassette,
     Oracle,

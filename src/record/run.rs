@@ -18,6 +18,9 @@ pub struct RunInfo {
     pub run_id: String,
     pub nano_version: String,
     pub started_at: String,
+    /// The name of the external agent, if one is under test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     pub model: ModelInfo,
     pub sandbox: SandboxInfo,
     /// A digest of the model and the settings; the shards of one run share it.

@@ -114,8 +114,8 @@ impl<'a> Trajectory<'a> {
             "session_id": self.result.run_id,
             "trajectory_id": self.id,
             "agent": {
-                "name": "nano",
-                "version": env!("CARGO_PKG_VERSION"),
+                "name": self.result.agent.name,
+                "version": self.result.agent.version.as_deref().unwrap_or("unknown"),
                 "model_name": self.result.model.id,
                 "extra": {"source": self.result.model.source},
             },

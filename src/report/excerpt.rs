@@ -38,6 +38,7 @@ impl Excerpt {
             ("changes", folder::CHANGES),
             ("tampered", folder::TAMPERED),
             ("setup", folder::SETUP_LOG),
+            ("agent", folder::AGENT_LOG),
             ("oracle", folder::ORACLE_LOG),
         ];
         let logs =
@@ -47,6 +48,7 @@ impl Excerpt {
         }
         let result = json!({
             "prompt": result.prompt,
+            "agent": result.agent.is_external().then_some(&result.agent),
             "stopReason": result.stop_reason,
             "error": result.error,
             "warnings": result.warnings,

@@ -40,10 +40,11 @@ pub fn append_step_summary(run: &Run, summary: &Summary<'_>, path: &Path) -> io:
 
 fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
     let replayed = if run.has_replays() { ", replayed" } else { "" };
+    let agent = summary.agent.map(|name| format!("{} and ", code(name))).unwrap_or_default();
     let mut blocks = vec![
         format!("## nano: {} ({})", summary.verdict, summary.tally()),
         format!(
-            "{} with {}{replayed}, in the sandbox tier {}. Run {}.",
+            "{} with {agent}{}{replayed}, in the sandbox tier {}. Run {}.",
             count(summary.tasks.len(), "task"),
             code(&summary.model.id),
             code(&summary.sandbox_tier),

@@ -22,6 +22,9 @@ pub struct Summary<'a> {
     pub run_id: &'a str,
     pub nano_version: &'a str,
     pub started_at: &'a str,
+    /// The name of the external agent, if one was under test.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<&'a str>,
     pub model: &'a ModelInfo,
     pub sandbox_tier: String,
     #[schemars(with = "Option<BTreeMap<String, u32>>")]
@@ -94,6 +97,7 @@ impl<'a> Summary<'a> {
             run_id: &run.info.run_id,
             nano_version: &run.info.nano_version,
             started_at: &run.info.started_at,
+            agent: run.info.agent.as_deref(),
             model: &run.info.model,
             sandbox_tier: run.tier(),
             shard: run.info.shard,

@@ -58,6 +58,8 @@ pub struct Sandbox {
     supervisor: Channel,
     paths: PathTranslator,
     java: Option<JavaOptions>,
+    /// HOME, as commands see it.
+    home: String,
     tmp: Folder,
     published: Folder,
 }
@@ -113,7 +115,7 @@ impl Sandbox {
         let mut env = environment(host, spec, &view, &workspace);
         let java =
             (host.tier == Tier::Landlock).then(|| JavaOptions::new(&home.inside, &tmp.inside));
-        env.extend([("HOME".into(), home.inside), ("TMPDIR".into(), tmp.inside.clone())]);
+        env.extend([("HOME".into(), home.inside.clone()), ("TMPDIR".into(), tmp.inside.clone())]);
         env.extend(
             spec.env.iter().map(|(name, value)| (name.clone(), paths.to_real_paths(value).into())),
         );
@@ -140,7 +142,7 @@ impl Sandbox {
         match supervisor.send(&plan) {
             // A supervisor that has already failed has sent its reason, which is read next.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(Self { supervisor, paths, java, tmp, published }),
+            _ => Ok(Self { supervisor, paths, java, home: home.inside, tmp, published }),
         }
     }
 
@@ -214,7 +216,6 @@ impl Sandbox {
 
     /// Opens a listener on a free port of 127.0.0.1 that this sandbox's commands can reach, even
     /// without the network. It is in blocking mode.
-    #[allow(dead_code)]
     pub async fn listen(&self) -> Result<TcpListener, Failure> {
         let reply = self.send_request(&Request::Listen, &[], &[])?;
         let Packet { message, mut descriptors, .. } =
@@ -243,6 +244,11 @@ impl Sandbox {
         file.and_then(|mut file| std::io::Write::write_all(&mut file, content))
             .map_err(|error| Failure::io("write", &path, &error))?;
         Ok(format!("{}/{name}", self.published.inside))
+    }
+
+    /// HOME, as commands see it.
+    pub fn home(&self) -> &str {
+        &self.home
     }
 
     /// The sandbox's temporary folder: on the host, and as commands see it.

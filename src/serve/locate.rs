@@ -8,7 +8,6 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::list;
 use crate::agent::SUMMARY_REQUEST;
 use crate::model::{Cassette, Position, Provider, ScriptedTurn};
 use crate::record::Finish;
@@ -160,6 +159,10 @@ impl<'a> History<'a> {
         history.wants_summary = last_text.is_some_and(|text| text.ends_with(SUMMARY_REQUEST));
         Ok(history)
     }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn texts(message: &Value) -> impl Iterator<Item = &str> {

@@ -2,10 +2,7 @@
 //! determines which turn it gets, so the server keeps no cursor and any number of clients can share
 //! it.
 
-mod anthropic;
-mod chat;
 mod locate;
-mod responses;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -23,7 +20,8 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 
 use self::locate::TurnIndex;
-use crate::model::{Cassette, Position, Provider, ScriptedCall, ScriptedTurn, estimate_tokens};
+use crate::model::respond::{self, Answer, Delivery};
+use crate::model::{Cassette, Provider, estimate_tokens};
 
 const REQUEST_LIMIT: usize = 64 << 20;
 /// Hundreds of clients may connect in the same instant.
@@ -92,7 +90,7 @@ async fn respond(
                 .unwrap_or_else(|why| error_response(StatusCode::BAD_REQUEST, &why))
         }
         (Method::POST, "/messages/count_tokens", _) => {
-            json_response(&json!({"input_tokens": estimate_tokens(body.len())}))
+            json_response(json!({"input_tokens": estimate_tokens(body.len())}).to_string())
         }
         (Method::GET | Method::HEAD, "", _) => "nano serve\n".into_response(),
         _ => error_response(
@@ -109,85 +107,21 @@ impl Responder {
         let (position, turn) = self.index.turn_for(provider, &request)?;
         let answer = Answer {
             model: request["model"].as_str().unwrap_or("scripted"),
-            position,
+            // The id of a call then tells the next request's position.
+            id: position.to_string(),
             turn: &turn,
-            input_tokens: estimate_tokens(body.len()),
+            request_bytes: body.len(),
         };
-        let response_body = match provider {
-            Provider::Anthropic => anthropic::response_body(&answer),
-            Provider::OpenAi => responses::response_body(&answer),
-            Provider::OpenAiChat => chat::response_body(&answer),
-        };
-        if request["stream"] != true {
-            return Ok(json_response(&response_body));
-        }
-        let stream = match provider {
-            Provider::Anthropic => named_events(anthropic::events(&answer, response_body)),
-            Provider::OpenAi => named_events(responses::events(response_body)),
-            Provider::OpenAiChat => {
-                chat::stream(response_body, request["stream_options"]["include_usage"] == true)
-            }
-        };
-        Ok(([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response())
+        let (content_type, body) =
+            respond::render(provider.into(), &answer, Delivery::of(&request));
+        Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
     }
 }
 
-/// A turn, with what each protocol needs to write it.
-struct Answer<'a> {
-    model: &'a str,
-    position: Position,
-    turn: &'a ScriptedTurn,
-    input_tokens: u64,
+fn json_response(body: String) -> Response {
+    ([(header::CONTENT_TYPE, respond::JSON)], body).into_response()
 }
 
-impl Answer<'_> {
-    /// Each call with its id, which tells the next request's position.
-    fn calls(&self) -> impl Iterator<Item = (String, &ScriptedCall)> {
-        self.turn.calls.iter().enumerate().map(|(index, call)| (self.position.call_id(index), call))
-    }
-
-    fn output_tokens(&self) -> u64 {
-        let calls = self.turn.calls.iter().map(|call| arguments(call).len());
-        estimate_tokens(self.turn.text.len() + calls.sum::<usize>())
-    }
-}
-
-fn arguments(call: &ScriptedCall) -> String {
-    call.malformed.clone().unwrap_or_else(|| json!(call.input).to_string())
-}
-
-/// `object` with these fields added or replaced.
-fn with_fields(object: &Value, fields: Value) -> Value {
-    let mut all = object.as_object().cloned().unwrap_or_default();
-    if let Value::Object(fields) = fields {
-        all.extend(fields);
-    }
-    all.into()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn unix_time() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
-}
-
-fn named_events(events: Vec<Value>) -> String {
-    let frame = |event: &Value| {
-        format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
-    };
-    events.iter().map(frame).collect()
-}
-
-fn json_response(body: &Value) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
-}
-
-/// Builds an error response whose body fits the formats of both vendors.
 fn error_response(status: StatusCode, message: &str) -> Response {
-    let kind =
-        if status == StatusCode::NOT_FOUND { "not_found_error" } else { "invalid_request_error" };
-    let error = json!({"type": kind, "message": message, "param": null, "code": null});
-    (status, json_response(&json!({"type": "error", "error": error}))).into_response()
+    (status, json_response(respond::error_body(status.as_u16(), message))).into_response()
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::flags::to_flags;
 use super::pass_env::{PassedVariable, Scope};
+use crate::agent_spec::AgentChoice;
 use crate::digest::digest;
 use crate::model;
 use crate::policy::Mode;
@@ -25,6 +26,7 @@ use crate::task::{Limits, StatedLimits};
 pub struct RunSettings {
     #[serde(serialize_with = "paths")]
     pub root: Option<PathBuf>,
+    pub agent: AgentChoice,
     /// `None` unless a live model takes the turns.
     #[serde(flatten)]
     pub model: Option<model::Options>,
@@ -81,7 +83,7 @@ impl RunSettings {
         let mut passed: Vec<_> =
             self.pass_env.iter().map(|it| (&it.name, it.scope.map(|scope| scope as u8))).collect();
         passed.sort();
-        let settings = json!({
+        let mut settings = json!({
             "source": model_identity,
             "confined": self.sandbox != TierChoice::None,
             "mode": self.permission_mode.map(wire_name),
@@ -92,6 +94,9 @@ impl RunSettings {
             "passed": passed,
             "readable": self.allow_read.len(),
         });
+        if let Some(agent) = self.agent.external() {
+            settings["agent"] = agent.identity().into();
+        }
         digest([settings.to_string()])
     }
 }

@@ -8,9 +8,13 @@ use super::model_choice::TrialModel;
 use super::prepare::{Original, TrialWorkspace};
 use super::spec::Trial;
 use crate::agent::{Agent, AgentConfig, AgentEnv, Approver, PromptContext};
+use crate::agent_spec::ExternalAgent;
 use crate::config::Project;
+use crate::external::{self, ExternalConfig, ExternalRun};
 use crate::meter::Meter;
 use crate::model::Fingerprint;
+use crate::policy::Mode;
+use crate::proxy::ReplySource;
 use crate::record::{Event, Failure, Finish, StopReason, Usage};
 use crate::sandbox::Sandbox;
 use crate::settings::Scope;
@@ -19,6 +23,8 @@ use crate::workspace::{Guard, Workspace};
 /// Who works on the workspace.
 pub enum Actor<'a> {
     Agent(AgentActor<'a>),
+    /// An agent that runs as a program in the sandbox, and reaches its model through the proxy.
+    External(&'a ExternalAgent, TrialModel),
     Edit(Edit<'a>),
 }
 
@@ -51,12 +57,15 @@ pub(super) struct Acted {
     pub fingerprint: Option<Fingerprint>,
     /// Restores the read-only paths, where the sandbox cannot protect them.
     pub guard: Option<Rc<Guard>>,
+    /// Empty unless an external agent acted.
+    pub external: ExternalRun,
 }
 
 impl Actor<'_> {
     pub(super) fn model(&self) -> Option<&TrialModel> {
         match self {
             Self::Agent(agent) => Some(&agent.model),
+            Self::External(_, model) => Some(model),
             Self::Edit(_) => None,
         }
     }
@@ -68,9 +77,12 @@ pub(super) fn act(
     sandbox: &Sandbox,
     actor: Actor<'_>,
 ) -> Acted {
-    let without_agent = |result| Acted { result, fingerprint: None, guard: None };
+    let without_agent =
+        |result| Acted { result, fingerprint: None, guard: None, external: ExternalRun::default() };
     match actor {
         Actor::Agent(agent) => run_agent(trial, workspace, sandbox, agent)
+            .unwrap_or_else(|failure| without_agent(Err(failure))),
+        Actor::External(agent, model) => run_external(trial, workspace, sandbox, agent, &model)
             .unwrap_or_else(|failure| without_agent(Err(failure))),
         Actor::Edit(edit) => without_agent(edit(&workspace.files).map(|text| {
             let finish = Finish::Complete;
@@ -116,7 +128,60 @@ fn run_agent(
     let result = drive(ReadyAgent { trial, project, env: &env, model: &model, agent });
     let guard = context.block_on(env.close());
     explain_denials(trial);
-    Ok(Acted { result, fingerprint: Some(fingerprint), guard })
+    Ok(Acted { result, fingerprint: Some(fingerprint), guard, external: ExternalRun::default() })
+}
+
+/// `Err` if the agent could not start.
+fn run_external(
+    trial: &Trial<'_>,
+    workspace: &TrialWorkspace,
+    sandbox: &Sandbox,
+    agent: &ExternalAgent,
+    model: &TrialModel,
+) -> Result<Acted, Failure> {
+    let context = trial.context;
+    let _inside_runtime = context.runtime.enter();
+    let TrialWorkspace { files, project, read_only, .. } = workspace;
+    let flag = context.settings.permission_mode;
+    let stated_mode = trial.task().map_or(Some(trial.mode()), |task| flag.or(task.settings.mode));
+    let is_waived = flag == Some(Mode::BypassPermissions);
+    external::check_rules(&agent.spec, &project.settings, stated_mode, is_waived, trial.journal)?;
+
+    let system = trial.task().and_then(|task| task.system.as_deref());
+    let instructions = format!("{}\n{}", system.unwrap_or_default(), project.instructions);
+    // The agent's version stands for its tools.
+    let fingerprint = Fingerprint::new(trial.prompt(), &instructions, &[]);
+    if let Some(warning) = model.cassette().and_then(|cassette| cassette.staleness(&fingerprint)) {
+        trial.journal.warn(warning);
+    }
+    let new_guard = if trial.task().is_some() { Guard::new } else { Guard::in_checkout };
+    let guard = (!read_only.is_empty()).then(|| new_guard(files, read_only)).transpose()?;
+    let meter = Meter::start(trial.limits(), context.options.budget.as_ref(), &context.interrupt);
+    let config = ExternalConfig {
+        agent,
+        source: match model {
+            TrialModel::Live(client) => ReplySource::Live(client),
+            TrialModel::Cassette(cassette) => ReplySource::Cassette(cassette),
+        },
+        prompt: trial.prompt(),
+        system,
+        workspace: files,
+        home: &trial.dirs.home,
+        sandbox,
+        network: trial.has_network(),
+        project,
+        task_hooks: &trial.stated_settings().hooks,
+        mode: trial.mode(),
+        read_only,
+        guard: guard.as_ref(),
+        meter: &meter,
+        journal: trial.journal,
+        session_id: &context.options.run_id,
+    };
+    let mut run = ExternalRun::default();
+    let result = context.block_on(external::run(config, &mut run));
+    explain_denials(trial);
+    Ok(Acted { result, fingerprint: Some(fingerprint), guard: guard.map(Rc::new), external: run })
 }
 
 fn prompt_context<'a>(trial: &Trial<'a>, workspace: &TrialWorkspace) -> PromptContext<'a> {

@@ -31,6 +31,7 @@ pub fn run_phases(
 
     let acted = act(trial, &workspace, &agent_sandbox, actor);
     data.fingerprint = acted.fingerprint;
+    data.external = acted.external;
     let guard = acted.guard.as_deref();
 
     // An ERROR keeps its diff too, so a failure waits until the diff is taken.
@@ -54,9 +55,14 @@ pub fn run(
         let trial = Trial::new(context, Target::Task(task), journal)?;
         let model = trial.open_model(slot.model)?;
         data.record_to = context.options.record.then(|| task.task.location.folder.clone());
-        let drive = Box::new(|agent: ReadyAgent<'_>| agent.run_prompt());
-        let agent = AgentActor { model, approver: &DenyAll, drive };
-        let ended = run_phases(&trial, Actor::Agent(agent), data);
+        let actor = match context.settings.agent.external() {
+            Some(agent) => Actor::External(agent, model),
+            None => {
+                let drive = Box::new(|agent: ReadyAgent<'_>| agent.run_prompt());
+                Actor::Agent(AgentActor { model, approver: &DenyAll, drive })
+            }
+        };
+        let ended = run_phases(&trial, actor, data);
         let ended = free_full_disk(&trial, ended, data);
         if context.options.keep {
             data.kept_workspace = trial.dirs.keep();

@@ -9,6 +9,7 @@ use super::collect::TrialDiff;
 use super::context::RunContext;
 use super::model_choice::{ModelChoice, TrialModel};
 use super::verdict::Judgement;
+use crate::external::ExternalRun;
 use crate::model::{Cassette, Fingerprint};
 use crate::oracle::OracleVerdict;
 use crate::record::{
@@ -32,6 +33,7 @@ pub struct TrialData {
     pub(super) model: Option<TrialModel>,
     pub(super) setup_log: Option<String>,
     pub(super) fingerprint: Option<Fingerprint>,
+    pub(super) external: ExternalRun,
     pub(super) diff: Option<TrialDiff>,
     pub(super) judgement: Option<Judgement>,
     pub(super) kept_workspace: Option<PathBuf>,
@@ -105,6 +107,7 @@ impl<'a> Recorder<'a> {
             run_id: context.options.run_id.clone(),
             started_at: record::timestamp(),
             settings_hash: context.options.settings_hash.clone(),
+            agent: context.settings.agent.info(),
             trial: slot.map_or(1, |slot| slot.number),
             folder: folder.map(|folder| folder.display().to_string()).unwrap_or_default(),
             ..heading
@@ -235,6 +238,9 @@ impl<'a> Recorder<'a> {
         if let Some(log) = &data.setup_log {
             write(folder::SETUP_LOG, log.as_bytes())?;
         }
+        if let Some(log) = &data.external.log {
+            write(folder::AGENT_LOG, log.as_bytes())?;
+        }
         if let Some(TrialDiff { changes, .. }) = &data.diff {
             write(folder::CHANGES, &changes.patch)?;
             if !changes.tampered_patch.is_empty() {
@@ -246,7 +252,11 @@ impl<'a> Recorder<'a> {
             folder::write(&folder.join(folder::ORACLE_LOG), log.as_bytes())?;
         }
         let replayed = data.model.as_ref().and_then(TrialModel::cassette);
-        let cassette = Cassette::of_trial(result, data.fingerprint.clone(), replayed).render()?;
+        let mut cassette = Cassette::of_trial(result, data.fingerprint.clone(), replayed);
+        if let Some(recording) = &data.external.recording {
+            cassette = cassette.with_recording(recording.clone());
+        }
+        let cassette = cassette.render()?;
         folder::write(&folder.join(folder::CASSETTE), cassette.as_bytes())?;
         report::write_atif(result, &folder.join(folder::ATIF))?;
         match &data.record_to {

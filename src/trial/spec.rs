@@ -12,6 +12,7 @@ use super::model_choice::{ModelChoice, TrialModel};
 use super::shared_task::SharedTask;
 use super::slot::Slot;
 use crate::config::Settings;
+use crate::external;
 use crate::meter::Meter;
 use crate::policy::Mode;
 use crate::record::{Failure, Journal};
@@ -107,6 +108,9 @@ impl<'a> Trial<'a> {
     /// Loads the cassette or checks the price. This comes before setup, which can take minutes.
     pub fn open_model(&self, choice: &ModelChoice) -> Result<TrialModel, Failure> {
         let model = choice.for_task(self.task())?;
+        if let Some(cassette) = model.cassette() {
+            external::check_cassette(cassette, &self.context.settings.agent.info())?;
+        }
         let budget = self.context.options.budget.as_ref();
         Meter::check_price(&self.limits(), budget, &model.start(), self.journal)?;
         Ok(model)
@@ -180,6 +184,7 @@ impl<'a> Trial<'a> {
             hidden.push(task.location.folder.clone());
             hidden.extend(task.source.private_places());
         }
+        let agent = context.settings.agent.external().filter(|_| scope == Scope::Agent);
         let spec = SandboxSpec {
             scratch: self.dirs.scratch(),
             workspace: &self.dirs.workspace,
@@ -192,7 +197,7 @@ impl<'a> Trial<'a> {
             memory: self.limits().memory,
             hidden: &hidden,
             read_only,
-            readable: &[],
+            readable: agent.map_or(&[], |agent| &agent.readable),
             unix_sockets: self.task().is_some_and(|task| task.unix_sockets),
         };
         Sandbox::start(&context.host, spec).await

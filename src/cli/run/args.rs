@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::batch::shard;
-use crate::cli::flags::{CacheFlags, LimitFlags, SandboxFlags, SelectionFlags};
+use crate::cli::flags::{AgentFlag, CacheFlags, LimitFlags, SandboxFlags, SelectionFlags};
 use crate::cli::gates;
 use crate::model;
 use crate::policy::Mode;
@@ -14,6 +14,7 @@ use crate::task;
 const AFTER_HELP: &str = "\
 Examples:
   nano run tasks/convert-bug                      one task, with its trajectory
+  nano run tasks --agent claude-code              put another agent under test
   nano run tasks --replay --expect                no key: replay, and compare with expected.json
   nano run tasks --repeat 3 --budget 5 --out run  a live suite, for $5
   nano run tasks --repeat 3 --out run --resume    only what is missing, changed or an ERROR
@@ -43,6 +44,8 @@ pub struct Args {
     #[arg(long, value_name = "M/N|auto", value_parser = shard::parse)]
     pub shard: Option<Shard>,
 
+    #[command(flatten)]
+    pub agent: AgentFlag,
     #[command(flatten, next_help_heading = "Model")]
     pub model: model::Options,
 
@@ -129,6 +132,7 @@ impl Args {
     pub fn settings(&self, live: bool) -> RunSettings {
         RunSettings {
             root: self.selection.root.clone(),
+            agent: self.agent.agent.clone(),
             model: live.then(|| self.model.clone()),
             permission_mode: self.permission_mode,
             ..self.limits.apply(self.sandbox.settings())

@@ -7,7 +7,7 @@ use crate::batch::Suite;
 use crate::cli::console;
 use crate::cli::exit::CommandResult;
 use crate::digest::file_digest;
-use crate::model::{self, Cassette, Client, Model};
+use crate::model::{self, Cassette, Model};
 use crate::text;
 use crate::trial::ModelChoice;
 
@@ -15,6 +15,7 @@ use crate::trial::ModelChoice;
 ///
 /// `suite` is not yet sharded, so that all shards choose alike.
 pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)> {
+    args.agent.check_installed()?;
     if let Some(path) = &args.cassette {
         if suite.entries.len() > 1 {
             let tasks = text::count(suite.entries.len(), "task");
@@ -34,7 +35,7 @@ pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)
     if args.replay || keyless {
         return Ok((ModelChoice::Replay, "replay".to_owned()));
     }
-    let client = Client::new(&args.model).inspect_err(|_| {
+    let client = args.agent.client(&args.model).inspect_err(|_| {
         // No result will report these, and they need a fix too.
         suite.entries.iter().filter_map(|entry| entry.problem.as_ref()).for_each(console::error);
     })?;

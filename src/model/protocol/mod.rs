@@ -1,9 +1,11 @@
-//! The wire formats of the three model APIs. Each one writes a request that borrows the
-//! conversation, and assembles a reply from streamed events or from one JSON body.
+//! The wire formats of the model APIs. Each one assembles a reply from streamed events or from one
+//! JSON body. Those that the built-in agent speaks also write a request that borrows the conversation.
 
 mod anthropic;
 mod calls;
 mod chat;
+mod gemini;
+mod kind;
 mod responses;
 
 use std::sync::atomic::AtomicBool;
@@ -12,8 +14,10 @@ use serde_json::Value;
 
 pub(super) use self::anthropic::max_tokens;
 pub use self::calls::CallCollector;
+pub(crate) use self::kind::Protocol;
 use super::error::AttemptError;
 use super::options::{Effort, Options, Provider, Thinking};
+use super::tap::Tap;
 use super::{Catalog, Progress, Request};
 use crate::message::{AssistantTurn, ToolResult};
 use crate::record::{Finish, Usage};
@@ -83,10 +87,17 @@ impl RequestSettings {
     }
 
     pub fn assembler(&self) -> Box<dyn Assembler> {
-        match self.provider {
-            Provider::Anthropic => Box::<anthropic::MessagesAssembler>::default(),
-            Provider::OpenAi => Box::<responses::ResponsesAssembler>::default(),
-            Provider::OpenAiChat => Box::<chat::ChatAssembler>::default(),
+        Protocol::from(self.provider).assembler()
+    }
+}
+
+impl Protocol {
+    pub(super) fn assembler(self) -> Box<dyn Assembler> {
+        match self {
+            Self::Anthropic => Box::<anthropic::MessagesAssembler>::default(),
+            Self::Responses => Box::<responses::ResponsesAssembler>::default(),
+            Self::Chat => Box::<chat::ChatAssembler>::default(),
+            Self::Gemini => Box::<gemini::GeminiAssembler>::default(),
         }
     }
 }
@@ -114,6 +125,8 @@ pub struct ReplyState<'a> {
     pub usage: Option<Usage>,
     /// Whether some part could not be understood, in which case the whole reply is discarded.
     pub garbled: bool,
+    /// Gets the response's bytes too, if it is for an external agent.
+    pub tap: Option<&'a Tap<'a>>,
 }
 
 /// How much of a streamed reply has arrived.
@@ -129,7 +142,7 @@ pub enum StreamStatus {
 
 impl<'a> ReplyState<'a> {
     pub fn new(progress: &'a dyn Fn(Progress<'_>)) -> Self {
-        Self { progress, status: StreamStatus::Open, usage: None, garbled: false }
+        Self { progress, status: StreamStatus::Open, usage: None, garbled: false, tap: None }
     }
 
     fn show(&self, text: &Value) {

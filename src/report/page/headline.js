@@ -5,6 +5,7 @@ function showAbout() {
   fill(
     byId("about"),
     term("run", summary.runId),
+    summary.agent && term("agent", summary.agent),
     term("model", model.id, summary.trials.replayed > 0 && make("span.tag", "replayed")),
     term("sandbox", summary.sandboxTier),
     shard && term("shard", `${shard.index}/${shard.total}`),

@@ -1,7 +1,7 @@
 // The pane that shows one trial: its verdict, its changes and its transcript.
 
 /** The input fields that best describe a call, in order of preference. */
-const MAIN_INPUT_FIELDS = ["command", "file_path", "pattern", "path", "description", "skill"];
+const MAIN_INPUT_FIELDS = ["command", "cmd", "file_path", "filePath", "pattern", "path", "description", "skill", "input"];
 
 function part(title, remark, ...body) {
   const heading = make("summary", make("h3", title), remark && make("span.dim", remark));
@@ -152,6 +152,7 @@ function showTrial(trial) {
   const record = readData(`trial-${trial.task.index}-${trial.number}`);
   const details = [
     `trial ${trial.number} of ${trial.task.trials.length}`,
+    record?.agent && `${record.agent.name} ${record.agent.version ?? ""}`.trim(),
     count(trial.turns, "turn"),
     duration(trial.millis),
     trial.tokenCount > 0 && `${tokens(trial.tokenCount)} tokens`,
@@ -176,6 +177,7 @@ function showTrial(trial) {
           oraclePart(record),
           changesPart(record.logs),
           transcriptPart(record),
+          record.logs.agent && part("The agent's output", "", scrollBox("pre.log.tail", record.logs.agent)),
         ]
       : make("p.empty", absent),
   );

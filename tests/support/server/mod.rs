@@ -35,7 +35,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub use self::http::{Request, post};
+pub use self::http::{Connection, Request, Response, post};
 use self::script::Scripts;
 use super::{Project, Run};
 

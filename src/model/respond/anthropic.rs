@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, arguments, list, with_fields};
+use super::answer::{Answer, arguments, list, with_fields};
 use crate::record::Finish;
 
 pub fn response_body(answer: &Answer<'_>) -> Value {
@@ -22,15 +22,15 @@ pub fn response_body(answer: &Answer<'_>) -> Value {
         Finish::Discarded => "schema_enforcement_failed",
     };
     json!({
-        "id": format!("msg_{}", answer.position),
+        "id": format!("msg_{}", answer.id),
         "type": "message",
         "role": "assistant",
         "model": answer.model,
-        "content": text.into_iter().chain(calls).collect::<Value>(),
+        "content": turn.items.iter().cloned().chain(text).chain(calls).collect::<Value>(),
         "stop_reason": stop_reason,
         "stop_sequence": null,
         "usage": {
-            "input_tokens": answer.input_tokens,
+            "input_tokens": answer.input_tokens(),
             "cache_creation_input_tokens": 0,
             "cache_read_input_tokens": 0,
             "output_tokens": answer.output_tokens(),
@@ -44,6 +44,13 @@ pub fn events(answer: &Answer<'_>, message: Value) -> Vec<Value> {
     let mut events = vec![json!({"type": "message_start", "message": empty})];
     let mut inputs = answer.turn.calls.iter().map(arguments);
     for (index, block) in list(&message["content"]).iter().enumerate() {
+        if index < answer.turn.items.len() {
+            events.extend([
+                json!({"type": "content_block_start", "index": index, "content_block": block}),
+                json!({"type": "content_block_stop", "index": index}),
+            ]);
+            continue;
+        }
         let (emptied, delta) = if block["type"] == "text" {
             (json!({"text": ""}), json!({"type": "text_delta", "text": block["text"]}))
         } else {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, arguments, list, unix_time, with_fields};
+use super::answer::{Answer, arguments, list, unix_time, with_fields};
 use crate::record::Finish;
 
 pub fn response_body(answer: &Answer<'_>) -> Value {
@@ -22,17 +22,16 @@ pub fn response_body(answer: &Answer<'_>) -> Value {
         _ if turn.calls.is_empty() => "stop",
         _ => "tool_calls",
     };
-    let output_tokens = answer.output_tokens();
     json!({
-        "id": format!("chatcmpl-{}", answer.position),
+        "id": format!("chatcmpl-{}", answer.id),
         "object": "chat.completion",
         "created": unix_time(),
         "model": answer.model,
         "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
         "usage": {
-            "prompt_tokens": answer.input_tokens,
-            "completion_tokens": output_tokens,
-            "total_tokens": answer.input_tokens + output_tokens,
+            "prompt_tokens": answer.input_tokens(),
+            "completion_tokens": answer.output_tokens(),
+            "total_tokens": answer.total_tokens(),
         },
     })
 }

@@ -2,54 +2,55 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, arguments, list, unix_time, with_fields};
+use super::answer::{Answer, arguments, list, unix_time, with_fields};
 use crate::record::Finish;
 
 pub fn response_body(answer: &Answer<'_>) -> Value {
     let turn = answer.turn;
-    let message = (!turn.text.is_empty() || turn.calls.is_empty()).then(|| {
-        json!({
-            "type": "message",
-            "id": format!("msg_{}", answer.position),
-            "role": "assistant",
-            "status": "completed",
-            "content": [{"type": "output_text", "text": turn.text, "annotations": []}],
-        })
-    });
+    let message =
+        (!turn.text.is_empty() || (turn.calls.is_empty() && turn.items.is_empty())).then(|| {
+            json!({
+                "type": "message",
+                "id": format!("msg_{}", answer.id),
+                "role": "assistant",
+                "status": "completed",
+                "content": [{"type": "output_text", "text": turn.text, "annotations": []}],
+            })
+        });
     let calls = answer.calls().map(|(id, call)| {
-        json!({
-            "type": "function_call",
-            "id": format!("fc_{id}"),
-            "call_id": id,
-            "name": call.tool,
-            "arguments": arguments(call),
-            "status": "completed",
-        })
+        let mut item = if call.freeform {
+            json!({"type": "custom_tool_call", "id": format!("ctc_{id}"), "input": call.input.get("input")})
+        } else {
+            json!({"type": "function_call", "id": format!("fc_{id}"), "arguments": arguments(call)})
+        };
+        if let Some(namespace) = &call.namespace {
+            item["namespace"] = json!(namespace);
+        }
+        with_fields(&item, json!({"call_id": id, "name": call.tool, "status": "completed"}))
     });
     let cut_by = match turn.finish {
         Finish::MaxTokens | Finish::ContextFull => Some("max_output_tokens"),
         Finish::Refusal => Some("content_filter"),
         Finish::Complete | Finish::Paused | Finish::Discarded => None,
     };
-    let output_tokens = answer.output_tokens();
     json!({
-        "id": format!("resp_{}", answer.position),
+        "id": format!("resp_{}", answer.id),
         "object": "response",
         "created_at": unix_time(),
         "model": answer.model,
         "status": if cut_by.is_some() { "incomplete" } else { "completed" },
         "incomplete_details": cut_by.map(|reason| json!({"reason": reason})),
         "error": null,
-        "output": message.into_iter().chain(calls).collect::<Value>(),
+        "output": turn.items.iter().cloned().chain(message).chain(calls).collect::<Value>(),
         "parallel_tool_calls": true,
         "tool_choice": "auto",
         "tools": [],
         "usage": {
-            "input_tokens": answer.input_tokens,
+            "input_tokens": answer.input_tokens(),
             "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-            "output_tokens": output_tokens,
+            "output_tokens": answer.output_tokens(),
             "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": answer.input_tokens + output_tokens,
+            "total_tokens": answer.total_tokens(),
         },
     })
 }
@@ -80,6 +81,8 @@ pub fn events(response: Value) -> Vec<Value> {
             emit("output_text.delta", of_part(json!({"delta": part["text"], "logprobs": []})));
             emit("output_text.done", of_part(json!({"text": part["text"], "logprobs": []})));
             emit("content_part.done", of_part(json!({"part": part})));
+        } else if item["type"] != "function_call" {
+            emit("output_item.added", added(json!({})));
         } else {
             let done = json!({"name": item["name"], "arguments": item["arguments"]});
             emit("output_item.added", added(json!({"arguments": ""})));

@@ -1,0 +1,113 @@
+//! Decides an external agent's calls with the policy that the built-in agent has.
+
+use std::time::Duration;
+
+use super::tools::Action;
+use crate::agent::{Answer, Approver, DenyAll, Question};
+use crate::external::config::ExternalConfig;
+use crate::hooks::HookResponse;
+use crate::policy::{Call, Decision, Mode, PathResolver, Policy, absolute, below};
+use crate::sandbox::{Sandbox, WORKSPACE};
+use crate::tools::{self, Toolbox};
+
+/// The policy of a trial, and the workspace whose paths it resolves.
+pub(super) struct Judge<'a> {
+    pub policy: Policy,
+    files: Toolbox<'a>,
+    sandbox: &'a Sandbox,
+}
+
+/// The workspace as seen from the agent's working folder.
+pub(super) struct Place<'a> {
+    files: &'a Toolbox<'a>,
+    cwd: &'a str,
+}
+
+impl PathResolver for Place<'_> {
+    fn cwd(&self) -> String {
+        self.cwd.to_owned()
+    }
+
+    fn resolve(&self, path: &str) -> String {
+        self.files.resolve(path)
+    }
+
+    fn names(&self, folder: &str) -> Vec<String> {
+        self.files.names(folder)
+    }
+}
+
+impl Action {
+    pub fn as_call<'a>(&'a self, place: &'a Place<'_>) -> Call<'a> {
+        Call { tool: &self.tool, input: &self.input, hook_allows: false, place }
+    }
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(config: &ExternalConfig<'a>) -> Self {
+        let ExternalConfig { workspace, sandbox, read_only, project, mode, .. } = *config;
+        let files = Toolbox::new(tools::Context {
+            workspace,
+            sandbox,
+            test: None,
+            command_timeout: Duration::ZERO,
+            read_only,
+            env_file: None,
+        });
+        Self { policy: Policy { mode, rules: project.settings.rules.clone() }, files, sandbox }
+    }
+
+    pub fn place<'b>(&'b self, cwd: Option<&'b str>) -> Place<'b> {
+        Place { files: &self.files, cwd: cwd.filter(|it| it.starts_with('/')).unwrap_or(WORKSPACE) }
+    }
+
+    /// Whether the task limits the agent beyond what the sandbox does.
+    pub fn is_restrictive(&self) -> bool {
+        self.policy.mode != Mode::BypassPermissions || !self.policy.rules.is_empty()
+    }
+
+    /// `Err` is the reason for a denial. `hooks` is what the task's PreToolUse hooks said.
+    pub fn permit(
+        &self,
+        action: &Action,
+        place: &Place<'_>,
+        hooks: &HookResponse,
+    ) -> Result<(), String> {
+        let call = Call { hook_allows: hooks.allow, ..action.as_call(place) };
+        let is_exempt = !action.needs_rule || self.may_reach_outside(action);
+        let decision = match is_exempt && self.policy.offers(&action.tool) {
+            true => Decision::Allow,
+            false => self.policy.decide(&call),
+        };
+        let reason = match (decision, &hooks.ask) {
+            (Decision::Deny(reason), _) => return Err(reason),
+            (Decision::Ask(reason), _) => reason,
+            (Decision::Allow, Some(reason)) => reason.clone(),
+            (Decision::Allow, None) => return Ok(()),
+        };
+        match DenyAll.approve(&Question { call, reason: &reason, diff: &|| None, rule: &|| None }) {
+            Answer::No(why) => Err(why),
+            Answer::Yes | Answer::Always(_) => Ok(()),
+        }
+    }
+
+    /// nano's own file tools stay in the workspace. An external agent's run in the sandbox, and it
+    /// keeps long output and notes in its HOME and TMPDIR.
+    fn may_reach_outside(&self, action: &Action) -> bool {
+        let (key, only_reads) = match action.tool.as_str() {
+            "Read" => ("file_path", true),
+            "Glob" | "Grep" | "LS" => ("path", true),
+            "Write" | "Edit" => ("file_path", false),
+            _ => return false,
+        };
+        let path = absolute(action.input[key].as_str().unwrap_or_default());
+        let is_below = |folder: &str| below(folder, &path).is_some();
+        // These two have other names for the files of the workspace.
+        if [WORKSPACE, "/proc", "/dev"].into_iter().any(is_below) || self.policy.hides(&path) {
+            return false;
+        }
+        let is_own = is_below(self.sandbox.home()) || is_below(self.sandbox.tmp().1);
+        (self.policy.mode == Mode::BypassPermissions && (only_reads || is_own))
+            || (only_reads && is_own)
+    }
+}

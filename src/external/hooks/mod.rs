@@ -1,0 +1,11 @@
+//! Answers the hook calls of Claude Code and Codex with the task's permission rules and hooks.
+//!
+//! `server` takes the calls. `tools` says what an agent's tool means to a rule, `judge` decides it,
+//! and `ledger` remembers each decision until the transcript has its call.
+
+mod judge;
+mod ledger;
+mod server;
+mod tools;
+
+pub(super) use server::HookServer;

@@ -1,0 +1,28 @@
+//! The proxy between an external agent and a model API. It keeps the key out of the sandbox,
+//! enforces the limits, and learns from the traffic what the agent did.
+//!
+//! ```text
+//! agent -> listener -> gateway -> the API, with the real key
+//!                         |    -> a cassette (playback)
+//!                         v
+//!                      threads -> the journal (transcript), and a new cassette (recording)
+//! ```
+
+mod gateway;
+mod listener;
+mod paths;
+mod playback;
+mod recording;
+mod remote;
+mod reply;
+mod request;
+mod route;
+mod threads;
+mod transcript;
+
+pub(crate) use gateway::{Gateway, GatewayConfig, ReplySource};
+pub(crate) use listener::{Incoming, Listener};
+pub(crate) use paths::{PathMap, map_strings};
+pub(crate) use request::parse_json;
+pub(crate) use route::Route;
+pub(crate) use transcript::CallReview;
