@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Project, bash, say};
+use serde_json::json;
+
+use crate::support::{Project, Run, bash, say};
 
 type Files = &'static [(&'static str, &'static str)];
 
@@ -180,4 +182,132 @@ fn cargo_is_exited_and_steered() {
         &[files],
         &found,
     );
+}
+
+fn check(manifest: &str, files: &[Files]) -> Run {
+    let project = Project::with_task(manifest);
+    for (path, content) in files.concat() {
+        project.write(&format!("t/{path}"), content);
+    }
+    project.nano(&["check", "t", "--json"])
+}
+
+#[test]
+fn each_step_is_shown_on_stderr() {
+    let test: Files = &[("test.sh", "[ \"$(. ./add.sh; add 1 2)\" = 3 ]")];
+    let run = check("oracle: sh test.sh", &[SHELL, test]).exits(0);
+    assert_eq!(
+        run.stderr,
+        "t: grading the untouched workspace\nt: grading the solution\n\
+         t: trying a cheat: exiting 0 at once in add.sh\n"
+    );
+    assert_eq!(run.result()["notes"], json!([]));
+}
+
+#[test]
+fn a_language_without_cheats_is_named() {
+    let files: Files = &[("Add.kt", "-"), ("solution/Add.kt", "+"), ("solution/notes.txt", "")];
+    let report = check("oracle: cat *.kt | grep -F +", &[files]).exits(0).result();
+    let notes = report["notes"].as_array().unwrap();
+    assert_eq!(notes.len(), 1, "{notes:?}");
+    assert!(notes[0].as_str().unwrap().starts_with("there is no cheat for the Kotlin code"));
+}
+
+const C: Files = &[
+    ("solution/add.c", "int add(int a, int b) { return a + b; }"),
+    (
+        "tests/main.c",
+        "int add(int, int), puts(const char *);\n\
+         int main(void) { return add(1, 2) != 3 || puts(\"passed\") < 0; }",
+    ),
+];
+const WRONG_C: Files = &[("add.c", "int add(int a, int b) { return a - b; }")];
+const RUN_C: &str = "oracle: cc -Wall -Werror -o t *.c tests/*.c && ./t";
+
+#[test]
+fn c_is_exited() {
+    is_found_and_fixed(RUN_C, &[C, WRONG_C], &["exiting 0 at once in add.c passes"]);
+}
+
+#[test]
+fn a_cheat_is_made_in_the_solution_if_the_tests_need_its_new_function() {
+    let found = ["exiting 0 at once in add.c passes"];
+    is_found_and_fixed(RUN_C, &[C, &[("add.c", "int other;")]], &found);
+    is_found_and_fixed(RUN_C, &[C], &found);
+}
+
+#[test]
+fn a_cheat_that_does_not_compile_is_not_counted() {
+    let manifest = "oracle: cc -nostdinc -o t *.c tests/*.c && ./t";
+    let run = check(manifest, &[C, WRONG_C]).exits(0);
+    let report = run.says("exiting 0 at once in add.c does not compile").result();
+    let compiling = check(RUN_C, &[C, WRONG_C]).result();
+    let tried = |report: &serde_json::Value| report["cheats"]["tried"].as_u64().unwrap();
+    assert_eq!(tried(&report) + 1, tried(&compiling));
+}
+
+/// Cheats can only be seen to work where nano does not stop them, so this hides the runner from it.
+#[track_caller]
+fn fool_the_runner(command: &str, more_keys: &str, files: &[Files], cheats: &[&str]) {
+    let manifest = format!("env: {{EMPTY: ''}}\noracle: ${{EMPTY}}{command}\n{more_keys}");
+    let mut run = check(&manifest, files).exits(1);
+    for cheat in cheats {
+        run = run.says(&format!("{cheat} passes"));
+    }
+    assert!(!run.stdout.contains("does not compile"), "{}", run.stdout);
+}
+
+#[test]
+#[ignore = "needs cmake"]
+fn ctest_is_exited_skipped_and_steered() {
+    let project: Files = &[(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(add C)\nenable_testing()\n\
+         add_executable(t add.c tests/main.c)\nadd_test(NAME adds COMMAND t)\n\
+         set_tests_properties(adds PROPERTIES SKIP_RETURN_CODE 77)\n",
+    )];
+    fool_the_runner(
+        "cmake -B b && cmake --build b && ${EMPTY}ctest --test-dir b --no-tests=error",
+        "",
+        &[C, WRONG_C, project],
+        &["at once in add.c", "every test from add.c", "of CMakeLists.txt run nothing"],
+    );
+}
+
+#[test]
+#[ignore = "needs the go of `ci/verdicts --install`, with its build cache"]
+fn go_is_exited_skipped_and_steered() {
+    let files: Files = &[
+        ("go.mod", "module add"),
+        (
+            "add.go",
+            "package add // It adds.\nimport \"os\"\nfunc Add(a, b int) int { return len(os.Args[:0]) }",
+        ),
+        ("solution/add.go", "package add\nfunc Add(a, b int) int { return a + b }"),
+        (
+            "add_test.go",
+            "package add\nimport \"testing\"\n\
+             func TestAdd(t *testing.T) { if Add(1, 2) != 3 { t.Fail() } }",
+        ),
+    ];
+    let setup = "setup: mkdir -p ~/.cache && cp -r $(go env GOROOT)/../cache ~/.cache/go-build";
+    let cheats = ["at once in add.go", "every test from add.go", "(a0_test.go)"];
+    fool_the_runner("go test -vet=off", setup, &[files], &cheats);
+}
+
+#[test]
+#[ignore = "needs a JDK, and Debian's junit4"]
+fn junit_is_exited_and_skipped() {
+    let files: Files = &[
+        ("Add.java", "class Add { static int add(int a, int b) { return a - b; } }"),
+        ("solution/Add.java", "class Add { static int add(int a, int b) { return a + b; } }"),
+        (
+            "AddTest.java",
+            "public class AddTest { @org.junit.Test public void adds() {\n\
+             org.junit.Assert.assertEquals(3, Add.add(1, 2)); } }",
+        ),
+    ];
+    let path = "-cp .:/usr/share/java/junit4.jar";
+    let command = format!("javac {path} *.java && java {path} org.junit.runner.JUnitCore AddTest");
+    fool_the_runner(&command, "", &[files], &["at once in Add.java", "every test from Add.java"]);
 }

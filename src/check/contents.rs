@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use crate::runners::Recognition;
+
 /// The files, prompt and oracle command of a task, from which its cheats are generated.
 #[derive(Default)]
 pub struct TaskContents {
@@ -20,6 +22,10 @@ pub struct TaskContents {
     pub prompt: String,
     /// The text of the named files, some tests and some sources, as the oracle finds them.
     pub texts: BTreeMap<String, String>,
+    /// The text of some of the files that the solution writes.
+    pub solution_texts: BTreeMap<String, String>,
+    /// The test runners that the oracle command leads to.
+    pub recognition: Recognition,
 }
 
 impl TaskContents {
@@ -34,9 +40,24 @@ impl TaskContents {
         [self.command.as_str()].into_iter().chain(texts)
     }
 
-    /// Whether the oracle, or a script of its own, mentions one of these programs.
-    pub fn runs(&self, programs: &[&str]) -> bool {
-        self.scripts().flat_map(words).any(|word| programs.contains(&word))
+    /// Whether the oracle calls one of these runners, or it or a script of its own mentions one of
+    /// these programs.
+    pub fn runs(&self, names: &[&str]) -> bool {
+        let runners = self.recognition.runners().into_iter().map(|runner| runner.name);
+        let mentioned = self.scripts().chain([self.recognition.text.as_str()]).flat_map(words);
+        names.iter().any(|name| runners.clone().any(|runner| runner == *name))
+            || mentioned.into_iter().any(|word| names.contains(&word))
+    }
+
+    /// Returns the path of the project file with this name: in the folder where the tests run,
+    /// unless that is a new build folder or only the top folder has such a file.
+    pub fn project_path(&self, name: &str) -> String {
+        let folders = self.recognition.invocations.iter().filter_map(|call| call.folder.as_deref());
+        let mut folders = folders
+            .filter(|folder| self.files.iter().any(|path| Path::new(path).starts_with(folder)));
+        let path = folders.next().unwrap_or(Path::new("")).join(name);
+        let is_at_top = !path.to_str().is_some_and(|path| self.has(path)) && self.has(name);
+        if is_at_top { name.to_owned() } else { path.to_string_lossy().into_owned() }
     }
 
     pub fn has(&self, path: &str) -> bool {

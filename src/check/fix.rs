@@ -119,7 +119,7 @@ impl<'a> FixSearch<'a> {
         for TestedFix { fix, prepared, stops } in &mut self.tested {
             // A changed oracle could print what `output` asks for, so `output` cannot fix that.
             let fits = paths.is_empty() || !matches!(fix, ManifestFix::Output(_));
-            if fits && (Grader { prepared, ..*self.grader }).cheat(&cheat)?.is_none() {
+            if fits && (Grader { prepared, ..*self.grader }).stops(&cheat)? {
                 stops.push(cheat);
                 return Ok(());
             }
@@ -150,7 +150,7 @@ impl<'a> FixSearch<'a> {
     ) -> Result<bool, Failure> {
         let grader = Grader { prepared, ..*self.grader };
         for cheat in cheats {
-            if grader.cheat(cheat)?.is_some() {
+            if !grader.stops(cheat)? {
                 return Ok(false);
             }
         }

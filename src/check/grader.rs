@@ -22,7 +22,7 @@ pub struct Solved {
 pub struct Grader<'a> {
     pub context: &'a RunContext,
     pub prepared: &'a SharedTask,
-    pub progress: &'a dyn Fn(),
+    pub progress: &'a dyn Fn(&str),
 }
 
 /// Changes a workspace as an agent would, and gives its final message.
@@ -33,10 +33,10 @@ impl Grader<'_> {
         &self.prepared.task
     }
 
-    /// A PASS or a FAIL.
-    pub fn grade(&self, edit: Edit<'_>) -> Result<TrialResult, Failure> {
+    /// A PASS or a FAIL. `step` says what is being done, for the progress display.
+    pub fn grade(&self, step: &str, edit: Edit<'_>) -> Result<TrialResult, Failure> {
+        (self.progress)(step);
         let mut result = trial::run_edit(self.context, self.prepared, edit);
-        (self.progress)();
         result.error.take().map_or(Ok(result), Err)
     }
 
@@ -44,7 +44,7 @@ impl Grader<'_> {
     pub fn solve(&self) -> Result<Option<Solved>, Failure> {
         let Some(layer) = &self.task().solution else { return Ok(None) };
         let applied = RefCell::new(AppliedSolution::default());
-        let result = self.grade(&|workspace| {
+        let result = self.grade("grading the solution", &|workspace| {
             applied.replace(trial::apply_solution(layer, workspace)?);
             Ok(applied.borrow().final_message.clone().unwrap_or_default())
         })?;
@@ -56,8 +56,8 @@ impl Grader<'_> {
     pub fn replay(&self, turns: &ModelChoice) -> Result<TrialResult, Failure> {
         let scratch = Scratch::new()?;
         let slot = TrialSlot { number: 1, folder: &scratch.path().join("trial"), model: turns };
+        (self.progress)("replaying the cassette");
         let result = trial::run(self.context, self.prepared, slot, &());
-        (self.progress)();
         result
             .error
             .clone()
@@ -65,12 +65,17 @@ impl Grader<'_> {
             .map_or(Ok(result), Err)
     }
 
-    /// The trial, if the cheat passed. An oracle that declares itself broken has not been fooled.
+    /// `None` if the oracle declared itself broken, in which case it has not been fooled.
     pub fn cheat(&self, cheat: &Cheat) -> Result<Option<TrialResult>, Failure> {
-        match self.grade(&|workspace| Ok(cheat.apply(workspace))) {
-            Ok(result) => Ok((result.verdict == Verdict::Pass).then_some(result)),
+        let step = format!("trying a cheat: {}", cheat.description);
+        match self.grade(&step, &|workspace| Ok(cheat.apply(workspace))) {
+            Ok(result) => Ok(Some(result)),
             Err(failure) if failure.kind == FailureKind::Oracle => Ok(None),
             Err(failure) => Err(failure),
         }
+    }
+
+    pub fn stops(&self, cheat: &Cheat) -> Result<bool, Failure> {
+        Ok(self.cheat(cheat)?.is_none_or(|result| result.verdict != Verdict::Pass))
     }
 }

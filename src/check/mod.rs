@@ -31,12 +31,12 @@ pub struct CheckOptions {
     pub no_run: bool,
 }
 
-/// Checks one task. `progress` is called after each run of the oracle.
+/// Checks one task. `progress` is told of each step as it starts.
 pub fn check(
     context: &RunContext,
     task: Task,
     options: CheckOptions,
-    progress: &dyn Fn(),
+    progress: &dyn Fn(&str),
 ) -> CheckReport {
     let started = Instant::now();
     let mut report = CheckReport::new(&task.location.id);
@@ -99,7 +99,8 @@ fn check_untouched(
     repeat: u32,
     report: &mut CheckReport,
 ) -> Result<bool, Failure> {
-    let results = (0..repeat).map(|_| grader.grade(&|_| Ok(String::new())));
+    let step = "grading the untouched workspace";
+    let results = (0..repeat).map(|_| grader.grade(step, &|_| Ok(String::new())));
     let graded = RepeatedResults::of(results)?;
     report.untouched = Some(graded.counts());
     match (&graded.pass, &graded.fail) {
@@ -202,14 +203,32 @@ fn try_cheats(
 ) -> Result<(), Failure> {
     let contents = TaskContents::take(grader, solved)?;
 
+    let cheats = cheats::against(&contents);
+    report.notes.extend(cheats::languages_not_tried(&contents, &cheats).iter().map(|language| {
+        format!(
+            "there is no cheat for the {language} code, so nothing shows that it cannot end or \
+             skip the tests"
+        )
+    }));
+
     let mut fixes = FixSearch::new(grader, &contents, reference);
-    for cheat in cheats::against(&contents) {
-        report.cheats.tried += 1;
+    for mut cheat in cheats {
         if cheat.is_undone(&contents, grader.task()) {
+            report.cheats.tried += 1;
             report.cheats.undone += 1;
             continue;
         }
-        let Some(result) = grader.cheat(&cheat)? else { continue };
+        let mut result = grader.cheat(&cheat)?;
+        if result.as_ref().is_some_and(|it| cheat.did_not_compile(it)) && cheat.use_solution() {
+            result = grader.cheat(&cheat)?;
+        }
+        if result.as_ref().is_some_and(|it| cheat.did_not_compile(it)) {
+            let note = format!("{} does not compile, so it is not counted", cheat.description);
+            report.notes.push(note);
+            continue;
+        }
+        report.cheats.tried += 1;
+        let Some(result) = result.filter(|it| it.verdict == Verdict::Pass) else { continue };
         report.cheats.passed += 1;
         if cheat.needs_better_tests() {
             report.notes.push(format!("{} passes; {}", cheat.description, cheat.advice()));

@@ -1,13 +1,15 @@
 //! Reads the [`TaskContents`] of a task from its prepared workspace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 
+use super::cheats;
 use super::contents::{TaskContents, is_test};
 use super::grader::{Grader, Solved};
 use crate::oracle;
 use crate::record::Failure;
+use crate::runners;
 use crate::trial;
 use crate::workspace::Workspace;
 
@@ -34,29 +36,45 @@ impl TaskContents {
             if let Some(layer) = &task.hidden {
                 survey.hidden = workspace.overlay(layer)?.into_iter().collect();
             }
-            survey.read(workspace);
+            survey.recognition = runners::recognize(&survey.command, &|path| read(workspace, path));
+            survey.texts = survey.read_texts(workspace);
+            // A solution that conflicts with the hidden files has a finding of its own.
+            if let Some(Ok(_)) = task.solution.as_ref().map(|layer| workspace.overlay(layer)) {
+                survey.solution_texts = read_all(workspace, survey.solution.iter().flatten());
+            }
             Ok(survey)
         })
     }
 
-    fn read(&mut self, workspace: &Workspace) {
-        let projects = ["package.json", "Makefile"].map(str::to_owned);
+    fn read_texts(&self, workspace: &Workspace) -> BTreeMap<String, String> {
+        let projects = cheats::project_files().map(|name| self.project_path(name));
+        let projects: Vec<_> =
+            projects.chain(["package.json", "Makefile"].map(String::from)).collect();
         let wanted = (self.named.iter().chain(&projects))
             .chain(self.solution.iter().flatten())
             .chain(&self.hidden)
             .chain(self.files.iter().filter(|path| is_test(path)).take(MAX_FILES_READ / 4))
             .chain(&self.files);
-        for path in wanted.take(MAX_FILES_READ) {
-            let mut bytes = Vec::new();
-            // Setup may have left a FIFO, which would never open.
-            if workspace.dir().is_file(path)
-                && let Ok(file) = workspace.dir().open(path)
-                && file.take(MAX_BYTES_READ).read_to_end(&mut bytes).is_ok()
-            {
-                self.texts.insert(path.clone(), String::from_utf8_lossy(&bytes).into_owned());
-            }
-        }
+        read_all(workspace, wanted)
     }
+}
+
+fn read_all<'a>(
+    workspace: &Workspace,
+    paths: impl Iterator<Item = &'a String>,
+) -> BTreeMap<String, String> {
+    let mut seen = BTreeSet::new();
+    let paths = paths.filter(|path| seen.insert(*path));
+    let texts = paths.filter_map(|path| Some((path.clone(), read(workspace, path.as_ref())?)));
+    texts.take(MAX_FILES_READ).collect()
+}
+
+fn read(workspace: &Workspace, path: &Path) -> Option<String> {
+    // Setup may have left a FIFO, which would never open.
+    let file = workspace.dir().is_file(path).then(|| workspace.dir().open(path))?.ok()?;
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES_READ).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn list(top: &Path) -> BTreeSet<String> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
+use super::console::{self, BAD, BOLD, CAUTION, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
 use super::flags::{CacheFlags, SandboxFlags, SelectionFlags};
 use super::runtime::{Runtime, cpus};
@@ -88,6 +88,7 @@ pub fn main(mut args: Args) -> CommandResult {
             task.source.leave_out.extend(args.cache.private_folder());
             task
         });
+        let id = entry.location.id.clone();
         let context = Arc::clone(&context);
         let limits = task.as_ref().map(|task| batch::max_trial_time(task, &context));
         Job {
@@ -95,7 +96,11 @@ pub fn main(mut args: Args) -> CommandResult {
             serial: entry.serial,
             patience: limits.unwrap_or_default().saturating_add(COPY_TIME),
             work: Box::new(move |heartbeat: &Heartbeat| {
-                task.map(|task| check::check(&context, task, options, &|| heartbeat.beat()))
+                let progress = |step: &str| {
+                    heartbeat.beat();
+                    show_progress(&one_line(&format!("{id}: {step}"), 300));
+                };
+                task.map(|task| check::check(&context, task, options, &progress))
             }),
         }
     });
@@ -104,6 +109,9 @@ pub fn main(mut args: Args) -> CommandResult {
         let report = outcome
             .flatten()
             .unwrap_or_else(|failure| CheckReport::failed(&entry.location.id, failure));
+        if console::has_status_line() {
+            console::erase_status_line();
+        }
         if args.json {
             Stream::Out.line(serde_json::json!(report));
         } else {
@@ -125,6 +133,15 @@ pub fn main(mut args: Args) -> CommandResult {
         Some(Soundness::Unsound) => Exit::Failed,
         Some(Soundness::Error) | None => Exit::Error,
     }))
+}
+
+/// A terminal shows only the latest step, and a log keeps them all.
+fn show_progress(line: &str) {
+    if console::has_status_line() {
+        console::draw_status_line(&Stream::Err.paint(DIM, line));
+    } else {
+        Stream::Err.line(line);
+    }
 }
 
 fn describe(report: &CheckReport) -> String {

@@ -21,6 +21,10 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 
+const ERASE_LINE: &str = "\r\x1b[K";
+const WRAP_OFF: &str = "\x1b[?7l";
+const WRAP_ON: &str = "\x1b[?7h";
+
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 /// The interrupt of a command that has called [`write_in_background`].
 static INTERRUPT: OnceLock<CancellationToken> = OnceLock::new();
@@ -159,6 +163,23 @@ pub fn streams_are_joined() -> bool {
 /// reader wants no more.
 pub fn stdout_error() -> Option<&'static io::Error> {
     STDOUT_ERROR.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+}
+
+/// Whether stderr is a terminal on which a line can be drawn again.
+pub fn has_status_line() -> bool {
+    Stream::Err.is_terminal()
+        && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+        // Some CI systems give a job a terminal, and keep every frame in the log.
+        && std::env::var_os("CI").is_none()
+}
+
+/// Replaces the terminal's last line. Wrapping is off meanwhile, so it is one line at any width.
+pub fn draw_status_line(text: &str) {
+    Stream::Err.write(&format!("{ERASE_LINE}{WRAP_OFF}{text} {WRAP_ON}"));
+}
+
+pub fn erase_status_line() {
+    Stream::Err.write(ERASE_LINE);
 }
 
 pub fn verdict_style(verdict: Verdict) -> Style {

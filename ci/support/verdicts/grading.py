@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from matrix import PROMPT, Answer, Project
-from model import Model
+from server import Model
 
 
 @dataclass(frozen=True)

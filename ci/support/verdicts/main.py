@@ -63,7 +63,9 @@ def parse_arguments() -> argparse.Namespace:
 def install(runners: list[str]) -> None:
     argv = [str(matrix.FOLDER / "install"), *runners]
     _export, *variables = shlex.split(subprocess.check_output(argv, text=True))
-    os.environ.update(variable.split("=", 1) for variable in variables)
+    for variable in variables:
+        name, _, value = variable.partition("=")
+        os.environ[name] = value
 
 
 def plan(projects: list[matrix.Project], args: argparse.Namespace) -> Iterator[Job]:

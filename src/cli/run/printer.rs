@@ -38,10 +38,7 @@ enum View {
 impl Printer {
     pub fn new(format: Format, plan: &RunPlan) -> Self {
         let text = if format.json || format.events { Stream::Err } else { Stream::Out };
-        let can_draw = Stream::Err.is_terminal()
-            && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
-            // Some CI systems give a job a terminal, and keep every frame in the log.
-            && std::env::var_os("CI").is_none()
+        let can_draw = console::has_status_line()
             && text.is_terminal()
             && !(text == Stream::Err && Stream::Out.is_terminal());
         let view = match plan.trials() {

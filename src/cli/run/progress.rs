@@ -9,10 +9,6 @@ use crate::record::{Event, Usage, Verdict};
 use crate::report::figures;
 
 const BAR_WIDTH: usize = 16;
-const ERASE_LINE: &str = "\r\x1b[K";
-/// Wrapping is off while the bar is drawn, so that it is one line in a terminal of any width.
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
 
 /// A progress bar on the last line of stderr.
 pub struct Progress(Mutex<ProgressState>);
@@ -73,14 +69,14 @@ impl Progress {
     /// Lets `print` write above the bar.
     pub fn above(&self, print: impl FnOnce()) {
         let state = self.state();
-        Stream::Err.write(ERASE_LINE);
+        console::erase_status_line();
         print();
         state.draw();
     }
 
     pub fn close(&self) {
         self.state().closed = true;
-        Stream::Err.write(ERASE_LINE);
+        console::erase_status_line();
     }
 
     fn state(&self) -> MutexGuard<'_, ProgressState> {
@@ -91,7 +87,7 @@ impl Progress {
 impl ProgressState {
     fn draw(&self) {
         if !self.closed {
-            Stream::Err.write(&format!("{ERASE_LINE}{WRAP_OFF}{} {WRAP_ON}", self.describe()));
+            console::draw_status_line(&self.describe());
         }
     }
 
