@@ -191,3 +191,55 @@ fn a_second_run_starts_from_the_same_files() {
     );
     assert_eq!(first, second);
 }
+
+#[test]
+fn a_case_for_a_file_that_only_the_solution_adds_is_not_required() {
+    let project = task("");
+    let listing = "for file in *.sh; do echo \"header[$file]\"; done > tests/file-cases";
+    project.write("t/test.sh", format!("{listing}{}", RUNNER.replace("'$file'", "'tests/cases'")));
+    project.write("t/solution/code.sh", FIXED).write("t/solution/helper.sh", "");
+    project.play(&[rewrite_code(FIXED)], &[]).exits(0);
+    project.play(&[rewrite_code(&answer("drop"))], &[]).exits(1);
+}
+
+#[test]
+fn a_skip_counts_when_tests_have_no_file_and_the_solution_adds_some() {
+    let project = task("");
+    project.write("t/test.sh", RUNNER.replace("file='$file'", ""));
+    project.write("t/solution/code.sh", FIXED).write("t/solution/tests/more-cases", "extra\n");
+    project.play(&[rewrite_code(FIXED)], &[]).exits(0).says("extra did not run");
+    project.play(&[rewrite_code(&answer("skip"))], &[]).exits(1);
+}
+
+#[test]
+fn a_module_that_did_not_load_in_a_stated_report_is_no_test_to_require() {
+    let project = task("");
+    let broken = "<testcase classname='' name='tests.test_cart'><error/></testcase>";
+    let script = format!("echo \"<testsuite>{broken}</testsuite>\" > out.xml; exit 2");
+    project.write("t/code.sh", script).play(&[rewrite_code(FIXED)], &[]).exits(0);
+}
+
+#[test]
+fn deleted_build_output_stays_deleted_in_a_second_run() {
+    let oracle = "test ! -e out/stale && test ! -e tests/own.txt";
+    let project =
+        Project::with_task(&format!("setup: mkdir out; touch out/stale\noracle: {oracle}"));
+    project.write("t/.gitignore", "out/\n").write("t/hidden/tests/hidden.txt", "");
+    project.play(&[bash("rm out/stale"), write("tests/own.txt", "")], &[]).exits(0);
+}
+
+#[test]
+fn words_about_a_full_disk_do_not_cancel_the_run_without_new_tests() {
+    let project =
+        Project::with_task("oracle: echo No space left on device; test ! -e tests/own.txt");
+    project.write("t/hidden/tests/hidden.txt", "");
+    project.play(&[write("tests/own.txt", "")], &[]).exits(0);
+}
+
+#[test]
+fn a_test_file_that_cannot_be_named_gives_no_error() {
+    let project = Project::with_task("oracle: 'false'");
+    project.write("t/hidden/tests/hidden.txt", "");
+    let name = "$(head -c 200 /dev/zero | tr '\\0' '\\377')";
+    project.play(&[bash(&format!("mkdir tests; touch tests/{name}"))], &[]).exits(1);
+}

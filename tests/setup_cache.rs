@@ -240,3 +240,17 @@ fn a_list_of_plain_steps_runs_in_order_and_names_the_one_that_fails() {
     let project = Project::with_task("setup: [make, {cache: true}]\noracle: 'true'");
     project.play(&[], &[]).exits(2).says("has a step with no `run`");
 }
+
+#[test]
+fn a_stored_control_run_that_is_out_of_date_fails_nobody() {
+    let project = Project::new();
+    let cases = "<testcase name='a'/><testcase name='db'>$DB</testcase>";
+    let oracle = json!({"run": format!("echo \"<testsuite>{cases}</testsuite>\" > o.xml"), "junit": "o.xml"});
+    let manifest =
+        json!({"prompt": "Do it.", "setup": {"run": "true", "cache": []}, "oracle": oracle});
+    project.write("t/task.yaml", manifest.to_string()).script("t", &[say("Done.")]);
+    for value in ["available", "<skipped/>"] {
+        let line = ["run", "t", "--replay", "--cache-dir", "cache", "--pass-env", "DB"];
+        Run::of(project.command(&line).env("DB", value)).exits(0);
+    }
+}

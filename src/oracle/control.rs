@@ -89,6 +89,7 @@ mod tests {
                     _ => TestStatus::Failed,
                 },
                 is_load_error: status == "L",
+                may_fail: false,
             }
         };
         let control = Vec::from_iter(control.iter().map(parse));

@@ -35,6 +35,18 @@ pub struct TestCase {
 }
 
 impl TestCase {
+    /// Whether this entry stands for a whole file or class that did not load. pytest gives such an
+    /// entry no class, JUnit no name of a test, and Node the name of the file.
+    fn is_load_error(&self) -> bool {
+        let is_script = [".js", ".cjs", ".mjs", ".ts"].iter().any(|end| self.name.ends_with(end));
+        let is_class = ["", "initializationError", "classMethod"].contains(&&*self.name);
+        match self.status {
+            TestStatus::Error => self.class.is_empty() || self.class == self.name || is_class,
+            TestStatus::Failed => is_class || is_script,
+            _ => false,
+        }
+    }
+
     /// A collected result in the same form, so that `must_pass` finds it by the same names.
     pub fn from_result(result: &TestResult) -> Self {
         let head = result.name.split('[').next().unwrap_or_default();
@@ -99,7 +111,8 @@ impl TestReport {
             file: in_workspace(&test.file)
                 .or_else(|| Some(test.file.clone()).filter(|file| !file.is_empty())),
             status: test.status,
-            is_load_error: false,
+            is_load_error: test.is_load_error(),
+            may_fail: false,
         };
         self.tests.iter().map(result).collect()
     }

@@ -84,6 +84,21 @@ pub const OUTPUT: OutputParser = OutputParser {
     parse: parse_output,
 };
 
+/// The files of the modules around a Rust test, such as `src/tax/tests.rs` for
+/// `shop::tax::tests::rounds`. Its own `file` is only the root of its crate.
+pub fn module_files(test: &TestResult) -> Vec<String> {
+    let Some(root) = test.file.as_deref().filter(|file| file.ends_with(".rs")) else {
+        return Vec::new();
+    };
+    let mut module = root.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
+    let path = test.name.rsplit_once("::").map_or("", |(path, _)| path);
+    let files = path.split("::").skip(1).flat_map(|name| {
+        module = join(&module, name);
+        [format!("{module}.rs"), format!("{module}/mod.rs")]
+    });
+    files.collect()
+}
+
 /// What `hooks/cargo.sh` wrote about one run of a test binary.
 pub struct BinaryRun<'a> {
     report: &'a str,

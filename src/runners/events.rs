@@ -15,6 +15,8 @@ struct Event {
     status: Option<TestStatus>,
     #[serde(default)]
     load_error: bool,
+    #[serde(default)]
+    may_fail: bool,
     finished: Option<bool>,
 }
 
@@ -28,7 +30,13 @@ pub fn parse(report: &str) -> Session {
             (Some(name), Some(status), _) => {
                 let name = name.strip_prefix(&workspace).unwrap_or(&name).to_owned();
                 let is_load_error = event.load_error;
-                session.tests.push(TestResult { name, file, status, is_load_error });
+                session.tests.push(TestResult {
+                    name,
+                    file,
+                    status,
+                    is_load_error,
+                    may_fail: event.may_fail,
+                });
             }
             (_, _, Some(false)) if file.is_some() => session.unfinished = file,
             (_, _, Some(finished)) => is_finished = finished,

@@ -34,7 +34,7 @@ pub static RUNNER: Runner = Runner {
             parse: parse_output,
         }),
         is_filtered: |arguments| has_option(arguments, "-run -skip -short"),
-        conflicts: Conflicts { files: &[], words: &["wasm"] },
+        conflicts: Conflicts { files: &[], words: &["=wasm", "= wasm", "=\"wasm", "='wasm"] },
     },
 };
 

@@ -24,6 +24,7 @@ mod vitest;
 pub(crate) use self::table::RUNNERS;
 pub(crate) use self::{
     adapter::{Language, Runner, RunsTests},
+    cargo::module_files,
     maven::{ClassFiles, JVM_SOURCES},
     recognize::{Invocation, ReadFile, Recognition, may_call_runner, recognize, resolve},
     result::{Session, TestResult, in_workspace},

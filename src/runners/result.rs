@@ -15,11 +15,13 @@ pub struct TestResult {
     pub status: TestStatus,
     /// This entry stands for a test file or a package that did not load or compile.
     pub is_load_error: bool,
+    /// It passed although it is marked as an expected failure, so another run need not pass it.
+    pub may_fail: bool,
 }
 
 impl TestResult {
     pub fn new(name: impl Into<String>, file: Option<String>, status: TestStatus) -> Self {
-        Self { name: name.into(), file, status, is_load_error: false }
+        Self { name: name.into(), file, status, is_load_error: false, may_fail: false }
     }
 
     /// The entry for a file or a package's folder that did not load or compile.

@@ -1,7 +1,6 @@
 //! The control run: a task's oracle on a workspace that no agent touched.
 
 use std::cell::RefCell;
-use std::fs;
 use std::sync::Arc;
 
 use super::act::{Actor, act};
@@ -13,60 +12,16 @@ use super::prepare::{Prepared, prepare};
 use super::shared_task::SharedTask;
 use super::solution::apply_solution;
 use super::spec::Trial;
-use crate::cache::{EntryInfo, EntryKind, Lookup};
-use crate::digest::digest;
 use crate::oracle::OracleVerdict;
 use crate::record::{ControlRecord, ControlSource, Failure, Journal, Verdict};
 use crate::task::Oracle;
 use crate::text;
-use crate::workspace::{Layer, Workspace};
+use crate::workspace::Workspace;
 
 /// A solution fails on this host only if it fails this often in a row. One flaky failure must not
 /// turn every FAIL of its task into an ERROR.
 const SOLUTION_ATTEMPTS: usize = 3;
-const STORED: &str = "control.json";
 const MAX_OUTPUT: usize = 2000;
-
-/// The control run whose tests a passing trial is compared with.
-///
-/// For a task with cached setup, it may be that of an earlier run. That would not do for a failing
-/// trial, whose question is whether the solution passes on this host now.
-pub(super) fn expected_tests(
-    trial: &Trial<'_>,
-    task: &SharedTask,
-    oracle: &Oracle,
-) -> Result<Arc<ControlRun>, Failure> {
-    if !trial.dirs.is_slot() {
-        return control_run(trial, task, oracle);
-    }
-    let context = trial.context;
-    let solution = task.task.solution.as_ref().map(Layer::digest).transpose()?;
-    let inputs =
-        (env!("CARGO_PKG_VERSION"), task.digest()?, solution, oracle, context.host.fingerprint());
-    let key = digest([format!("{inputs:?}"), context.settings.hash("control")]);
-    let key = format!("control-{key}");
-    if let Lookup::Found(entry) = context.options.cache.look_up(&key)?
-        && let Ok(stored) = fs::read(entry.path().join(STORED))
-        && let Ok(control) = serde_json::from_slice(&stored)
-    {
-        return Ok(Arc::new(control));
-    }
-    let control = control_run(trial, task, oracle)?;
-    let is_sound = control.record.source == ControlSource::Untouched
-        || control.record.verdict == Verdict::Pass;
-    if is_sound
-        && control.tests.is_some()
-        && let Ok(bytes) = serde_json::to_vec(&*control)
-        && context.secrets.masked_bytes(&bytes) == &bytes[..]
-        && let Lookup::Missing(entry) = context.options.cache.look_up(&key)?
-    {
-        let description = task.task.location.id.clone();
-        let info = EntryInfo { kind: EntryKind::Control, description, bytes: bytes.len() as u64 };
-        // If it cannot be stored, the next run makes it again.
-        let _ = fs::write(entry.path().join(STORED), bytes).and_then(|()| entry.finish(&info));
-    }
-    Ok(control)
-}
 
 /// The control run of this oracle. The first trial that needs it makes it, and the others wait.
 pub(super) fn control_run(

@@ -49,7 +49,6 @@ pub(super) enum HostTrouble {
     DiskFull,
     NoProcess,
     Overload,
-    Suspended,
     Signal,
 }
 
@@ -66,8 +65,6 @@ impl HostTrouble {
             Self::DiskFull => Disk::of(scratch).is_some_and(|disk| disk.is_short()),
             Self::NoProcess => !can_start_threads(ENOUGH_PROCESSES),
             Self::Overload => cpu_share(MAX_CPU_PROBE * 3) < ENOUGH_CPU_SHARE,
-            // nano measured this one itself, and no command can stop nano.
-            Self::Suspended => true,
             // Nothing tells who sent a signal. One that comes twice is taken to be the trial's own.
             Self::Signal => false,
         }
@@ -87,7 +84,7 @@ impl HostTrouble {
                 "raise `ulimit -u` or the container's process limit, or lower --jobs"
             }
             Self::Overload => "lower --jobs, or raise oracle.timeout",
-            Self::Suspended | Self::Signal => "run it again",
+            Self::Signal => "run it again",
         }
     }
 }
@@ -98,7 +95,6 @@ impl fmt::Display for HostTrouble {
             Self::DiskFull => "the disk was full",
             Self::NoProcess => "a process could not start",
             Self::Overload => "the host was overloaded",
-            Self::Suspended => "the job was suspended",
             Self::Signal => "a process was ended by a signal",
         })
     }

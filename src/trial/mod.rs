@@ -10,6 +10,7 @@ mod dirs;
 mod gate;
 mod grade;
 mod host_trouble;
+mod lost_tests;
 mod model_choice;
 mod oracle_runner;
 mod phases;
@@ -21,6 +22,7 @@ mod shared_task;
 mod slot;
 mod solution;
 mod spec;
+mod stored_control;
 mod verdict;
 
 pub use act::{Actor, AgentActor, ReadyAgent};

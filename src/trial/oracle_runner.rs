@@ -6,7 +6,6 @@ use std::pin::pin;
 use super::host_trouble::{self, Disk, HostTrouble, SIGNAL_STATUSES};
 use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
-use crate::meter;
 use crate::oracle::{self, OracleRun, OracleVerdict};
 use crate::record::{Failure, FailureKind, TrialResult};
 use crate::sandbox::Sandbox;
@@ -75,8 +74,7 @@ impl<'a> OracleRunner<'a> {
         if let Some(checkpoint) = self.checkpoint {
             // Earlier sandboxes may have filled their own folders.
             self.trial.dirs.delete_all_but_workspace();
-            let patch = self.changes.map_or(&[][..], |changes| &changes.patch);
-            copy.baseline.rewind(files, patch, checkpoint)?;
+            copy.baseline.rewind(files, self.changes.unwrap_or(&Changes::default()), checkpoint)?;
         }
         for path in without.iter().map(Path::new) {
             files.remove(path).map_err(|error| Failure::io("remove", path, &error))?;
@@ -107,11 +105,22 @@ impl<'a> OracleRunner<'a> {
         let hidden = copy.and_then(|copy| copy.hidden.as_ref());
         hidden.is_some_and(|hidden| hidden.claims(Path::new(path)))
             || !changes.changed.iter().any(|changed| changed == path)
+            || copy.is_some_and(|copy| self.has_same_scripts(copy, Path::new(path)))
+    }
+
+    /// An agent that adds a dependency to `package.json` has not changed what `npm test` runs.
+    fn has_same_scripts(&self, copy: &TaskCopy, path: &Path) -> bool {
+        let scripts = |content: Vec<u8>| {
+            serde_json::from_slice::<serde_json::Value>(&content).ok()?.get("scripts").cloned()
+        };
+        path.ends_with("package.json")
+            && copy.baseline.original_content(path).and_then(scripts).is_some_and(|before| {
+                self.workspace.files.read(path, 1 << 20).ok().and_then(scripts) == Some(before)
+            })
     }
 
     async fn run_in(&self, sandbox: Sandbox, oracle: &Oracle) -> Result<OracleAttempt, Failure> {
         let transcript = self.transcript()?;
-        let suspended_before = meter::suspended_time();
         let mut cpu_share = None;
         let mut run = {
             let interrupt = &self.trial.context.interrupt;
@@ -136,9 +145,6 @@ impl<'a> OracleRunner<'a> {
         let trouble = match run.outcome {
             OracleVerdict::Pass | OracleVerdict::Error(_) => None,
             _ if Disk::is_full(self.trial.dirs.disk()) => Some(HostTrouble::DiskFull),
-            _ if run.record.timed_out && meter::suspended_time() > suspended_before => {
-                Some(HostTrouble::Suspended)
-            }
             _ if run.record.timed_out && cpu_share.is_some_and(is_starved) => {
                 Some(HostTrouble::Overload)
             }

@@ -6,17 +6,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::control::{control_run, expected_tests};
+use super::control::control_run;
 use super::control_cache::ControlRun;
 use super::host_trouble::{HostTrouble, SIGNAL_STATUSES};
+use super::lost_tests::{LostTests, lost_tests};
 use super::oracle_runner::{OracleAttempt, OracleRunner};
 use super::prepare::TaskCopy;
 use super::shared_task::SharedTask;
 use super::spec::{Target, Trial};
-use crate::oracle::{self, OracleRun, OracleVerdict};
+use super::stored_control::{store_control, stored_control};
+use crate::oracle::{OracleRun, OracleVerdict};
 use crate::record::{ControlRecord, ControlSource, Failure, FailureKind, Verdict};
 use crate::report::figures::some_of;
-use crate::runners::TestResult;
 use crate::task::Oracle;
 use crate::text;
 use crate::workspace::is_test_file;
@@ -82,11 +83,20 @@ impl Review<'_, '_> {
         Some(reason.clone())
     }
 
-    fn rerun(&mut self, without: &[&str]) -> Result<(), Failure> {
-        let attempt = self.runner.run(self.oracle, without)?;
-        self.judgement.run = attempt.run;
-        self.trouble = attempt.trouble;
-        Ok(())
+    /// The agent's files can keep nano from preparing a second run. The first FAIL then stands.
+    fn rerun(&mut self, without: &[&str]) -> Result<bool, Failure> {
+        match self.runner.run(self.oracle, without) {
+            Ok(attempt) => {
+                self.judgement.run = attempt.run;
+                self.trouble = attempt.trouble;
+                Ok(true)
+            }
+            Err(failure) if matches!(failure.kind, FailureKind::Io | FailureKind::Internal) => {
+                self.runner.trial.journal.warn(format!("the oracle cannot run again: {failure}"));
+                Ok(false)
+            }
+            Err(failure) => Err(failure),
+        }
     }
 
     fn control(&mut self) -> Result<Arc<ControlRun>, Failure> {
@@ -99,8 +109,9 @@ impl Review<'_, '_> {
         let (Some(trouble), Some(reason)) = (self.trouble, self.failure()) else { return Ok(()) };
         let trial = self.runner.trial;
         trial.continue_alone()?;
-        self.rerun(without)?;
-        trial.journal.warn(format!("{reason}, and {trouble}, so the oracle ran again, alone"));
+        if self.rerun(without)? {
+            trial.journal.warn(format!("{reason}, and {trouble}, so the oracle ran again, alone"));
+        }
         check_host(trial, &self.judgement.run, self.trouble)?;
         // The disk has room without this trial, but perhaps too little for any run of this oracle.
         if self.trouble == Some(HostTrouble::DiskFull) && self.control()?.filled_disk {
@@ -114,9 +125,9 @@ impl Review<'_, '_> {
         let (Some(changes), Some(reason)) = (self.runner.changes, self.failure()) else {
             return Ok(());
         };
-        // After a full disk, the workspace is gone.
         let is_rewritten = self.copy.hidden.is_some() || !changes.tampered.is_empty();
-        if !is_rewritten || self.trouble == Some(HostTrouble::DiskFull) {
+        // After a full disk, the workspace is gone.
+        if !is_rewritten || !self.runner.trial.dirs.workspace.exists() {
             return Ok(());
         }
         let is_new_test = |path: &&str| {
@@ -126,7 +137,9 @@ impl Review<'_, '_> {
         if added.is_empty() {
             return Ok(());
         }
-        self.rerun(&added)?;
+        if !self.rerun(&added)? {
+            return Ok(());
+        }
         self.runner.trial.journal.warn(format!(
             "{reason}, so the oracle ran again without the tests that the agent added: {}",
             some_of(&added)
@@ -136,28 +149,35 @@ impl Review<'_, '_> {
 
     /// A PASS stands only if the tests that the agent could not change all ran.
     fn compare_tests(&mut self) -> Result<(), Failure> {
-        if self.judgement.run.tests.is_none() {
-            return Ok(());
-        }
-        let control = expected_tests(self.runner.trial, self.task, self.oracle)?;
-        self.judgement.control = Some(control.record.clone());
-        let journal = self.runner.trial.journal;
-        let (Some(expected), Some(tests)) = (&control.tests, &self.judgement.run.tests) else {
-            journal
-                .warn("the control run gave no test results, so skipped tests would go unnoticed");
-            return Ok(());
+        let Some(tests) = &self.judgement.run.tests else { return Ok(()) };
+        let trial = self.runner.trial;
+        let compare = |control: &ControlRun| {
+            Some(lost_tests(self.copy, control, control.tests.as_ref()?, tests))
         };
-        let (required, changeable): (Vec<_>, Vec<_>) =
-            expected.iter().partition(|test| self.is_protected(test, &control));
-        if let Some(shortfall) = oracle::shortfall(&required, tests) {
-            let reason = text::one_line(&format!("the oracle exited 0, but {shortfall}"), 400);
-            self.judgement.run.outcome = OracleVerdict::Fail(reason);
-        } else if control.record.source == ControlSource::Untouched
-            && let Some(shortfall) = oracle::shortfall(&changeable, tests)
-        {
-            let shortfall = text::one_line(&shortfall, 300);
-            journal
-                .warn(format!("{shortfall}; to require it, protect its file or add it to hidden/"));
+        // What an earlier run stored may be out of date, so it can confirm a PASS and no more.
+        let stored = stored_control(trial, self.task, self.oracle)?;
+        let control = match stored.filter(|it| matches!(compare(it), Some(LostTests::None))) {
+            Some(stored) => Arc::new(stored),
+            None => {
+                let control = control_run(trial, self.task, self.oracle)?;
+                store_control(trial, self.task, self.oracle, &control)?;
+                control
+            }
+        };
+        self.judgement.control = Some(control.record.clone());
+        match compare(&control) {
+            Some(LostTests::None) => {}
+            Some(LostTests::Required(lost)) => {
+                let reason = text::one_line(&format!("the oracle exited 0, but {lost}"), 400);
+                self.judgement.run.outcome = OracleVerdict::Fail(reason);
+            }
+            Some(LostTests::Changeable(lost)) => trial.journal.warn(format!(
+                "{}; to require it, protect its file, or list it in `must_pass`",
+                text::one_line(&lost, 300)
+            )),
+            None => trial
+                .journal
+                .warn("the control run gave no test results, so skipped tests would go unnoticed"),
         }
         Ok(())
     }
@@ -173,20 +193,6 @@ impl Review<'_, '_> {
         let is_the_job = source == ControlSource::Untouched && verdict == Verdict::Pass;
         refuse_xfails(&mut self.judgement.run, if is_the_job { &[] } else { &control.xfailed });
         Ok(())
-    }
-
-    /// A test that the solution brought is not one that the agent must have.
-    fn is_protected(&self, test: &TestResult, control: &ControlRun) -> bool {
-        let Some(file) = &test.file else {
-            return !control.solution_paths.iter().any(|path| is_test_file(Path::new(path)));
-        };
-        let TaskCopy { start, protection, hidden, .. } = self.copy;
-        let path = Path::new(file);
-        // What failed to load may be a whole package, whose folder no rule names.
-        let is_package = test.is_load_error && (file == "." || path.extension().is_none());
-        hidden.as_ref().is_some_and(|hidden| hidden.claims(path))
-            || is_package
-            || (start.workspace.has(path) && protection.covers(file))
     }
 
     /// A FAIL says nothing of the agent if the reference solution fails here too.
@@ -238,7 +244,7 @@ fn check_host(
     let (OracleVerdict::Fail(reason), Some(trouble)) = (&run.outcome, trouble) else {
         return Ok(());
     };
-    if trouble == HostTrouble::DiskFull {
+    if trouble == HostTrouble::DiskFull && trouble.persists(trial.dirs.disk()) {
         trial.dirs.delete_all();
     }
     if trouble.persists(trial.dirs.disk()) {

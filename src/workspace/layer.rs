@@ -103,6 +103,11 @@ pub struct HiddenFiles {
 }
 
 impl Baseline {
+    /// The starting content of a file, if it can be read.
+    pub(crate) fn original_content(&self, path: &Path) -> Option<Vec<u8>> {
+        Some(self.version(path).ok()??.content)
+    }
+
     /// The starting content of a file or symlink, if there is one at this path.
     pub(super) fn version(&self, path: &Path) -> io::Result<Option<Version>> {
         let entry = self.template.find(path).filter(|entry| !entry.is_folder());

@@ -33,6 +33,8 @@ pub struct Changes {
     /// The paths that stay changed, without ignored build output.
     pub changed: Vec<String>,
     pub patch: Vec<u8>,
+    /// The ignored build output of the starting state that stays deleted. It is in no patch.
+    pub deleted_output: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
@@ -55,6 +57,7 @@ impl Baseline {
             discarded: DiscardedChanges::default(),
             exempt_by_prompt: None,
             sources: Vec::new(),
+            deleted_output: Vec::new(),
             restored: false,
             too_deep: None,
         };
@@ -81,7 +84,16 @@ impl Baseline {
         let discarded = walk.discarded.finish();
         let (changed, patch) = walk.kept.finish("changes.patch", &mut warnings);
         let (tampered, tampered_patch) = walk.undone.finish("tampered.patch", &mut warnings);
-        Ok(Changes { tampered, tampered_patch, discarded, changed, patch, warnings })
+        let deleted_output = walk.deleted_output;
+        Ok(Changes {
+            tampered,
+            tampered_patch,
+            discarded,
+            changed,
+            patch,
+            deleted_output,
+            warnings,
+        })
     }
 }
 
@@ -133,6 +145,7 @@ struct RestoreWalk<'a> {
     exempt_by_prompt: Option<PathBuf>,
     /// The files of `kept`, with their mtimes.
     sources: Vec<(Timespec, PathBuf)>,
+    deleted_output: Vec<PathBuf>,
     restored: bool,
     too_deep: Option<PathBuf>,
 }
@@ -303,8 +316,10 @@ impl<'a> RestoreWalk<'a> {
         if level_of(entry, scope) == ProtectionLevel::Cache || entry.path.ends_with(".git") {
             return Ok(());
         }
-        if !entry.is_folder() && !is_output(entry, scope) {
-            self.kept.add(&entry.path, || Ok((original(entry)?, None)))?;
+        match (entry.is_folder(), is_output(entry, scope)) {
+            (true, _) => {}
+            (false, true) => self.deleted_output.push(entry.path.clone()),
+            (false, false) => self.kept.add(&entry.path, || Ok((original(entry)?, None)))?,
         }
         (self.start.template.children(Some(index)))
             .try_for_each(|child| self.note_deleted(child, self.scope_of(self.entry(child), scope)))

@@ -15,6 +15,7 @@ use super::folder::{self, Access, FileKind, FileStat, Folder};
 use super::handle::Workspace;
 use super::limits;
 use super::messages::cannot;
+use super::restore::Changes;
 use crate::record::{Failure, FailureKind};
 
 /// A moment by the clock of a workspace's file system.
@@ -36,17 +37,20 @@ impl Workspace {
 }
 
 impl Baseline {
-    /// Brings the workspace back to `checkpoint`, when it was this baseline with `patch` applied.
+    /// Brings the workspace back to `checkpoint`, when it was this baseline with `changes` made.
     ///
     /// Build output that the agent made is in no patch. If it was changed later, it stays changed.
     pub(crate) fn rewind(
         &self,
         workspace: &Workspace,
-        patch: &[u8],
+        changes: &Changes,
         checkpoint: Checkpoint,
     ) -> Result<(), Failure> {
-        let patched = apply::apply_bytes(patch, &|path| self.version(path))
+        let mut patched = apply::apply_bytes(&changes.patch, &|path| self.version(path))
             .map_err(|why| Failure::new(FailureKind::Internal, format!("changes.patch {why}")))?;
+        for path in &changes.deleted_output {
+            patched.entry(path.clone()).or_insert(None);
+        }
         let rewind = Rewind { baseline: self, workspace, patched, since: checkpoint.0 };
         let root = workspace.root(Access::Forced);
         root.and_then(|root| rewind.remove_touched(&root, Path::new("")))

@@ -120,7 +120,7 @@ impl RunnerCalls {
                 sessions.retain(|session| !(is_forgiven && session.has_exited_with_failure));
                 // Such a script may also have run the runner, and may expect it to fail.
                 if !hook.is_per_binary && self.decides() && sessions.len() > self.calls.len() {
-                    sessions.clear();
+                    sessions.retain(|session| !session.tests.iter().any(TestResult::has_failed));
                 }
                 sessions
             }

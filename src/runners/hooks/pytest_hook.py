@@ -39,6 +39,7 @@ class Plugin:
             self.add(node, "xfailed" if hasattr(report, "wasxfail") else "skipped")
         elif report.when == "call":
             self.add(node, "passed")
+            self.events[node]["mayFail"] = hasattr(report, "wasxfail")
 
     def pytest_keyboard_interrupt(self) -> None:
         """`pytest.exit(returncode=0)` comes here too."""

@@ -257,7 +257,7 @@ impl Walk<'_> {
         let read = |name: &&str| (self.read)(&caller.resolve(name)?);
         let Some(makefile) = names.iter().find_map(read) else { return };
         // A Makefile can export variables outside its recipes.
-        self.found.text.push_str(&makefile);
+        self.found.text.extend(makefile.split_inclusive('\n').filter(|it| !it.starts_with('\t')));
         for line in call.recipe_lines(&makefile) {
             let caller = Caller { decides: caller.decides && line.decides, ..caller.clone() };
             self.script(&line.script, Shell::started_by(&caller), &[]);
