@@ -28,7 +28,6 @@ mod proxy;
 mod record;
 mod remove;
 pub mod report;
-#[allow(dead_code)]
 mod runners;
 #[allow(unsafe_code)]
 mod sandbox;

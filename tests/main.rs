@@ -2,6 +2,7 @@
 
 mod support;
 
+mod adapters;
 mod api_errors;
 mod authoring;
 mod broken_apis;

@@ -85,6 +85,31 @@ fn pytests_report_is_read_by_node_id_and_shows_an_early_exit() {
     assert!(why.contains("exited 0, but it wrote no JUnit XML"), "{why}");
 }
 
+#[test]
+#[ignore = "needs pytest and jest"]
+fn results_are_collected_when_the_command_sets_the_hooks_variable() {
+    let python = "echo 'ANSWER = 42' > app.py";
+    for (manifest, files, fix) in [
+        (
+            "oracle: {run: PYTHONPATH=. pytest, must_pass: [test_app.py::test_easy, TestApp.test_answer]}",
+            PYTHON,
+            python,
+        ),
+        (
+            "oracle: {run: sh -c 'PYTHONPATH=. python3 -m pytest', must_pass: test_easy}",
+            PYTHON,
+            python,
+        ),
+        (
+            "oracle: {run: NODE_OPTIONS=--no-warnings jest, must_pass: app > has the answer}",
+            NODE,
+            NODE_FIX,
+        ),
+    ] {
+        Runner { manifest, files, fix, cheats: &[] }.assert_cheats_fail();
+    }
+}
+
 const NODE: &[(&str, &str)] = &[
     ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
     ("app.js", "exports.answer = 41;"),

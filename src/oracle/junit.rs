@@ -57,7 +57,7 @@ impl TestCase {
         Self {
             suites: String::new(),
             file: result.file.clone().unwrap_or_default(),
-            class: class.to_owned(),
+            class: class.trim_end_matches(".py").to_owned(),
             name: name.to_owned(),
             status: result.status,
         }

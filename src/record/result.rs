@@ -159,7 +159,7 @@ pub struct Drift {
 pub struct OracleRecord {
     pub timed_out: bool,
     pub output_tail: String,
-    /// The tests of the oracle's JUnit files.
+    /// The tests of the oracle's JUnit files, or else those of its test runners.
     pub tests: Vec<TestRecord>,
 }
 
@@ -180,7 +180,7 @@ pub enum ControlSource {
     Untouched,
 }
 
-/// One test from the oracle's JUnit files.
+/// One test from the oracle's JUnit files or test runners.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestRecord {
     pub name: String,

@@ -189,3 +189,50 @@ fn parse_output(lines: &[&str], project: &Project<'_>) -> Vec<TestResult> {
     };
     lines.iter().filter_map(doc_test).chain(lines.windows(2).filter_map(compile_error)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    const HEAD: &str = "folder /workspace/rust/crates/app\nbinary it-b258bc5f310a207c\n\
+        source crates/app/tests/it.rs\nargument target/debug/deps/it-b258bc5f310a207c\n";
+    const FILE: &str = "rust/crates/app/tests/it.rs";
+
+    #[test]
+    fn a_quiet_run_gives_each_test_its_name_and_file() {
+        let session = parse_report(&format!(
+            "{HEAD}argument --quiet\nsummary test result: FAILED. 1 passed; 1 failed; 1 ignored\n\
+             libtest\nlisted m::bad\nlisted ok\nlisted slow\nignored slow\nfailed m::bad\nstatus 101\n"
+        ));
+        let test = |name, status| TestResult::new(name, Some(FILE.to_owned()), status);
+        let expected = [
+            test("it::m::bad", TestStatus::Failed),
+            test("it::ok", TestStatus::Passed),
+            test("it::slow", TestStatus::Skipped),
+        ];
+        assert_eq!((session.tests, session.unfinished), (expected.to_vec(), None));
+    }
+
+    #[test]
+    fn only_a_harness_of_its_own_may_end_without_a_summary() {
+        assert_eq!(parse_report(&format!("{HEAD}status 0\n")).unfinished, None);
+        let early = parse_report(&format!("{HEAD}libtest\nstatus 0\n"));
+        assert_eq!(early.unfinished.as_deref(), Some(FILE));
+    }
+
+    #[test]
+    fn doc_tests_and_errors_are_read_from_the_output() {
+        let lines = [
+            "test src/lib.rs - add (line 5) ... ok",
+            "error[E0425]: cannot find function `sub` in crate `app`",
+            " --> tests/it.rs:1:24",
+            " --> tests/only_warned.rs:1:1",
+        ];
+        let found = parse_output(&lines, &Project { folder: Path::new(""), read: &|_| None });
+        let file = Some("src/lib.rs".to_owned());
+        let doc_test = TestResult::new("src/lib.rs - add", file, TestStatus::Passed);
+        assert_eq!(found, [doc_test, TestResult::load_error("tests/it.rs".into())]);
+    }
+}

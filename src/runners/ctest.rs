@@ -50,3 +50,23 @@ fn parse_output(lines: &[&str], _: &Project<'_>) -> Vec<TestResult> {
     };
     lines.iter().filter_map(result).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn each_ending_of_a_test_is_read() {
+        for (line, name, status) in [
+            ("1/4 Test #1: a: b ...............   Passed    0.00 sec", "a: b", TestStatus::Passed),
+            ("2/4 Test #2: c.d ................***Skipped   0.00 sec", "c.d", TestStatus::Skipped),
+            ("3/4 Test #3: e ...***Not Run (Disabled)   0.00 sec", "e", TestStatus::Skipped),
+            ("4/4 Test #4: f ...***Exception: SegFault  0.01 sec", "f", TestStatus::Failed),
+        ] {
+            let found = parse_output(&[line], &Project { folder: Path::new(""), read: &|_| None });
+            assert_eq!(found, [TestResult::new(name, None, status)]);
+        }
+    }
+}

@@ -130,3 +130,47 @@ fn parse_output(lines: &[&str], project: &Project<'_>) -> Vec<TestResult> {
     };
     lines.iter().filter_map(folder).map(TestResult::load_error).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str = "folder /workspace/p\ndeclares p_test.go:func TestA\n";
+
+    fn parsed(rest: &str) -> (Vec<String>, bool) {
+        let session = parse_report(&format!("{HEAD}{rest}"));
+        let describe = |test: &TestResult| format!("{} {:?}", test.name, test.status);
+        (session.tests.iter().map(describe).collect(), session.unfinished.is_none())
+    }
+
+    #[test]
+    fn results_are_read_with_their_files() {
+        let report = "output === RUN   TestA\noutput no newline--- PASS: TestA (0.00s)\n\
+            output     --- SKIP: TestA/x_y (0.00s)\noutput \x16--- PASS: TestA/z (0.00s)\n\
+            output --- FAIL: TestPrintedByAHelper (0.00s)\noutput PASS\nstatus 0\n";
+        let expected = ["p::TestA Passed", "p::TestA/x_y Skipped", "p::TestA/z Passed"];
+        assert_eq!(parsed(report), (expected.map(String::from).to_vec(), true));
+        let first = &parse_report(&format!("{HEAD}{report}")).tests[0];
+        assert_eq!(first.file.as_deref(), Some("p/p_test.go"));
+    }
+
+    #[test]
+    fn only_a_test_main_may_end_before_any_test() {
+        let main = "declares p_test.go:func TestMain\n";
+        assert_eq!(parsed("status 0\n"), (vec![], false));
+        assert_eq!(parsed(&format!("{main}status 0\n")), (vec![], true));
+        assert_eq!(parsed(&format!("{main}output === RUN   TestA\nstatus 0\n")), (vec![], false));
+    }
+
+    #[test]
+    fn a_package_that_did_not_build_is_named_by_its_folder() {
+        let read = |path: &Path| (path == "app/go.mod").then(|| "module ex.com/m\r\n".to_owned());
+        let lines = [
+            "FAIL\tex.com/m/p [build failed]",
+            "FAIL\tex.com/m [setup failed]",
+            "FAIL\tex.com/more",
+        ];
+        let found = parse_output(&lines, &Project { folder: Path::new("app/p"), read: &read });
+        assert_eq!(found, ["app/p", "app"].map(|folder| TestResult::load_error(folder.into())));
+    }
+}

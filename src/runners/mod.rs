@@ -20,7 +20,7 @@ mod table;
 mod unittest;
 mod vitest;
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use self::table::RUNNERS;
 pub(crate) use self::{
     adapter::{Language, Runner, RunsTests},

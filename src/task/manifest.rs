@@ -107,7 +107,7 @@ pub struct Oracle {
     pub output: Option<Regex>,
     /// A path or glob of JUnit XML that the command writes: a test must have run, and none failed.
     pub junit: Option<Text>,
-    /// Tests in the JUnit XML that must be there and pass.
+    /// Tests that must pass: in the JUnit XML, or else in the results of a known test runner.
     pub must_pass: Option<List>,
     /// Exit statuses by which the oracle says that it is itself broken: an ERROR.
     pub error_exit: Option<List<ExitStatus>>,

@@ -21,14 +21,12 @@ status=$?
   echo "status $status"
 } >>"$report"
 
-progress='^=== (RUN|PAUSE|CONT|NAME) |^ *--- (PASS|SKIP): '
+progress='/^(=== (RUN|PAUSE|CONT|NAME)| *--- (PASS|SKIP):) /d; s/--- (PASS|SKIP): [^ ]+ \(.*s\)$//'
+# Go prints the log of a test only if it fails.
+[ $status != 0 ] || progress="$progress; /^ {4,}[^ ]+\.go:[0-9]+: /d; /^ {8}/d"
 case " $* " in
 *" -test.v"[=\ ]*) cat "$output" ;;
-*) if [ $status = 0 ]; then
-  grep -avE "$progress|^ {4,}[^ ]+\.go:[0-9]+: |^ {8}" "$output"
-else
-  grep -avE "$progress" "$output"
-fi ;;
+*) sed -E "$progress" "$output" ;;
 esac
 rm -f "$output"
 exit $status

@@ -48,6 +48,8 @@ def watch(result: Any, report: Any) -> None:
     events = {}
 
     def add(test: Any, status: str) -> None:
+        if type(test).__name__ == "_SubTest":
+            add(test.test_case, "passed" if status == "skipped" else status)
         if events.get(test.id(), {}).get("status") not in ("failed", "error"):
             events[test.id()] = describe(test, status)
 
@@ -77,7 +79,7 @@ def attach(module: Any, new_report: Any) -> None:
 
     def start(program: Any, *arguments: Any) -> None:
         module.TestProgram.parseArgs = parse_arguments
-        main = getattr(sys.modules["__main__"].__spec__, "name", None)
+        main = getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None)
         if main == "unittest.__main__" and "NANO_REPORTS" in os.environ:
             report = new_report("unittest")
             program.runTests = lambda: run(program, report)

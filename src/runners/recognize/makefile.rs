@@ -1,10 +1,11 @@
 //! Reads the recipes of a Makefile's targets, as far as that can be done without make.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::runners::adapter::is_listed;
 
 const MAX_EXPANSIONS: usize = 200;
+const MAX_LINES: usize = 200;
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// A Makefile with a line that starts with one of these may not do what its recipes seem to say.
 const UNCERTAIN_DIRECTIVES: &str = "include -include sinclude define override .ONESHELL .IGNORE \
@@ -47,7 +48,8 @@ impl<'a> MakeCall<'a> {
         call
     }
 
-    /// The lines that the targets and their prerequisites run, in order.
+    /// The lines that the targets and their prerequisites run, in order. Only the last
+    /// `MAX_LINES` are given.
     pub fn recipe_lines(&self, makefile: &str) -> Vec<RecipeLine> {
         let text = makefile.replace("\r\n", "\n").replace("\\\n", " ");
         let mut makefile = Makefile::parse(&text);
@@ -63,10 +65,10 @@ impl<'a> MakeCall<'a> {
             // A target that is a file is skipped when it is up to date.
             let makes_file = target.contains(['.', '/'])
                 || rule.recipe.iter().any(|line| line.contains("$@") || line.contains("touch "));
-            let always_runs = !makes_file || makefile.phony.contains(&target);
+            let always_runs = !makes_file || makefile.phony.contains(target);
             let is_certain =
                 always_runs && !(self.is_uncertain || makefile.is_uncertain || rule.is_uncertain);
-            for line in rule.recipe.iter().rev() {
+            for line in rule.recipe.iter().rev().take(MAX_LINES - lines.len()) {
                 let line = makefile.expand(line);
                 let script = line.trim_start_matches(['@', '-', '+', ' ', '\t']);
                 let is_ignored = line[..line.len() - script.len()].contains('-');
@@ -86,7 +88,7 @@ impl<'a> MakeCall<'a> {
 struct Makefile<'a> {
     rules: HashMap<&'a str, Rule<'a>>,
     variables: HashMap<&'a str, &'a str>,
-    phony: Vec<&'a str>,
+    phony: HashSet<&'a str>,
     default_goal: Option<&'a str>,
     is_uncertain: bool,
 }

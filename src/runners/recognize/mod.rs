@@ -12,3 +12,129 @@ mod walk;
 pub use found::{Invocation, ReadFile, Recognition};
 pub use paths::resolve;
 pub use walk::{may_call_runner, recognize};
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    const FILES: &[(&str, &str)] = &[
+        (
+            "package.json",
+            r#"{"scripts": {"test": "npm run lint && npm run unit --", "unit": "cross-env A=b jest",
+                "lint": "eslint .", "soft": "mocha || true", "loop": "npm run loop"}}"#,
+        ),
+        ("web/package.json", r#"{"scripts": {"test": "c8 -r text node --test"}}"#),
+        ("strict.sh", "#!/usr/bin/env bash\nset -euo pipefail\npytest \"$@\" | tee log\necho ok"),
+        ("loose.sh", "pytest\necho done"),
+        ("ci/web.sh", "#!/bin/sh -e\ncd \"$(dirname \"$0\")/../web\"\nexec npm test"),
+        ("tool.py", "#!/usr/bin/env python3\npytest"),
+        (
+            "Makefile",
+            "PY ?= python3\n.PHONY: all\nall: unit\n\t@go test ./...\nunit:\n\t$(PY) -m pytest\n\
+             soft:\n\t-pytest\nstamp:\n\tpytest\n\ttouch $@\nmaybe:\nifdef CI\n\tpytest\nendif\n",
+        ),
+    ];
+
+    /// The runners that a command calls. One whose status does not decide has a `?` after it.
+    fn calls(command: &str) -> String {
+        let read = |path: &Path| Some(FILES.iter().find(|(name, _)| path == *name)?.1.to_owned());
+        let describe =
+            |call: &Invocation| call.runner.name.to_owned() + if call.decides { "" } else { "?" };
+        Vec::from_iter(recognize(command, &read).invocations.iter().map(describe)).join(", ")
+    }
+
+    #[test]
+    fn runners_are_found_through_launchers_and_scripts() {
+        for (command, expected) in [
+            ("CI=1 timeout -k 5 60 env A=b .venv/bin/python3.12 -W error -m pytest", "pytest"),
+            ("uv run --with pytest coverage run -m unittest", "unittest"),
+            ("poetry run pytest && cargo +nightly test -q", "pytest, cargo test"),
+            (
+                "cargo nextest run && bash -ec 'cd a; go test ./...; echo ok'",
+                "cargo nextest, go test",
+            ),
+            ("npx -y vitest@4 run && yarn mocha && pnpm exec jest", "vitest, mocha, jest"),
+            ("node --import tsx --test && node node_modules/jest/bin/jest.js", "node --test, jest"),
+            ("./mvnw -q verify && sh gradlew :app:test", "Maven, Gradle"),
+            ("cmake --build b && (cd b && ctest) || exit 1", "CTest"),
+            ("npm test", "jest"),
+            ("(cd web && npm t) && npm test", "node --test, jest"),
+            ("npm --prefix web test && ci/web.sh", "node --test, node --test"),
+            ("./strict.sh -q", "pytest"),
+            ("make -s", "pytest, go test"),
+        ] {
+            assert_eq!(calls(command), expected, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_call_decides_only_if_success_needs_it() {
+        for command in [
+            "! pytest",
+            "pytest || true",
+            "pytest; echo done",
+            "pytest | tee log",
+            "pytest &",
+            "test -f done || pytest",
+            "if pytest; then exit 1; fi",
+            "test -f done && exit 0; pytest",
+            "for i in $LIST; do pytest; done",
+            "echo $(pytest)",
+            "trap 'exit 0' EXIT; pytest",
+            "set -e; pytest && echo ok; echo done",
+            "set -e; (pytest; echo ok) && echo done",
+            "set -e; set +e; pytest; echo $?",
+            "pytest || { echo failed; exit; }",
+            "sh loose.sh",
+            "! ./strict.sh",
+            "make soft",
+            "make stamp",
+            "make maybe",
+            "make -i unit",
+        ] {
+            assert_eq!(calls(command), "pytest?", "{command}");
+        }
+        assert_eq!(calls("npm run soft"), "mocha?");
+    }
+
+    #[test]
+    fn a_command_that_runs_no_tests_is_no_call() {
+        for command in [
+            "echo pytest",
+            "uv run --with pytest python check.py",
+            "python3 check.py -m pytest",
+            "./strict.sh --collect-only",
+            "./tool.py",
+            "node app.js --test",
+            "cargo test --no-run && go test -run '^$' ./... && mvn test -DskipTests",
+            "npm test --workspaces",
+            "npm run loop",
+            "pytest 'unclosed",
+        ] {
+            assert_eq!(calls(command), "", "{command}");
+        }
+    }
+
+    #[test]
+    fn the_tests_placeholder_means_what_each_runner_takes() {
+        let files = [
+            "a/b_test.go",
+            "a/testdata/x",
+            "c_test.go",
+            "tests/it.rs",
+            "t/ATest.java",
+            "t/BIT.java",
+        ];
+        for (before, expected) in [
+            ("go test ", "./a ."),
+            ("cargo test ", "--test it"),
+            ("mvn test -Dtest=", "'ATest,BIT'"),
+            ("gradle test --tests ", "ATest --tests BIT"),
+        ] {
+            let runner = recognize(before, &|_| None).runners()[0];
+            assert_eq!(runner.test_arguments(&files.map(String::from), before), expected);
+        }
+    }
+}

@@ -15,6 +15,8 @@ use crate::sandbox::WORKSPACE;
 
 /// Scripts may call each other in a circle, so only this many are followed.
 const MAX_SCRIPTS: usize = 64;
+/// A script that calls itself can double its arguments each time.
+const MAX_WORDS: usize = 10_000;
 const SHELLS: &str = "sh bash dash ash";
 /// The ways in which a script names its own folder.
 const OWN_FOLDER: [&str; 4] = [
@@ -278,5 +280,5 @@ fn interpreter(script: &str, caller: &Caller) -> Option<Shell> {
 fn with_arguments(words: Vec<String>, arguments: &[String]) -> Vec<String> {
     let expand =
         |word: String| if is_listed("$@ ${@} $*", &word) { arguments.to_vec() } else { vec![word] };
-    words.into_iter().flat_map(expand).collect()
+    words.into_iter().flat_map(expand).take(MAX_WORDS).collect()
 }

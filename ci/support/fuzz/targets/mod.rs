@@ -6,6 +6,7 @@ mod files;
 mod patches;
 mod permissions;
 mod replies;
+mod runners;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -35,6 +36,7 @@ pub fn run(input: &[u8]) {
         "manifest" => files::manifest(input),
         "cassette" => files::cassette(file, text),
         "junit" => files::junit(file, text),
+        "runners" => runners::run(text),
         "patch" => patches::patch(file),
         "diff" => patches::diff(input),
         other => panic!("there is no target `{other}`"),
