@@ -12,6 +12,32 @@ const MASK: &str = "***";
 /// Shorter values are not masked, because masking `1` or `test` would garble every record.
 pub const MIN_SECRET_BYTES: usize = 6;
 
+/// Masks the secrets in a stream that arrives in chunks, also one that two chunks share.
+#[derive(Clone)]
+pub struct StreamMasker {
+    secrets: Secrets,
+    /// The end of the last chunk, which could be the start of a secret.
+    held: Vec<u8>,
+}
+
+impl StreamMasker {
+    pub fn new(secrets: &Secrets) -> Self {
+        Self { secrets: secrets.clone(), held: Vec::new() }
+    }
+
+    /// Returns what can be passed on now.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        self.held.extend_from_slice(chunk);
+        let mut masked = self.secrets.masked_bytes(&self.held).into_owned();
+        let overlap = |secret: &String| {
+            (1..secret.len()).rfind(|&length| masked.ends_with(&secret.as_bytes()[..length]))
+        };
+        let held = self.secrets.0.iter().filter_map(overlap).max().unwrap_or(0);
+        self.held = masked.split_off(masked.len() - held);
+        masked
+    }
+}
+
 /// A set of secret values to replace with `***`.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<[String]>);
@@ -136,6 +162,16 @@ mod tests {
         ] {
             assert_eq!(secrets.masked(text), expected);
             assert_eq!(&*secrets.masked_bytes(text.as_bytes()), expected.as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_stream_is_masked_wherever_it_is_cut() {
+        let text = b"say sk-secret, not sk-sec\n";
+        for cut in 0..text.len() {
+            let mut masker = StreamMasker::new(&Secrets::new(["sk-secret".to_owned()]));
+            let passed = [masker.push(&text[..cut]), masker.push(&text[cut..])].concat();
+            assert_eq!(passed, b"say ***, not sk-sec\n", "{cut}");
         }
     }
 }

@@ -29,6 +29,8 @@ const DEFAULT_RETRY_TIME: Duration = Duration::from_mins(5);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 /// If the API rejects this many trials before it has answered any, it will reject them all.
 const MAX_UNEXPLAINED_REJECTIONS: u64 = 3;
+const CUT_REPLY: &str =
+    "a reply was cut off before its usage came, so only an estimate of its input is billed";
 const NO_USAGE: &str =
     "the server reports no usage, so tokens and cost are estimates, at four bytes a token";
 
@@ -203,7 +205,8 @@ impl Client {
         let post = self.http()?.post(url.clone()).headers(headers.clone()).body(body);
         let mut assembler = self.settings.assembler();
         let model = &self.settings.model;
-        let mut guard = UsageGuard { state: ReplyState::new(progress), client: self, model };
+        let mut guard =
+            UsageGuard { state: ReplyState::new(progress), client: self, model, in_flight: None };
         let received =
             receive::exchange(post, self.idle_timeout, &mut *assembler, &mut guard.state).await;
         let billed = guard.bill();
@@ -285,6 +288,8 @@ struct UsageGuard<'a> {
     client: &'a Client,
     /// The model that the request names.
     model: &'a str,
+    /// The size of a relayed request, until its response has ended.
+    in_flight: Option<usize>,
 }
 
 impl UsageGuard<'_> {
@@ -322,7 +327,16 @@ impl UsageGuard<'_> {
 
 impl Drop for UsageGuard<'_> {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if std::thread::panicking() || self.bill().is_some() {
+            return;
+        }
+        // The agent left during a reply, and in some protocols the usage comes only at its end.
+        if let Some(sent) = self.in_flight
+            && self.state.tap.is_some_and(|tap| tap.has_started())
+        {
+            (self.state.progress)(Progress::Warning(CUT_REPLY));
+            let input_tokens = estimate_tokens(sent);
+            self.state.usage = Some(Usage { input_tokens, cost_usd: None, ..Usage::default() });
             self.bill();
         }
     }

@@ -9,7 +9,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, StreamMasker};
 
 /// Takes the body of a response to the agent. An error breaks the connection. The size of a reply
 /// is limited, so the channel need not be.
@@ -23,6 +23,8 @@ pub(crate) type StartResponse<'a> = &'a dyn Fn(StatusCode, &HeaderMap) -> BodySe
 pub struct Tap<'a> {
     start: StartResponse<'a>,
     state: RefCell<TapState>,
+    /// Some servers quote the key in an error, also inside a successful response.
+    masker: RefCell<StreamMasker>,
     is_unread: Cell<bool>,
 }
 
@@ -33,8 +35,9 @@ enum TapState {
 }
 
 impl<'a> Tap<'a> {
-    pub(super) fn new(start: StartResponse<'a>) -> Self {
-        Self { start, state: RefCell::new(TapState::Waiting), is_unread: Cell::new(false) }
+    pub(super) fn new(start: StartResponse<'a>, secrets: &Secrets) -> Self {
+        let masker = RefCell::new(StreamMasker::new(secrets));
+        Self { start, masker, state: RefCell::new(TapState::Waiting), is_unread: Cell::new(false) }
     }
 
     pub(super) fn head(&self, response: &reqwest::Response) {
@@ -49,7 +52,8 @@ impl<'a> Tap<'a> {
     pub(super) fn chunk(&self, chunk: &Bytes) {
         match &mut *self.state.borrow_mut() {
             TapState::Passing(sender) => {
-                self.is_unread.set(sender.send(Ok(chunk.clone())).is_err())
+                let masked = self.masker.borrow_mut().push(chunk);
+                self.is_unread.set(sender.send(Ok(masked.into())).is_err())
             }
             TapState::Holding { body, .. } => body.extend_from_slice(chunk),
             TapState::Waiting => {}
@@ -61,9 +65,10 @@ impl<'a> Tap<'a> {
     pub(super) fn rest(&self, mut response: reqwest::Response, within: Duration) {
         let TapState::Passing(sender) = &*self.state.borrow() else { return };
         let sender = sender.clone();
+        let mut masker = self.masker.borrow().clone();
         tokio::spawn(tokio::time::timeout(within, async move {
             while let Ok(Some(chunk)) = response.chunk().await
-                && sender.send(Ok(chunk)).is_ok()
+                && sender.send(Ok(masker.push(&chunk).into())).is_ok()
             {}
         }));
     }

@@ -31,6 +31,8 @@ use crate::text;
 const MAX_FAILURES_IN_A_ROW: u32 = 12;
 /// Side calls are not turns, so they have this limit of their own.
 const MAX_SIDE_CALLS: usize = 1000;
+/// An agent may ask another model for a title or a route before its main loop starts.
+const MAX_OPENING_SIDE_CALLS: usize = 2;
 const MAX_WARNINGS: u32 = 8;
 
 /// Where the replies come from.
@@ -64,6 +66,8 @@ pub(crate) struct Gateway<'a> {
     has_offered_tools: Cell<bool>,
     accepted: Cell<usize>,
     failures_in_a_row: Cell<u32>,
+    /// The last failure of a side call. It counts only if the agent never got to its main loop.
+    side_failure: RefCell<Option<Stop>>,
     warnings: Cell<u32>,
 }
 
@@ -133,6 +137,7 @@ impl<'a> Gateway<'a> {
             has_offered_tools: Cell::new(false),
             accepted: Cell::new(0),
             failures_in_a_row: Cell::new(0),
+            side_failure: RefCell::default(),
             warnings: Cell::new(0),
         }
     }
@@ -216,8 +221,9 @@ impl<'a> Gateway<'a> {
                 && in_headers.chain(texts.iter().copied()).any(|text| pattern.0.is_match(text))
         });
         // Some agents never offer tools. For the others, a request without any is not a turn.
-        let is_aside = tools.is_empty()
-            && (self.has_offered_tools.get() || request.model != self.config.model);
+        let may_open = self.accepted.get() <= MAX_OPENING_SIDE_CALLS
+            && !request.model.starts_with(self.config.model);
+        let is_aside = tools.is_empty() && (self.has_offered_tools.get() || may_open);
         let side = |thread, purpose| RequestKind::Side {
             thread,
             purpose,
@@ -315,7 +321,13 @@ impl<'a> Gateway<'a> {
     /// Remembers a failure until the thread's next reply shows that the agent got past it.
     fn note_failure(&self, exchange: &Exchange<'_>, error: RelayError) -> Result<(), Stop> {
         let stop: Stop = match error {
-            RelayError::Unread => return Ok(()),
+            RelayError::Unread => {
+                // It was billed, so the next request is a new turn and no second attempt.
+                if let RequestKind::Turn { thread } = exchange.kind {
+                    self.transcript.borrow_mut().threads.all[thread].failure = None;
+                }
+                return Ok(());
+            }
             RelayError::Final(failure) => return Err(failure.into()),
             RelayError::Declined(reason) => reason.into(),
             RelayError::Passed(failure) => failure.into(),
@@ -328,7 +340,10 @@ impl<'a> Gateway<'a> {
             (RequestKind::Turn { thread } | RequestKind::Side { thread: Some(thread), .. }, _) => {
                 self.transcript.borrow_mut().threads.all[*thread].failure = Some(stop);
             }
-            (_, Some(failure)) => self.warn(format!("a side call failed: {failure}")),
+            (_, Some(failure)) => {
+                self.warn(format!("a side call failed: {failure}"));
+                self.side_failure.replace(Some(stop));
+            }
             (_, None) => self.warn(format!("a side call failed: {}", wire_name(stop.reason))),
         }
         Ok(())
@@ -413,7 +428,7 @@ impl<'a> Gateway<'a> {
             playback.warn_of_unplayed_turns();
         }
         let mut failures = transcript.threads.all.iter().map(|thread| thread.failure.clone());
-        let of_main_loop = failures.next().flatten();
+        let of_main_loop = failures.next().unwrap_or(self.side_failure.into_inner());
         // A subagent that the API failed is no fault of the agent either.
         let of_subagent = failures.flatten().find(|stop| stop.failure.is_some());
         let of_last_reply = match transcript.last_finish() {

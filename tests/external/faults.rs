@@ -99,3 +99,16 @@ fn a_flood_of_bad_requests_gives_only_a_few_warnings() {
     let result = run(&Server::start(&[say("No.")]), &project, &[]).exits(1).result();
     assert_eq!(result["warnings"].as_array().unwrap().len(), 8);
 }
+
+#[test]
+fn requests_without_tools_for_another_model_are_turns_after_the_first_two() {
+    let body =
+        json!({"model": "alias", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]});
+    let first = json!(vec![json!({"path": "/v1/messages", "body": body}); 9]).to_string();
+    let project = project("");
+    write_fake_agent(&project, json!({"env": {"FAKE_FIRST": first}}));
+    let server = Server::start(&vec![say("Hello."); 9]);
+    let result = run(&server, &project, &["--max-turns", "2"]).exits(1).result();
+    assert_eq!(result["stopReason"], "max_turns");
+    assert_eq!(server.requests().len(), 2 + 2);
+}

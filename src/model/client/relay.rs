@@ -77,7 +77,7 @@ impl Client {
         loop {
             self.wait_out_pause(progress).await;
             let began = clock::now();
-            let tap = Tap::new(start);
+            let tap = Tap::new(start, &self.endpoint.secrets);
             let attempt = self.relay_once(request, &tap, progress).await;
             if !attempt.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
                 self.reached.store(true, Relaxed);
@@ -132,14 +132,17 @@ impl Client {
         let mut assembler = request.protocol.assembler();
         let mut state = ReplyState::new(progress);
         state.tap = Some(tap);
-        let mut guard = UsageGuard { state, client: self, model: request.model };
-        receive::exchange(
+        let in_flight = Some(request.body.len());
+        let mut guard = UsageGuard { state, client: self, model: request.model, in_flight };
+        let received = receive::exchange(
             self.post(request)?,
             self.idle_timeout,
             &mut *assembler,
             &mut guard.state,
         )
-        .await?;
+        .await;
+        guard.in_flight = None;
+        received?;
         if guard.state.garbled {
             progress(Progress::Warning(GARBLED));
         }
@@ -151,7 +154,8 @@ impl Client {
     /// Asks the API to count a request's tokens, which is free. `None` if it does not.
     pub(crate) async fn count_tokens(&self, request: &RelayRequest<'_>) -> Option<Bytes> {
         let response = self.post(request).ok()?.timeout(self.idle_timeout).send().await.ok()?;
-        response.status().is_success().then_some(response)?.bytes().await.ok()
+        let body = response.status().is_success().then_some(response)?.bytes().await.ok()?;
+        Some(self.endpoint.secrets.masked_bytes(&body).into_owned().into())
     }
 
     fn post(&self, request: &RelayRequest<'_>) -> Result<reqwest::RequestBuilder, AttemptError> {
