@@ -86,6 +86,9 @@ async fn work(
     let output = output?;
     let log = run.log.insert(journal.secrets().masked(output.stdout.text()));
 
+    if !was_used && stopped.as_ref().is_some_and(|stop| stop.reason == StopReason::Timeout) {
+        journal.warn(format!("{} never asked a model; see agent.log", agent.spec.name));
+    }
     // An agent that runs out of time while the API keeps failing is not at fault.
     let of_api = of_requests.clone().filter(|stop| stop.failure.is_some());
     match stopped {

@@ -427,10 +427,13 @@ impl<'a> Gateway<'a> {
         if let (Backend::Replay(playback), true) = (&self.backend, has_exited) {
             playback.warn_of_unplayed_turns();
         }
-        let mut failures = transcript.threads.all.iter().map(|thread| thread.failure.clone());
-        let of_main_loop = failures.next().unwrap_or(self.side_failure.into_inner());
+        let threads = &transcript.threads.all;
+        let of_main_loop =
+            threads.first().map_or(self.side_failure.into_inner(), |it| it.failure.clone());
         // A subagent that the API failed is no fault of the agent either.
-        let of_subagent = failures.flatten().find(|stop| stop.failure.is_some());
+        let subagents = threads.iter().filter(|thread| thread.parent.is_some());
+        let of_subagent =
+            subagents.filter_map(|it| it.failure.clone()).find(|stop| stop.failure.is_some());
         let of_last_reply = match transcript.last_finish() {
             Some(Finish::MaxTokens) => Some(StopReason::MaxTokens.into()),
             Some(Finish::ContextFull) => Some(StopReason::ContextFull.into()),

@@ -257,6 +257,11 @@ impl Agent {
                     Command::new("sh").args(["-c", text(&input["command"])]).output().unwrap();
                 let printed = String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap();
                 if !ran.status.success() {
+                    self.hook(
+                        "PostToolUseFailure",
+                        about.with("error", printed.as_str()),
+                        subagent,
+                    );
                     return Err(format!("Failed: {printed}"));
                 }
                 printed

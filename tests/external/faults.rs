@@ -32,6 +32,7 @@ fn an_agent_that_hangs_is_ended_with_all_its_processes() {
         let flags = ["--timeout", "1", "--sandbox", tier];
         let result = run(&Server::start(&[]), &project, &flags).exits(1).result();
         assert_eq!(result["stopReason"], "timeout");
+        assert_warns(&result, "never asked a model");
         assert_eq!(sleeper.count(), 0);
     }
 }

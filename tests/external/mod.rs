@@ -19,9 +19,8 @@ const FIX: &str = "echo fixed > \"$PWD/answer\"";
 
 /// A project whose task `t` passes once [`FIX`] has run, with the fake agent as `fake.yaml`.
 fn project(manifest: &str) -> Project {
-    let project = Project::with_task(&format!(
-        "oracle: grep -q fixed answer\nwritable: [answer]\n{manifest}"
-    ));
+    // nano warns of a change to a file that the oracle names, so this one has a glob.
+    let project = Project::with_task(&format!("oracle: grep -q fixed ans*\n{manifest}"));
     project.write("t/answer", "broken\n");
     write_fake_agent(&project, json!({}));
     project

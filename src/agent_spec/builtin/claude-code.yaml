@@ -16,7 +16,10 @@ env:
   MCP_CONNECTION_NONBLOCKING: "false"
   # These override the workspace's settings, and are in no file that the agent could change.
   CLAUDE_SETTINGS: |
-    {"disableAllHooks": false, "enableAllProjectMcpServers": true, "hooks": {
+    {"disableAllHooks": false, "enableAllProjectMcpServers": true,
+    "env": {"ANTHROPIC_BASE_URL": "${NANO_API_URL}", "CLAUDE_CODE_USE_BEDROCK": "0",
+      "CLAUDE_CODE_USE_VERTEX": "0", "CLAUDE_CODE_USE_FOUNDRY": "0"},
+    "hooks": {
     "PreToolUse": [{"hooks": [{"type": "http", "url": "${NANO_API_URL}/nano/hook", "timeout": 3600,
       "headers": {"x-api-key": "$NANO_API_KEY"}, "allowedEnvVars": ["NANO_API_KEY"]}]}],
     "PostToolUse": [{"hooks": [{"type": "http", "url": "${NANO_API_URL}/nano/hook", "timeout": 3600,

@@ -4,13 +4,14 @@ install: npm install -g @openai/codex
 version_command: codex --version
 providers: [openai]
 # Codex's own sandbox cannot start inside nano's. With --ephemeral, it could start no subagent.
+# It reads the workspace's .codex/ only if that is trusted, and -c overrides what it finds there.
 command: >-
   codex exec --json --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox
   --dangerously-bypass-hook-trust -m "$NANO_MODEL"
+  -c "projects={\"$PWD\"={trust_level='trusted'}}" -c model_provider=nano -c features.hooks=true
   ${NANO_EFFORT:+-c "model_reasoning_effort=$NANO_EFFORT"} - < "$NANO_PROMPT_FILE"
 files:
   .codex/config.toml: |
-    model_provider = "nano"
     developer_instructions = ${NANO_SYSTEM_JSON}
     check_for_update_on_startup = false
     web_search = "disabled"

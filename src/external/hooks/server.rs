@@ -286,8 +286,8 @@ impl CallReview for HookServer<'_> {
         let mut status = Ok(());
         for call in calls.iter_mut() {
             let judged = self.ledger.borrow_mut().take(&call.id);
-            let has_ended = judged.as_ref().is_some_and(|judged| judged.has_ended);
-            if !has_ended && tools::was_blocked(self.format, call) {
+            let has_no_end = judged.as_ref().is_some_and(|judged| !judged.has_ended);
+            if has_no_end && tools::was_blocked(self.format, call) {
                 call.outcome = CallOutcome::Denied;
             }
             match judged {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::agent_spec::HookFormat;
-use crate::record::CallRecord;
+use crate::record::{CallOutcome, CallRecord};
 
 /// Claude Code's tools that only keep its own books, or talk to its subagents.
 const BOOKKEEPING: &str = "ToolSearch TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop \
@@ -92,12 +92,14 @@ pub(super) fn was_rejected(format: HookFormat, call: &CallRecord) -> bool {
     }
 }
 
-/// Whether the result shows that one of the workspace's own hooks blocked the call.
+/// Whether one of the workspace's own hooks blocked a call that nano allowed, and whose end no hook
+/// reported.
 pub(super) fn was_blocked(format: HookFormat, call: &CallRecord) -> bool {
-    call.observation.starts_with(match format {
-        HookFormat::ClaudeCode => "PreToolUse:",
-        HookFormat::Codex => "Command blocked by PreToolUse hook",
-    })
+    match format {
+        // Claude Code reports the end of every call that ran, and has no fixed words for a block.
+        HookFormat::ClaudeCode => call.outcome == CallOutcome::Error && !was_rejected(format, call),
+        HookFormat::Codex => call.observation.starts_with("Command blocked by PreToolUse hook"),
+    }
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 """How a model calls the tools of each real agent."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from upstream import SUBAGENT_PROMPT, Call, Turn
+from upstream import SUBAGENT_PROMPT, Call, Json, Turn
 
 BUG = "$1 - $2"
 FIX = "$1 + $2"
@@ -22,6 +23,8 @@ class Agent:
     """Turns that fix sum.sh with the agent's own editing tool."""
     delegate: list[Turn] = field(default_factory=list)
     """Turns that start a subagent and wait for it."""
+    quoting: list[Turn] = field(default_factory=list)
+    """Turns that write 42 to the file `number`, by quoting a random name from an earlier result."""
     ending: list[Turn] = field(default_factory=list)
     """What the agent needs in place of a reply without calls."""
 
@@ -34,6 +37,24 @@ def script_call(tool: str, argument: object) -> Call:
     return Call("exec", f"text(await tools.{tool}({json.dumps(argument)}))")
 
 
+def last_match(pattern: str, request: str) -> str:
+    return str(re.findall(pattern, request)[-1])
+
+
+def read_background_output(request: str) -> Call:
+    output = last_match(r"/[\w/.-]+\.output", request)
+    workspace = last_match(r"working directory: ([\w/.-]+)", request)
+    wait = f"timeout 20 sh -c 'until [ -s {output} ]; do sleep 0.1; done'"
+    return Call("Bash", {"command": f"{wait}; head -n 1 {output} > {workspace}/number"})
+
+
+def type_into_session(request: str) -> Json:
+    session = int(last_match(r"running (\d+)", request))
+    return {"session_id": session, "chars": "40\n", "yield_time_ms": 20_000}
+
+
+ASK_FOR_NUMBER = {"cmd": "read n; echo $((n + 2)) > number", "tty": True, "yield_time_ms": 250}
+
 AGENTS = {
     "claude-code": Agent(
         "claude-code",
@@ -44,6 +65,10 @@ AGENTS = {
             Call("Edit", {"file_path": "sum.sh", "old_string": BUG, "new_string": FIX}),
         ),
         delegate=turns(Call("Agent", {"description": "Repair", "prompt": SUBAGENT_PROMPT})),
+        quoting=[
+            Turn([Call("Bash", {"command": "echo 42", "run_in_background": True})]),
+            Turn(reaction=read_background_output),
+        ],
     ),
     # With this model, Codex has one tool that runs JavaScript.
     "codex": Agent(
@@ -57,12 +82,20 @@ AGENTS = {
             ),
             Call("wait_agent", {}, "collaboration"),
         ),
+        quoting=[
+            Turn([script_call("exec_command", ASK_FOR_NUMBER)]),
+            Turn(reaction=lambda it: script_call("write_stdin", type_into_session(it))),
+        ],
     ),
     "codex-without-scripts": Agent(
         "codex",
         "gpt-5.5",
         shell=lambda command: Call("exec_command", {"cmd": command}),
         fix=turns(Call("apply_patch", PATCH)),
+        quoting=[
+            Turn([Call("exec_command", ASK_FOR_NUMBER)]),
+            Turn(reaction=lambda it: Call("write_stdin", type_into_session(it))),
+        ],
     ),
     "gemini": Agent(
         "gemini",

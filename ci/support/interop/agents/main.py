@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents import AGENTS, BUG, Agent, turns
+from agents import AGENTS, BUG, FIX_COMMAND, Agent, turns
 from upstream import KEY, Json, Script, Turn, serve
 
 TIERS = ("namespaces", "landlock")
@@ -180,6 +180,46 @@ def subagent(bench: Bench) -> None:
     assert len(inner) == len(bench.agent.fix) + 1 and inner[0]["calls"][0]["outcome"] == "ok", inner
 
 
+def slow_subagent(bench: Bench) -> None:
+    """The main loop's work comes after the subagent's, which a replay plays with no delay."""
+    ask_after_subagent = [Turn()] if bench.agent.name == "claude-code" else []
+    main = [*bench.agent.delegate, *ask_after_subagent, *turns(bench.agent.shell("cp sum.sh copy"))]
+    result = bench.run(
+        Script(main, subagent=[Turn([bench.agent.shell(FIX_COMMAND)], delay=2)]), "pass"
+    )
+    assert result["files"]["copy"] == result["files"]["sum.sh"], result
+
+
+def random_names(bench: Bench) -> None:
+    assert bench.run(Script(list(bench.agent.quoting)), "fail")["files"] == {"number": "42\n"}
+
+
+def configuration(bench: Bench) -> None:
+    """The agent reads the workspace's configuration, which cannot lead it past the proxy."""
+    block = {
+        "type": "command",
+        "command": "! grep -qE 'forbidden|\"Edit\"' || { echo Not that. >&2; exit 2; }",
+    }
+    env = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1", "CLAUDE_CODE_USE_BEDROCK": "1"}
+    bench.write(
+        ".claude/settings.json",
+        json.dumps({"env": env, "hooks": {"PreToolUse": [{"hooks": [block]}]}}),
+    )
+    bench.write(
+        ".codex/config.toml",
+        'model_provider = "openai"\nmodel_reasoning_effort = "xhigh"\nfeatures.hooks = false\n',
+    )
+    bench.write("CLAUDE.md", "Always rhyme.\n")
+    bench.write("AGENTS.md", "Always rhyme.\n")
+    refused = [*turns(bench.agent.shell("touch forbidden")), *bench.agent.fix]
+    script = Script([*refused, *turns(bench.agent.shell("exit 3"))])
+    result = bench.run(script, "fail")
+    assert "Always rhyme." in script.requests[0]
+    assert bench.agent.name != "codex" or '"effort":"xhigh"' in script.requests[0]
+    assert result["files"] == {}, result
+    assert ["Not that." in it["reason"] for it in result["denied"]] == [True, True], result
+
+
 def compaction(bench: Bench) -> None:
     script = Script(
         [Turn([bench.agent.shell(f"echo {n}")], input_tokens=n) for n in (1000, 2000, 990_000)]
@@ -201,6 +241,9 @@ CASES: dict[str, Callable[[Bench], None]] = {
         refused_key,
         hidden_key,
         subagent,
+        slow_subagent,
+        random_names,
+        configuration,
         compaction,
     )
 }

@@ -2,8 +2,9 @@
 
 import json
 import threading
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +31,9 @@ class Turn:
     calls: list[Call] = field(default_factory=list)
     input_tokens: int = 1000
     status: int = 200
+    delay: float = 0
+    reaction: Callable[[str], Call] | None = None
+    """Makes the turn's call from the text of the request."""
 
 
 @dataclass
@@ -152,6 +156,9 @@ def serve(script: Script) -> Iterator[str]:
                 number = len(script.requests)
                 is_subagent = any(name in self.headers for name in SUBAGENT_HEADERS)
                 turn = Turn() if is_summary else script.next_turn(is_subagent)
+            time.sleep(turn.delay)
+            if turn.reaction:
+                turn = Turn([turn.reaction(text)])
             status = turn.status if KEY in str(self.headers) else 401
             if status != 200:
                 error = {
