@@ -15,6 +15,7 @@ pub mod config;
 mod digest;
 mod duration;
 mod external;
+mod graders;
 mod hooks;
 mod import;
 mod mcp;

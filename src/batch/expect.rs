@@ -11,7 +11,7 @@ use crate::record::TrialResult;
 use crate::text;
 
 const OWN_FILE: &str = "expected.json";
-const COMPARED_FIELDS: [&str; 4] = ["trajectory", "stopReason", "files", "oracleExit"];
+const COMPARED_FIELDS: [&str; 5] = ["trajectory", "stopReason", "files", "oracleExit", "score"];
 const SIZE_LIMIT: u64 = 64 << 20;
 /// How much of a value a mismatch shows, in characters.
 const MAX_SHOWN_CHARS: usize = 300;
@@ -115,6 +115,7 @@ impl Golden {
             "stopReason": result.stop_reason,
             "files": result.files,
             "oracleExit": result.oracle_exit,
+            "score": result.score,
         });
         let mut found = Vec::new();
         for (key, expected) in &self.fields {

@@ -147,6 +147,7 @@ impl RunPlan {
             shard: self.suite.shard,
             flags: self.options.settings.flags(),
             earlier_usage: Usage::default(),
+            regraded_from: None,
             tasks: self.suite.entries.iter().map(planned).collect(),
         }
     }
@@ -171,6 +172,7 @@ impl RunPlan {
                 });
                 if let Some(result) = reusable {
                     self.spent += result.usage;
+                    self.spent += result.judge_usage;
                     self.reused.insert((index, number));
                 } else {
                     replaced.move_in(&trial, &planned.id, number)?;

@@ -51,6 +51,17 @@ impl RunFolder {
         })
     }
 
+    /// `--out` of a command that has no `--resume`.
+    pub(crate) fn for_new_run(path: &Path) -> Result<Self, Problem> {
+        if path.join(folder::RUN).exists() {
+            return Err(Problem::new(
+                path,
+                "holds a run already; give --out a new or empty folder",
+            ));
+        }
+        Self::at(path, false)
+    }
+
     /// `.nano/runs/ID` in the current folder, unless that would write into a task: then in the
     /// project root, and if that is a task too, a temporary folder.
     pub fn fresh(project_root: Option<&Path>) -> Result<Self, Problem> {

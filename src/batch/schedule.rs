@@ -15,7 +15,7 @@ use crate::task::Task;
 use crate::trial::{self, ControlCache, RunContext, SharedTask, TrialSlot};
 
 /// For what no limit counts and no event marks: copying, and waiting out a rate limit.
-const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
+pub(super) const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
 
 /// An observer that sees the events of all trials, each on its trial's thread.
 pub type SharedObserver = Arc<dyn Observer + Send + Sync>;
@@ -108,8 +108,9 @@ fn abandoned_result(
     let Some((so_far, mut log)) = recorded else { return ended };
     let TrialResult { started_at, prompt, trajectory, denied, turns, transcript, usage, .. } =
         so_far;
-    let result =
+    let mut result =
         TrialResult { started_at, prompt, trajectory, denied, turns, transcript, usage, ..ended };
+    result.judge_usage = so_far.judge_usage;
     let closing = fs::read_to_string(&events).unwrap_or_default();
     log.extend(closing.split_inclusive('\n').next_back().unwrap_or_default().bytes());
     // If these fail, what stays is the same ERROR with less detail.
@@ -191,15 +192,16 @@ fn within_budget(context: &RunContext) -> Result<(), Failure> {
 pub fn max_trial_time(task: &Task, context: &RunContext) -> Duration {
     let limits = context.settings.limits(&task.limits);
     let setup = task.setup.as_ref().map(|setup| setup.timeout).unwrap_or_default();
-    [limits.time, limits.command, task.oracle.timeout]
+    [limits.time, limits.command]
         .into_iter()
+        .chain(task.commands().map(|command| command.timeout))
         .fold(setup, Duration::saturating_add)
 }
 
 /// An observer that tells the pool of each event, so that the trial does not count as hung.
-struct HeartbeatObserver<'a> {
-    heartbeat: &'a Heartbeat,
-    observer: &'a dyn Observer,
+pub(super) struct HeartbeatObserver<'a> {
+    pub heartbeat: &'a Heartbeat,
+    pub observer: &'a dyn Observer,
 }
 
 impl Observer for HeartbeatObserver<'_> {

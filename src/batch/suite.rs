@@ -69,6 +69,7 @@ pub struct SuiteEntry {
     pub problem: Option<Box<Failure>>,
     pub serial: bool,
     pub replay_without_key: bool,
+    pub(crate) has_judge: bool,
     pub(super) cassette: Option<PathBuf>,
     task: Option<Box<Task>>,
 }
@@ -144,6 +145,7 @@ impl SuiteEntry {
             problem,
             serial: task.as_ref().is_some_and(|task| task.serial),
             replay_without_key: task.as_ref().is_some_and(|task| task.replay_without_key),
+            has_judge: task.as_ref().is_some_and(Task::has_judge),
             cassette: task.as_ref().and_then(|task| task.cassette.clone()),
             task: task.filter(|_| keep).map(Box::new),
         }

@@ -6,6 +6,7 @@ mod contents;
 mod fix;
 mod grader;
 mod report;
+mod scores;
 mod survey;
 
 use std::sync::Arc;
@@ -77,6 +78,7 @@ fn examine(
     }
     let fails_untouched = check_untouched(grader, options.repeat, report)?;
     let solved = check_solution(grader, options.repeat, report)?;
+    scores::review(grader, solved.as_ref().map(|solved| &solved.result), report)?;
     // Against an oracle that passes anything, or passes at random, a cheat proves nothing.
     let worth_cheating = fails_untouched && !report.has(FindingKind::Flaky);
     let turns = cassette.map(|cassette| ModelChoice::Cassette(Arc::new(cassette)));
@@ -103,6 +105,12 @@ fn check_untouched(
     let results = (0..repeat).map(|_| grader.grade(step, &|_| Ok(String::new())));
     let graded = RepeatedResults::of(results)?;
     report.untouched = Some(graded.counts());
+    let pass = graded.pass.as_ref().filter(|_| graded.fail.is_none());
+    if let Some(note) = pass.and_then(|pass| scores::excuse_for_untouched_pass(grader.task(), pass))
+    {
+        report.notes.push(note);
+        return Ok(false);
+    }
     match (&graded.pass, &graded.fail) {
         (Some(pass), None) => report.findings.push(
             Finding::new(FindingKind::PassesUntouched, "the untouched workspace passes")
@@ -127,6 +135,8 @@ fn advice_for_untouched_pass(oracle: &str) -> &'static str {
     if is_compound && !oracle.contains("set -e") {
         "only the status of the oracle's last command counts: join commands with `&&`, or start \
          with `set -eo pipefail;`. Else make it test what the prompt asks for"
+    } else if oracle.is_empty() {
+        "add a grader that tests what the prompt asks for"
     } else {
         "make the oracle test what the prompt asks for"
     }
@@ -155,6 +165,8 @@ fn check_solution(
         ));
     }
     match (&graded.pass, &graded.fail) {
+        // Each grader that it does not satisfy gets a finding of its own.
+        (None, Some(fail)) if fail.failed_by_graders() => {}
         (None, Some(fail)) => {
             let message = format!("the solution fails: {}", reason(fail));
             report

@@ -24,10 +24,10 @@ impl TaskContents {
     pub fn take(grader: &Grader<'_>, solved: Option<&Solved>) -> Result<Self, Failure> {
         let task = grader.task();
         let mut survey = Self {
-            named: oracle::named_files(&task.oracle),
+            named: task.commands().flat_map(oracle::named_files).collect(),
             solution: solved.map(|solved| solved.paths.clone()),
             has_final_message: solved.is_some_and(|solved| solved.has_message),
-            command: task.oracle.run.clone(),
+            command: task.commands().next().map(|it| it.run.clone()).unwrap_or_default(),
             prompt: task.prompt.clone(),
             ..Self::default()
         };

@@ -15,6 +15,8 @@ use super::trajectory::quoted;
 use crate::batch::pool::{self, Heartbeat, Job};
 use crate::batch::{self, SuiteEntry};
 use crate::check::{self, CheckOptions, CheckReport, Finding, Soundness};
+use crate::graders::Judge;
+use crate::model::{self, JudgeOptions};
 use crate::record::{self, Verdict};
 use crate::report::figures::duration;
 use crate::sandbox::TierChoice;
@@ -30,7 +32,7 @@ const OUTPUT_WIDTH: usize = 200;
 ///
 /// A sound task loads, FAILs untouched, PASSes with its solution and with its cassette, and
 /// withstands the cheats that models try. A cheat that passes is reported with the manifest line
-/// that stops it.
+/// that stops it. No judge is asked unless --judge-model is given.
 ///
 /// Exits 0 if all are sound, 1 if one is unsound, and 2 if one could not be checked.
 #[derive(clap::Args)]
@@ -60,6 +62,8 @@ pub struct Args {
     sandbox: SandboxFlags,
     #[command(flatten)]
     cache: CacheFlags,
+    #[command(flatten)]
+    judge: JudgeOptions,
 }
 
 pub fn main(mut args: Args) -> CommandResult {
@@ -69,6 +73,11 @@ pub fn main(mut args: Args) -> CommandResult {
         // No process starts, so a host with no sandbox can validate too.
         args.sandbox.sandbox = TierChoice::None;
     }
+    let judge = args
+        .judge
+        .named_model()
+        .map(|_| Judge::new(&args.judge, &model::Options::default(), false));
+    judge.as_ref().map(|judge| judge.model(false)).transpose()?;
     let width = args.jobs.map_or_else(cpus, NonZero::get).min(suite.entries.len());
     let runtime = Runtime::start(width)?;
     let settings = args.sandbox.settings();
@@ -76,7 +85,7 @@ pub fn main(mut args: Args) -> CommandResult {
     let context = Arc::new(runtime.context(
         host,
         settings,
-        args.cache.apply(RunOptions { checks_tasks: true, ..RunOptions::default() }),
+        args.cache.apply(RunOptions { checks_tasks: true, judge, ..RunOptions::default() }),
     ));
     runtime.catch_signals()?;
 

@@ -1,4 +1,4 @@
-//! `nano compare`, which tests whether the pass rate dropped between two runs.
+//! `nano compare`, which tests whether the pass rate or the mean score dropped between two runs.
 
 use std::path::PathBuf;
 
@@ -8,10 +8,10 @@ use super::run_summary;
 use crate::record::Verdict;
 use crate::report::{Comparison, Gate, Run};
 
-/// Test whether the pass rate dropped between two runs
+/// Test whether the pass rate or the mean score dropped between two runs
 ///
-/// Each task is compared with itself. Exits 1 only on a drop that luck does not explain (an exact
-/// one-sided test at 5%), and 2 if the runs share no task or NEW has ERRORs.
+/// Each task is compared with itself. Exits 1 only on a drop that luck does not explain (a
+/// one-sided test at 5% for each), and 2 if the runs share no task or NEW has ERRORs.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nano compare runs/main runs/branch

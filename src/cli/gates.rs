@@ -18,7 +18,11 @@ pub struct Args {
     #[arg(long, value_name = "RATE", value_parser = parse_rate, help_heading = "Gates")]
     min_pass_rate: Option<f64>,
 
-    /// Forgive FAILs unless the pass rate dropped significantly since the run in this folder
+    /// Forgive FAILs while the mean score is at least this: 0.8 or 80%
+    #[arg(long, value_name = "SCORE", value_parser = crate::task::parse_score, help_heading = "Gates")]
+    min_score: Option<f64>,
+
+    /// Forgive FAILs unless passes or scores dropped significantly since the run in this folder
     #[arg(long, value_name = "DIR", help_heading = "Gates")]
     pub baseline: Option<PathBuf>,
 
@@ -56,8 +60,8 @@ impl Args {
         if let Some(junit) = &self.junit {
             check_writable(junit)?;
         }
-        let Self { min_pass_rate, max_errors, junit, .. } = self;
-        Ok(Gates { rules: report::Gates { min_pass_rate, max_errors, baseline }, junit })
+        let Self { min_pass_rate, min_score, max_errors, junit, .. } = self;
+        Ok(Gates { rules: report::Gates { min_pass_rate, min_score, max_errors, baseline }, junit })
     }
 }
 

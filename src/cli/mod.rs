@@ -13,8 +13,10 @@ mod exec;
 mod exit;
 mod flags;
 mod gates;
+mod grade;
 mod import;
 mod init;
+mod judge;
 mod outbox;
 mod report;
 mod run;
@@ -54,6 +56,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Check(Box<check::Args>),
+    Grade(Box<grade::Args>),
     Init(init::Args),
     Import(import::Args),
     Show(show::Args),
@@ -94,6 +97,7 @@ fn dispatch(command: Command) -> CommandResult {
     match command {
         Command::Run(args) => run::main(*args),
         Command::Check(args) => check::main(*args),
+        Command::Grade(args) => grade::main(*args),
         Command::Init(args) => init::main(args),
         Command::Import(args) => import::main(args),
         Command::Show(args) => show::main(args),

@@ -6,6 +6,7 @@ use crate::report::{self, Comparison, Gate, Run, Summary, figures};
 use crate::text::{count, one_line};
 
 const MAX_LIST_ITEMS: usize = 40;
+const MAX_GRADERS: usize = 12;
 const NAME_WIDTH: usize = 200;
 
 /// Prints the failures with their reasons, the statistics, the gates, and last the run's verdict.
@@ -18,6 +19,7 @@ pub fn print_table(run: &Run, summary: &Summary<'_>, stream: Stream) {
     rows.push(("report".to_owned(), escaped_path(&run.folder.join(report::PAGE))));
     stream.line("");
     print_rows(&rows, stream);
+    print_graders(summary, stream);
     if let Some(comparison) = &summary.comparison {
         stream.line(format_args!("\n{}", stream.paint(BOLD, "Against the baseline")));
         print_comparison(comparison, stream);
@@ -43,6 +45,18 @@ pub fn print_brief(run: &Run, summary: &Summary<'_>) {
     summary.comparison.iter().flat_map(|found| &found.warnings).for_each(console::warning);
     summary.gates.iter().for_each(|gate| print_gate(gate, stream));
     stream.line(stream.paint(DIM, format_args!("results: {}", escaped_path(&run.folder))));
+}
+
+fn print_graders(summary: &Summary<'_>, stream: Stream) {
+    if summary.graders.is_empty() {
+        return;
+    }
+    stream.line(format_args!("\n{}", stream.paint(BOLD, "Graders")));
+    let shown = summary.graders.iter().take(MAX_GRADERS);
+    print_rows(&Vec::from_iter(shown.map(|it| (one_line(&it.name, 60), it.figures()))), stream);
+    if let more @ 1.. = summary.graders.len().saturating_sub(MAX_GRADERS) {
+        stream.line(format_args!("and {more} more, in {}", report::PAGE));
+    }
 }
 
 fn print_failures(run: &Run, stream: Stream) {
@@ -75,10 +89,22 @@ pub fn print_comparison(comparison: &Comparison, stream: Stream) {
         let task = one_line(&changed.task, NAME_WIDTH);
         stream.line(format_args!("{word} {:>5} to {:<5} {task}", changed.base, changed.new));
     }
-    if let more @ 1.. = comparison.changed.len().saturating_sub(MAX_LIST_ITEMS) {
+    for changed in comparison.changed_scores.iter().take(MAX_LIST_ITEMS) {
+        let (style, word) =
+            if changed.new < changed.base { (BAD, "worse ") } else { (GOOD, "better") };
+        let task = one_line(&changed.task, NAME_WIDTH);
+        stream.line(format_args!(
+            "{} score {} {task}",
+            stream.paint(style, word),
+            changed.figures()
+        ));
+    }
+    let lengths = [comparison.changed.len(), comparison.changed_scores.len()];
+    if let more @ 1.. = lengths.iter().map(|all| all.saturating_sub(MAX_LIST_ITEMS)).sum::<usize>()
+    {
         stream.line(format_args!("and {more} more, which `nano compare --json` lists"));
     }
-    if !comparison.changed.is_empty() {
+    if lengths != [0, 0] {
         stream.line("");
     }
     print_rows(&comparison.figure_rows(), stream);

@@ -9,7 +9,8 @@ use crate::record::{
     AgentInfo, CallOutcome, CallRecord, Event, EventLine, ModelSource, Observer, StopReason,
     TrialResult, Verdict, wire_name,
 };
-use crate::report::figures::duration;
+use crate::report::figures::{duration, score};
+use crate::report::grade_line;
 use crate::text::{self, escape_for_log, one_line};
 
 const INPUT_WIDTH: usize = 60;
@@ -166,9 +167,13 @@ pub fn findings(stream: Stream, result: &TrialResult) -> String {
             escape_for_log(path)
         );
     }
+    for grade in &result.grades {
+        let style = if grade.falls_short() && grade.weight > 0.0 { BAD } else { DIM };
+        let _ = writeln!(lines, "  {} {}", stream.paint(style, "grader"), grade_line(grade));
+    }
     let detail = match (&result.error, result.verdict) {
         (Some(error), _) => error.message.split_once('\n').map_or("", |(_, rest)| rest),
-        (None, Verdict::Fail) => &result.oracle.output_tail,
+        (None, Verdict::Fail) if !result.failed_by_graders() => &result.oracle.output_tail,
         (None, _) => "",
     };
     let detail: Vec<&str> = detail.trim_end().lines().collect();
@@ -188,6 +193,9 @@ pub fn quoted(stream: Stream, text: &str, indent: &str) -> String {
 
 pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
     let mut details = Vec::new();
+    if let Some(total) = result.score.filter(|_| !result.grades.is_empty()) {
+        details.push(format!("score {}", score(total)));
+    }
     if result.agent.is_external() {
         let AgentInfo { name, version } = &result.agent;
         details.push(one_line(&format!("{name} {}", version.as_deref().unwrap_or_default()), 100));
@@ -211,6 +219,11 @@ pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
         (0, _) => {}
         (tokens, Some(cost)) => details.push(format!("{tokens} tokens, ${cost:.4}")),
         (tokens, None) => details.push(format!("{tokens} tokens")),
+    }
+    match (result.judge_usage.total_tokens(), result.judge_usage.cost_usd) {
+        (0, _) => {}
+        (_, Some(cost)) => details.push(format!("judge ${cost:.4}")),
+        (tokens, None) => details.push(format!("judge {tokens} tokens")),
     }
     if result.sandbox.tier == "none" {
         details.push("no sandbox".to_owned());

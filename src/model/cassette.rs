@@ -46,6 +46,29 @@ pub struct Cassette {
     /// What stopped the trial after the last turn, if the model did not end it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stop: Option<StopReason>,
+    /// What the judge decided, for each `judge` grader.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<JudgeVerdict>,
+}
+
+/// A judge's decision on one criterion. It is replayed only for the same criterion and reference.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a verdict: a map with `criterion`, `pass` and `reason`")]
+pub struct JudgeVerdict {
+    pub criterion: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    pub pass: bool,
+    pub reason: String,
+    /// How many votes it is the majority of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub votes: Option<u32>,
+    /// The model that judged. A scripted verdict has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// A digest of the prompt, the final message and the diff that were judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -221,6 +244,7 @@ impl Cassette {
             turns,
             side_threads,
             stop,
+            verdicts: Vec::new(),
         }
     }
 

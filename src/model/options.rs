@@ -70,6 +70,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The default options, for the model of this name.
+    pub(crate) fn for_model(name: &str) -> Self {
+        Self { model: Some(name.to_owned()), ..Self::default() }
+    }
+
     /// The model that the user named. An empty name counts as unset, because CI systems often set
     /// variables to an empty value.
     pub(super) fn named_model(&self) -> Option<&str> {
@@ -208,7 +213,7 @@ impl FromStr for Thinking {
 }
 
 /// Serialises a value as its flag spells it.
-fn serialize_text<S: Serializer>(
+pub(super) fn serialize_text<S: Serializer>(
     value: &Option<impl fmt::Display>,
     to: S,
 ) -> Result<S::Ok, S::Error> {

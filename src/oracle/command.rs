@@ -23,20 +23,20 @@ const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 /// After these, the next word is again a program.
 const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "env", "--"];
 
-/// Returns a task's protection: the defaults, what its oracle needs, `protect` and `writable`.
+/// Returns a task's protection: the defaults, what its commands need, `protect` and `writable`.
 /// It follows no script, so it may cover less than [`protection_in`].
 pub fn protection(task: &Task) -> Protection {
-    protection_with(task, &runners::recognize(&task.oracle.run, &|_| None))
+    protection_with(task, &|command| runners::recognize(command, &|_| None))
 }
 
 /// As [`protection`], and also for the runners that the oracle reaches through the scripts of a
 /// workspace. No agent may have touched it yet.
 pub fn protection_in(task: &Task, workspace: &Workspace) -> Protection {
     let read = |path: &Path| String::from_utf8(workspace.read(path, MAX_SCRIPT_BYTES).ok()?).ok();
-    protection_with(task, &runners::recognize(&task.oracle.run, &read))
+    protection_with(task, &|command| runners::recognize(command, &read))
 }
 
-fn protection_with(task: &Task, found: &Recognition) -> Protection {
+fn protection_with(task: &Task, recognize: &dyn Fn(&str) -> Recognition) -> Protection {
     // A solution that cannot be read is reported where it is applied.
     let solution = task.solution.iter().flat_map(|layer| layer.files().unwrap_or_default());
     let stated = ProtectionRules {
@@ -45,16 +45,24 @@ fn protection_with(task: &Task, found: &Recognition) -> Protection {
         writable: task.writable.clone(),
         ..ProtectionRules::default()
     };
-    protection_for(&task.oracle, found, stated)
+    let add = |rules, oracle: &Oracle| with_needs_of(oracle, &recognize(&oracle.run), rules);
+    Protection::new(task.commands().fold(stated, add))
 }
 
 /// Like [`protection`], for an oracle that is not part of a task.
-pub fn protection_for(
+pub fn protection_for(oracle: &Oracle, found: &Recognition, rules: ProtectionRules) -> Protection {
+    Protection::new(with_needs_of(oracle, found, rules))
+}
+
+fn with_needs_of(
     oracle: &Oracle,
     found: &Recognition,
     mut rules: ProtectionRules,
-) -> Protection {
-    rules.steering = steering_files(found);
+) -> ProtectionRules {
+    let SteeringFiles { names, scripts, decoys } = steering_files(found);
+    rules.steering.names.extend(names);
+    rules.steering.scripts.extend(scripts);
+    rules.steering.decoys.extend(decoys);
     for call in calls(oracle) {
         let checkers: Vec<_> = call.paths().filter(|path| is_checker(path)).collect();
         for program in call.programs() {
@@ -67,7 +75,7 @@ pub fn protection_for(
         }
         rules.checkers.extend(checkers);
     }
-    Protection::new(rules)
+    rules
 }
 
 fn steering_files(found: &Recognition) -> SteeringFiles {
@@ -93,7 +101,7 @@ pub fn named_files(oracle: &Oracle) -> Vec<String> {
 /// Warnings about changed files that the oracle command names and `writable` does not list.
 pub fn suspicious_changes(task: &Task, changed: &[String]) -> Vec<String> {
     let is_listed = |path| task.writable.as_ref().is_some_and(|list| list.covers(Path::new(path)));
-    let named = named_files(&task.oracle);
+    let named = Vec::from_iter(task.commands().flat_map(named_files));
     (changed.iter().filter(|path| named.contains(path) && !is_listed(*path)))
         .map(|path| {
             format!(

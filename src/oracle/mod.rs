@@ -7,6 +7,7 @@ mod junit;
 mod must_pass;
 mod output;
 mod preflight;
+mod score_file;
 
 use std::cell::RefCell;
 
@@ -45,6 +46,8 @@ pub struct OracleRun {
     pub tests: Option<Vec<TestResult>>,
     /// The tests of `must_pass` that ended as expected failures. `outcome` does not count them.
     pub xfailed: Vec<String>,
+    /// What the command wrote to `$NANO_SCORE`, which only a grader's score takes.
+    pub stated_score: Option<String>,
     /// For `oracle.log`.
     pub log: String,
 }
@@ -59,6 +62,7 @@ impl OracleRun {
             record: OracleRecord::default(),
             tests: None,
             xfailed: Vec::new(),
+            stated_score: None,
             log: String::new(),
         }
     }
@@ -94,7 +98,10 @@ pub async fn judge(
         collector.iter().for_each(|collector| collector.feed(chunk));
     };
     let command = Command {
-        env: vec![("NANO_TRANSCRIPT".to_owned(), sandbox.publish("transcript.json", transcript)?)],
+        env: vec![
+            ("NANO_TRANSCRIPT".to_owned(), sandbox.publish("transcript.json", transcript)?),
+            score_file::variable(sandbox),
+        ],
         keep: LOG_LIMIT,
         cancel: Some(interrupt),
         tap: Some(&tap),
@@ -126,6 +133,7 @@ pub async fn judge(
         },
         tests: collected.deciding.or(stated_tests),
         xfailed,
+        stated_score: score_file::read(sandbox),
         record: OracleRecord {
             timed_out: output.termination == Termination::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),

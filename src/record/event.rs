@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::grade::Grade;
 use super::lease::Lease;
 use super::result::{AgentInfo, Drift, Failure, ModelInfo, SandboxInfo, StopReason, Verdict};
 use super::transcript::{CallRecord, Compaction, Finish, Usage};
@@ -84,6 +85,11 @@ pub enum Event {
     AgentStopped {
         stop_reason: StopReason,
     },
+    /// As `Billed`, for a request to the judge.
+    JudgeBilled {
+        usage: Usage,
+    },
+    Graded(Grade),
     TrialFinished {
         verdict: Verdict,
         error: Option<Failure>,
@@ -119,7 +125,13 @@ impl Event {
             Self::AgentStarted { agent } => {
                 agent.version.iter_mut().for_each(|it| secrets.mask(it))
             }
-            Self::Billed { .. } | Self::AgentStopped { .. } | Self::TrialFinished { .. } => {}
+            Self::Graded(Grade { name, reason, .. }) => {
+                [name, reason].into_iter().for_each(|text| secrets.mask(text));
+            }
+            Self::Billed { .. }
+            | Self::JudgeBilled { .. }
+            | Self::AgentStopped { .. }
+            | Self::TrialFinished { .. } => {}
         }
     }
 }

@@ -23,6 +23,7 @@ pub const CASSETTE: &str = "cassette.yaml";
 pub const CHANGES: &str = "changes.patch";
 pub const TAMPERED: &str = "tampered.patch";
 pub const ORACLE_LOG: &str = "oracle.log";
+pub const GRADERS_LOG: &str = "graders.log";
 /// What an external agent printed.
 pub const AGENT_LOG: &str = "agent.log";
 pub const SETUP_LOG: &str = "setup.log";
@@ -30,8 +31,19 @@ pub const SETUP_LOG: &str = "setup.log";
 pub const MISMATCH: &str = "mismatch.txt";
 
 /// Every file that a trial's folder may hold.
-pub const OF_TRIAL: [&str; 10] =
-    [RESULT, EVENTS, ATIF, CASSETTE, CHANGES, TAMPERED, ORACLE_LOG, AGENT_LOG, SETUP_LOG, MISMATCH];
+pub const OF_TRIAL: [&str; 11] = [
+    RESULT,
+    EVENTS,
+    ATIF,
+    CASSETTE,
+    CHANGES,
+    TAMPERED,
+    ORACLE_LOG,
+    GRADERS_LOG,
+    AGENT_LOG,
+    SETUP_LOG,
+    MISMATCH,
+];
 
 const MAX_RECORD_BYTES: u64 = 1 << 30;
 

@@ -197,6 +197,8 @@ impl JournalState {
                 }
             }
             Event::Billed { usage } => self.result.usage += usage,
+            Event::JudgeBilled { usage } => self.result.judge_usage += usage,
+            Event::Graded(grade) => self.result.grades.push(grade),
             Event::Compacted(compaction) => self.upcoming.compaction = Some(compaction),
             Event::Told { text } => self.upcoming.told = Some(text),
             Event::Replied { text, finish, usage, duration_ms } => {

@@ -4,6 +4,7 @@
 
 mod event;
 pub mod folder;
+mod grade;
 mod journal;
 mod lease;
 mod result;
@@ -11,6 +12,7 @@ mod run;
 mod transcript;
 
 pub use event::{Event, EventLine, Observer};
+pub use grade::{Grade, GraderKind, GradingBasis};
 pub use journal::Journal;
 pub use lease::Lease;
 pub use result::*;

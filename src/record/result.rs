@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::grade::{Grade, GradingBasis};
 use super::transcript::{CallOutcome, Turn, Usage};
 
 /// The result of one trial of one task.
@@ -30,6 +31,12 @@ pub struct TrialResult {
     pub verdict: Verdict,
     /// Why a FAIL failed, in one line.
     pub reason: Option<String>,
+    /// From 0 to 1: the weighted mean of `grades`, or 0 if the oracle failed. With no graders a
+    /// PASS has 1. Null unless the trial passed or failed.
+    #[serde(default)]
+    pub score: Option<f64>,
+    #[serde(default)]
+    pub grades: Vec<Grade>,
     pub stop_reason: StopReason,
     /// Each call of the main loop that ran, in order.
     pub trajectory: Vec<TrajectoryStep>,
@@ -57,6 +64,9 @@ pub struct TrialResult {
     pub transcript: Vec<Turn>,
     /// The total usage, including subagents, summaries and failed requests.
     pub usage: Usage,
+    /// What the judge used. `usage` does not include it.
+    #[serde(default)]
+    pub judge_usage: Usage,
     #[serde(default)]
     pub agent: AgentInfo,
     pub model: ModelInfo,
@@ -66,7 +76,25 @@ pub struct TrialResult {
     /// Where the workspace was kept, with `--keep`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
+    /// For `nano grade`. Absent if the trial has no task or no patch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub basis: Option<GradingBasis>,
     pub error: Option<Failure>,
+}
+
+impl TrialResult {
+    /// Whether the trial is a FAIL by its score, and not by its oracle.
+    pub(crate) fn failed_by_graders(&self) -> bool {
+        let oracle_passed = self.basis.as_ref().and_then(|basis| basis.oracle_passed);
+        self.verdict == Verdict::Fail && !self.grades.is_empty() && oracle_passed != Some(false)
+    }
+
+    /// The warning which says that `changes.patch` leaves out a change, if there is one.
+    pub(crate) fn patch_gap(&self) -> Option<&str> {
+        let starts = ["changes.patch leaves out ", "changes.patch and its list stop "];
+        let mut warnings = self.warnings.iter().map(String::as_str);
+        warnings.find(|warning| starts.iter().any(|start| warning.starts_with(start)))
+    }
 }
 
 /// Whether a trial or a run passed, failed, or could not be judged because of an error.
@@ -305,6 +333,10 @@ pub enum FailureKind {
     Oracle,
     /// The reference solution fails on this host too.
     Control,
+    /// The model that judges gave no verdict.
+    Judge,
+    /// `nano grade` cannot rebuild the stored trial.
+    Regrade,
     Budget,
     Interrupted,
     /// The host's disk or limits.

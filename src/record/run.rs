@@ -33,6 +33,9 @@ pub struct RunInfo {
     /// What was billed for the attempts that `--resume` replaced: killed, ERROR or out of date.
     #[serde(default)]
     pub earlier_usage: Usage,
+    /// The id of the run whose trials `nano grade` graded again to make this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regraded_from: Option<String>,
     /// A planned trial without a result was never finished, and counts as an ERROR.
     pub tasks: Vec<PlannedTask>,
 }
@@ -66,7 +69,9 @@ pub fn billed(trial: &Path) -> Usage {
     let mut total = Usage::default();
     let Ok(events) = File::open(trial.join(folder::EVENTS)) else { return total };
     for line in BufReader::new(events).split(b'\n').map_while(Result::ok) {
-        if let Ok(Event::Billed { usage }) = serde_json::from_slice(&line) {
+        if let Ok(Event::Billed { usage } | Event::JudgeBilled { usage }) =
+            serde_json::from_slice(&line)
+        {
             total += usage;
         }
     }

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::counts::Counts;
-use super::figures::{dollars, percent, points, some_of, tokens};
+use super::figures::{dollars, percent, points, score, some_of, tokens};
 use super::run::{Run, Task, total_usage};
-use super::stats::{self, Pair, PairedTest, Score};
+use super::stats::{self, Pair, PairedTest, Score, ScorePair, ScoreTest};
 use crate::record::{SCHEMA_VERSION, Verdict};
 use crate::text::{count, one_line};
 
@@ -23,6 +23,10 @@ pub struct Comparison {
     pub paired_tasks: usize,
     /// Null if no task is paired.
     pub test: Option<PairedTest>,
+    /// The test of the mean score. Null if no paired task has graders.
+    pub score_test: Option<ScoreTest>,
+    /// The tasks with graders whose mean score differs, the largest drop first.
+    pub changed_scores: Vec<ScoreChange>,
     /// The tasks whose pass rate differs, the largest drop first.
     pub changed: Vec<TaskChange>,
     /// Differences between the runs, such as the model or the tasks, that may explain a change.
@@ -51,6 +55,14 @@ pub struct TaskChange {
     pub new: Score,
 }
 
+/// A task whose mean score differs between the two runs.
+#[derive(Serialize, JsonSchema)]
+pub struct ScoreChange {
+    pub task: String,
+    pub base: f64,
+    pub new: f64,
+}
+
 /// A task that has a PASS or a FAIL in both runs.
 struct PairedTask<'a> {
     base: &'a Task,
@@ -67,12 +79,16 @@ impl Comparison {
         }));
         let mut changed = Vec::from_iter(matches.iter().filter_map(TaskChange::of));
         changed.sort_by(|a, b| a.change().total_cmp(&b.change()));
+        let mut changed_scores = Vec::from_iter(matches.iter().filter_map(ScoreChange::of));
+        changed_scores.sort_by(|a, b| (a.new - a.base).total_cmp(&(b.new - b.base)));
         Self {
             schema_version: SCHEMA_VERSION,
             base: ComparedRun::of(base, matches.iter().map(|matched| matched.base)),
             new: ComparedRun::of(new, matches.iter().map(|matched| matched.new)),
             paired_tasks: matches.len(),
             test: PairedTest::of(&Vec::from_iter(matches.iter().map(|matched| matched.scores))),
+            score_test: score_test(&matches),
+            changed_scores,
             changed,
             warnings: [setting_warnings(base, new), task_warnings(base, new, &matches)].concat(),
         }
@@ -83,6 +99,7 @@ impl Comparison {
         match self.test {
             None => Verdict::Error,
             Some(test) if test.significant_drop => Verdict::Fail,
+            Some(_) if self.score_test.is_some_and(|test| test.significant_drop) => Verdict::Fail,
             Some(_) => Verdict::Pass,
         }
     }
@@ -92,12 +109,22 @@ impl Comparison {
         let Some(test) = self.test else {
             return "nothing to compare: no task passed or failed in both runs".to_owned();
         };
-        let finding = if test.significant_drop { "a" } else { "no" };
-        let p = match test.p_value {
-            ..0.001 => "p < 0.001".to_owned(),
-            p => format!("p = {p:.3}"),
+        let describe = |is_significant, p_value, what| {
+            let finding = if is_significant { "a" } else { "no" };
+            let p = match p_value {
+                ..0.001 => "p < 0.001".to_owned(),
+                p => format!("p = {p:.3}"),
+            };
+            format!("{finding} significant drop{what} ({p})")
         };
-        format!("{finding} significant drop ({p})")
+        match self.score_test {
+            None => describe(test.significant_drop, test.p_value, ""),
+            Some(scores) => format!(
+                "{}, and {}",
+                describe(test.significant_drop, test.p_value, " in passes"),
+                describe(scores.significant_drop, scores.p_value, " in scores"),
+            ),
+        }
     }
 
     /// Formats the figures as rows of a label and a value. No row contains text from a task or a
@@ -118,6 +145,9 @@ impl Comparison {
             None => "none reliably; add tasks or repeats".to_owned(),
         };
         let mut rows = vec![("pass rate", rates), ("detectable drop", detectable)];
+        rows.extend(self.score_test.map(|test| {
+            ("mean score", [test.base_mean_score, test.new_mean_score].map(score).join(" to "))
+        }));
         let Self { base, new, .. } = self;
         let costs =
             describe_change(base.cost_usd_per_trial, new.cost_usd_per_trial, |c| dollars(Some(c)));
@@ -126,6 +156,38 @@ impl Comparison {
         rows.extend(costs.map(|text| ("cost a trial", text)));
         rows.extend(used.map(|text| ("tokens a trial", text)));
         rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()
+    }
+}
+
+/// With no graders, the scores are the passes, which the exact test has covered.
+fn score_test(matches: &[PairedTask<'_>]) -> Option<ScoreTest> {
+    matches.iter().find(|matched| matched.has_graders())?;
+    ScoreTest::of(&Vec::from_iter(matches.iter().map(|matched| ScorePair {
+        base: matched.base.sample_scores(),
+        new: matched.new.sample_scores(),
+    })))
+}
+
+impl PairedTask<'_> {
+    fn has_graders(&self) -> bool {
+        !(self.base.graders.is_empty() && self.new.graders.is_empty())
+    }
+}
+
+impl ScoreChange {
+    fn of(matched: &PairedTask<'_>) -> Option<Self> {
+        let base = matched.base.mean_score()?;
+        let new = matched.new.mean_score()?;
+        (matched.has_graders() && (new - base).abs() > 1e-9).then(|| Self {
+            task: matched.new.id.clone(),
+            base,
+            new,
+        })
+    }
+
+    /// Formats the two means, as in `0.9 to 0.75`.
+    pub(crate) fn figures(&self) -> String {
+        super::figures::distinct_scores(self.base, self.new).join(" to ")
     }
 }
 

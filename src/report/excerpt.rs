@@ -40,6 +40,7 @@ impl Excerpt {
             ("setup", folder::SETUP_LOG),
             ("agent", folder::AGENT_LOG),
             ("oracle", folder::ORACLE_LOG),
+            ("graders", folder::GRADERS_LOG),
         ];
         let logs =
             files.into_iter().filter_map(|(key, name)| Some((key, Log::read(&folder.join(name))?)));
@@ -50,6 +51,8 @@ impl Excerpt {
             "prompt": result.prompt,
             "agent": result.agent.is_external().then_some(&result.agent),
             "stopReason": result.stop_reason,
+            "score": result.score,
+            "grades": result.grades,
             "error": result.error,
             "warnings": result.warnings,
             "denied": result.denied,

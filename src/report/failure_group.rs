@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::figures::{some_of, truncated_line};
+use super::graders::grade_line;
 use super::run::{Completion, Run, Task, Trial};
-use crate::record::{FailureKind, ModelSource, OracleRecord, TestStatus, Verdict, folder};
+use crate::record::{FailureKind, Grade, ModelSource, OracleRecord, TestStatus, Verdict, folder};
 use crate::settings::without_model_flags;
 use crate::text;
 
@@ -71,10 +72,17 @@ impl FailureGroup<'_> {
     }
 
     /// Names the tests that failed, or else returns the line of the oracle's output that looks most
-    /// like a failure. The result is one line that is escaped for logs.
+    /// like a failure. After a low score it gives the grade that lost most. The result is
+    /// one line that is escaped for logs.
     pub fn oracle_detail(&self) -> Option<String> {
         let result = self.run.result(self.task, self.first.number).ok();
-        let oracle = result.filter(|result| result.verdict != Verdict::Pass)?.oracle;
+        let result = result.filter(|result| result.verdict != Verdict::Pass)?;
+        if result.failed_by_graders() {
+            let loss = |grade: &Grade| grade.weight * (1.0 - grade.score.unwrap_or(1.0));
+            let worst = result.grades.iter().rev().max_by(|a, b| loss(a).total_cmp(&loss(b)))?;
+            return Some(truncated_line(&grade_line(worst), 2 * ORACLE_DETAIL_WIDTH));
+        }
+        let oracle = result.oracle;
         let failed = Vec::from_iter(failed_tests(&oracle));
         if !failed.is_empty() {
             return Some(format!("failed: {}", some_of(&failed)));

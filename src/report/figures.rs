@@ -6,6 +6,18 @@ pub fn percent(rate: f64) -> String {
     format!("{}%", one_decimal(shown * 100.0))
 }
 
+/// Formats a score, as in `0.75`. Only a score of exactly 0 or 1 is shown as `0` or `1`.
+pub(crate) fn score(score: f64) -> String {
+    let shown = if score > 0.0 && score < 1.0 { score.clamp(0.01, 0.99) } else { score };
+    ((shown * 100.0).round() / 100.0).to_string()
+}
+
+/// Formats a score and a threshold that it missed, with all digits if they would look the same.
+pub(crate) fn distinct_scores(reached: f64, needed: f64) -> [String; 2] {
+    let short = [reached, needed].map(score);
+    if short[0] == short[1] { [reached, needed].map(|score| score.to_string()) } else { short }
+}
+
 /// Formats the size of a difference between two rates, as in `12.5 points`.
 pub fn points(difference: f64) -> String {
     crate::text::count(one_decimal(difference.abs() * 100.0), "point")

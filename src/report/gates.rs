@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::counts::Counts;
-use super::figures::percent;
+use super::figures::{distinct_scores, percent, score};
 use super::run::Run;
 use crate::record::Verdict;
 use crate::text::count;
@@ -14,6 +14,7 @@ use crate::text::count;
 #[derive(Default)]
 pub struct Gates {
     pub min_pass_rate: Option<f64>,
+    pub min_score: Option<f64>,
     pub max_errors: Option<u32>,
     pub baseline: Option<Run>,
 }
@@ -34,6 +35,7 @@ impl Gates {
         &self,
         trials: &Counts,
         pass_rate: Option<f64>,
+        mean_score: Option<f64>,
         comparison: Option<&Comparison>,
     ) -> (Verdict, Vec<Gate>) {
         // A shard with no tasks cannot fail a gate.
@@ -41,14 +43,16 @@ impl Gates {
             return (Verdict::Pass, Vec::new());
         }
         let rate = self.min_pass_rate.map(|min| Gate::pass_rate(pass_rate, min));
+        let score = self.min_score.map(|min| Gate::score(mean_score, min));
         let baseline = comparison.map(Gate::baseline);
         let errors = self.max_errors.map(|max| Gate::errors(trials, max));
         let expect = (trials.with_mismatch > 0).then(|| Gate::expect(trials.with_mismatch));
         let ungated = [
-            (trials.failed > 0 && rate.is_none() && baseline.is_none()).then_some(Verdict::Fail),
+            (trials.failed > 0 && rate.is_none() && score.is_none() && baseline.is_none())
+                .then_some(Verdict::Fail),
             (trials.errors > 0 && errors.is_none()).then_some(Verdict::Error),
         ];
-        let gates = Vec::from_iter([rate, baseline, errors, expect].into_iter().flatten());
+        let gates = Vec::from_iter([rate, score, baseline, errors, expect].into_iter().flatten());
         let verdicts = gates.iter().map(|gate| gate.verdict).chain(ungated.into_iter().flatten());
         (verdicts.max().unwrap_or(Verdict::Pass), gates)
     }
@@ -68,6 +72,17 @@ impl Gate {
             Some(rate) => (Verdict::Fail, format!("{} is below {}", percent(rate), percent(min))),
         };
         Self { name: "--min-pass-rate", verdict, message }
+    }
+
+    fn score(mean: Option<f64>, min: f64) -> Self {
+        let (verdict, message) = match mean {
+            None => (Verdict::Error, "no trial passed or failed, so there is no score".to_owned()),
+            Some(mean) if mean >= min - 1e-9 => {
+                (Verdict::Pass, format!("{} reaches {}", score(mean), score(min)))
+            }
+            Some(mean) => (Verdict::Fail, distinct_scores(mean, min).join(" is below ")),
+        };
+        Self { name: "--min-score", verdict, message }
     }
 
     fn baseline(comparison: &Comparison) -> Self {
@@ -110,8 +125,8 @@ mod tests {
             (Some(0.76), Some(1), Verdict::Fail),
             (Some(0.75), Some(0), Verdict::Error),
         ] {
-            let gates = Gates { min_pass_rate, max_errors, baseline: None };
-            let (actual, _) = gates.judge(&trials, Some(0.75), None);
+            let gates = Gates { min_pass_rate, max_errors, ..Gates::default() };
+            let (actual, _) = gates.judge(&trials, Some(0.75), Some(0.75), None);
             assert_eq!(actual, verdict, "{min_pass_rate:?} {max_errors:?}");
         }
     }

@@ -50,6 +50,7 @@ pub(super) fn write(run: &Run, summary: &Summary<'_>, page: &mut dyn Write) -> i
     write_block(page, "summary", summary)?;
     let texts = json!({
         "notes": summary.notes(),
+        "graders": Vec::from_iter(summary.graders.iter().map(|grader| grader.figures())),
         "gaps": run.info.sandbox.gaps,
         "baseline": summary.comparison.as_ref().map(|comparison| comparison.figure_rows()),
     });

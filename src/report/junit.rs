@@ -8,6 +8,8 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::counts::Counts;
 use super::failure_group;
+use super::figures::score;
+use super::graders::grade_line;
 use super::run::{Run, Task, Trial};
 use crate::record::{TrialResult, Verdict, folder, wire_name};
 use crate::text;
@@ -23,8 +25,9 @@ pub(super) fn write(run: &Run, path: &Path) -> io::Result<()> {
     let Counts { planned, errors, .. } = Counts::of(run);
     let failed: u32 =
         run.trials().map(|trial| u32::from(trial.effective_verdict() == Verdict::Fail)).sum();
-    let detail_limit =
-        MAX_DETAIL_BYTES.min(MAX_TOTAL_DETAIL_BYTES / (failed + errors).max(1) as usize);
+    let graded = run.tasks.iter().filter(|task| !task.graders.is_empty());
+    let details = (failed + errors) as usize + graded.map(|task| task.trials.len()).sum::<usize>();
+    let detail_limit = MAX_DETAIL_BYTES.min(MAX_TOTAL_DETAIL_BYTES / details.max(1));
     let millis = run.trials().fold(0, |sum: u64, trial| sum.saturating_add(trial.duration_ms));
     let totals = [
         ("name", "nano".to_owned()),
@@ -65,8 +68,10 @@ fn write_properties(xml: &mut Xml<'_>, run: &Run) -> io::Result<()> {
         ("modelSource", &wire_name(run.info.model.source)),
         ("sandboxTier", &run.tier()),
     ];
+    let mean_score = run.mean_score().filter(|_| !run.graders.is_empty()).map(score);
+    let of_graders = mean_score.iter().map(|mean| ("meanScore", mean));
     xml.create_element("properties").write_inner_content(|xml| {
-        properties.into_iter().try_for_each(|(name, value)| {
+        properties.into_iter().chain(of_graders).try_for_each(|(name, value)| {
             let attributes = [("name", name), ("value", &escape_for_xml(value))];
             xml.create_element("property").with_attributes(attributes).write_empty().map(drop)
         })
@@ -88,7 +93,12 @@ fn write_case(
     let attributes = [("classname", &*id), ("name", &name), ("time", &time)];
     let case = xml.create_element("testcase").with_attributes(attributes);
     let element = match trial.effective_verdict() {
-        Verdict::Pass => return case.write_empty().map(drop),
+        Verdict::Pass if task.graders.is_empty() => return case.write_empty().map(drop),
+        Verdict::Pass => {
+            let result = run.result(task, trial.number).ok();
+            let grades = |xml: &mut Xml<'_>| write_grades(xml, result.as_ref(), detail_limit);
+            return case.write_inner_content(grades).map(drop);
+        }
         Verdict::Fail => "failure",
         Verdict::Error | Verdict::Ungraded => "error",
     };
@@ -106,15 +116,26 @@ fn write_case(
                 ("message", &*escape_for_xml(&trial.reason)),
                 ("type", &trial.cause()),
             ])
-            .write_text_content(BytesText::new(&escape_for_xml(&detail)))
-            .map(drop)
+            .write_text_content(BytesText::new(&escape_for_xml(&detail)))?;
+        write_grades(xml, result.as_ref(), detail_limit)
     })?;
     Ok(())
 }
 
+/// The schemas of JUnit allow no property in a test case, so the scores are its output.
+fn write_grades(xml: &mut Xml<'_>, result: Option<&TrialResult>, limit: usize) -> io::Result<()> {
+    let Some(result) = result.filter(|result| !result.grades.is_empty()) else { return Ok(()) };
+    let total = result.score.map(|total| format!("score: {}", score(total)));
+    let lines = Vec::from_iter(total.into_iter().chain(result.grades.iter().map(grade_line)));
+    let text = escape_for_xml(&text::clip(&lines.join("\n"), limit));
+    xml.create_element("system-out").write_text_content(BytesText::new(&text)).map(drop)
+}
+
 fn failure_details(result: &TrialResult) -> String {
     let denied = result.denied.iter().map(|call| format!("{}: {}", call.tool, call.reason));
+    let unmet = result.grades.iter().filter(|grade| grade.falls_short()).map(grade_line);
     let sections = [
+        ("Graders that were not met", Vec::from_iter(unmet).join("\n")),
         ("Failed tests", Vec::from_iter(failure_group::failed_tests(&result.oracle)).join("\n")),
         ("Denied calls", Vec::from_iter(denied).join("\n")),
         ("Protected files that were put back", result.tampered.join("\n")),

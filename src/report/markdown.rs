@@ -7,11 +7,12 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::comparison::{Comparison, TaskChange};
+use super::comparison::{Comparison, ScoreChange, TaskChange};
 use super::failure_group::{FailureGroup, failure_groups};
 use super::figures::truncated_line;
 use super::file_names::PAGE;
 use super::gates::Gate;
+use super::graders::GraderSummary;
 use super::run::{Run, Task};
 use super::summary::Summary;
 use crate::record::Verdict;
@@ -71,6 +72,8 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
         )
     };
     blocks.push(section("What did not pass", list(failure_groups(run), length, failure)));
+    let grader = |grader: &GraderSummary| format!("{}: {}", code(&grader.name), grader.figures());
+    blocks.push(section("Graders", list(summary.graders.iter(), length, grader)));
     let flaky = run.tasks.iter().filter(|task| task.is_flaky());
     let record = |task: &Task| {
         let passed = task.count(Verdict::Pass);
@@ -83,10 +86,12 @@ fn render_with(run: &Run, summary: &Summary<'_>, length: usize) -> String {
 
 fn baseline(comparison: &Comparison, length: usize) -> String {
     let change = |TaskChange { task, base, new }: &_| format!("{} {base} to {new}", code(task));
+    let scores = |it: &ScoreChange| format!("{} score {}", code(&it.task), it.figures());
     let blocks = vec![
         table(comparison.figure_rows()),
         list(comparison.warnings.iter(), MAX_LIST_ITEMS, |text| format!("Warning: {}", code(text))),
         list(comparison.changed.iter(), length, change),
+        list(comparison.changed_scores.iter(), length, scores),
     ];
     section("Against the baseline", join(blocks))
 }

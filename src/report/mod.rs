@@ -12,6 +12,7 @@ mod failure_group;
 pub mod figures;
 mod file_names;
 mod gates;
+mod graders;
 mod html;
 mod junit;
 mod markdown;
@@ -24,13 +25,15 @@ use std::io;
 use std::path::Path;
 
 pub use atif::write_atif;
-pub use comparison::{Comparison, TaskChange};
+pub use comparison::{Comparison, ScoreChange, TaskChange};
 pub use counts::Counts;
 #[doc(hidden)]
 pub use deprecated::*;
 pub use failure_group::{FailureGroup, failure_groups};
 pub use file_names::PAGE;
 pub use gates::{Gate, Gates};
+pub use graders::GraderSummary;
+pub(crate) use graders::grade_line;
 pub use markdown::append_step_summary;
 pub use merge::Shards;
 pub use run::Run;

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use super::stats::Score;
+use super::graders::GraderTotals;
+use super::stats::{self, Score};
 use crate::problem::Problem;
 use crate::record::{
     FailureKind, ModelSource, PlannedTask, RunInfo, StopReason, TrialResult, Usage, Verdict,
@@ -23,6 +24,8 @@ pub struct Run {
     pub(super) tasks: Vec<Task>,
     /// The sandbox tiers that the trials used. Shards on different hosts may use different tiers.
     pub(super) tiers: BTreeSet<String>,
+    pub(super) graders: GraderTotals,
+    pub(super) judge_usage: Usage,
 }
 
 /// One task of a stored run, with its trials.
@@ -33,6 +36,7 @@ pub(super) struct Task {
     pub hash: String,
     pub tags: Vec<String>,
     pub trials: Vec<Trial>,
+    pub graders: GraderTotals,
 }
 
 /// The figures that reports keep in memory for one trial.
@@ -40,6 +44,8 @@ pub(super) struct Task {
 pub(super) struct Trial {
     pub number: u32,
     pub verdict: Verdict,
+    /// 0 for an ERROR, which no figure counts.
+    pub score: f64,
     pub completion: Completion,
     /// Why it did not pass, as one line that is escaped for logs.
     pub reason: Box<str>,
@@ -73,19 +79,38 @@ impl Run {
         let mut info = read_run_info(folder)?;
         let planned = std::mem::take(&mut info.tasks);
         let tasks = Vec::with_capacity(planned.len());
-        let mut run = Self { folder: folder.to_owned(), info, tasks, tiers: BTreeSet::new() };
+        let mut run = Self {
+            folder: folder.to_owned(),
+            info,
+            tasks,
+            tiers: BTreeSet::new(),
+            graders: GraderTotals::default(),
+            judge_usage: Usage::default(),
+        };
         planned.into_iter().for_each(|task| run.add(task));
         Ok(run)
     }
 
     fn add(&mut self, PlannedTask { id, path, trials: planned, .. }: PlannedTask) {
         let trials = Vec::with_capacity(planned as usize);
-        let mut task = Task { id, path, hash: String::new(), tags: Vec::new(), trials };
+        let mut task = Task {
+            id,
+            path,
+            hash: String::new(),
+            tags: Vec::new(),
+            trials,
+            graders: GraderTotals::default(),
+        };
         for number in 1..=planned {
             match self.result(&task, number) {
                 Ok(result) => {
                     let mismatch = self.trial_folder(&task, number).join(folder::MISMATCH);
                     task.trials.push(Trial::finished(&result, mismatch.exists()));
+                    self.judge_usage += result.judge_usage;
+                    if result.verdict != Verdict::Error {
+                        self.graders.add(&result.grades);
+                        task.graders.add(&result.grades);
+                    }
                     if !result.task_hash.is_empty() {
                         task.hash = result.task_hash;
                         task.tags = result.tags;
@@ -126,11 +151,17 @@ impl Run {
         self.trials().any(|trial| trial.verdict != Verdict::Error)
     }
 
-    /// Returns all that was billed, including the attempts that `--resume` replaced.
+    /// Returns all that was billed, including the judge and the attempts that `--resume` replaced.
     pub(super) fn usage(&self) -> Usage {
         let mut total = total_usage(self.trials());
+        total += self.judge_usage;
         total += self.info.earlier_usage;
         total
+    }
+
+    /// The mean of the tasks' mean scores, if any trial passed or failed.
+    pub(super) fn mean_score(&self) -> Option<f64> {
+        stats::mean(self.tasks.iter().filter_map(Task::mean_score))
     }
 
     pub(super) fn has_replays(&self) -> bool {
@@ -155,6 +186,10 @@ pub(crate) fn read_result(
     }
     if result.verdict == Verdict::Ungraded {
         return Err(Problem::new(path, "has no verdict"));
+    }
+    let mut scores = result.grades.iter().filter_map(|grade| grade.score).chain(result.score);
+    if scores.any(|score| !(0.0..=1.0).contains(&score)) {
+        return Err(Problem::new(path, "has a score that is not from 0 to 1"));
     }
     Ok(result)
 }
@@ -221,6 +256,18 @@ impl Task {
         Score::new(passes, samples)
     }
 
+    /// The score of each independent sample. The one sample of all replays has their lowest score.
+    pub fn sample_scores(&self) -> Vec<f64> {
+        let judged = || self.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
+        let live = judged().filter(|trial| !trial.replayed).map(|trial| trial.score);
+        let replays = judged().filter(|trial| trial.replayed).map(|trial| trial.score);
+        live.chain(replays.reduce(f64::min)).collect()
+    }
+
+    pub fn mean_score(&self) -> Option<f64> {
+        stats::mean(self.sample_scores())
+    }
+
     pub fn usage(&self) -> Usage {
         total_usage(&self.trials)
     }
@@ -252,6 +299,11 @@ impl Trial {
         Self {
             number: result.trial,
             verdict: result.verdict,
+            // Without graders the verdict decides, also in results that store no score.
+            score: match result.score {
+                Some(score) if !result.grades.is_empty() => score,
+                _ => f64::from(result.verdict == Verdict::Pass),
+            },
             completion: Completion::Finished,
             reason: text::one_line(&reason, REASON_WIDTH).into(),
             stop_reason: result.stop_reason,

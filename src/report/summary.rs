@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::counts::Counts;
-use super::figures::{dollars, duration, one_decimal, percent, tokens};
+use super::figures::{dollars, duration, one_decimal, percent, score, tokens};
 use super::gates::{Gate, Gates};
+use super::graders::GraderSummary;
 use super::run::{Run, Task, Trial};
 use super::stats::{self, Interval, Score};
 use crate::record::{ModelInfo, SCHEMA_VERSION, Shard, Usage, Verdict};
@@ -39,6 +40,10 @@ pub struct Summary<'a> {
     pub pass_rate: Option<f64>,
     /// The pass rate's 95% interval.
     pub interval: Option<Interval>,
+    /// The mean of the tasks' mean scores. With no graders it equals the pass rate.
+    pub mean_score: Option<f64>,
+    /// Each grader, with the lowest pass rate first. Those of one name in several tasks count as one.
+    pub graders: Vec<GraderSummary>,
     /// The tasks that have a PASS or a FAIL.
     pub judged_tasks: usize,
     /// The number of independent samples of those tasks. All replays of a task count as one.
@@ -50,8 +55,10 @@ pub struct Summary<'a> {
     pub error_kinds: BTreeMap<String, u32>,
     /// The PASSes and FAILs by stop reason.
     pub stop_reasons: BTreeMap<String, u32>,
-    /// All that was billed, including ERRORs and the attempts that `--resume` replaced.
+    /// All that was billed, including ERRORs, the judge and the attempts that `--resume` replaced.
     pub usage: Usage,
+    /// The judge's part of `usage`, in the trials that the run holds.
+    pub judge_usage: Usage,
     /// The mean number of turns of the trials that passed or failed.
     pub mean_turns: Option<f64>,
     /// The mean duration of the trials that passed or failed.
@@ -83,6 +90,8 @@ pub struct TaskSummary<'a> {
     pub failed: u32,
     pub errors: u32,
     pub pass_rate: Option<f64>,
+    pub mean_score: Option<f64>,
+    pub graders: Vec<GraderSummary>,
     pub tokens: u64,
     pub cost_usd: Option<f64>,
 }
@@ -106,6 +115,8 @@ impl<'a> Summary<'a> {
             trials: Counts::of(run),
             pass_rate: stats::mean(scores.iter().map(|score| score.rate())),
             interval: stats::interval(&scores),
+            mean_score: run.mean_score(),
+            graders: run.graders.summaries(),
             judged_tasks: scores.len(),
             samples: scores.iter().map(|score| score.samples()).sum(),
             pass_k: pass_k(&scores),
@@ -113,13 +124,18 @@ impl<'a> Summary<'a> {
             error_kinds: causes(run.trials().filter(|trial| trial.verdict == Verdict::Error)),
             stop_reasons: causes(judged()),
             usage: run.usage(),
+            judge_usage: run.judge_usage,
             mean_turns: stats::mean(judged().map(|trial| f64::from(trial.turns))),
             mean_duration_ms: stats::mean(judged().map(|trial| trial.duration_ms as f64)),
             comparison: gates.baseline.as_ref().map(|base| Comparison::of(base, run)),
             tasks: run.tasks.iter().map(TaskSummary::of).collect(),
         };
-        (summary.verdict, summary.gates) =
-            gates.judge(&summary.trials, summary.pass_rate, summary.comparison.as_ref());
+        (summary.verdict, summary.gates) = gates.judge(
+            &summary.trials,
+            summary.pass_rate,
+            summary.mean_score,
+            summary.comparison.as_ref(),
+        );
         summary
     }
 
@@ -144,6 +160,9 @@ impl<'a> Summary<'a> {
             let text = format!("{rate} (95% interval {low} to {high}, from {basis})");
             rows.push(("pass rate".to_owned(), text));
         }
+        if let Some(mean) = self.mean_score.filter(|_| !self.graders.is_empty()) {
+            rows.push(("mean score".to_owned(), score(mean)));
+        }
         if let Some(&PassK { k, any, all, tasks }) = self.pass_k.last().filter(|last| last.k > 1) {
             let mut text = format!("{} / {}", percent(any), percent(all));
             if tasks < self.judged_tasks {
@@ -162,6 +181,10 @@ impl<'a> Summary<'a> {
                 [self.usage.prompt_tokens(), cache_read_tokens, output_tokens].map(tokens);
             let text = format!("{input} in ({cached} cached), {output} out");
             rows.extend([("cost".to_owned(), dollars(cost_usd)), ("tokens".to_owned(), text)]);
+        }
+        if let used @ 1.. = self.judge_usage.total_tokens() {
+            let cost = dollars(self.judge_usage.cost_usd);
+            rows.push(("judge's part".to_owned(), format!("{} tokens, cost {cost}", tokens(used))));
         }
         if let Some((turns, millis)) = self.mean_turns.zip(self.mean_duration_ms) {
             let turns = count(one_decimal(turns), "turn");
@@ -208,6 +231,8 @@ impl<'a> TaskSummary<'a> {
             failed: task.count(Verdict::Fail),
             errors: task.count(Verdict::Error),
             pass_rate: task.score().map(Score::rate),
+            mean_score: task.mean_score(),
+            graders: task.graders.summaries(),
             tokens: usage.total_tokens(),
             cost_usd: usage.cost_usd,
         }

@@ -30,8 +30,9 @@ pub fn to_flags(settings: Value) -> Vec<String> {
 
 /// The stored flags of a run, less those that choose a live model. A replay needs only these.
 pub fn without_model_flags(flags: &[String]) -> Vec<String> {
-    static MODEL_FLAGS: LazyLock<clap::Command> =
-        LazyLock::new(|| model::Options::augment_args(clap::Command::new("run")));
+    static MODEL_FLAGS: LazyLock<clap::Command> = LazyLock::new(|| {
+        model::JudgeOptions::augment_args(model::Options::augment_args(clap::Command::new("run")))
+    });
     let mut kept = Vec::new();
     let mut words = flags.iter();
     while let Some(word) = words.next() {

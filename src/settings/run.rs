@@ -30,6 +30,9 @@ pub struct RunSettings {
     /// `None` unless a live model takes the turns.
     #[serde(flatten)]
     pub model: Option<model::Options>,
+    /// `None` unless a task of the run has a `judge` grader.
+    #[serde(flatten)]
+    pub judge: Option<model::JudgeOptions>,
     #[serde(serialize_with = "stated_tier")]
     pub sandbox: TierChoice,
     pub pass_env: Vec<PassedVariable>,
@@ -96,6 +99,9 @@ impl RunSettings {
         });
         if let Some(agent) = self.agent.external() {
             settings["agent"] = agent.identity().into();
+        }
+        if let Some(judge) = self.judge.as_ref().and_then(model::JudgeOptions::identity) {
+            settings["judge"] = judge;
         }
         digest([settings.to_string()])
     }

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::allowed_paths::AllowedPaths;
-use super::lints;
+use super::grader::Grader;
 use super::manifest::{self, Manifest};
 use super::manifest_file::{ManifestFile, SIZE_LIMIT};
 use super::setup::{CachedFiles, SetupStep, StatedSetup, StatedStep};
 use super::values::{List, Text};
 use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
+use super::{grader_keys, lints};
 use crate::config::Settings;
 use crate::problem::Problem;
 use crate::runners;
@@ -166,6 +167,8 @@ struct MergedManifest {
     settings: Settings,
     stated_settings: Vec<Value>,
     oracle: manifest::Oracle,
+    graders: Vec<Grader>,
+    pass_score: Option<f64>,
     protect: Vec<String>,
     writable: Option<Vec<String>>,
     report: Option<Vec<String>>,
@@ -227,6 +230,10 @@ impl MergedManifest {
         set(&mut self.test, stated.test.map(|command| command.0));
         self.merge_setup(manifest_file, stated.setup)?;
         self.merge_oracle(manifest_file, oracle)?;
+        let graders = stated.graders.unwrap_or_default();
+        let finish = |keys, place: &str| finish_oracle(keys, manifest_file, place);
+        grader_keys::merge(&mut self.graders, graders, manifest_file, &finish)?;
+        set(&mut self.pass_score, stated.pass_score.map(|score| score.0));
         self.merge_limits(stated.limits.unwrap_or_default());
         Ok(())
     }
@@ -336,7 +343,13 @@ impl MergedManifest {
         let prompt = self.prompt.ok_or_else(|| {
             own.missing("has no `prompt`; add a line such as `prompt: Make the tests pass.`")
         })?;
-        let oracle = finish_oracle(self.oracle, own)?;
+        grader_keys::check_weights(&self.graders, own)?;
+        let has_oracle = self.oracle.run.as_ref().is_some_and(|run| !run.0.trim().is_empty());
+        let oracle = if has_oracle || self.graders.is_empty() {
+            finish_oracle(self.oracle, own, "oracle")?
+        } else {
+            Oracle::command("")
+        };
         let hidden = reserved.layer("hidden", "hidden.patch")?;
         if let Some(Layer::Folder(folder)) = &hidden
             && let Some(name) = lints::file_with_hidden_prefix(&oracle.run, folder)
@@ -395,6 +408,8 @@ impl MergedManifest {
             test: stated(self.test),
             settings: self.settings,
             oracle,
+            graders: self.graders,
+            pass_score: self.pass_score.unwrap_or(1.0),
             protect: patterns("protect", &self.protect)?,
             writable: self.writable.map(|lines| patterns("writable", &lines)).transpose()?,
             report: self.report,
@@ -420,7 +435,12 @@ fn holds_answers(folder: &Path, layers: [&Option<Layer>; 2]) -> bool {
         .any(|layer| matches!(layer, Some(Layer::Folder(path)) if folder.starts_with(path)))
 }
 
-fn finish_oracle(oracle: manifest::Oracle, own: &ManifestFile) -> Result<Oracle, Problem> {
+/// `place` is the key that holds the command: `oracle`, or an entry of `graders`.
+fn finish_oracle(
+    oracle: manifest::Oracle,
+    own: &ManifestFile,
+    place: &str,
+) -> Result<Oracle, Problem> {
     let run = stated(oracle.run.map(|run| run.0)).ok_or_else(|| {
         own.missing(
             "has no `oracle` command; add one that exits 0 when the task is solved, \
@@ -432,7 +452,7 @@ fn finish_oracle(oracle: manifest::Oracle, own: &ManifestFile) -> Result<Oracle,
     if junit.is_none() && !must_pass.is_empty() && !runners::may_call_runner(&run) {
         let message =
             "needs `junit`, because the oracle calls no test runner that nano knows; add it";
-        return Err(own.problem("oracle.must_pass", message));
+        return Err(own.problem(&format!("{place}.must_pass"), message));
     }
     Ok(Oracle {
         run,

@@ -8,18 +8,20 @@ use serde::Deserialize;
 
 use super::setup::StatedSetup;
 use super::values::{
-    Command, Count, Dollars, ExitStatus, Flag, List, Regex, Shorthand, Size, Text, TimeLimit,
+    Command, Count, Dollars, ExitStatus, Flag, List, Number, Regex, Score, Shorthand, Size, Text,
+    TimeLimit, Weight,
 };
 use crate::policy::Mode;
 
-/// A nano task. It needs `prompt` (or `prompt_file`) and `oracle`, which `extends` may supply.
+/// A nano task. It needs `prompt` (or `prompt_file`) and `oracle` or `graders`, which `extends`
+/// may supply.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "nano task")]
 pub struct Manifest {
     /// The version of this format: 1.
     pub version: Option<Count>,
-    /// A manifest to start from. Maps merge; rules, hooks, `protect` and `exclude` add up.
+    /// A manifest to start from. Maps merge; rules, hooks, graders, `protect` and `exclude` add up.
     pub extends: Option<Text>,
     /// What the agent is asked to do.
     pub prompt: Option<Text>,
@@ -59,6 +61,10 @@ pub struct Manifest {
     pub hooks: Option<serde_json::Value>,
     /// The command that decides the verdict. PASS is exit 0 and every stated condition.
     pub oracle: Option<Shorthand<Oracle>>,
+    /// Checks that each give a score from 0 to 1. With these, `oracle` is optional.
+    pub graders: Option<Vec<Grader>>,
+    /// The least weighted mean of the graders' scores that is a PASS. Default: 1.
+    pub pass_score: Option<Score>,
     /// Paths that are put back before the oracle, besides the defaults. "!pattern" lifts one.
     pub protect: Option<List>,
     /// If given, every change elsewhere is undone before the oracle.
@@ -114,6 +120,78 @@ pub struct Oracle {
     /// False for an oracle that is costly or has side effects: it then runs exactly once in each
     /// trial, with no control run. Default: true.
     pub control: Option<Flag>,
+}
+
+/// One check of a trial. It has exactly one of `run`, `match`, `file`, `tool` and `judge`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a grader, such as `{name: lint, run: ruff check .}`")]
+pub struct Grader {
+    /// Its name in reports. Default: its kind and its number, such as `match-2`.
+    pub name: Option<Text>,
+    /// Its share of the score. With 0 it only informs. Default: 1.
+    pub weight: Option<Weight>,
+    /// A command that runs as the oracle does. It may write its own score to the file $NANO_SCORE.
+    pub run: Option<Command>,
+    /// For `run`, as for the oracle.
+    pub timeout: Option<TimeLimit>,
+    /// For `run`, as for the oracle.
+    pub output: Option<Regex>,
+    /// For `run`, as for the oracle.
+    pub junit: Option<Text>,
+    /// For `run`, as for the oracle.
+    pub must_pass: Option<List>,
+    /// For `run`, as for the oracle.
+    pub error_exit: Option<List<ExitStatus>>,
+    /// For `run`, as for the oracle.
+    pub control: Option<Flag>,
+    /// For `run`: the score is the share of its tests that pass. Default: false.
+    pub partial: Option<Flag>,
+    /// A regular expression that a text must match. `^` and `$` match at each line.
+    #[serde(rename = "match")]
+    pub pattern: Option<Regex>,
+    /// For `match`: `reply` (the final message), `diff` or `{file: PATH}`. Default: reply.
+    #[serde(rename = "in")]
+    pub text: Option<Shorthand<MatchedFile>>,
+    /// A path or a glob that must exist in the workspace.
+    pub file: Option<Text>,
+    /// For `match`, `file` and `tool`: it must not be found. Default: false.
+    pub absent: Option<Flag>,
+    /// A tool that the agent or a subagent must call. `Edit|Write` names several.
+    pub tool: Option<Text>,
+    /// For `tool`: a regular expression that a call's input must match.
+    pub input: Option<Regex>,
+    /// For `tool`: the fewest calls. Default: 1, or 0 if `max` is stated.
+    pub min: Option<Number>,
+    /// For `tool`: the most calls.
+    pub max: Option<Number>,
+    /// For `tool`: only calls before the first call of this tool count.
+    pub before: Option<Shorthand<Calls>>,
+    /// For `tool`: only calls after the last call of this tool count.
+    pub after: Option<Shorthand<Calls>>,
+    /// A statement about the work, which a model must accept.
+    pub judge: Option<Text>,
+    /// For `judge`: a right answer, or other facts that the judge should know.
+    pub reference: Option<Text>,
+    /// For `judge`: how many verdicts to take the majority of. Default: 1.
+    pub votes: Option<Number>,
+}
+
+/// The file that a `match` grader searches.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MatchedFile {
+    /// A path or a glob in the workspace.
+    pub file: Text,
+}
+
+/// Some calls of a tool.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Calls {
+    /// The tool's name.
+    pub tool: Text,
+    /// A regular expression that a call's input must match.
+    pub input: Option<Regex>,
 }
 
 /// The limits of one trial.

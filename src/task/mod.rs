@@ -3,6 +3,8 @@
 mod allowed_paths;
 mod digest;
 mod discover;
+mod grader;
+mod grader_keys;
 mod limits;
 mod lints;
 mod load;
@@ -15,12 +17,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::allowed_paths::{pattern_for_path, relative};
+pub(crate) use self::digest::TaskDigests;
 pub use self::discover::{Location, discover};
+pub(crate) use self::grader::{
+    CallPattern, Check, FileCheck, Grader, JudgeCheck, MatchCheck, MatchedText, RunCheck, ToolCheck,
+};
+pub(crate) use self::grader_keys::MAX_GRADERS;
 pub(crate) use self::limits::parse_size;
 pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
 pub(crate) use self::lints::misnamed;
 pub use self::setup::SetupStep;
 pub use self::values::output_regex;
+pub(crate) use self::values::parse_score;
 use crate::config::Settings;
 use crate::workspace::{Layer, Patterns, Source};
 
@@ -48,7 +56,11 @@ pub struct Task {
     /// The task's `settings.json`, overridden by the manifest's `permissions`, `hooks` and `env`.
     /// It also carries all warnings from loading the task.
     pub settings: Settings,
+    /// Its `run` is empty if the task has only graders.
     pub oracle: Oracle,
+    pub graders: Vec<Grader>,
+    /// The least score of a PASS.
+    pub pass_score: f64,
     pub protect: Patterns,
     pub writable: Option<Patterns>,
     pub report: Option<Vec<String>>,
@@ -61,6 +73,22 @@ pub struct Task {
     pub cassette: Option<PathBuf>,
     /// What `settings` was made from, in a form that is stable enough for the digest.
     stated_settings: Vec<serde_json::Value>,
+}
+
+impl Task {
+    /// `None` if the task has only graders.
+    pub(crate) fn stated_oracle(&self) -> Option<&Oracle> {
+        Some(&self.oracle).filter(|oracle| !oracle.run.is_empty())
+    }
+
+    /// The oracle, and the command of each `run` grader.
+    pub(crate) fn commands(&self) -> impl Iterator<Item = &Oracle> {
+        self.stated_oracle().into_iter().chain(self.graders.iter().filter_map(Grader::command))
+    }
+
+    pub(crate) fn has_judge(&self) -> bool {
+        self.graders.iter().any(|grader| matches!(grader.check, Check::Judge(_)))
+    }
 }
 
 /// The command that prepares the workspace before the agent starts.

@@ -75,6 +75,13 @@ scalars! {
     Size(u64): "a size", parse_size, {"type": ["string", "integer"], "pattern": "^[0-9]"};
     /// An exit status from 1 to 255.
     ExitStatus(i32): "an exit status", parse_status, {"type": "integer", "minimum": 1, "maximum": 255};
+    /// A whole number that may be zero.
+    Number(u32): "a number", parse_number, {"type": "integer", "minimum": 0};
+    /// A grader's weight.
+    Weight(f64): "a number", parse_weight, {"type": "number", "minimum": 0, "maximum": 1_000_000};
+    /// A score from 0 to 1, which may also be written as a percentage.
+    Score(f64): "a score", parse_score,
+        {"type": ["number", "string"], "minimum": 0, "maximum": 1, "pattern": "^[.0-9]"};
     /// A regular expression for the output of an oracle.
     Regex(regex::Regex): "text: a regular expression", output_regex, {"type": "string"};
 }
@@ -99,6 +106,28 @@ fn parse_status(text: &str) -> Result<i32, String> {
         Ok(status @ 1..=255) => Ok(status),
         _ => Err(format!("write an exit status from 1 to 255, not `{}`", text::one_line(text, 40))),
     }
+}
+
+fn parse_number(text: &str) -> Result<u32, String> {
+    let number = text.trim().parse().ok();
+    number.ok_or_else(|| format!("write a whole number, not `{}`", text::one_line(text, 40)))
+}
+
+fn parse_weight(text: &str) -> Result<f64, String> {
+    let weight = text.trim().parse().ok().filter(|weight| (0.0..=1e6).contains(weight));
+    weight.ok_or_else(|| {
+        format!("write a number from 0 to 1000000, not `{}`", text::one_line(text, 40))
+    })
+}
+
+/// Parses a share from 0 to 1, written as `0.8` or as `80%`.
+pub(crate) fn parse_score(text: &str) -> Result<f64, String> {
+    let text = text.trim();
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let score = number.trim().parse().map(|number: f64| number / whole).ok();
+    score.filter(|score| (0.0..=1.0).contains(score)).ok_or_else(|| {
+        format!("write a score from 0 to 1, such as 0.8 or 80%, not `{}`", text::one_line(text, 40))
+    })
 }
 
 /// An oracle's `output`, in which `^` and `$` match at each line.

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::gate::TrialGate;
 use crate::cache::Cache;
+use crate::graders::Judge;
 use crate::meter::Budget;
 use crate::record::Failure;
 use crate::sandbox::Host;
@@ -38,6 +39,8 @@ pub struct RunOptions {
     pub hidden: Vec<PathBuf>,
     pub budget: Option<Budget>,
     pub cache: Cache,
+    /// The client of the judge that the settings name.
+    pub judge: Option<Judge>,
     /// `nano check` reports a failing solution itself, so that turns no FAIL into an ERROR.
     pub checks_tasks: bool,
 }

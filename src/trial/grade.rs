@@ -1,47 +1,51 @@
-//! Phase 4, grade: add the hidden files, and run the oracle in a sandbox of its own.
+//! Phase 4, grade: add the hidden files, and run the oracle and the graders.
 
-use super::collect::{TrialDiff, restore_checkout};
+use super::collect::restore_checkout;
 use super::oracle_runner::OracleRunner;
 use super::prepare::TrialWorkspace;
+use super::recorder::TrialData;
+use super::scoring::Scoring;
 use super::spec::Trial;
-use super::verdict::{Judgement, judge};
-use crate::oracle::{OracleRun, OracleVerdict};
-use crate::record::{Failure, FailureKind, TrialResult};
+use super::verdict::judge;
+use crate::oracle::OracleVerdict;
+use crate::record::Failure;
 use crate::sandbox::Sandbox;
-use crate::workspace::Guard;
+use crate::workspace::{Guard, Workspace};
 
-/// `None` if the trial has no oracle. The oracle can read `so_far` as `$NANO_TRANSCRIPT`.
+/// Adds the oracle's judgement to `data`, unless that has one already, and then the grades.
 pub(super) fn grade(
     trial: &Trial<'_>,
     workspace: &TrialWorkspace,
-    diff: Option<&TrialDiff>,
     sandbox: Option<Sandbox>,
     guard: Option<&Guard>,
-    so_far: &TrialResult,
-) -> Result<Option<Judgement>, Failure> {
-    let Some(oracle) = trial.oracle() else { return Ok(None) };
-    let changes = diff.map(|diff| &diff.changes);
-    let mut runner = OracleRunner::new(trial, workspace, changes, so_far, sandbox);
-    let judgement = judge(&mut runner, oracle);
-    // The oracle runs the agent's code, which could change these paths again.
-    restore_checkout(trial, workspace, guard);
-    let mut judgement = judgement?;
-    if let Err(failure) = check_offline(trial, &judgement.run) {
-        judgement.run.outcome = OracleVerdict::Error(failure);
+    data: &mut TrialData,
+) -> Result<(), Failure> {
+    let so_far = data.result(trial.journal);
+    let changes = data.diff.as_ref().map(|diff| &diff.changes);
+    let scoring = Scoring::begin(trial, &so_far, changes, Some(&workspace.files))?;
+    let mut runner = OracleRunner::new(trial, workspace, changes, &so_far, sandbox);
+    if let Some(oracle) = trial.oracle().filter(|_| data.judgement.is_none()) {
+        let judgement = judge(&mut runner, oracle);
+        // The oracle runs the agent's code, which could change these paths again.
+        restore_checkout(trial, workspace, guard);
+        let run = &mut data.judgement.insert(judgement?).run;
+        if let Err(failure) = trial.check_offline(run) {
+            run.outcome = OracleVerdict::Error(failure);
+        }
     }
-    Ok(Some(judgement))
+    let oracle = data.judgement.as_ref().map(|judgement| &judgement.run.outcome);
+    scoring.map_or(Ok(()), |scoring| scoring.finish(oracle, Some(&mut runner), &mut data.graders))
 }
 
-/// A FAIL without the network that the task asked for may not be the agent's.
-fn check_offline(trial: &Trial<'_>, run: &OracleRun) -> Result<(), Failure> {
-    if !trial.task().is_some_and(|task| task.network) || !trial.context.settings.offline {
-        return Ok(());
-    }
-    let cause = "the task asks for the network, and --offline withheld it";
-    if let OracleVerdict::Fail(reason) = &run.outcome {
-        let message = format!("{reason}, which may not be the agent's fault: {cause}");
-        return Err(Failure::new(FailureKind::Task, message));
-    }
-    trial.journal.warn(cause);
-    Ok(())
+/// As [`grade`], for a trial in which no command has to run. It starts no sandbox.
+pub(super) fn grade_without_commands(
+    trial: &Trial<'_>,
+    files: Option<&Workspace>,
+    data: &mut TrialData,
+) -> Result<(), Failure> {
+    let so_far = data.result(trial.journal);
+    let changes = data.diff.as_ref().map(|diff| &diff.changes);
+    let scoring = Scoring::begin(trial, &so_far, changes, files)?;
+    let oracle = data.judgement.as_ref().map(|judgement| &judgement.run.outcome);
+    scoring.map_or(Ok(()), |scoring| scoring.finish(oracle, None, &mut data.graders))
 }

@@ -7,6 +7,7 @@ use super::grade::grade;
 use super::host_trouble::{Disk, HostTrouble};
 use super::prepare::{Prepared, prepare};
 use super::recorder::{Recorder, TrialData, TrialSlot};
+use super::scoring::Author;
 use super::shared_task::SharedTask;
 use super::spec::{Target, Trial};
 use super::verdict::Judgement;
@@ -24,6 +25,7 @@ pub fn run_phases(
     data: &mut TrialData,
 ) -> Result<(), Failure> {
     data.model = actor.model().cloned();
+    data.digests = trial.shared_task().map(SharedTask::digests).transpose()?;
 
     let (setup_log, prepared) = prepare(trial);
     data.setup_log = setup_log;
@@ -39,9 +41,7 @@ pub fn run_phases(
     data.diff = collected.diff;
     acted.result.and(collected.result)?;
 
-    let so_far = data.result(trial.journal);
-    data.judgement = grade(trial, &workspace, data.diff.as_ref(), oracle_sandbox, guard, &so_far)?;
-    Ok(())
+    grade(trial, &workspace, oracle_sandbox, guard, data)
 }
 
 /// Runs a trial in which a model works on a task, and writes its folder.
@@ -54,6 +54,8 @@ pub fn run(
     Recorder::open(context, task.heading(), Some(slot), observer).record(|journal, data| {
         let trial = Trial::new(context, Target::Task(task), journal)?;
         let model = trial.open_model(slot.model)?;
+        data.graders.stored_verdicts =
+            model.cassette().map(|cassette| cassette.verdicts.clone()).unwrap_or_default();
         data.record_to = context.options.record.then(|| task.task.location.folder.clone());
         let actor = match context.settings.agent.external() {
             Some(agent) => Actor::External(agent, model),
@@ -100,7 +102,18 @@ fn free_full_disk(
 
 /// Runs a trial in which `edit` takes the place of the agent. It writes no files.
 pub fn run_edit(context: &RunContext, task: &SharedTask, edit: Edit<'_>) -> TrialResult {
+    run_judged_edit(context, task, edit, false)
+}
+
+/// As [`run_edit`]. If `is_judged`, the run's judge is asked too.
+pub fn run_judged_edit(
+    context: &RunContext,
+    task: &SharedTask,
+    edit: Edit<'_>,
+    is_judged: bool,
+) -> TrialResult {
     Recorder::open(context, task.heading(), None, &()).record(|journal, data| {
+        data.graders.author = Author::Edit { is_judged };
         run_phases(&Trial::new(context, Target::Task(task), journal)?, Actor::Edit(edit), data)
     })
 }

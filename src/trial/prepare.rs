@@ -12,7 +12,7 @@ use crate::mcp::Servers;
 use crate::record::{Failure, FailureKind};
 use crate::sandbox::{Sandbox, Scratch};
 use crate::settings::Scope;
-use crate::task::Task;
+use crate::task::{Grader, Task};
 use crate::workspace::{Baseline, HiddenFiles, Protection, Snapshot, Workspace};
 use crate::{hooks, oracle};
 
@@ -67,14 +67,21 @@ impl TaskCopy {
 
 /// Also gives the log of setup, which is kept whether or not the phase fails.
 pub(super) fn prepare(trial: &Trial<'_>) -> (Option<String>, Result<Prepared, Failure>) {
-    let (setup_log, workspace) = match trial.target {
+    let (setup_log, workspace) = prepare_workspace(trial);
+    (setup_log, workspace.and_then(|it| trial.context.block_on(start_sandboxes(trial, it))))
+}
+
+/// As [`prepare`], with no sandbox for the later phases.
+pub(super) fn prepare_workspace(
+    trial: &Trial<'_>,
+) -> (Option<String>, Result<TrialWorkspace, Failure>) {
+    match trial.target {
         Target::Task(shared) => {
             let SetupRun { start, log } = start_state(trial, shared);
             (log, start.and_then(|start| copy_task(trial, &shared.task, start)))
         }
         Target::Checkout(checkout) => (None, open_checkout(trial, checkout)),
-    };
-    (setup_log, workspace.and_then(|it| trial.context.block_on(start_sandboxes(trial, it))))
+    }
 }
 
 fn copy_task(trial: &Trial<'_>, task: &Task, start: StartState) -> Result<TrialWorkspace, Failure> {
@@ -111,7 +118,10 @@ async fn start_sandboxes(
     // The oracle's sandbox starts beside the agent's, unless it needs HOME as setup left it.
     // Starting touches the workspace, so it must be over before the agent acts.
     let for_oracle = async {
-        if !matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none()) {
+        let has_commands = trial.task().is_some_and(|task| task.commands().next().is_some());
+        if !has_commands
+            || !matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none())
+        {
             return Ok(None);
         }
         let home = trial.dirs.second_home()?;
@@ -121,7 +131,8 @@ async fn start_sandboxes(
     if let Some(task) = trial.task() {
         check_requirements(task, &agent_sandbox).await?;
     }
-    if let Some(oracle) = trial.oracle() {
+    let of_graders = trial.task().into_iter().flat_map(|task| &task.graders);
+    for oracle in trial.oracle().into_iter().chain(of_graders.filter_map(Grader::command)) {
         let is_fixed = |path: &str| match &workspace.original {
             Original::Task(copy) => copy.is_fixed(path),
             Original::Checkout { .. } => false,

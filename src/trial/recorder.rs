@@ -8,16 +8,20 @@ use std::time::{Duration, Instant};
 use super::collect::TrialDiff;
 use super::context::RunContext;
 use super::model_choice::{ModelChoice, TrialModel};
+use super::scoring::GraderData;
 use super::verdict::Judgement;
+use crate::digest::digest;
 use crate::external::ExternalRun;
+use crate::graders::Scorecard;
 use crate::model::{Cassette, Fingerprint};
 use crate::oracle::OracleVerdict;
 use crate::record::{
-    self, Event, Failure, FailureKind, Journal, Lease, Observer, SCHEMA_VERSION, StopReason,
-    TrialResult, Verdict, folder,
+    self, Event, Failure, FailureKind, GradingBasis, Journal, Lease, Observer, SCHEMA_VERSION,
+    StopReason, TrialResult, Verdict, folder,
 };
 use crate::secrets::MIN_SECRET_BYTES;
-use crate::{meter, report, sandbox, text};
+use crate::task::TaskDigests;
+use crate::{meter, report, sandbox, text, yaml};
 
 /// A trial's place in a run: its number, its folder and its model.
 #[derive(Clone, Copy)]
@@ -36,9 +40,20 @@ pub struct TrialData {
     pub(super) external: ExternalRun,
     pub(super) diff: Option<TrialDiff>,
     pub(super) judgement: Option<Judgement>,
+    pub(super) graders: GraderData,
+    /// Those of the task, once it is certain that the trial started from its files.
+    pub(super) digests: Option<TaskDigests>,
+    /// Set if the trial is one of an earlier run, which is graded again.
+    pub(super) stored: Option<StoredRecords>,
     pub(super) kept_workspace: Option<PathBuf>,
     /// The task's folder, if the cassette of a passing trial goes there.
     pub(super) record_to: Option<PathBuf>,
+}
+
+/// What a trial that is graded again keeps, beyond the fields of its heading.
+pub(super) struct StoredRecords {
+    pub duration_ms: u64,
+    pub cassette: Option<Vec<u8>>,
 }
 
 /// The writer of one trial's events, files and result.
@@ -85,6 +100,64 @@ impl TrialData {
         }
         result
     }
+
+    /// Adds what `nano grade` will need to know.
+    fn add_basis(&self, result: &mut TrialResult, journal: &Journal<'_>) {
+        let (Some(digests), Some(TrialDiff { changes, .. })) = (&self.digests, &self.diff) else {
+            return;
+        };
+        let secrets = journal.secrets();
+        let is_whole =
+            result.patch_gap().is_none() && *secrets.masked_bytes(&changes.patch) == changes.patch;
+        result.task_hash.clone_from(&digests.whole);
+        result.basis = Some(GradingBasis {
+            start_hash: digests.start.clone(),
+            oracle_hash: digests.without_graders.clone(),
+            oracle_passed: self.judgement.as_ref().and_then(|it| match it.run.outcome {
+                OracleVerdict::Pass => Some(true),
+                OracleVerdict::Fail(_) => Some(false),
+                OracleVerdict::Error(_) => None,
+            }),
+            patch_hash: is_whole.then(|| digest([&changes.patch])),
+            ignored_files: changes.ignored.iter().map(|path| secrets.masked(path)).collect(),
+        });
+    }
+
+    /// Adds the score to a result whose verdict is the oracle's. A low score makes it a FAIL.
+    fn add_score(&self, result: &mut TrialResult) {
+        result.score = match (result.verdict, self.graders.pass_score) {
+            (Verdict::Pass | Verdict::Ungraded, Some(pass_score)) => {
+                let Scorecard { score, shortfall } = Scorecard::of(&result.grades, pass_score);
+                result.verdict = if shortfall.is_some() { Verdict::Fail } else { Verdict::Pass };
+                result.reason = shortfall;
+                Some(score)
+            }
+            (Verdict::Pass, None) => Some(1.0),
+            (Verdict::Fail, _) => Some(0.0),
+            (Verdict::Error | Verdict::Ungraded, _) => None,
+        };
+    }
+
+    /// The text of the trial's cassette. `None` if it is graded again and had none.
+    fn cassette(&self, result: &TrialResult) -> io::Result<Option<Vec<u8>>> {
+        let mut cassette = match self.stored.as_ref().map(|stored| &stored.cassette) {
+            Some(Some(text)) if !self.graders.verdicts.is_empty() => {
+                yaml::parse(&String::from_utf8_lossy(text), folder::CASSETTE.as_ref())
+                    .map_err(io::Error::other)?
+            }
+            Some(unchanged) => return Ok(unchanged.clone()),
+            None => {
+                let replayed = self.model.as_ref().and_then(TrialModel::cassette);
+                let cassette = Cassette::of_trial(result, self.fingerprint.clone(), replayed);
+                match &self.external.recording {
+                    Some(recording) => cassette.with_recording(recording.clone()),
+                    None => cassette,
+                }
+            }
+        };
+        cassette.verdicts.clone_from(&self.graders.verdicts);
+        Ok(Some(cassette.render()?.into_bytes()))
+    }
 }
 
 impl<'a> Recorder<'a> {
@@ -95,9 +168,24 @@ impl<'a> Recorder<'a> {
         slot: Option<TrialSlot<'a>>,
         observer: &'a dyn Observer,
     ) -> Self {
+        let agent = context.settings.agent.info();
+        let model = slot.map(|slot| slot.model.info()).unwrap_or_default();
+        let heading = TrialResult { agent, model, sandbox: context.host.info(), ..heading };
+        let number = slot.map_or(1, |slot| slot.number);
+        Self::open_in(context, heading, number, slot.map(|slot| slot.folder), observer)
+    }
+
+    /// As [`Self::open`], for a heading that also has the agent, the model and the sandbox.
+    pub(super) fn open_in(
+        context: &RunContext,
+        heading: TrialResult,
+        number: u32,
+        folder: Option<&'a Path>,
+        observer: &'a dyn Observer,
+    ) -> Self {
         let lease = observer.lease();
         let held = lease.map(Lease::hold);
-        let folder = slot.map(|slot| slot.folder).filter(|_| !matches!(held, Some(None)));
+        let folder = folder.filter(|_| !matches!(held, Some(None)));
         let (events, opening_failure) = match folder.map(open_events).transpose() {
             Ok(events) => (events, None),
             Err(failure) => (None, Some(failure)),
@@ -107,16 +195,15 @@ impl<'a> Recorder<'a> {
             run_id: context.options.run_id.clone(),
             started_at: record::timestamp(),
             settings_hash: context.options.settings_hash.clone(),
-            agent: context.settings.agent.info(),
-            trial: slot.map_or(1, |slot| slot.number),
+            trial: number,
             folder: folder.map(|folder| folder.display().to_string()).unwrap_or_default(),
             ..heading
         };
         let started = Event::TrialStarted {
             run_id: context.options.run_id.clone(),
             prompt: result.prompt.clone(),
-            model: slot.map(|slot| slot.model.info()).unwrap_or_default(),
-            sandbox: context.host.info(),
+            model: result.model.clone(),
+            sandbox: result.sandbox.clone(),
         };
         let journal = Journal::new(result, events, observer, context.secrets.clone());
         journal.emit(0, started);
@@ -173,7 +260,9 @@ impl<'a> Recorder<'a> {
         self.folder.take_if(|_| matches!(held, Some(None)));
         self.warn_of_suspension();
         let mut result = data.result(&self.journal);
-        result.duration_ms = record::millis(self.started.elapsed());
+        let elapsed = record::millis(self.started.elapsed());
+        result.duration_ms = data.stored.as_ref().map_or(elapsed, |stored| stored.duration_ms);
+        data.add_basis(&mut result, &self.journal);
         let outcome = data.judgement.as_ref().map(|judgement| &judgement.run.outcome);
         match (&failure, outcome) {
             (Some(failure), _) | (None, Some(OracleVerdict::Error(failure))) => {
@@ -186,6 +275,7 @@ impl<'a> Recorder<'a> {
             (None, Some(OracleVerdict::Pass)) => result.verdict = Verdict::Pass,
             (None, None) => result.verdict = Verdict::Ungraded,
         }
+        data.add_score(&mut result);
         let write_failure = |error: io::Error| Failure::new(FailureKind::Io, error);
         if let Some(folder) = self.folder
             && let Err(error) = retry_if_full(|| self.write_files(folder, &data, &result))
@@ -228,6 +318,7 @@ impl<'a> Recorder<'a> {
         }
         result.verdict = Verdict::Error;
         result.reason = None;
+        result.score = None;
         result.error = Some(failure);
     }
 
@@ -251,17 +342,17 @@ impl<'a> Recorder<'a> {
             let log = self.journal.secrets().masked(&run.log);
             folder::write(&folder.join(folder::ORACLE_LOG), log.as_bytes())?;
         }
-        let replayed = data.model.as_ref().and_then(TrialModel::cassette);
-        let mut cassette = Cassette::of_trial(result, data.fingerprint.clone(), replayed);
-        if let Some(recording) = &data.external.recording {
-            cassette = cassette.with_recording(recording.clone());
+        if !data.graders.log.is_empty() {
+            write(folder::GRADERS_LOG, data.graders.log.as_bytes())?;
         }
-        let cassette = cassette.render()?;
-        folder::write(&folder.join(folder::CASSETTE), cassette.as_bytes())?;
+        let cassette = data.cassette(result)?;
+        if let Some(cassette) = &cassette {
+            folder::write(&folder.join(folder::CASSETTE), cassette)?;
+        }
         report::write_atif(result, &folder.join(folder::ATIF))?;
-        match &data.record_to {
-            Some(task) if result.verdict == Verdict::Pass => {
-                folder::write(&task.join(folder::CASSETTE), cassette.as_bytes())
+        match data.record_to.as_ref().zip(cassette) {
+            Some((task, cassette)) if result.verdict == Verdict::Pass => {
+                folder::write(&task.join(folder::CASSETTE), &cassette)
             }
             _ => Ok(()),
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::control_cache::ControlCache;
 use crate::record::{Failure, TrialResult};
 use crate::sandbox::Scratch;
-use crate::task::Task;
+use crate::task::{Task, TaskDigests};
 use crate::workspace::Template;
 
 /// A task together with what its trials share: its digest, its file list, what setup left and
@@ -19,7 +19,7 @@ pub struct SharedTask {
     pub task: Task,
     /// It is small, so it can be kept when the rest is dropped and loaded again.
     pub controls: ControlCache,
-    digest: OnceLock<Result<String, Failure>>,
+    digests: OnceLock<Result<TaskDigests, Failure>>,
     files: OnceLock<Result<StartState, Failure>>,
     /// By the path at which the workspace was set up.
     pub(super) setups: Mutex<HashMap<PathBuf, Arc<OnceLock<SetupRun>>>>,
@@ -49,7 +49,7 @@ impl SharedTask {
         Self {
             task,
             controls: ControlCache::default(),
-            digest: OnceLock::new(),
+            digests: OnceLock::new(),
             files: OnceLock::new(),
             setups: Mutex::default(),
             slow_step: OnceLock::new(),
@@ -58,7 +58,11 @@ impl SharedTask {
 
     /// The result's `taskHash`.
     pub fn digest(&self) -> Result<String, Failure> {
-        self.digest.get_or_init(|| self.task.digest()).clone()
+        self.digests().map(|digests| digests.whole)
+    }
+
+    pub(super) fn digests(&self) -> Result<TaskDigests, Failure> {
+        self.digests.get_or_init(|| self.task.digests()).clone()
     }
 
     /// The fields of a result that the task alone decides.

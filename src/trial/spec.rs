@@ -14,8 +14,9 @@ use super::slot::Slot;
 use crate::config::Settings;
 use crate::external;
 use crate::meter::Meter;
+use crate::oracle::{OracleRun, OracleVerdict};
 use crate::policy::Mode;
-use crate::record::{Failure, Journal};
+use crate::record::{Failure, FailureKind, Journal};
 use crate::sandbox::{Sandbox, SandboxSpec};
 use crate::settings::Scope;
 use crate::task::{Limits, Oracle, StatedLimits, Task};
@@ -117,11 +118,16 @@ impl<'a> Trial<'a> {
     }
 
     /// `None` in a checkout.
-    pub(super) fn task(&self) -> Option<&'a Task> {
+    pub(super) fn shared_task(&self) -> Option<&'a SharedTask> {
         match self.target {
-            Target::Task(shared) => Some(&shared.task),
+            Target::Task(shared) => Some(shared),
             Target::Checkout(_) => None,
         }
+    }
+
+    /// `None` in a checkout.
+    pub(super) fn task(&self) -> Option<&'a Task> {
+        self.shared_task().map(|shared| &shared.task)
     }
 
     /// Empty when a person is there to give prompts.
@@ -142,7 +148,7 @@ impl<'a> Trial<'a> {
 
     pub(super) fn oracle(&self) -> Option<&'a Oracle> {
         match self.target {
-            Target::Task(shared) => Some(&shared.task.oracle),
+            Target::Task(shared) => shared.task.stated_oracle(),
             Target::Checkout(checkout) => checkout.oracle.as_ref(),
         }
     }
@@ -152,6 +158,20 @@ impl<'a> Trial<'a> {
             Target::Task(shared) => shared.task.network && !self.context.settings.offline,
             Target::Checkout(checkout) => checkout.network,
         }
+    }
+
+    /// A FAIL without the network that the task asked for may not be the agent's.
+    pub(super) fn check_offline(&self, run: &OracleRun) -> Result<(), Failure> {
+        if !self.task().is_some_and(|task| task.network) || !self.context.settings.offline {
+            return Ok(());
+        }
+        let cause = "the task asks for the network, and --offline withheld it";
+        if let OracleVerdict::Fail(reason) = &run.outcome {
+            let message = format!("{reason}, which may not be the agent's fault: {cause}");
+            return Err(Failure::new(FailureKind::Task, message));
+        }
+        self.journal.warn(cause);
+        Ok(())
     }
 
     pub fn limits(&self) -> Limits {

@@ -50,12 +50,13 @@ pub use layer::Layer;
 pub use patterns::Patterns;
 pub use protection::{Protection, ProtectionRules, SteeringFiles};
 pub use restore::Changes;
+pub(crate) use restore::MAX_IGNORED_LISTED;
 pub(crate) use rewind::Checkpoint;
 pub use snapshot::Snapshot;
 pub use source::{Origin, Source};
 pub(crate) use sync::roll_back;
 pub use task_folder::MANIFEST_NAMES;
-pub(crate) use task_folder::is_task;
+pub(crate) use task_folder::{is_private, is_task};
 pub use template::Template;
 pub(crate) use test_files::{has_test_name, is_test_file, test_folder};
 

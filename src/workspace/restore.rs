@@ -21,6 +21,9 @@ use super::messages::{cannot, label};
 use super::protection::{PathProtection, Protection, ProtectionLevel};
 use crate::record::{Discarded, Failure};
 
+/// How many paths [`Changes::ignored`] lists at most.
+pub(crate) const MAX_IGNORED_LISTED: usize = 10;
+
 /// The changes that the agent made to a workspace, split into those kept and those undone.
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -35,6 +38,8 @@ pub struct Changes {
     pub patch: Vec<u8>,
     /// The ignored build output of the starting state that stays deleted. It is in no patch.
     pub deleted_output: Vec<PathBuf>,
+    /// The first of the changed paths that stay and are in no patch, because git ignores them.
+    pub ignored: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -58,6 +63,7 @@ impl Baseline {
             exempt_by_prompt: None,
             sources: Vec::new(),
             deleted_output: Vec::new(),
+            ignored: Vec::new(),
             restored: false,
             too_deep: None,
         };
@@ -92,6 +98,7 @@ impl Baseline {
             changed,
             patch,
             deleted_output,
+            ignored: walk.ignored,
             warnings,
         })
     }
@@ -146,6 +153,7 @@ struct RestoreWalk<'a> {
     /// The files of `kept`, with their mtimes.
     sources: Vec<(Timespec, PathBuf)>,
     deleted_output: Vec<PathBuf>,
+    ignored: Vec<String>,
     restored: bool,
     too_deep: Option<PathBuf>,
 }
@@ -398,6 +406,9 @@ impl<'a> RestoreWalk<'a> {
     ) -> io::Result<()> {
         self.clamp_mtime(at, now)?;
         if entry.map_or(scope.ignored, |entry| is_output(entry, scope)) {
+            if self.ignored.len() < MAX_IGNORED_LISTED {
+                self.ignored.push(label(at.path));
+            }
             return Ok(());
         }
         if entry.is_some() && scope.verdict.is_exempt_by_prompt() {

@@ -6,6 +6,7 @@
 mod definitions;
 mod fake_agent;
 mod faults;
+mod graders;
 mod hooks;
 mod proxy;
 mod replay;

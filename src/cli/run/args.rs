@@ -49,6 +49,9 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Model")]
     pub model: model::Options,
 
+    #[command(flatten)]
+    pub judge: model::JudgeOptions,
+
     /// Take the model's turns from each task's cassette; all else runs for real
     #[arg(long, help_heading = TURNS)]
     pub replay: bool,

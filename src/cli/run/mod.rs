@@ -10,15 +10,17 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-pub use self::args::Args;
-use self::printer::Printer;
+pub use self::args::{Args, Format};
+pub use self::printer::Printer;
 use super::console::{self, BAD, Stream, note};
 use super::exit::{CommandResult, Exit};
+use super::judge::{self, AgentModel};
 use super::runtime::{self, Runtime};
 use crate::batch::{
     self, BatchOptions, EarlyStop, Expectation, FinishedTrial, RunFolder, RunPlan, SharedObserver,
     Suite,
 };
+use crate::graders::Judge;
 use crate::record::{Verdict, folder};
 use crate::trial::{ModelChoice, RunContext, RunOptions};
 use crate::{sandbox, text};
@@ -38,9 +40,11 @@ pub fn main(mut args: Args) -> CommandResult {
     let expectation = args.expect.as_ref().map(|file| Expectation::new(file.as_deref(), &suite));
     let expectation = expectation.transpose()?;
     let (model, identity) = model::choose(&args, &suite)?;
+    let has_judge = suite.entries.iter().any(|entry| entry.has_judge);
+    let judge = if has_judge { choose_judge(&args, &model)? } else { None };
     let project_root = suite.entries.first().map(|entry| entry.location.root.clone());
     args.shard.inspect(|shard| suite.keep_shard(*shard));
-    let options = batch_options(&args, model, &identity);
+    let options = batch_options(&args, model, &identity, has_judge);
     let trials = suite.entries.len().saturating_mul(args.repeat as usize);
     let runtime = Runtime::start(options.jobs.min(trials))?;
     let settings = options.settings.clone();
@@ -55,14 +59,15 @@ pub fn main(mut args: Args) -> CommandResult {
         None => RunFolder::fresh(project_root.as_deref())?,
     };
     let plan = RunPlan::new(suite, folder, options, host.info())?;
-    let mut options = RunOptions { keep: args.keep, record: args.record, ..plan.run_options() };
+    let mut options =
+        RunOptions { keep: args.keep, record: args.record, judge, ..plan.run_options() };
     options.hidden.extend(baseline);
     let context = Arc::new(runtime.context(host, settings, args.cache.apply(options)));
     if args.resume {
         let trials = text::count(plan.trials(), "trial");
         note(format_args!("resuming: {} of {trials} finished already", plan.reused()));
     }
-    let printer = Arc::new(Printer::new(args.format, &plan));
+    let printer = Arc::new(Printer::new(args.format, plan.trials(), plan.reused(), plan.spent));
     let end = run_trials(&plan, &context, &printer, expectation.as_ref());
     context.options.cache.keep_within_limit();
     printer.close();
@@ -150,7 +155,21 @@ impl RunEnd {
     }
 }
 
-fn batch_options(args: &Args, model: ModelChoice, model_identity: &str) -> BatchOptions {
+fn choose_judge(args: &Args, model: &ModelChoice) -> CommandResult<Option<Judge>> {
+    let agent = match model {
+        ModelChoice::Live(_) => AgentModel::Live(&args.model),
+        _ => AgentModel::Stored { options: &args.model, can_judge: false },
+    };
+    judge::choose(&args.judge, &agent, args.budget.is_some())
+}
+
+/// `has_judge` says whether a task has a `judge` grader. If not, the judge's flags have no effect.
+fn batch_options(
+    args: &Args,
+    model: ModelChoice,
+    model_identity: &str,
+    has_judge: bool,
+) -> BatchOptions {
     let live = matches!(model, ModelChoice::Live(_));
     if !live && args.repeat > 1 {
         note("a replay is the same every time, so each task runs once, whatever --repeat says");
@@ -160,7 +179,8 @@ fn batch_options(args: &Args, model: ModelChoice, model_identity: &str) -> Batch
         cpus if live => (cpus * 4).min(32).max(cpus + 4),
         cpus => cpus,
     };
-    let settings = args.settings(live);
+    let mut settings = args.settings(live);
+    settings.judge = has_judge.then(|| args.judge.or_from_env());
     BatchOptions {
         model,
         settings_hash: settings.hash(model_identity),
@@ -169,7 +189,7 @@ fn batch_options(args: &Args, model: ModelChoice, model_identity: &str) -> Batch
         jobs: args.jobs.map_or_else(default_jobs, usize::from),
         fail_fast: args.fail_fast,
         cache_folder: args.cache.private_folder(),
-        budget: args.budget.filter(|_| live),
+        budget: args.budget.filter(|_| live || has_judge),
     }
 }
 

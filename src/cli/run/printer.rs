@@ -7,10 +7,9 @@ use serde::Serialize;
 
 use super::args::Format;
 use super::progress::Progress;
-use crate::batch::RunPlan;
 use crate::cli::console::{self, Stream};
 use crate::cli::trajectory::{self, Trajectory};
-use crate::record::{Event, EventLine, Observer, StopReason, TrialResult, Verdict};
+use crate::record::{Event, EventLine, Observer, StopReason, TrialResult, Usage, Verdict};
 use crate::text;
 
 /// How many distinct warnings a suite prints. Every one is in its trial's result.
@@ -36,14 +35,15 @@ enum View {
 }
 
 impl Printer {
-    pub fn new(format: Format, plan: &RunPlan) -> Self {
+    /// `reused` of the `trials` come from an earlier attempt, which cost `spent`.
+    pub fn new(format: Format, trials: usize, reused: usize, spent: Usage) -> Self {
         let text = if format.json || format.events { Stream::Err } else { Stream::Out };
         let can_draw = console::has_status_line()
             && text.is_terminal()
             && !(text == Stream::Err && Stream::Out.is_terminal());
-        let view = match plan.trials() {
+        let view = match trials {
             1 => View::Trajectory(Trajectory::new(text)),
-            2.. if can_draw => View::Bar(Progress::new(plan.trials(), plan.reused(), plan.spent)),
+            2.. if can_draw => View::Bar(Progress::new(trials, reused, spent)),
             _ => View::Lines,
         };
         Self { text, format, view, warned: Mutex::default() }

@@ -47,7 +47,7 @@ impl Progress {
         match event {
             Event::TrialStarted { .. } => state.running += 1,
             Event::TrialFinished { .. } => state.running = state.running.saturating_sub(1),
-            Event::Billed { usage } => state.usage += *usage,
+            Event::Billed { usage } | Event::JudgeBilled { usage } => state.usage += *usage,
             _ => return,
         }
         state.draw();

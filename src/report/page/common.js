@@ -59,6 +59,11 @@ function percent(rate) {
   return `${oneDecimal(shown * 100)}%`;
 }
 
+function scoreText(score) {
+  const shown = score > 0 && score < 1 ? Math.min(Math.max(score, 0.01), 0.99) : score;
+  return String(Number(shown.toFixed(2)));
+}
+
 function dollars(amount) {
   if (amount === null) return "unknown";
   return `$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;

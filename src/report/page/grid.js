@@ -74,8 +74,10 @@ function drawRows(upTo) {
     name.addEventListener("click", () => openTrial(firstToShow(matches)));
     const judged = task.passed + task.failed;
     const score = make("span.figure", judged > 0 ? `${task.passed}/${judged}` : "–");
+    const mean = summary.graders.length > 0 && make("span.figure.dim", judged > 0 ? scoreText(task.meanScore) : "–");
+    if (mean) mean.title = "mean score";
     const cost = summary.usage.costUsd > 0 && make("span.figure.dim", dollars(task.costUsd));
-    byId("grid").append(make("li", name, make("span.cells", cells), score, cost));
+    byId("grid").append(make("li", name, make("span.cells", cells), score, mean, cost));
   }
   view.drawn = Math.max(view.drawn, upTo);
   byId("more").hidden = view.drawn >= view.rows.length;

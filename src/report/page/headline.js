@@ -32,6 +32,7 @@ function showHeadline() {
     ? [
         make("b", "pass rate"),
         `from ${basis}`,
+        summary.graders.length > 0 && `, mean score ${scoreText(summary.meanScore)}`,
       ]
     : [make("b", "no pass rate"), "no trial passed or failed"];
   const tally = (verdict, text) => make(`span.dot.${verdict}`, text);
@@ -81,21 +82,34 @@ function showFigures() {
   );
 }
 
-function baselineDetails({ warnings, changed }) {
-  const score = ({ passes, samples }) => `${passes}/${samples}`;
-  const change = ({ task, base, new: now }) => {
-    const worse = now.passes / now.samples < base.passes / base.samples;
-    const link = make("a", task);
-    link.href = `#${new URLSearchParams({ task })}`;
-    const scores = `${score(base)} → ${score(now)}`;
-    return make("li", make(worse ? "b.fail" : "b.pass", scores), link);
-  };
+function graderDetails() {
+  const row = ({ name, kind }, index) =>
+    make("li", make("code", name), make("span.tag", kind), make("span.dim", texts.graders[index]));
   return make(
     "details.card.baseline",
-    make("summary", `Against the baseline: ${count(changed.length, "task")} changed`),
+    make("summary", count(summary.graders.length, "grader")),
+    make("ul.items", summary.graders.slice(0, 500).map(row)),
+  );
+}
+
+function baselineDetails({ warnings, changed, changedScores }) {
+  const score = ({ passes, samples }) => `${passes}/${samples}`;
+  const row = (task, worse, text) => {
+    const link = make("a", task);
+    link.href = `#${new URLSearchParams({ task })}`;
+    return make("li", make(worse ? "b.fail" : "b.pass", text), link);
+  };
+  const change = ({ task, base, new: now }) =>
+    row(task, now.passes / now.samples < base.passes / base.samples, `${score(base)} → ${score(now)}`);
+  const scoreChange = ({ task, base, new: now }) =>
+    row(task, now < base, `score ${scoreText(base)} → ${scoreText(now)}`);
+  const changedTasks = new Set([...changed, ...changedScores].map(({ task }) => task));
+  return make(
+    "details.card.baseline",
+    make("summary", `Against the baseline: ${count(changedTasks.size, "task")} changed`),
     make("dl", texts.baseline.map(([name, value]) => term(name, value))),
     warnings.map((warning) => make("p.dot.error", warning)),
-    make("ul", changed.slice(0, 500).map(change)),
+    make("ul", changed.slice(0, 500).map(change), changedScores.slice(0, 500).map(scoreChange)),
   );
 }
 
@@ -106,6 +120,7 @@ function showNotices() {
   fill(
     byId("notices"),
     make("ul.remarks", summary.gates.map(gate), notes.map((note) => make("li.dot", note))),
+    summary.graders.length > 0 && graderDetails(),
     summary.comparison && baselineDetails(summary.comparison),
   );
 }

@@ -105,6 +105,19 @@ function oraclePart({ oracleExit, oracleTimedOut, passedTests, otherTests, logs 
   );
 }
 
+function gradersPart({ score, grades, logs }) {
+  const mark = (given) =>
+    given === null ? make("span.tag", "no score") : make(`span.tag.${given < 1 ? "fail" : "pass"}`, scoreText(given));
+  const grade = ({ name, kind, score: given, weight, reason }) =>
+    make("li", mark(given), make("b", name), make("span.dim", weight === 1 ? kind : `${kind}, weight ${weight}`), make("span", reason));
+  return part(
+    "Graders",
+    score !== null && `score ${scoreText(score)}`,
+    make("ul.items", grades.map(grade)),
+    logs.graders && scrollBox("pre.log.tail", logs.graders),
+  );
+}
+
 function warningParts({ denied, tampered, drift, warnings, logs }) {
   const listed = (title, items, view, ...more) =>
     items.length > 0 &&
@@ -174,7 +187,8 @@ function showTrial(trial) {
       ? [
           warningParts(record),
           record.error && record.logs.setup && part("Setup", "", scrollBox("pre.log.tail", record.logs.setup)),
-          oraclePart(record),
+          record.grades.length > 0 && gradersPart(record),
+          (record.grades.length === 0 || record.logs.oracle !== undefined) && oraclePart(record),
           changesPart(record.logs),
           transcriptPart(record),
           record.logs.agent && part("The agent's output", "", scrollBox("pre.log.tail", record.logs.agent)),

@@ -6,7 +6,7 @@ use super::numeric::{bisect, mean};
 use super::score::Score;
 
 /// The one-sided significance level: the maximum chance of reporting a drop when nothing changed.
-const SIGNIFICANCE: f64 = 0.05;
+pub(super) const SIGNIFICANCE: f64 = 0.05;
 /// The normal quantiles of 1 - [`SIGNIFICANCE`], and of a power of 80%.
 const Z_SIGNIFICANCE: f64 = 1.644_853_626_951_472;
 const Z_POWER: f64 = 0.841_621_233_572_914;
