@@ -63,6 +63,7 @@ mod setup;
 mod setup_cache;
 mod shards;
 mod show;
+mod skill_evals;
 mod skills;
 mod statistics;
 mod subagents;

@@ -7,7 +7,7 @@ use super::exit::{CommandResult, Exit};
 use crate::import::{self, Commands, Destination, ImportEvent};
 use crate::text::{count, escape_for_log, one_line};
 
-/// Make task folders from commits or from a public benchmark
+/// Make task folders from commits, a public benchmark or a skill's evals
 ///
 /// Nothing is overwritten and nothing is run: prove the tasks with `nano check DEST`.
 /// Exits 2 if a record is bad or no task was written.
@@ -15,7 +15,8 @@ use crate::text::{count, escape_for_log, one_line};
 #[command(after_help = "Examples:
   nano import commit main~20..main tasks --setup 'npm ci' --oracle 'npm test'
   nano import humaneval HumanEval.jsonl.gz tasks/humaneval
-  nano import exercism polyglot-benchmark/python tasks/polyglot")]
+  nano import exercism polyglot-benchmark/python tasks/polyglot
+  nano import skill-evals skills/deploy tasks")]
 #[command(subcommand_value_name = "FORMAT", subcommand_help_heading = "Formats")]
 pub struct Args {
     #[command(subcommand)]
@@ -51,6 +52,16 @@ enum Format {
         /// The folder for the tasks
         dest: PathBuf,
     },
+    /// The cases of a skill's evals.json and trigger sets, as tasks with graders
+    SkillEvals {
+        /// A skill's folder, a folder above several, or an evals.json
+        src: PathBuf,
+        /// The folder for the tasks
+        dest: PathBuf,
+        /// The folder of the skill, if it is not found beside its evals
+        #[arg(long, value_name = "DIR")]
+        skill: Option<PathBuf>,
+    },
     /// SWE-bench instances, on local clones of their repositories
     SweBench {
         /// A JSON or JSON Lines file
@@ -69,6 +80,7 @@ pub fn main(args: Args) -> CommandResult {
     let (Format::Commit { dest, .. }
     | Format::Humaneval { dest, .. }
     | Format::Exercism { dest, .. }
+    | Format::SkillEvals { dest, .. }
     | Format::SweBench { dest, .. }) = &args.format;
     let mut written = 0;
     let mut skipped = 0;
@@ -83,6 +95,7 @@ pub fn main(args: Args) -> CommandResult {
                 one_line(why, 400)
             ));
         }
+        ImportEvent::Warning(message) => console::warning(one_line(message, 2000)),
         ImportEvent::Invalid(problem) => {
             bad += 1;
             console::error(one_line(&problem.to_string(), 600));
@@ -96,6 +109,9 @@ pub fn main(args: Args) -> CommandResult {
         }
         Format::Humaneval { src, .. } => import::humaneval(src, &mut destination)?,
         Format::Exercism { src, .. } => import::exercism(src, &mut destination)?,
+        Format::SkillEvals { src, skill, .. } => {
+            import::skill_evals(src, skill.as_deref(), &mut destination)?;
+        }
         Format::SweBench { src, repos, commands, .. } => {
             import::swe_bench(src, repos, commands, &mut destination)?;
             repositories = Some(repos.clone());

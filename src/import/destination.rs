@@ -21,6 +21,8 @@ pub enum ImportEvent<'a> {
         what: &'a str,
         why: &'a str,
     },
+    /// The tasks are written, but lack something.
+    Warning(&'a str),
     /// The input is invalid.
     Invalid(&'a Problem),
 }
@@ -98,6 +100,10 @@ impl<'a> Destination<'a> {
 
     pub(super) fn skip(&mut self, what: &str, why: &str) {
         (self.listener)(ImportEvent::Skipped { what, why });
+    }
+
+    pub(super) fn warn(&mut self, message: &str) {
+        (self.listener)(ImportEvent::Warning(message));
     }
 
     pub(super) fn reject(&mut self, problem: &Problem) {
