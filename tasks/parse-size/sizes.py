@@ -1,0 +1,2 @@
+def parse_size(text: str) -> int:
+    return int(text)
