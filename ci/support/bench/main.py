@@ -17,7 +17,7 @@ from pathlib import Path
 
 import peers
 from measure import CLEAN, MIB, NANO, Model, Sample, medians, peak_of_all, peak_rss, run, serve
-from work import COMMANDS, FIXED, FLOOR, write_cassette, write_files, write_task
+from work import COMMANDS, FIXED, FLOOR, NEW_GRADER, write_cassette, write_files, write_task
 
 TIERS = ["namespaces", "landlock"]
 CPUS = len(os.sched_getaffinity(0))
@@ -73,8 +73,8 @@ class Bench:
         with serve(write_cassette(self.folder / "inspect.yaml", tool="bash")) as model:
             return peers.inspect(self.files, model, count, prefix)
 
-    def suite(self, count: int) -> Path:
-        folder = self.folder / f"suite-{count}"
+    def suite(self, count: int, name: str = "suite") -> Path:
+        folder = self.folder / f"{name}-{count}"
         for number in range(count):
             write_task(folder / str(number))
         return folder
@@ -191,6 +191,27 @@ class Bench:
             medians({"floor": partial(self.floor, task), **self.in_each_tier(task, 1)}, 3),
         )
 
+    def regrade(self) -> None:
+        suite = self.suite(1000, name="regrade")
+        for task in suite.iterdir():
+            write_cassette(task / "cassette.yaml")
+        run([NANO, "run", suite, "--replay", "--out", "stored"], self.folder)
+        for manifest in suite.glob("*/task.yaml"):
+            manifest.write_text(manifest.read_text() + NEW_GRADER)
+
+        def graded(out: str, *words: str | Path) -> float:
+            sample = run([NANO, *words, "--json", "--out", out], self.folder)
+            results = map(json.loads, sample.stdout.splitlines())
+            assert [result["grades"][0]["score"] for result in results] == [1] * 1000
+            return sample.seconds
+
+        replay = graded("replayed", "run", suite, "--replay")
+        regrade = graded("regraded", "grade", "stored")
+        figure = f"{regrade:.1f} s against {replay:.1f} s, {regrade / replay:.2f}x"
+        report("Regrading 1,000 trials against replaying them", "nano", figure)
+        if regrade >= replay / 2:
+            raise SystemExit("Regrading must take under half the time of replaying.")
+
     def size(self) -> None:
         report("Stripped binary", "nano", f"{os.path.getsize(NANO) / MIB:.1f} MiB")
 
@@ -203,7 +224,7 @@ def raise_loopback() -> None:
 
 
 def main() -> None:
-    works = ["one", "memory", "request", "many", "scale", "crowd", "large", "size"]
+    works = ["one", "memory", "request", "many", "scale", "crowd", "large", "size", "regrade"]
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("--peers", action="store_true", help="also measure Claude Code and Inspect")
     parser.add_argument("--raise-loopback", action="store_true", help=argparse.SUPPRESS)

@@ -8,6 +8,7 @@ PROMPT = "sum.sh is wrong. Fix it so that test.sh passes."
 BROKEN = "echo $(($1 - $2))\n"
 FIXED = "echo $(($1 + $2))\n"
 ORACLE = "sh test.sh"
+NEW_GRADER = "graders: [{name: adds, match: '[$]1 [+] [$]2', in: diff}]\n"
 COMMANDS = ["cat test.sh", "cat sum.sh", "sed -i 's/ - / + /' sum.sh", "sh test.sh"]
 
 # What no runner can avoid: a copy, each command in a shell of its own, the oracle, the clean-up.
