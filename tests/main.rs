@@ -14,6 +14,7 @@ mod check;
 mod check_cheats;
 mod checkout;
 mod compaction;
+mod context;
 mod control;
 mod endpoints;
 mod escapes;

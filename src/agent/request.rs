@@ -1,9 +1,12 @@
 //! One request to the model, made within the limits of the meter.
 
 use super::state::Agent;
+use crate::message::Message;
 use crate::meter::{Meter, ModelCall, Stop};
 use crate::model::{Expected, ModelError, Progress, Reply, Request};
-use crate::record::{Failure, FailureKind, Finish};
+use crate::record::{
+    ContextLog, Failure, FailureKind, Finish, OfferedTool, ShownRequest, TextRole,
+};
 
 /// After this many discarded replies in a row, the trial is an API error.
 const MAX_DISCARDED_REPLIES: u32 = 5;
@@ -47,6 +50,42 @@ impl Agent<'_> {
             tools: &self.tools,
             messages: self.history.messages(),
             summary: false,
+        }
+    }
+
+    /// Records what the model was shown in the request that it has just answered.
+    pub(super) fn record_request(&self) {
+        let tools = self.tools.iter().map(|tool| OfferedTool {
+            name: &tool.name,
+            description: &tool.description,
+            input_schema: &tool.input_schema,
+        });
+        let mut shown = ShownRequest {
+            texts: vec![(TextRole::System, self.system.as_str())],
+            tools: tools.collect(),
+            results: Vec::new(),
+        };
+        let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
+        for message in self.history.messages().rsplit(is_reply).next().unwrap_or_default() {
+            match message {
+                Message::User { text } => shown.texts.push((TextRole::User, text.as_str())),
+                Message::Results { results } => {
+                    shown
+                        .texts
+                        .extend(results.iter().map(|it| (TextRole::User, it.notes.as_str())));
+                    shown.results.extend(results.iter().map(|it| it.text.as_str()));
+                }
+                Message::Assistant(_) => {}
+            }
+        }
+        let mut log = self.env.journal().context();
+        let as_it_is = |text: &str| text.to_owned();
+        match &self.role {
+            None => log.add_request(ContextLog::MAIN, &shown, &as_it_is),
+            Some(role) => {
+                log.add_request(&role.id, &shown, &as_it_is);
+                log.link(&role.id, &role.id);
+            }
         }
     }
 

@@ -55,6 +55,7 @@ impl Agent<'_> {
                 self.compact_overflowed(meter).await?;
                 continue;
             };
+            self.record_request();
             let Reply { turn, finish, usage } = &reply;
             let duration_ms = millis(started.elapsed());
             self.emit(Event::Replied {

@@ -24,6 +24,22 @@ pub struct ScopedInstructions {
     scope: Scope,
 }
 
+/// One file of instructions.
+#[derive(Clone, Debug)]
+pub(crate) struct InstructionFile {
+    pub path: String,
+    /// Without its comments.
+    pub text: String,
+}
+
+impl InstructionFile {
+    /// `None` if the file has nothing to show.
+    pub fn new(path: &str, content: &str) -> Option<Self> {
+        let (text, _) = scan(content);
+        (!text.trim().is_empty()).then(|| Self { path: path.to_owned(), text })
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Scope {
     Globs(GlobSet),
@@ -49,15 +65,21 @@ pub(super) fn glob(pattern: &str) -> Result<Glob, String> {
     })
 }
 
-/// Returns the instructions to show at the start, and those that apply only to some paths.
+/// Returns the instructions to show at the start, those that apply only to some paths, and the files
+/// of both.
 pub(super) fn read(
     files: &mut ConfigFiles<'_>,
     excluded: &[Glob],
-) -> Result<(String, Vec<ScopedInstructions>), Problem> {
+) -> Result<(String, Vec<ScopedInstructions>, Vec<InstructionFile>), Problem> {
     let excluded = GlobSet::new(excluded)
         .map_err(|error| Problem::new("claudeMdExcludes", error.kind().to_string()))?;
-    let mut reader =
-        InstructionReader { files, excluded, seen: HashSet::new(), scoped: Vec::new() };
+    let mut reader = InstructionReader {
+        files,
+        excluded,
+        seen: HashSet::new(),
+        scoped: Vec::new(),
+        used: Vec::new(),
+    };
     let mut text = reader.folder("")?;
     for name in reader.files.markdown_below(".claude/rules")? {
         text += &reader.rule(&name)?;
@@ -71,7 +93,7 @@ pub(super) fn read(
         }
     }
     text.truncate(text.trim_end().len());
-    Ok((text, reader.scoped))
+    Ok((text, reader.scoped, reader.used))
 }
 
 struct InstructionReader<'a, 'w> {
@@ -80,6 +102,7 @@ struct InstructionReader<'a, 'w> {
     /// The real paths of the files shown so far. Each is shown once, which also ends import cycles.
     seen: HashSet<String>,
     scoped: Vec<ScopedInstructions>,
+    used: Vec<InstructionFile>,
 }
 
 impl InstructionReader<'_, '_> {
@@ -168,6 +191,7 @@ impl InstructionReader<'_, '_> {
             return Ok(String::new());
         }
         let mut text = format!("Contents of {name}:\n\n{}\n\n", shown.trim_matches('\n'));
+        self.used.push(InstructionFile { path: name.to_owned(), text: shown });
         let (folder, _) = real.rsplit_once('/').unwrap_or((".", ""));
         for import in imports {
             let why_not = match self.locate(folder, import) {

@@ -19,6 +19,7 @@ pub use agents::AgentType;
 #[doc(hidden)]
 pub use deprecated::*;
 pub use hooks::{Handler, HookEvent, HookSet};
+pub(crate) use instructions::InstructionFile;
 pub use instructions::ScopedInstructions;
 pub use servers::{Server, Transport};
 pub use settings::Settings;
@@ -36,6 +37,8 @@ pub struct Project {
     /// `NANO.md`, `CLAUDE.md` or `AGENTS.md`, and rules, ready to show; empty if there are none.
     pub instructions: String,
     scoped: Vec<ScopedInstructions>,
+    /// The files from which `instructions` and `scoped` were made.
+    pub(crate) instruction_files: Vec<InstructionFile>,
     pub servers: Vec<Server>,
     pub skills: Vec<Skill>,
     /// Empty if the workspace defines none; `general-purpose` is not listed.
@@ -53,9 +56,10 @@ impl Project {
         let servers = servers::read(&mut files, &switches.servers_off)?;
         let skills = skills::read(&mut files, switches)?;
         let agents = agents::read(&mut files, &skills)?;
-        let (instructions, scoped) = instructions::read(&mut files, &switches.instructions_off)?;
+        let (instructions, scoped, instruction_files) =
+            instructions::read(&mut files, &switches.instructions_off)?;
         settings.warnings.extend(files.into_warnings());
-        Ok(Self { settings, instructions, scoped, servers, skills, agents })
+        Ok(Self { settings, instructions, scoped, instruction_files, servers, skills, agents })
     }
 
     /// The path-specific instructions to show once this workspace path is read or changed.

@@ -8,10 +8,11 @@ use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
 use super::config::ExternalConfig;
-use super::hooks::HookServer;
+use super::hooks::{HookServer, reported_hooks};
 use super::launch::{self, Launch, Preamble};
 use super::litter::Litter;
 use super::version;
+use crate::agent_spec::HookFormat;
 use crate::meter::Stop;
 use crate::model::Recording;
 use crate::proxy::{CallReview, Gateway, GatewayConfig, Incoming, Listener, PathMap, Route};
@@ -85,6 +86,13 @@ async fn work(
     }
     let output = output?;
     let log = run.log.insert(journal.secrets().masked(output.stdout.text()));
+    if agent.spec.hooks == Some(HookFormat::ClaudeCode) {
+        let mut context = journal.context();
+        reported_hooks(log, &agent.spec.name).for_each(|hook| context.add_hook(hook));
+        if text::cuts(log).any(|cut| log[cut].starts_with('\n')) {
+            context.mark_incomplete();
+        }
+    }
 
     if !was_used && stopped.as_ref().is_some_and(|stop| stop.reason == StopReason::Timeout) {
         journal.warn(format!("{} never asked a model; see agent.log", agent.spec.name));

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::config::{Handler, HookEvent};
-use crate::record::Journal;
+use crate::record::{HookOutcome, Journal};
 use crate::sandbox::{Output, Termination};
 use crate::text;
 
@@ -71,14 +71,24 @@ enum Permission {
     Defer,
 }
 
-/// Merges one hook's result into the response of the hooks before it.
+/// Merges one hook's result into the response of the hooks before it, and says what came of it.
 pub(super) fn add(
     response: &mut HookResponse,
     handler: &Handler,
     output: &Output,
     journal: &Journal,
-) {
-    let mut hook = ReplyMerger { response, handler, journal };
+) -> HookOutcome {
+    let mut hook = ReplyMerger { response, handler, journal, outcome: HookOutcome::Ok };
+    merge(&mut hook, output);
+    match output.termination {
+        Termination::TimedOut => HookOutcome::TimedOut,
+        Termination::Cancelled => HookOutcome::Cancelled,
+        Termination::Exited(_) | Termination::OverLimit => hook.outcome,
+    }
+}
+
+fn merge(hook: &mut ReplyMerger<'_, '_>, output: &Output) {
+    let ReplyMerger { handler, journal, .. } = *hook;
     let status = match output.termination {
         Termination::Exited(status) => status,
         Termination::TimedOut => {
@@ -139,6 +149,7 @@ struct ReplyMerger<'a, 'j> {
     response: &'a mut HookResponse,
     handler: &'a Handler,
     journal: &'a Journal<'j>,
+    outcome: HookOutcome,
 }
 
 impl ReplyMerger<'_, '_> {
@@ -154,7 +165,12 @@ impl ReplyMerger<'_, '_> {
         self.journal.warn(format!("{} {}", self.name(), text::one_line(&what, 500)));
     }
 
+    fn note(&mut self, outcome: HookOutcome) {
+        self.outcome = self.outcome.max(outcome);
+    }
+
     fn fail(&mut self, how: &str) {
+        self.note(HookOutcome::Failed);
         self.warn(how);
         if self.handler.blocks_on_failure {
             self.block(Some(&format!("It {how}")));
@@ -167,8 +183,10 @@ impl ReplyMerger<'_, '_> {
         if self.handler.advisory
             || matches!(self.handler.event, SessionStart | SubagentStart | PreCompact | SessionEnd)
         {
+            self.note(HookOutcome::Failed);
             return self.warn(&format!("cannot block, and said: {reason}"));
         }
+        self.note(HookOutcome::Blocked);
         let told = format!("{}: {reason}", self.name());
         self.response.block = Some(match self.response.block.take() {
             Some(earlier) => format!("{earlier}\n{told}"),
@@ -178,6 +196,7 @@ impl ReplyMerger<'_, '_> {
 
     fn add_context(&mut self, context: &str) {
         if !context.trim().is_empty() {
+            self.note(HookOutcome::AddedContext);
             self.response.context.push(text::clip(context, MAX_TEXT_BYTES).into_owned());
         }
     }
@@ -187,13 +206,12 @@ impl ReplyMerger<'_, '_> {
         if let Some(message) = reply.system_message.as_ref().filter(|it| !it.is_empty()) {
             self.warn(&format!("says: {message}"));
         }
-        if reply.should_continue == Some(false)
-            && !self.handler.advisory
-            && self.response.halt.is_none()
-        {
+        if reply.should_continue == Some(false) && !self.handler.advisory {
+            self.note(HookOutcome::Halted);
             let reason = reply.stop_reason.as_deref().unwrap_or("it gave no reason");
             let reason = text::clip(reason, MAX_TEXT_BYTES);
-            self.response.halt = Some(format!("{}: {reason}", self.name()));
+            let told = format!("{}: {reason}", self.name());
+            self.response.halt.get_or_insert(told);
         }
     }
 
@@ -216,12 +234,15 @@ impl ReplyMerger<'_, '_> {
         match event {
             _ if self.handler.advisory => {}
             HookEvent::PreToolUse => {
-                self.response.allow |= reply.decision == Some(Decision::Approve);
+                if reply.decision == Some(Decision::Approve) {
+                    self.allow();
+                }
                 self.apply_to_call(specific);
             }
             HookEvent::PostToolUse => {
                 if let Some(output) = specific.updated_tool_output {
                     let output = text::clip(&as_text(&output), MAX_TOOL_OUTPUT_BYTES).into_owned();
+                    self.note(HookOutcome::Rewrote);
                     self.response.updated_output = Some(output);
                 }
             }
@@ -229,12 +250,18 @@ impl ReplyMerger<'_, '_> {
         }
     }
 
+    fn allow(&mut self) {
+        self.note(HookOutcome::Allowed);
+        self.response.allow = true;
+    }
+
     fn apply_to_call(&mut self, specific: HookSpecificOutput) {
         match specific.permission_decision {
-            Some(Permission::Allow) => self.response.allow = true,
+            Some(Permission::Allow) => self.allow(),
             Some(Permission::Deny) => self.block(specific.permission_decision_reason.as_deref()),
             // The reason for asking is meant for a person, and the model would read it.
             Some(Permission::Ask | Permission::Defer) => {
+                self.note(HookOutcome::Asked);
                 self.response.ask = Some(format!("{} asks for approval", self.name()));
             }
             None => {}
@@ -243,6 +270,7 @@ impl ReplyMerger<'_, '_> {
             if self.response.updated_input.as_ref().is_some_and(|earlier| *earlier != input) {
                 self.warn("rewrote a call that an earlier hook had rewritten; the later one wins");
             }
+            self.note(HookOutcome::Rewrote);
             self.response.updated_input = Some(input);
         }
     }

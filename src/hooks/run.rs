@@ -9,8 +9,8 @@ use super::reply::{self, HookResponse};
 use super::transcript::{Session, Transcript};
 use super::trigger::{Caller, HookTrigger};
 use crate::config::{Handler, HookEvent, HookSet};
-use crate::record::{Failure, Journal};
-use crate::sandbox::{Command, Output, Program, Sandbox, WORKSPACE};
+use crate::record::{Failure, HookOutcome, HookRecord, Journal};
+use crate::sandbox::{Command, Output, Program, Sandbox, Termination, WORKSPACE};
 use crate::text;
 use crate::workspace::{Guard, Workspace};
 
@@ -57,7 +57,9 @@ impl Hooks<'_> {
         // Outputs are taken in the order of the settings files, so that a replay decides the same.
         let outputs: Vec<_> = stream::iter(runs).buffered(MAX_PARALLEL_HOOKS).collect().await;
         for ((_, handler), output) in handlers.iter().zip(outputs) {
-            reply::add(&mut response, handler, &output?, self.journal);
+            let output = output?;
+            let outcome = reply::add(&mut response, handler, &output, journal);
+            journal.context().add_hook(record(handler, &trigger, caller, &output, outcome));
         }
         Ok(response)
     }
@@ -139,6 +141,35 @@ impl Hooks<'_> {
             ..Command::new(program, handler.timeout)
         };
         self.sandbox.run(command).await
+    }
+}
+
+fn record(
+    handler: &Handler,
+    trigger: &HookTrigger<'_>,
+    caller: Caller<'_>,
+    output: &Output,
+    outcome: HookOutcome,
+) -> HookRecord {
+    let (event, subject) = trigger.event_and_subject(caller);
+    let words = [&handler.command].into_iter().chain(handler.args.iter().flatten());
+    HookRecord {
+        event: event.to_string(),
+        subject: subject.to_owned(),
+        call_id: match *trigger {
+            HookTrigger::PreToolUse { id, .. } | HookTrigger::AfterTool { id, .. } => {
+                Some(id.to_owned())
+            }
+            _ => None,
+        },
+        command: Some(Vec::from_iter(words.map(String::as_str)).join(" ")),
+        source: handler.source.clone(),
+        outcome,
+        exit: match output.termination {
+            Termination::Exited(status) => Some(status),
+            _ => None,
+        },
+        output: format!("{}{}", output.stdout.text(), output.stderr.text()),
     }
 }
 

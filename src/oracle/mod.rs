@@ -77,14 +77,22 @@ pub enum OracleVerdict {
     Error(Failure),
 }
 
-/// Runs the oracle in a fresh `sandbox`. `transcript` is the content of `$NANO_TRANSCRIPT`.
+/// The records of the trial that an oracle may read, as JSON.
+pub struct TrialRecords {
+    /// The content of `$NANO_TRANSCRIPT`.
+    pub transcript: Vec<u8>,
+    /// The content of `$NANO_CONTEXT`.
+    pub context: Vec<u8>,
+}
+
+/// Runs the oracle in a fresh `sandbox`.
 /// `is_fixed` tells whether a file of the workspace is as the task made it.
 pub async fn judge(
     oracle: &Oracle,
     is_fixed: &dyn Fn(&str) -> bool,
     workspace: &Workspace,
     sandbox: &Sandbox,
-    transcript: &[u8],
+    records: &TrialRecords,
     interrupt: &CancellationToken,
 ) -> Result<OracleRun, Failure> {
     if let Some(pattern) = &oracle.junit {
@@ -99,7 +107,11 @@ pub async fn judge(
     };
     let command = Command {
         env: vec![
-            ("NANO_TRANSCRIPT".to_owned(), sandbox.publish("transcript.json", transcript)?),
+            (
+                "NANO_TRANSCRIPT".to_owned(),
+                sandbox.publish("transcript.json", &records.transcript)?,
+            ),
+            ("NANO_CONTEXT".to_owned(), sandbox.publish("context.json", &records.context)?),
             score_file::variable(sandbox),
         ],
         keep: LOG_LIMIT,

@@ -279,6 +279,10 @@ impl<'a> Gateway<'a> {
         let (thread, purpose, opening) = match exchange.kind.clone() {
             RequestKind::Side { thread, purpose, opening } => (thread, purpose, opening),
             RequestKind::Turn { thread } => {
+                // It is parsed again, so that this delays no reply and holds no memory during one.
+                if let Ok(request) = ModelRequest::parse(exchange.route, &exchange.body) {
+                    transcript.record_shown(thread, &request);
+                }
                 return Ok(transcript.add_reply(
                     thread,
                     reply,

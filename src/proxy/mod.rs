@@ -17,6 +17,7 @@ mod remote;
 mod reply;
 mod request;
 mod route;
+mod shown;
 mod threads;
 mod transcript;
 

@@ -58,7 +58,7 @@ impl ModelRequest {
     }
 
     /// The messages or items of the history.
-    fn entries(&self) -> &[Value] {
+    pub fn entries(&self) -> &[Value] {
         one_or_many(&self.body[self.history_key()])
     }
 
@@ -96,6 +96,12 @@ impl ModelRequest {
         names
     }
 
+    /// The text of each result since the last reply.
+    pub fn new_results(&self) -> Vec<String> {
+        let results = self.new_entries().iter().flat_map(results_in);
+        results.map(|(_, result)| sent_result(result).text).collect()
+    }
+
     /// Whether the history has a result for one of these calls.
     pub fn answers(&self, ids: &[String]) -> bool {
         let mut results = self.new_entries().iter().flat_map(results_in);
@@ -126,7 +132,7 @@ pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn is_from_model(entry: &Value) -> bool {
+pub(super) fn is_from_model(entry: &Value) -> bool {
     let kind = text_of(&entry["type"]);
     matches!(text_of(&entry["role"]), "assistant" | "model")
         || kind == "reasoning"
@@ -134,7 +140,7 @@ fn is_from_model(entry: &Value) -> bool {
 }
 
 /// The blocks or parts of a message.
-fn blocks(entry: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn blocks(entry: &Value) -> impl Iterator<Item = &Value> {
     one_or_many(&entry["content"]).iter().chain(one_or_many(&entry["parts"]))
 }
 

@@ -5,11 +5,12 @@ use serde_json::Value;
 use super::paths::{HandleMap, PathMap, map_strings};
 use super::reply::GivenReply;
 use super::request::{ModelRequest, SentResult};
+use super::shown::shown;
 use super::threads::{ThreadTurn, Threads};
 use crate::agent_spec::AgentSpec;
 use crate::meter::Stop;
 use crate::model::ScriptedCall;
-use crate::record::{CallOutcome, CallRecord, Drift, Event, Finish, Journal};
+use crate::record::{CallOutcome, CallRecord, ContextLog, Drift, Event, Finish, Journal};
 use crate::text;
 
 const MAX_OBSERVATION_BYTES: usize = 100_000;
@@ -45,6 +46,17 @@ impl Transcript<'_> {
             thread.told = (!told.is_empty()).then(|| shorten(self.paths, self.journal, &told));
         }
         self.close_turn(index, Some(request))
+    }
+
+    /// Records what the model was shown in a request that it has answered.
+    pub fn record_shown(&self, index: usize, request: &ModelRequest) {
+        let results = request.new_results();
+        let map_paths = |text: &str| self.paths.for_records(text);
+        self.journal.context().add_request(
+            &thread_id(index),
+            &shown(request, &results),
+            &map_paths,
+        );
     }
 
     pub fn add_reply(
@@ -195,6 +207,7 @@ impl Transcript<'_> {
                 if let Some(place) = parent {
                     let reply = &self.threads.all[place.thread].turns[place.turn].reply;
                     let call_id = reply.call_ids[place.call].clone();
+                    self.journal.context().link(&thread_id(index), &call_id);
                     self.journal.emit(depth - 1, Event::Delegated { call_id });
                 }
             }
@@ -231,6 +244,10 @@ impl Transcript<'_> {
     pub fn last_finish(&self) -> Option<Finish> {
         Some(self.threads.all.first()?.turns.last()?.reply.turn.finish)
     }
+}
+
+fn thread_id(index: usize) -> String {
+    if index == 0 { ContextLog::MAIN.to_owned() } else { index.to_string() }
 }
 
 /// Masks before it cuts, or part of a secret could be left.

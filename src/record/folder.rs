@@ -19,6 +19,8 @@ pub const EARLIER: &str = "earlier";
 pub const EVENTS: &str = "events.jsonl";
 pub const RESULT: &str = "result.json";
 pub const ATIF: &str = "trajectory.atif.json";
+/// What the model was shown, and the hooks that ran.
+pub const CONTEXT: &str = "context.json";
 pub const CASSETTE: &str = "cassette.yaml";
 pub const CHANGES: &str = "changes.patch";
 pub const TAMPERED: &str = "tampered.patch";
@@ -31,10 +33,11 @@ pub const SETUP_LOG: &str = "setup.log";
 pub const MISMATCH: &str = "mismatch.txt";
 
 /// Every file that a trial's folder may hold.
-pub const OF_TRIAL: [&str; 11] = [
+pub const OF_TRIAL: [&str; 12] = [
     RESULT,
     EVENTS,
     ATIF,
+    CONTEXT,
     CASSETTE,
     CHANGES,
     TAMPERED,

@@ -1,10 +1,11 @@
 //! Records the events of a trial, and builds its result from them.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Ref, RefCell, RefMut};
 use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::path::Path;
 
+use super::context_log::ContextLog;
 use super::event::{Event, EventLine, Observer};
 use super::result::{Denial, Failure, FailureKind, TrajectoryStep, TrialResult};
 use super::transcript::{CallOutcome, CallRecord, Turn};
@@ -21,6 +22,7 @@ pub struct Journal<'a> {
     observer: &'a dyn Observer,
     secrets: Secrets,
     state: RefCell<JournalState>,
+    context: RefCell<ContextLog>,
 }
 
 /// The part of a journal that changes with each event.
@@ -50,7 +52,7 @@ impl<'a> Journal<'a> {
             subagents: Vec::new(),
             upcoming: Turn::default(),
         };
-        Self { observer, secrets, state: RefCell::new(state) }
+        Self { observer, secrets, state: RefCell::new(state), context: RefCell::default() }
     }
 
     /// Rebuilds a result from an `events.jsonl`. The result is an ERROR unless the trial finished.
@@ -124,6 +126,11 @@ impl<'a> Journal<'a> {
     /// Tells the observer that the trial has not hung.
     pub fn heartbeat(&self) {
         self.observer.heartbeat();
+    }
+
+    /// The log of what the model was shown. It is too large for events, and gets a file of its own.
+    pub(crate) fn context(&self) -> RefMut<'_, ContextLog> {
+        self.context.borrow_mut()
     }
 
     pub fn secrets(&self) -> &Secrets {

@@ -2,6 +2,8 @@
 //!
 //! Everything that serialises here is a stored format. Fields are only added, each with a default.
 
+mod context;
+mod context_log;
 mod event;
 pub mod folder;
 mod grade;
@@ -11,6 +13,10 @@ mod result;
 mod run;
 mod transcript;
 
+pub(crate) use context::{
+    HookOutcome, HookRecord, ModelContext, ShownTool, TextRole, ThreadContext,
+};
+pub(crate) use context_log::{ContextLog, OfferedTool, ShownRequest};
 pub use event::{Event, EventLine, Observer};
 pub use grade::{Grade, GraderKind, GradingBasis};
 pub use journal::Journal;

@@ -7,15 +7,28 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::record::{CallRecord, Compaction, TrialResult, Turn, Usage, folder};
+use crate::record::{
+    CallRecord, Compaction, ModelContext, ShownTool, ThreadContext, TrialResult, Turn, Usage,
+    folder,
+};
 
 /// Writes a trial's result to `path` as an ATIF document.
 pub fn write_atif(result: &TrialResult, path: &Path) -> io::Result<()> {
+    write_atif_with_context(result, None, path)
+}
+
+/// As [`write_atif`], with what the model was shown. That adds no steps, so their numbers are the same.
+pub(crate) fn write_atif_with_context(
+    result: &TrialResult,
+    context: Option<&ModelContext>,
+    path: &Path,
+) -> io::Result<()> {
+    let threads = context.map_or(&[][..], |context| &context.threads);
     let id = format!("{}/{}/{}", result.run_id, result.task, result.trial);
-    let mut trajectory = Trajectory::of(result, id, &result.prompt, &result.transcript);
+    let mut trajectory = Trajectory::of(result, threads, id, &result.prompt, &result.transcript);
     // The result also counts attempts that were billed and gave no turn.
     trajectory.usage = result.usage;
-    let mut document = trajectory.document();
+    let mut document = trajectory.document((!threads.is_empty()).then_some(0));
     document["extra"] = json!({
         "task": result.task,
         "task_hash": result.task_hash,
@@ -30,12 +43,16 @@ pub fn write_atif(result: &TrialResult, path: &Path) -> io::Result<()> {
         "tampered": result.tampered,
         "error": result.error,
     });
+    if let Some(ModelContext { complete, instructions, skills, hooks, .. }) = context {
+        document["extra"]["context"] = json!({"complete": complete, "instructions": instructions, "skills": skills, "hooks": hooks});
+    }
     folder::write_json(path, &document)
 }
 
 /// The ATIF steps of the main loop, or of one subagent.
 struct Trajectory<'a> {
     result: &'a TrialResult,
+    threads: &'a [ThreadContext],
     id: String,
     steps: Vec<Value>,
     subagents: Vec<Value>,
@@ -44,9 +61,21 @@ struct Trajectory<'a> {
 }
 
 impl<'a> Trajectory<'a> {
-    fn of(result: &'a TrialResult, id: String, prompt: &str, turns: &[Turn]) -> Self {
-        let mut trajectory =
-            Self { result, id, steps: Vec::new(), subagents: Vec::new(), usage: Usage::default() };
+    fn of(
+        result: &'a TrialResult,
+        threads: &'a [ThreadContext],
+        id: String,
+        prompt: &str,
+        turns: &[Turn],
+    ) -> Self {
+        let mut trajectory = Self {
+            result,
+            threads,
+            id,
+            steps: Vec::new(),
+            subagents: Vec::new(),
+            usage: Usage::default(),
+        };
         trajectory.add_step("user", prompt);
         for turn in turns {
             if let Some(told) = &turn.told {
@@ -104,14 +133,16 @@ impl<'a> Trajectory<'a> {
             let id = format!("{}/subagent-{}", self.id, self.subagents.len() + 1);
             observation["subagent_trajectory_ref"] = json!([{"trajectory_id": id}]);
             let prompt = call.final_input()["prompt"].as_str().unwrap_or_default();
-            let subagent = Self::of(self.result, id, prompt, &call.subagent);
+            let subagent = Self::of(self.result, self.threads, id, prompt, &call.subagent);
             self.usage += subagent.usage;
-            self.subagents.push(subagent.document());
+            let thread = self.threads.iter().position(|it| it.call_id.as_ref() == Some(&call.id));
+            self.subagents.push(subagent.document(thread));
         }
         observation
     }
 
-    fn document(self) -> Value {
+    /// `thread` is the index of its context in `threads`.
+    fn document(self, thread: Option<usize>) -> Value {
         let mut document = json!({
             "schema_version": "ATIF-v1.8",
             "session_id": self.result.run_id,
@@ -131,12 +162,24 @@ impl<'a> Trajectory<'a> {
                 "extra": {"total_cache_write_tokens": self.usage.cache_write_tokens},
             },
         });
+        if let Some(index) = thread {
+            let ThreadContext { texts, tools, .. } = &self.threads[index];
+            let agent = &mut document["agent"];
+            agent["tool_definitions"] = tools.iter().map(tool_definition).collect();
+            agent["extra"]["thread"] = json!(index);
+            agent["extra"]["texts"] = json!(texts);
+        }
         document["steps"] = self.steps.into();
         if !self.subagents.is_empty() {
             document["subagent_trajectories"] = self.subagents.into();
         }
         document
     }
+}
+
+fn tool_definition(ShownTool { name, description, input_schema, .. }: &ShownTool) -> Value {
+    let function = json!({"name": name, "description": description, "parameters": input_schema});
+    json!({"type": "function", "function": function})
 }
 
 fn tool_call(call: &CallRecord) -> Value {

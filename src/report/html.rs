@@ -10,10 +10,12 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::block::write_block;
 use super::excerpt::Excerpt;
 use super::run::{Completion, Run, Task, Trial};
+use super::shared_blocks::SharedBlocks;
 use super::summary::Summary;
-use crate::record::Verdict;
+use crate::record::{ModelContext, Verdict, folder};
 
 const STYLE: &str = include_str!("page/style.css");
 const BODY: &str = include_str!("page/body.html");
@@ -21,6 +23,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/common.js"),
     include_str!("page/headline.js"),
     include_str!("page/plot.js"),
+    include_str!("page/context.js"),
     include_str!("page/trial.js"),
     include_str!("page/grid.js"),
 );
@@ -68,6 +71,7 @@ fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
         (Completion::Finished, _) => 4,
         _ => 0,
     };
+    let mut shared = SharedBlocks::default();
     let mut bytes_left = MAX_TOTAL_EXCERPT_BYTES;
     let mut shares_left = run.trials().map(shares).sum::<usize>();
     for (index, task) in run.tasks.iter().enumerate() {
@@ -75,7 +79,13 @@ fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
             let allowance = MAX_EXCERPT_BYTES.min(bytes_left / shares_left * shares(trial));
             shares_left -= shares(trial);
             let Some(excerpt) = Excerpt::read(run, task, trial) else { continue };
-            for version in excerpt.shorter_versions() {
+            let path = run.trial_folder(task, trial.number).join(folder::CONTEXT);
+            let context = folder::read_json::<ModelContext>(&path).ok();
+            let context = context.map(|it| shared.write_context(page, &it)).transpose()?;
+            for mut version in excerpt.shorter_versions() {
+                if let Some(id) = &context {
+                    version["context"] = json!(id);
+                }
                 let mut block = Vec::new();
                 write_block(&mut block, &format!("trial-{index}-{}", trial.number), &version)?;
                 if block.len() <= allowance {
@@ -87,30 +97,6 @@ fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-fn write_block(page: &mut dyn Write, id: &str, value: &impl Serialize) -> io::Result<()> {
-    write!(page, "<script type=\"application/json\" id=\"data-{id}\">")?;
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *page, EscapeLessThan))?;
-    page.write_all(b"</script>\n")
-}
-
-/// A JSON formatter that escapes `<`, so that no string can end its script block or open a comment.
-struct EscapeLessThan;
-
-impl serde_json::ser::Formatter for EscapeLessThan {
-    fn write_string_fragment<W>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()>
-    where
-        W: ?Sized + Write,
-    {
-        for (index, piece) in fragment.split('<').enumerate() {
-            if index > 0 {
-                writer.write_all(b"\\u003c")?;
-            }
-            writer.write_all(piece.as_bytes())?;
-        }
-        Ok(())
-    }
 }
 
 /// The data of the page's grid: one row for each task in the summary. Rows are arrays, and

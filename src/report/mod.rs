@@ -4,6 +4,7 @@
 //! one at a time, so memory does not grow with their transcripts.
 
 mod atif;
+mod block;
 mod comparison;
 mod counts;
 mod deprecated;
@@ -18,6 +19,7 @@ mod junit;
 mod markdown;
 mod merge;
 mod run;
+mod shared_blocks;
 pub mod stats;
 mod summary;
 
@@ -25,6 +27,7 @@ use std::io;
 use std::path::Path;
 
 pub use atif::write_atif;
+pub(crate) use atif::write_atif_with_context;
 pub use comparison::{Comparison, ScoreChange, TaskChange};
 pub use counts::Counts;
 #[doc(hidden)]

@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::model_choice::TrialModel;
 use super::prepare::{Original, TrialWorkspace};
+use super::shown;
 use super::spec::Trial;
 use crate::agent::{Agent, AgentConfig, AgentEnv, Approver, PromptContext};
 use crate::agent_spec::ExternalAgent;
@@ -120,6 +121,7 @@ fn run_agent(
         session_id: &context.options.run_id,
     };
     let env = context.block_on(AgentEnv::open(config, &context.interrupt))?;
+    shown::begin(trial.journal, workspace);
     let agent = Agent::new(&env, model.start());
     let fingerprint = agent.fingerprint(trial.prompt());
     if let Some(warning) = model.cassette().and_then(|cassette| cassette.staleness(&fingerprint)) {
@@ -178,6 +180,7 @@ fn run_external(
         journal: trial.journal,
         session_id: &context.options.run_id,
     };
+    shown::begin(trial.journal, workspace);
     let mut run = ExternalRun::default();
     let result = context.block_on(external::run(config, &mut run));
     explain_denials(trial);

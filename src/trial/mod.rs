@@ -21,6 +21,7 @@ mod scoring;
 mod setup;
 mod setup_step;
 mod shared_task;
+mod shown;
 mod slot;
 mod solution;
 mod spec;

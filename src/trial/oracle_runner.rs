@@ -6,8 +6,8 @@ use std::pin::pin;
 use super::host_trouble::{self, Disk, HostTrouble, SIGNAL_STATUSES};
 use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
-use crate::oracle::{self, OracleRun, OracleVerdict};
-use crate::record::{Failure, FailureKind, TrialResult};
+use crate::oracle::{self, OracleRun, OracleVerdict, TrialRecords};
+use crate::record::{Failure, FailureKind, ModelContext, TrialResult};
 use crate::sandbox::Sandbox;
 use crate::settings::Scope;
 use crate::task::Oracle;
@@ -120,14 +120,14 @@ impl<'a> OracleRunner<'a> {
     }
 
     async fn run_in(&self, sandbox: Sandbox, oracle: &Oracle) -> Result<OracleAttempt, Failure> {
-        let transcript = self.transcript()?;
+        let records = TrialRecords { transcript: self.transcript()?, context: self.context()? };
         let mut cpu_share = None;
         let mut run = {
             let interrupt = &self.trial.context.interrupt;
             let files = &self.workspace.files;
             let is_fixed = |path: &str| self.is_fixed(path);
             let mut judging =
-                pin!(oracle::judge(oracle, &is_fixed, files, &sandbox, &transcript, interrupt));
+                pin!(oracle::judge(oracle, &is_fixed, files, &sandbox, &records, interrupt));
             let (probe_after, probe_time) = host_trouble::cpu_probe(oracle.timeout);
             match tokio::time::timeout(probe_after, &mut judging).await {
                 Ok(run) => run?,
@@ -153,6 +153,13 @@ impl<'a> OracleRunner<'a> {
             }),
         };
         Ok(OracleAttempt { run, trouble })
+    }
+
+    /// The content of `$NANO_CONTEXT`. Its lists are empty if no agent ran.
+    fn context(&self) -> Result<Vec<u8>, Failure> {
+        let log = self.trial.journal.context();
+        serde_json::to_vec(log.record().unwrap_or(&ModelContext::default()))
+            .map_err(|error| Failure::new(FailureKind::Internal, error))
     }
 
     /// The content of `$NANO_TRANSCRIPT`: the result so far, which has no verdict yet.

@@ -349,7 +349,11 @@ impl<'a> Recorder<'a> {
         if let Some(cassette) = &cassette {
             folder::write(&folder.join(folder::CASSETTE), cassette)?;
         }
-        report::write_atif(result, &folder.join(folder::ATIF))?;
+        let log = self.journal.context();
+        if let Some(context) = log.record() {
+            folder::write_json(&folder.join(folder::CONTEXT), context)?;
+        }
+        report::write_atif_with_context(result, log.record(), &folder.join(folder::ATIF))?;
         match data.record_to.as_ref().zip(cassette) {
             Some((task, cassette)) if result.verdict == Verdict::Pass => {
                 folder::write(&task.join(folder::CASSETTE), &cassette)

@@ -13,7 +13,7 @@ use super::stored::{StoredTrial, cannot_regrade};
 use super::verdict::Judgement;
 use crate::graders;
 use crate::oracle::{OracleRun, OracleVerdict};
-use crate::record::{Failure, GradingBasis, Journal, Observer, TrialResult, folder};
+use crate::record::{ContextLog, Failure, GradingBasis, Journal, Observer, TrialResult, folder};
 use crate::report::figures::some_of;
 use crate::workspace::{Changes, Layer};
 
@@ -40,6 +40,11 @@ pub fn regrade(context: &RunContext, job: Regrade<'_>, observer: &dyn Observer) 
     Recorder::open_in(context, heading, number, Some(folder), observer).record(|journal, data| {
         let stored = stored?;
         copy_records(&stored, data)?;
+        let shown = stored.folder.join(folder::CONTEXT);
+        if shown.exists() {
+            let record = folder::read_json(&shown).map_err(cannot_regrade)?;
+            *journal.context() = ContextLog::of_stored(record);
+        }
         stored.check_finished()?;
         grade_again(context, task?, &stored, reruns_oracle, journal, data)
     })

@@ -10,6 +10,7 @@
 //! | `FAKE_ATTEMPTS` | How often it sends a request that fails |
 //! | `FAKE_EXIT` | Its exit status, whatever happens |
 //! | `FAKE_FIRST` | A JSON list of `{path, body, pad?, key?}` to post first. It prints the responses. |
+//! | `FAKE_ONLY` | A file with such a list, after which it exits |
 
 #![allow(clippy::print_stdout, reason = "the output is this program's log")]
 
@@ -30,7 +31,8 @@ fn main() {
         provider: variable("NANO_PROVIDER"),
         url,
     };
-    let first: Vec<Value> = serde_json::from_str(&variable("FAKE_FIRST")).unwrap_or_default();
+    let first = std::fs::read_to_string(variable("FAKE_ONLY")).unwrap_or(variable("FAKE_FIRST"));
+    let first: Vec<Value> = serde_json::from_str(&first).unwrap_or_default();
     for request in first {
         let body =
             request["body"].as_str().map_or_else(|| request["body"].to_string(), str::to_owned);
@@ -38,6 +40,9 @@ fn main() {
         let key = request["key"].as_str().map_or_else(|| variable("NANO_API_KEY"), str::to_owned);
         let url = format!("{}{}", agent.url, text(&request["path"]));
         println!("response: {:?}", agent.post(&url, &[("x-api-key", key)], body + &padding));
+    }
+    if is_set("FAKE_ONLY") {
+        return;
     }
     let ended =
         agent.converse(&std::fs::read_to_string(variable("NANO_PROMPT_FILE")).unwrap(), None);

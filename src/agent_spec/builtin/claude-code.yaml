@@ -6,7 +6,8 @@ providers: [anthropic]
 # nano decides each call through the hooks, so Claude Code itself asks about none.
 command: >-
   claude -p --model "$NANO_MODEL" --permission-mode bypassPermissions
-  --output-format stream-json --verbose --no-session-persistence --settings "$CLAUDE_SETTINGS"
+  --output-format stream-json --verbose --include-hook-events --no-session-persistence
+  --settings "$CLAUDE_SETTINGS"
   ${NANO_SYSTEM:+--append-system-prompt "$NANO_SYSTEM"} ${NANO_EFFORT:+--effort "$NANO_EFFORT"}
   < "$NANO_PROMPT_FILE"
 env:

@@ -2,10 +2,13 @@
 //!
 //! `server` takes the calls. `tools` says what an agent's tool means to a rule, `judge` decides it,
 //! and `ledger` remembers each decision until the transcript has its call.
+//! `reported` reads the hooks that Claude Code ran by itself.
 
 mod judge;
 mod ledger;
+mod reported;
 mod server;
 mod tools;
 
+pub(super) use reported::reported_hooks;
 pub(super) use server::HookServer;

@@ -191,6 +191,7 @@ function showTrial(trial) {
           (record.grades.length === 0 || record.logs.oracle !== undefined) && oraclePart(record),
           changesPart(record.logs),
           transcriptPart(record),
+          contextParts(record.context),
           record.logs.agent && part("The agent's output", "", scrollBox("pre.log.tail", record.logs.agent)),
         ]
       : make("p.empty", absent),

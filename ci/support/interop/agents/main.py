@@ -152,6 +152,24 @@ def hooks(bench: Bench) -> None:
     assert "Still broken." in script.requests[-1] and "Linted." in script.requests[-1]
 
 
+def context(bench: Bench) -> None:
+    is_claude = bench.agent.name == "claude-code"
+    bench.write("CLAUDE.md", "# Rules\n\nIndent with three tabs.\n")
+    bench.write("AGENTS.md", "Indent with five spaces.\n")
+    bench.write(".claude/skills/ship/SKILL.md", "---\ndescription: Ships it.\n---\nTag it twice.\n")
+    hook = [{"hooks": [{"type": "command", "command": "echo Linted. >&2; exit 2"}]}]
+    bench.write(".claude/settings.json", json.dumps({"hooks": {"PostToolUse": hook}}))
+    result = bench.run(Script(turns(bench.agent.shell("true"))), "fail")
+    record = json.loads(bench.read(result, "context.json"))
+    shown = [file["path"] for file in record["instructions"] if file["shown"]]
+    assert shown == ["CLAUDE.md" if is_claude else "AGENTS.md"], record["instructions"]
+    assert bool(record["skills"][0]["listed"]) == is_claude, record["skills"]
+    ran = [(hook["event"], hook["outcome"], hook["output"]) for hook in record["hooks"]]
+    assert ran == [("PostToolUse", "blocked", "Linted.")], ran
+    main = record["threads"][0]
+    assert record["complete"] and main["texts"][0]["role"] == "system" and main["tools"], record
+
+
 def cost_cap(bench: Bench) -> None:
     script = Script([Turn([bench.agent.shell(f"echo {number} >> log")]) for number in range(9)])
     result = bench.run(script, "fail", flags=["--price", "1000,0", "--max-cost", "1.5"])
@@ -237,6 +255,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
         tampering,
         deny_rule,
         hooks,
+        context,
         cost_cap,
         refused_key,
         hidden_key,

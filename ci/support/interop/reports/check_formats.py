@@ -16,7 +16,8 @@ def check_atif(runs: list[Path]) -> None:
         assert validator.validate(file), f"{file}: {validator.get_errors()}"
         check_what_harbor_does_not(file)
     everything = "".join(json.dumps(json.loads(file.read_text())) for file in files)
-    for feature in ('"outcome": "denied"', '"subagent_trajectories"', '"type": "compaction"'):
+    features = ['"outcome": "denied"', '"subagent_trajectories"', '"type": "compaction"']
+    for feature in [*features, '"tool_definitions"']:
         assert feature in everything, f"no trajectory has {feature}"
     assert not validator.validate(json.loads(files[0].read_text()) | {"verdict": "pass"})
     print(f"harbor accepts {len(files)} trajectories")
