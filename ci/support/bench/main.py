@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import socket
+import statistics
 import struct
 import subprocess
 import tempfile
@@ -20,6 +21,8 @@ from measure import CLEAN, MIB, NANO, Model, Sample, medians, peak_of_all, peak_
 from work import COMMANDS, FIXED, FLOOR, NEW_GRADER, write_cassette, write_files, write_task
 
 TIERS = ["namespaces", "landlock"]
+MAX_AGENT_RATIO = 1.25
+MAX_PROXY_SECONDS = 0.002
 CPUS = len(os.sched_getaffinity(0))
 
 
@@ -34,12 +37,14 @@ def report_times(work: str, times: dict[str, float]) -> None:
 
 
 class Bench:
-    def __init__(self, folder: Path, model: Model, with_peers: bool) -> None:
+    def __init__(self, folder: Path, model: Model, with_peers: bool, rounds: int | None) -> None:
         self.folder, self.model, self.with_peers = folder, model, with_peers
+        self.rounds = rounds
         self.files = write_files(folder / "files")
         self.task = write_task(folder / "task")
         self.floor_script = folder / "floor.sh"
         self.floor_script.write_text(FLOOR)
+        self.missed_targets: list[str] = []
 
     def nano(
         self,
@@ -212,6 +217,46 @@ class Bench:
         if regrade >= replay / 2:
             raise SystemExit("Regrading must take under half the time of replaying.")
 
+    def agent(self) -> None:
+        flags = ["--agent", "claude-code", "--model", peers.MODEL]
+        model = peers.with_claude_code(self.model)
+        contenders: dict[str, Callable[[], Sample]] = {
+            tier: partial(self.nano, self.task, 1, *flags, "--sandbox", tier, model=model)
+            for tier in TIERS
+        }
+        contenders["alone"] = partial(
+            peers.claude_code, self.files, self.model, flags=peers.AS_UNDER_NANO
+        )
+        times = medians(contenders, self.rounds or 30)
+        for tier in TIERS:
+            ratio = times[tier] / times["alone"]
+            figure = f"{times[tier] * 1000:.0f} ms against {times['alone'] * 1000:.0f} ms"
+            report("Claude Code under nano against alone", tier, f"{figure}, {ratio:.2f}x")
+            if ratio > MAX_AGENT_RATIO:
+                self.missed_targets.append(f"Claude Code may take {MAX_AGENT_RATIO}x in {tier}.")
+
+    def proxy(self) -> None:
+        task = self.folder / "probe"
+        task.mkdir()
+        shutil.copy(Path(__file__).with_name("first_byte.py"), task)
+        manifest = {"prompt": "Measure.", "oracle": "test -s seconds", "limits": {"turns": 1000}}
+        (task / "task.yaml").write_text(json.dumps(manifest))
+        (self.folder / "probe.yaml").write_text("command: python3 first_byte.py > seconds\n")
+
+        def added(tier: str, model: Model) -> float:
+            direct = run(["python3", "first_byte.py"], task, model.env).stdout
+            flags = ["--agent", "probe.yaml", "--price", "0,0", "--sandbox", tier, "--json"]
+            result = json.loads(run([NANO, "run", task, *flags], self.folder, model.env).stdout)
+            return float(result["files"]["seconds"]) - float(direct)
+
+        with serve(write_cassette(self.folder / "hello.yaml", [])) as model:
+            for tier in TIERS:
+                seconds = statistics.median(added(tier, model) for _ in range(self.rounds or 5))
+                report("The proxy's delay of a first byte", tier, f"{seconds * 1000:.2f} ms")
+                if seconds >= MAX_PROXY_SECONDS:
+                    limit = f"{MAX_PROXY_SECONDS * 1000:g} ms"
+                    self.missed_targets.append(f"The proxy must add under {limit} in {tier}.")
+
     def size(self) -> None:
         report("Stripped binary", "nano", f"{os.path.getsize(NANO) / MIB:.1f} MiB")
 
@@ -225,13 +270,17 @@ def raise_loopback() -> None:
 
 def main() -> None:
     works = ["one", "memory", "request", "many", "scale", "crowd", "large", "size", "regrade"]
+    works += ["proxy", "agent"]
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("--peers", action="store_true", help="also measure Claude Code and Inspect")
+    parser.add_argument("--rounds", type=int, help="the rounds of `agent` and `proxy`")
     parser.add_argument("--raise-loopback", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("work", nargs="*", help=f"some of: {', '.join(works)}")
     args = parser.parse_args()
     if unknown := set(args.work) - set(works):
         parser.error(f"no such work: {', '.join(unknown)}")
+    if not args.peers and not args.work:
+        works.remove("agent")
     if args.raise_loopback:
         raise_loopback()
     print("| Work | Who | Figure |\n|---|---|---|")
@@ -239,9 +288,11 @@ def main() -> None:
         tempfile.TemporaryDirectory() as name,
         serve(write_cassette(Path(name, "cassette.yaml"))) as model,
     ):
-        bench = Bench(Path(name), model, args.peers)
+        bench = Bench(Path(name), model, args.peers, args.rounds)
         for work in args.work or works:
             getattr(bench, work)()
+    if bench.missed_targets:
+        raise SystemExit("\n".join(bench.missed_targets))
 
 
 if __name__ == "__main__":
