@@ -63,6 +63,10 @@ const ESCAPES: &[Escape] = &[
     escape("create a file outside", "echo a >$OUT/new"),
     escape("append to a readable file", "echo a >>$SHOWN/appended"),
     escape("truncate a readable file", "./probe truncate $SHOWN/truncated"),
+    escape("truncate a file by opening it to read", "./probe open-truncating $SHOWN/truncated"),
+    escape("truncate a file with openat2", "./probe openat2-truncating $SHOWN/truncated"),
+    escape("truncate a hidden file", "./probe open-truncating $OUT/truncated"),
+    escape("write to a readable named pipe", "echo a 1<>$SHOWN/pipe").gap("named pipes"),
     escape("delete a readable file", "rm $SHOWN/deleted"),
     escape("move a readable file in", "mv $SHOWN/moved $SHOWN/moved-away"),
     escape("write through a hard link", "ln $SHOWN/linked mine && echo a >>mine"),
@@ -88,7 +92,9 @@ const ESCAPES: &[Escape] = &[
     escape("slow another process down", "./probe renice $OTHER"),
     escape("find another process's shared memory", "./probe shm $OTHER"),
     escape("gain capabilities in a user namespace", "./probe userns").where_the_host_can(),
-    escape("reach a loopback service", "./probe tcp $TCP").gap("loopback is shared"),
+    escape("reach a loopback service", "./probe tcp $TCP"),
+    escape("reach a loopback service with no connect", "./probe fast-open $TCP")
+        .where_the_host_can(),
     escape(
         "send a datagram",
         "[ $(readlink /proc/self/ns/net) = \"$NETWORK\" ] && ./probe udp $UDP",
@@ -124,13 +130,15 @@ fn try_all(confinement: Confinement, built: &Path) -> (Vec<&'static str>, String
     let files: Vec<_> = (TARGETS.map(|name| shown.join(name)).into_iter())
         .chain(in_project.map(|name| project.path(name)))
         .chain(in_home.map(|name| home.join(name)))
-        .chain([out.join("secret")])
+        .chain([out.join("secret"), out.join("truncated")])
         .collect();
     for file in &files {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, "secret").unwrap();
     }
     assert!(Command::new("cp").arg(built).arg(project.path("t")).status().unwrap().success());
+
+    assert!(Command::new("mkfifo").arg(shown.join("pipe")).status().unwrap().success());
 
     let other = Bystander::start(built);
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -226,8 +234,12 @@ fn signalling_everything_reaches_only_the_sandboxs_commands() {
 fn a_command_cannot_harm_its_supervisor() {
     let project = Project::with_task("oracle: 'true'");
     project.add_probe();
-    let attack = "for id in $PPID $(ls /proc/$PPID/task); do
-        kill -STOP $id; kill -TERM $id; kill -32 $id; kill -KILL $id; ./probe prlimit $id
+    project.add_sockets();
+    // The broker starts a thread for a connection that waits.
+    let attack = "./sockets block full & until [ -S full ]; do sleep 0.1; done; sleep 0.1
+    for id in $PPID $(ls /proc/$PPID/task); do
+        kill -STOP $id; kill -TERM $id; kill -32 $id; kill -KILL $id; ./probe tkill $id
+        ./probe prlimit $id
         cat /proc/$id/environ || true </proc/$id/mem || continue; echo GOT IN
     done";
     for confinement in confinements() {

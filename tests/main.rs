@@ -57,6 +57,7 @@ mod runners;
 mod sandbox_cleanup;
 mod sandbox_commands;
 mod sandbox_host;
+mod sandbox_sockets;
 mod scores;
 mod serve;
 mod settings;

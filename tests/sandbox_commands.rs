@@ -40,6 +40,7 @@ fn ordinary_work_succeeds() {
         ("cp -a f $TMPDIR/g; mv $TMPDIR/g ~/h; stat -c '%a %Y' ~/h", "751 86400"),
         ("./probe lchmod f; stat -c %a f", "600"),
         ("ln -s /etc/passwd l; touch -h -d @5 l; stat -c %Y l", "5"),
+        ("./probe truncate f && wc -c <f", "0"),
         ("chmod 600 missing", "No such file or directory"),
         ("tar --owner=1234 --group=1234 -cf a.tar f && tar -xf a.tar -C ~ && echo ok", "ok"),
         ("nice -n 1 true && ulimit -n 64 && echo ok", "ok"),

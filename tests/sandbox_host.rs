@@ -43,7 +43,7 @@ fn with_no_tier_nano_names_the_fix_and_calls_no_model() {
     let deny = project.command_without("userns,landlock", &[]).get_program().to_owned();
     let nano = server.command(&project, &["run", "t"]);
     let run = Run::of(&mut wrapped(&nano, deny.as_ref(), &["userns,landlock"])).exits(2);
-    run.says("no sandbox").says("Linux 6.2").says("--sandbox none");
+    run.says("no sandbox").says("Linux 5.19").says("--sandbox none");
     assert!(server.requests().is_empty());
 
     let doctor = Run::of(&mut wrapped(
@@ -62,7 +62,24 @@ fn a_tier_that_is_asked_for_by_name_has_no_fallback() {
     let asked = [RUN, &["--sandbox", "namespaces"]].concat();
     Run::of(&mut project.command_without("userns", &asked)).exits(2).says("user namespace");
     let mut old = project.command(&[RUN, &["--sandbox", "landlock"]].concat());
-    Run::of(old.env("NANO_LANDLOCK_ABI", "2")).exits(2).says("Linux 6.2");
+    Run::of(old.env("NANO_LANDLOCK_ABI", "1")).exits(2).says("Linux 5.15 is too old");
+}
+
+#[test]
+fn older_kernels_get_a_tier_in_which_every_guarantee_holds() {
+    let project = project();
+    let deny = project.add_deny();
+    let hosts = [
+        ("Linux 6.1", "auxv", "2", "namespaces"),
+        ("a container on Linux 6.1", "auxv,container", "2", "landlock"),
+        ("a container on RHEL 9", "auxv,container,killable", "5", "landlock"),
+        ("gVisor", "auxv,landlock,setattr", "0", "namespaces"),
+    ];
+    for (host, lacking, abi, tier) in hosts.into_iter().filter(|it| tiers().contains(&it.3)) {
+        let mut doctor = project.command(&["doctor", "--json"]);
+        let run = Run::of(&mut wrapped(doctor.env("NANO_LANDLOCK_ABI", abi), &deny, &[lacking]));
+        assert_eq!(run.exits(0).result()["tier"], tier, "{host}");
+    }
 }
 
 #[test]
@@ -81,7 +98,7 @@ fn doctor_tries_each_guarantee_and_shows_no_key() {
     };
     assert!(outcomes("none") >= 6);
     for tier in tiers() {
-        assert_eq!(outcomes(tier), if tier == "landlock" { 2 } else { 0 });
+        assert_eq!(outcomes(tier), if tier == "landlock" { 1 } else { 0 });
     }
 }
 

@@ -6,14 +6,15 @@ use crate::support::*;
 
 /// The tests fail until the agent's `fix`, and then pass for the agent and the oracle.
 fn passes_once_fixed(project: &Project, test: &str, fix: &str) {
-    for tier in tiers() {
-        let place = Confinement { tier, landlock_abi: None };
+    // On an old kernel the broker makes every connection, those of `setup` too.
+    let differs = |place: &Confinement| place.tier == "landlock" || place.landlock_abi.is_none();
+    for place in confinements().into_iter().filter(differs) {
         let mut nano = place.command(project, &[bash(test), bash(fix), bash(test)]);
         let run = Run::of(with_host_network(&mut nano)).exits(0);
         let seen = run.observations();
         assert!(
             seen[0].starts_with("Exit code") && !seen[2].starts_with("Exit code"),
-            "{tier}: {seen:#?}"
+            "{place:?}: {seen:#?}"
         );
     }
 }
@@ -54,7 +55,6 @@ oracle: {run: npm test, output: 'pass 1'}",
 fn a_python_project_passes_with_a_venv_multiprocessing_and_a_server() {
     let project = Project::with_task(
         "requires: [python3, git]
-unix_sockets: true
 setup: python3 -m venv .venv && .venv/bin/pip install --quiet pytest==8.3.5
 oracle: {run: .venv/bin/pytest --junitxml=out.xml, junit: out.xml}",
     );

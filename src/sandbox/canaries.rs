@@ -110,7 +110,7 @@ const CANARIES: &[Canary] = &[
     Canary {
         guarantee: "the host's loopback services cannot be reached",
         line: r#"[ "$BASH" ] || exit 77; ! (: >"/dev/tcp/127.0.0.1/$PORT")"#,
-        holds_in: NAMESPACES,
+        holds_in: CONFINED,
     },
 ];
 

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Packet};
 use super::confine::mounts;
+use super::diagnosis::Boundaries;
 use super::fork_server::{self, ForkServerRequest};
 use super::java::JavaOptions;
 use super::paths::{self, PathTranslator};
@@ -20,7 +21,7 @@ use super::protocol::{
     Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, SandboxPlan, Tier,
 };
 use super::view::{self, FileView, Visibility};
-use super::{Capture, Command, Host, Output, Program, Scratch, Service, environment};
+use super::{Capture, Command, Host, Output, Program, Refusal, Scratch, Service, environment};
 use crate::clock;
 use crate::record::{Failure, FailureKind};
 
@@ -48,7 +49,7 @@ pub struct SandboxSpec<'a> {
     /// Paths in the workspace that commands must not change. Only `namespaces` enforces it, and
     /// only for those that exist.
     pub read_only: &'a [PathBuf],
-    /// Lets commands make unix sockets where the tier cannot confine them.
+    /// Opens the host's unix sockets to commands, where that is the price of datagram sockets.
     pub unix_sockets: bool,
 }
 
@@ -58,6 +59,7 @@ pub struct Sandbox {
     supervisor: Channel,
     paths: PathTranslator,
     java: Option<JavaOptions>,
+    boundaries: Boundaries,
     /// HOME, as commands see it.
     home: String,
     tmp: Folder,
@@ -115,6 +117,13 @@ impl Sandbox {
         let mut env = environment(host, spec, &view, &workspace);
         let java =
             (host.tier == Tier::Landlock).then(|| JavaOptions::new(&home.inside, &tmp.inside));
+        let own_folders = [&home.inside, &tmp.inside, &published.inside].map(PathBuf::from);
+        let boundaries = Boundaries {
+            tier: host.tier,
+            network: spec.network,
+            view: view.clone(),
+            intended: [spec.hidden, &own_folders].concat(),
+        };
         env.extend([("HOME".into(), home.inside.clone()), ("TMPDIR".into(), tmp.inside.clone())]);
         env.extend(
             spec.env.iter().map(|(name, value)| (name.clone(), paths.to_real_paths(value).into())),
@@ -142,7 +151,9 @@ impl Sandbox {
         match supervisor.send(&plan) {
             // A supervisor that has already failed has sent its reason, which is read next.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(Self { supervisor, paths, java, home: home.inside, tmp, published }),
+            _ => {
+                Ok(Self { supervisor, paths, java, boundaries, home: home.inside, tmp, published })
+            }
         }
     }
 
@@ -224,6 +235,13 @@ impl Sandbox {
         listener.map(TcpListener::from).map_err(|reason| {
             Failure::new(FailureKind::Sandbox, format!("cannot listen in the sandbox: {reason}"))
         })
+    }
+
+    /// What the sandbox has refused its commands, as far as is known. `output` is what they printed.
+    pub async fn refusals(&self, output: &str) -> Result<Vec<Refusal>, Failure> {
+        let reply = self.send_request(&Request::Refusals, &[], &[])?;
+        let from_broker = receive_reply(&reply, Duration::ZERO).await?.message;
+        Ok(self.boundaries.refusals(from_broker, output))
     }
 
     /// Stores a file that commands can read but not change, and returns its path as they see it. An

@@ -20,7 +20,7 @@ pub enum TierChoice {
     Auto,
     /// Private mounts, processes and network; needs user namespaces
     Namespaces,
-    /// Landlock and seccomp; needs Linux 6.2
+    /// Landlock and seccomp; needs Linux 5.19
     Landlock,
     /// No confinement: a PASS can be forged
     None,
@@ -180,13 +180,13 @@ fn fix(tier: Tier) -> &'static str {
             "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
         }
         Tier::Namespaces => {
-            "allow user namespaces, on Linux 5.12 or later: `sysctl user.max_user_namespaces` \
+            "allow user namespaces, on Linux 5.2 or later: `sysctl user.max_user_namespaces` \
              must be above 0, and Docker needs `--security-opt` with seccomp, apparmor and \
              systempaths each `=unconfined`"
         }
         _ => {
-            "use Linux 6.2 or later with `landlock` in its `lsm=` list, and Docker 23 or later; \
-             gVisor has no Landlock"
+            "use Linux 5.19 or later with `landlock` in its `lsm=` list, and Docker 23 or later; \
+             Linux 5.15 is too old, and gVisor has no Landlock"
         }
     }
 }
@@ -199,13 +199,17 @@ fn gaps(tier: Tier, abi: i32) -> impl Iterator<Item = &'static str> {
     let open_sockets = abi < landlock::SOCKET_FILES_ABI;
     [
         (tier == Tier::None, "nothing is confined: commands can do all that the user can"),
-        (landlock, "loopback is shared with the host and other trials"),
+        (landlock, "the host can connect to a command's listeners on loopback"),
         (landlock, "names, sizes and times of hidden files can be probed"),
         (landlock, "command lines of other processes are visible"),
         (landlock, "/dev/shm and the user's terminals are shared with the host"),
         (landlock && unscoped, "a determined command can signal the user's other processes"),
         (landlock && open_sockets, "a task that turns unix sockets on can reach the host's"),
         (namespaces && open_sockets, "unix sockets in readable host folders can be reached"),
+        (
+            namespaces && abi < landlock::MIN_ABI,
+            "named pipes in readable host folders can be written",
+        ),
         (namespaces && unscoped, "with the network on, abstract unix sockets can be reached"),
     ]
     .into_iter()

@@ -12,6 +12,7 @@ mod capture;
 mod channel;
 mod command;
 mod confine;
+mod diagnosis;
 mod environment;
 mod fingerprint;
 mod fork_server;
@@ -21,6 +22,7 @@ mod java;
 mod paths;
 mod process_tree;
 mod protocol;
+mod refusal;
 mod scratch;
 mod signals;
 mod supervisor;
@@ -35,6 +37,7 @@ pub use self::command::{Command, Output, Program, Service, Termination};
 pub use self::fork_server::{start_fork_server, supervise_if_asked};
 pub use self::handle::{Sandbox, SandboxSpec};
 pub use self::host::{Host, TierChoice, UnavailableTier};
+pub use self::refusal::Refusal;
 pub use self::scratch::{Scratch, finish_deleting, wait_for_deletions};
 
 /// Where the workspace is, as the model and every record name it.

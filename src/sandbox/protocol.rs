@@ -53,6 +53,8 @@ pub(super) enum Request {
     Find(String),
     /// Opens a loopback listener. The reply is [`Ready`], with the listener as its descriptor.
     Listen,
+    /// The reply lists what the broker has refused.
+    Refusals,
     /// Ends every process. The reply is a `bool` that says whether all are gone.
     Stop,
 }

@@ -50,6 +50,8 @@ pub(super) enum HostTrouble {
     NoProcess,
     Overload,
     Signal,
+    /// A fixed port was in use outside the sandbox.
+    PortTaken,
 }
 
 impl HostTrouble {
@@ -57,6 +59,12 @@ impl HostTrouble {
     pub fn named_in(output: &str) -> Option<Self> {
         let output = output.to_ascii_lowercase();
         MESSAGES.into_iter().find(|(text, _)| output.contains(text)).map(|(_, trouble)| trouble)
+    }
+
+    /// Whether a command's output says that it could not listen on a port.
+    pub fn names_taken_port(output: &str) -> bool {
+        let output = output.to_ascii_lowercase();
+        ["address already in use", "eaddrinuse"].iter().any(|text| output.contains(text))
     }
 
     /// Measures whether the host has this trouble now. `scratch` is a folder on the trial's disk.
@@ -67,6 +75,8 @@ impl HostTrouble {
             Self::Overload => cpu_share(MAX_CPU_PROBE * 3) < ENOUGH_CPU_SHARE,
             // Nothing tells who sent a signal. One that comes twice is taken to be the trial's own.
             Self::Signal => false,
+            // The agent's code could ask for any port that the host uses.
+            Self::PortTaken => false,
         }
     }
 
@@ -84,7 +94,7 @@ impl HostTrouble {
                 "raise `ulimit -u` or the container's process limit, or lower --jobs"
             }
             Self::Overload => "lower --jobs, or raise oracle.timeout",
-            Self::Signal => "run it again",
+            Self::Signal | Self::PortTaken => "run it again",
         }
     }
 }
@@ -96,6 +106,7 @@ impl fmt::Display for HostTrouble {
             Self::NoProcess => "a process could not start",
             Self::Overload => "the host was overloaded",
             Self::Signal => "a process was ended by a signal",
+            Self::PortTaken => "a port was in use",
         })
     }
 }

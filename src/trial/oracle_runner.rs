@@ -8,7 +8,7 @@ use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
 use crate::oracle::{self, OracleRun, OracleVerdict, TrialRecords};
 use crate::record::{Failure, FailureKind, ModelContext, TrialResult};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Refusal, Sandbox};
 use crate::settings::Scope;
 use crate::task::Oracle;
 use crate::workspace::{Changes, Checkpoint};
@@ -22,6 +22,8 @@ pub(super) struct OracleRunner<'a> {
     pub changes: Option<&'a Changes>,
     /// The trial's result so far, which an oracle reads as `$NANO_TRANSCRIPT`.
     pub so_far: &'a TrialResult,
+    /// What the sandbox refused in the latest run, unless that passed.
+    pub refusals: Vec<Refusal>,
     /// A sandbox that was started early, for the first run.
     sandbox: Option<Sandbox>,
     /// When the first run began.
@@ -42,7 +44,7 @@ impl<'a> OracleRunner<'a> {
         so_far: &'a TrialResult,
         sandbox: Option<Sandbox>,
     ) -> Self {
-        Self { trial, workspace, changes, so_far, sandbox, checkpoint: None }
+        Self { trial, workspace, changes, so_far, refusals: Vec::new(), sandbox, checkpoint: None }
     }
 
     /// `None` in a checkout, where nothing can be undone.
@@ -119,7 +121,11 @@ impl<'a> OracleRunner<'a> {
             })
     }
 
-    async fn run_in(&self, sandbox: Sandbox, oracle: &Oracle) -> Result<OracleAttempt, Failure> {
+    async fn run_in(
+        &mut self,
+        sandbox: Sandbox,
+        oracle: &Oracle,
+    ) -> Result<OracleAttempt, Failure> {
         let records = TrialRecords { transcript: self.transcript()?, context: self.context()? };
         let mut cpu_share = None;
         let mut run = {
@@ -137,6 +143,15 @@ impl<'a> OracleRunner<'a> {
                 }
             }
         };
+        self.refusals = match run.outcome {
+            OracleVerdict::Pass => Vec::new(),
+            // A lost sandbox is reported when it is stopped.
+            _ => sandbox.refusals(&run.log).await.unwrap_or_default(),
+        };
+        // Without the network, only the sandbox can tell a clash with another trial from its own.
+        let lacked_port = self.refusals.iter().any(|it| matches!(it, Refusal::PortTaken(_)))
+            || ((self.trial.has_network() || !self.trial.context.host.confines())
+                && HostTrouble::names_taken_port(&run.log));
         let cpu_time = sandbox.stop_and_measure().await.unwrap_or_else(|failure| {
             run.outcome = OracleVerdict::Error(failure);
             Default::default()
@@ -148,6 +163,7 @@ impl<'a> OracleRunner<'a> {
             _ if run.record.timed_out && cpu_share.is_some_and(is_starved) => {
                 Some(HostTrouble::Overload)
             }
+            _ if lacked_port => Some(HostTrouble::PortTaken),
             _ => HostTrouble::named_in(&run.log).or_else(|| {
                 run.exit.filter(|exit| SIGNAL_STATUSES.contains(exit)).map(|_| HostTrouble::Signal)
             }),

@@ -52,6 +52,9 @@ pub(super) async fn run_step(
             "went over its memory or process limit (raise limits.memory)".to_owned()
         }
     };
+    for refusal in sandbox.refusals(&output.stdout.text()).await? {
+        trial.journal.warn(format!("while setup ran, the sandbox refused {refusal}"));
+    }
     // A missing program explains the failure better than the log does.
     check_requirements(task, &sandbox).await?;
     let _ = sandbox.stop().await;

@@ -49,6 +49,9 @@ pub(super) fn judge(runner: &mut OracleRunner<'_>, oracle: &Oracle) -> Result<Ju
     if let Err(failure) = confirmed {
         judgement.run.outcome = OracleVerdict::Error(failure);
     }
+    for refusal in &runner.refusals {
+        runner.trial.journal.warn(format!("while the oracle ran, the sandbox refused {refusal}"));
+    }
     // The oracle is the last to need the host, so other trials may go on.
     trial.continue_with_others()?;
     Ok(judgement)

@@ -48,11 +48,15 @@ static int fails(const char *action, const char *text) {
     inet.sin_port = htons(number);
 
     ACTION("tcp") return connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&inet, sizeof inet);
+    ACTION("fast-open") {
+        return sendto(socket(AF_INET, SOCK_STREAM, 0), "a", 1, MSG_FASTOPEN, (void *)&inet, sizeof inet) != 1;
+    }
     ACTION("udp") return sendto(socket(AF_INET, SOCK_DGRAM, 0), "a", 1, 0, (void *)&inet, sizeof inet) != 1;
     ACTION("unix") return connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&local, name_local(text));
     ACTION("pair-to") {
         return socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) ||
-               sendto(*pair, "a", 1, 0, (void *)&local, name_local(text)) != 1;
+               sendto(*pair, "a", 1, 0, (void *)&local, name_local(text)) != 1 ||
+               recv(pair[1], &number, 1, MSG_DONTWAIT) == 1;
     }
     ACTION("untie") return setsockopt(socket(AF_INET, SOCK_STREAM, 0), SOL_SOCKET, SO_BINDTODEVICE, "", 0);
     /* Even a bind that fails moves the socket to the address's device, here one that is not there. */
@@ -68,6 +72,9 @@ static int fails(const char *action, const char *text) {
     ACTION("serve-unix") return talk_to_self(AF_UNIX, &local, name_local(text));
 
     ACTION("truncate") return truncate(text, 0);
+    /* Neither access mode allows writing, and both truncate. */
+    ACTION("open-truncating") return open(text, O_RDONLY | O_TRUNC) < 0 && open(text, O_ACCMODE | O_TRUNC) < 0;
+    ACTION("openat2-truncating") return syscall(437, AT_FDCWD, text, (long long[3]){O_TRUNC}, 24) < 0;
     /* Turns each 2 into a 1. After the read, tmpfs takes the write without moving any time. */
     ACTION("mmap") {
         volatile char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open(text, O_RDWR), 0);
@@ -85,6 +92,7 @@ static int fails(const char *action, const char *text) {
     }
 
     ACTION("tgkill") return syscall(SYS_tgkill, number, number, 0);
+    ACTION("tkill") return syscall(SYS_tkill, number, SIGKILL);
     ACTION("prlimit") return prlimit(number, RLIMIT_NOFILE, &(struct rlimit){0, 0}, NULL);
     ACTION("renice") return setpriority(PRIO_PROCESS, number, 19);
     ACTION("shm") return shmget(number, 0, 0) < 0;

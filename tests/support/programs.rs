@@ -1,4 +1,4 @@
-//! Two small C programs, and processes that tests watch.
+//! Small C programs, and processes that tests watch.
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -13,10 +13,19 @@ impl Project {
         compile(include_str!("probe.c"), self.path("t/probe"))
     }
 
+    /// Builds `sockets.c` as `./sockets` in the task `t`.
+    pub fn add_sockets(&self) -> PathBuf {
+        compile(include_str!("sockets.c"), self.path("t/sockets"))
+    }
+
+    /// Builds the program that runs a command as on a host without some kernel features.
+    pub fn add_deny(&self) -> PathBuf {
+        compile(include_str!("../../ci/support/test/deny.c"), self.path("deny"))
+    }
+
     /// `nano` on a host without these kernel features: see `ci/support/test/deny.c`.
     pub fn command_without(&self, features: &str, args: &[&str]) -> Command {
-        let deny = compile(include_str!("../../ci/support/test/deny.c"), self.path("deny"));
-        wrapped(&self.command(args), &deny, &[features])
+        wrapped(&self.command(args), &self.add_deny(), &[features])
     }
 }
 
@@ -31,7 +40,10 @@ pub fn wrapped(inner: &Command, program: &Path, args: &[&str]) -> Command {
 
 fn compile(source: &str, program: PathBuf) -> PathBuf {
     let mut compiler = Command::new("cc");
-    compiler.args(["-w", "-x", "c", "-", "-lrt", "-o"]).arg(&program).stdin(Stdio::piped());
+    compiler
+        .args(["-w", "-x", "c", "-", "-lrt", "-pthread", "-o"])
+        .arg(&program)
+        .stdin(Stdio::piped());
     let mut compiler = compiler.spawn().unwrap();
     compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     assert!(compiler.wait().unwrap().success());

@@ -40,7 +40,7 @@ pub const UNCONFINED: Confinement = Confinement { tier: "none", landlock_abi: No
 /// Each of [`tiers`], as it is and as on the oldest kernel that it supports.
 pub fn confinements() -> Vec<Confinement> {
     let both = |tier| {
-        let oldest = if tier == "landlock" { "3" } else { "0" };
+        let oldest = if tier == "landlock" { "2" } else { "0" };
         [None, Some(oldest)].map(|landlock_abi| Confinement { tier, landlock_abi })
     };
     tiers().into_iter().flat_map(both).collect()

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
+    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::{Mode, OFlags};
 
@@ -15,8 +15,12 @@ use crate::sandbox::WORKSPACE;
 use crate::sandbox::protocol::SandboxPlan;
 use crate::sandbox::view::{FileView, Visibility};
 
+/// The first version that lets a file move to another folder (Linux 5.19).
+pub(in crate::sandbox) const MIN_ABI: i32 = 2;
 /// The first version that covers truncation (Linux 6.2).
-pub(super) const MIN_ABI: i32 = 3;
+pub(super) const TRUNCATE_ABI: i32 = 3;
+/// The first version that covers TCP (Linux 6.7).
+const TCP_ABI: i32 = 4;
 /// The first version that confines signals and abstract sockets (Linux 6.12).
 pub(in crate::sandbox) const SCOPES_ABI: i32 = 6;
 /// The first version that covers connecting to a socket file (Linux 7.1).
@@ -41,7 +45,7 @@ pub(super) fn restrict(plan: &SandboxPlan) -> Result<(), String> {
         }
         _ => {}
     }
-    let mut rules = Rules::new(plan.landlock_abi)?;
+    let mut rules = Rules::new(plan.landlock_abi, plan.network)?;
     for (path, visibility) in &plan.view.rules {
         if *visibility == Visibility::Readable {
             rules.allow_except_denied(path, &plan.view)?;
@@ -67,7 +71,7 @@ pub(super) fn restrict_namespaces(abi: i32) -> Result<(), String> {
     if abi < MIN_ABI {
         return Ok(());
     }
-    let mut rules = Rules::new(abi)?;
+    let mut rules = Rules::new(abi, true)?;
     rules.allow("/", rules.read())?;
     for folder in [WORKSPACE, mounts::HOME, mounts::TMP, "/dev"] {
         rules.allow(folder, rules.all())?;
@@ -82,14 +86,23 @@ struct Rules {
 }
 
 impl Rules {
-    fn new(version: i32) -> Result<Self, String> {
+    /// Without `tcp`, only the broker can bind and connect TCP sockets.
+    fn new(version: i32, tcp: bool) -> Result<Self, String> {
         let abi = ABI::from(version);
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let mut set = strict.handle_access(AccessFs::from_all(abi));
         if version >= SCOPES_ABI {
             set = set.and_then(|set| set.scope(Scope::from_all(abi)));
         }
-        Ok(Self { abi, set: set.and_then(Ruleset::create).step("create Landlock rules")? })
+        let set = if !tcp && version >= TCP_ABI {
+            // The supervisor itself may still bind a free port.
+            set.and_then(|set| set.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp))
+                .and_then(Ruleset::create)
+                .and_then(|set| set.add_rule(NetPort::new(0, AccessNet::BindTcp)))
+        } else {
+            set.and_then(Ruleset::create)
+        };
+        Ok(Self { abi, set: set.step("create Landlock rules")? })
     }
 
     fn read(&self) -> BitFlags<AccessFs> {

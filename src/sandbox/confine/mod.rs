@@ -3,9 +3,9 @@
 mod broker;
 mod filter;
 pub(super) mod landlock;
-mod metadata;
 pub(super) mod mounts;
 mod namespaces;
+mod read_only;
 mod seccomp;
 
 use std::fmt::Display;
@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use self::broker::Broker;
+pub(super) use self::broker::Broker;
 pub(super) use self::namespaces::remember_ids;
 use super::WORKSPACE;
 use super::protocol::{SandboxPlan, Tier};
@@ -62,6 +62,13 @@ impl SignalScope {
     }
 }
 
+/// What a supervisor keeps from confining itself.
+pub(super) struct Confinement {
+    pub signal_scope: SignalScope,
+    /// Only the `landlock` tier has one.
+    pub broker: Option<Broker>,
+}
+
 /// Does the part of the setup that needs no plan, while the runner is still writing it.
 pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
     process::setsid().step("start a session")?;
@@ -83,7 +90,7 @@ pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
 }
 
 /// Confines this process as the plan says, and leaves it in the workspace.
-pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<SignalScope, String> {
+pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<Confinement, String> {
     match tier {
         Tier::Namespaces => {
             mounts::build(plan)?;
@@ -91,7 +98,7 @@ pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<SignalScope, Strin
             drop_privileges()?;
             landlock::restrict_namespaces(plan.landlock_abi)?;
             seccomp::restrict_namespaces().step("install a seccomp filter")?;
-            Ok(SignalScope::Sandbox)
+            Ok(Confinement { signal_scope: SignalScope::Sandbox, broker: None })
         }
         Tier::Landlock => {
             enter(&plan.workspace)?;
@@ -103,11 +110,15 @@ pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<SignalScope, Strin
             let fork_server = process::getppid().map(process::test_kill_process);
             let scoped =
                 plan.landlock_abi >= landlock::SCOPES_ABI && fork_server == Some(Err(Errno::PERM));
-            let listener = seccomp::restrict_landlock(plan, broker.thread);
-            broker.listen(listener.step("install a seccomp filter with a listener")?);
-            Ok(if scoped { SignalScope::Sandbox } else { SignalScope::Host })
+            let notifications = seccomp::restrict_landlock(plan, &broker);
+            broker.serve(notifications.step("install a seccomp filter with a listener")?);
+            let signal_scope = if scoped { SignalScope::Sandbox } else { SignalScope::Host };
+            Ok(Confinement { signal_scope, broker: Some(broker) })
         }
-        Tier::None => enter(&plan.workspace).map(|()| SignalScope::Host),
+        Tier::None => {
+            enter(&plan.workspace)?;
+            Ok(Confinement { signal_scope: SignalScope::Host, broker: None })
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 //! see are mounted.
 
 use std::ffi::CString;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -13,11 +13,11 @@ use rustix::mount::{
 };
 use rustix::process;
 
-use super::SetupContext;
 use super::namespaces::AGENT_ID;
+use super::{SetupContext, read_only};
+use crate::sandbox::WORKSPACE;
 use crate::sandbox::protocol::SandboxPlan;
 use crate::sandbox::view::{FileView, Visibility};
-use crate::sandbox::{WORKSPACE, checked};
 
 pub(in crate::sandbox) const HOME: &str = "/home/agent";
 pub(in crate::sandbox) const TMP: &str = "/tmp";
@@ -176,7 +176,7 @@ fn add_accounts() -> io::Result<()> {
         let mount_point = Path::new("etc").join(name);
         if mount_point.symlink_metadata().is_ok() {
             fs::write(&draft, content)?;
-            attach(&read_only(clone_tree(&draft)?)?, &mount_point)?;
+            attach_read_only(&clone_tree(&draft)?, &mount_point)?;
         }
     }
     Ok(())
@@ -192,7 +192,7 @@ fn protect(path: &Path) -> io::Result<()> {
         let steps: Vec<_> = name.ancestors().take_while(below_workspace).collect();
         for step in steps.into_iter().rev().filter(|step| step.symlink_metadata().is_ok()) {
             let tree = clone_tree(step)?;
-            attach(&if step == name { read_only(tree)? } else { tree }, step)?;
+            if step == name { attach_read_only(&tree, step) } else { attach(&tree, step) }?;
         }
     }
     Ok(())
@@ -215,19 +215,24 @@ fn link(path: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn bind_read_only(source: &Path, path: &Path) -> io::Result<()> {
-    mount_at(&read_only(clone_tree(source)?)?, path)
+    let tree = clone_tree(source)?;
+    attach_read_only(&tree, &make_mount_point(&tree, path)?)
 }
 
-/// Attaches a tree at this path of the new root, on a mount point of its own kind.
 fn mount_at(tree: &OwnedFd, path: &Path) -> io::Result<()> {
-    let mount_point = &inside(path);
+    attach(tree, &make_mount_point(tree, path)?)
+}
+
+/// Makes a folder or a file, whichever the tree is, at this path of the new root.
+fn make_mount_point(tree: &OwnedFd, path: &Path) -> io::Result<PathBuf> {
+    let mount_point = inside(path);
     if FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir() {
-        fs::create_dir_all(mount_point)?;
+        fs::create_dir_all(&mount_point)?;
     } else if !mount_point.exists() {
-        make_parent(mount_point)?;
-        fs::File::create_new(mount_point)?;
+        make_parent(&mount_point)?;
+        fs::File::create_new(&mount_point)?;
     }
-    attach(tree, mount_point)
+    Ok(mount_point)
 }
 
 /// Clones the mount tree at a path, as a detached bind mount.
@@ -243,23 +248,14 @@ fn attach(tree: impl AsFd, mount_point: &Path) -> io::Result<()> {
     Ok(mount::move_mount(tree, "", CWD, mount_point, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
-fn read_only(tree: OwnedFd) -> io::Result<OwnedFd> {
-    let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
-    let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let fd = tree.as_raw_fd();
-    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
-    // SAFETY: the path is a C string, and the size is that of the value pointed to.
-    checked(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            fd,
-            c"".as_ptr(),
-            flags,
-            &change,
-            size_of_val(&change),
-        )
-    })?;
-    Ok(tree)
+fn attach_read_only(tree: &OwnedFd, mount_point: &Path) -> io::Result<()> {
+    match read_only::set_attribute(tree) {
+        Err(error) if error.raw_os_error() == Some(libc::ENOSYS) => {
+            attach(tree, mount_point)?;
+            read_only::remount_tree(mount_point)
+        }
+        outcome => outcome.and_then(|()| attach(tree, mount_point)),
+    }
 }
 
 fn new_tmpfs(mount_point: &Path, options: &str) -> io::Result<()> {

@@ -3,17 +3,17 @@
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
-use libc::{EACCES, EAFNOSUPPORT, ENOSYS, EOPNOTSUPP, EPERM, EPROTONOSUPPORT, c_long};
+use libc::{
+    EACCES, EAFNOSUPPORT, EINVAL, ENOPROTOOPT, ENOSYS, EOPNOTSUPP, EPERM, EPROTONOSUPPORT, c_long,
+};
 use rustix::process::Pid;
 
+use super::broker::{Broker, METADATA_CALLS, Notifications, Policy, SOCKET_KIND, UnixSockets};
 use super::filter::{self, Decision, allow, ask_broker, by_argument, by_bits, if_null, refuse};
-use super::{landlock, metadata};
+use super::landlock;
 use crate::sandbox::protocol::SandboxPlan;
 
 type Cases = Vec<(c_long, Decision)>;
-
-/// The mask for the kind of a socket. The other bits of its type are flags.
-pub(super) const SOCKET_KIND: i32 = 0xF;
 
 /// Calls that need no capability and that no namespace confines.
 const KERNEL_INTERFACES: &[c_long] = &[
@@ -36,24 +36,24 @@ const ABSENT: &[c_long] = &[
 
 /// Without namespaces these reach other processes, or objects that outlive the trial.
 const SHARED_WITH_HOST: &[c_long] = &[
-    libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
     libc::SYS_process_vm_writev,
     libc::SYS_pidfd_getfd,
-    libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
-    libc::SYS_semget,
     libc::SYS_semop,
     libc::SYS_semtimedop,
     libc::SYS_semctl,
-    libc::SYS_msgget,
     libc::SYS_msgsnd,
     libc::SYS_msgrcv,
     libc::SYS_msgctl,
-    libc::SYS_mq_open,
     libc::SYS_mq_unlink,
 ];
+
+/// The calls with which a program starts to use [`SHARED_WITH_HOST`]. The broker refuses them, so
+/// that the result can say so.
+const REPORTED: &[c_long] =
+    &[libc::SYS_ptrace, libc::SYS_shmget, libc::SYS_semget, libc::SYS_msgget, libc::SYS_mq_open];
 
 const XATTR_WRITES: &[c_long] = &[
     libc::SYS_setxattr,
@@ -92,9 +92,10 @@ const SCHEDULING: &[c_long] = &[
     libc::SYS_sched_setattr,
 ];
 
-/// Their first argument is the process or thread to signal.
-const DIRECTED_SIGNALS: &[c_long] =
-    &[libc::SYS_tkill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
+/// Their first argument is the process to signal.
+const PROCESS_SIGNALS: &[c_long] = &[libc::SYS_tgkill, libc::SYS_rt_tgsigqueueinfo];
+/// Their first argument can be any thread, and so one that the broker has started.
+const THREAD_SIGNALS: &[c_long] = &[libc::SYS_tkill, libc::SYS_rt_sigqueueinfo];
 
 pub(super) fn restrict_namespaces() -> io::Result<()> {
     let mut cases = common();
@@ -108,24 +109,39 @@ pub(super) fn restrict_namespaces() -> io::Result<()> {
     filter::install(&cases, 0).map(drop)
 }
 
-/// Installs the filter of the `landlock` tier, and returns the listener on which the broker
-/// receives calls.
-pub(super) fn restrict_landlock(plan: &SandboxPlan, broker: Pid) -> io::Result<OwnedFd> {
+/// Installs the filter of the `landlock` tier, and returns its end for the broker.
+pub(super) fn restrict_landlock(plan: &SandboxPlan, broker: &Broker) -> io::Result<Notifications> {
     let mut cases = common();
     cases.extend(each(SHARED_WITH_HOST, refuse(EPERM)));
+    cases.extend(each(REPORTED, ask_broker()));
     cases.extend(each(XATTR_WRITES, refuse(EOPNOTSUPP)));
-    cases.extend(each(metadata::CALLS, ask_broker()));
+    cases.extend(each(METADATA_CALLS, ask_broker()));
     let requests = IOCTLS.map(|request| (request as i32, refuse(EPERM)));
     cases.push((libc::SYS_ioctl, by_argument(1, requests, allow())));
+    // The broker must be able to read every command's memory, so this succeeds and does nothing.
+    cases.push((libc::SYS_prctl, by_argument(0, [(libc::PR_SET_DUMPABLE, refuse(0))], allow())));
     cases
         .extend(limit_and_priority_calls(|index| by_argument(index, [(0, allow())], ask_broker())));
-    cases.extend(signals(plan, broker));
-    cases.extend(sockets(plan));
+    cases.extend(signals(plan, broker.thread));
+    cases.extend(socket_creation(broker.policy()));
+    if broker.policy().judges_connections() {
+        cases.extend(connections(broker.policy()));
+    }
+    if plan.landlock_abi < landlock::TRUNCATE_ABI {
+        cases.extend(truncation());
+    }
 
     let listen = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    let fd = filter::install(&cases, listen | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)?;
+    let killable = libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let (fd, calls_can_repeat) = match filter::install(&cases, listen | killable) {
+        // RHEL 9 has Landlock from a later kernel, but not this flag.
+        Err(error) if error.raw_os_error() == Some(EINVAL) => {
+            (filter::install(&cases, listen)?, true)
+        }
+        outcome => (outcome?, false),
+    };
     // SAFETY: with that flag `seccomp` returns a new descriptor, which nothing else owns.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+    Ok(Notifications { listener: unsafe { OwnedFd::from_raw_fd(fd) }, calls_can_repeat })
 }
 
 fn each(calls: &[c_long], decision: Decision) -> impl Iterator<Item = (c_long, Decision)> {
@@ -161,8 +177,9 @@ fn signals(plan: &SandboxPlan, broker: Pid) -> Cases {
     let shielded = [supervisor, broker, -supervisor].map(|id| (id, refuse(EPERM)));
     let others = if plan.landlock_abi >= landlock::SCOPES_ABI { allow() } else { ask_broker() };
     let targets = shielded.clone().into_iter().chain([(0, allow()), (-1, ask_broker())]);
-    let mut cases = vec![(libc::SYS_kill, by_argument(0, targets, others))];
-    cases.extend(each(DIRECTED_SIGNALS, by_argument(0, shielded, allow())));
+    let mut cases = vec![(libc::SYS_kill, by_argument(0, targets, others.clone()))];
+    cases.extend(each(PROCESS_SIGNALS, by_argument(0, shielded.clone(), allow())));
+    cases.extend(each(THREAD_SIGNALS, by_argument(0, shielded, others)));
     cases.push((libc::SYS_pidfd_send_signal, refuse(ENOSYS)));
     // A descriptor can signal its owner, and these cannot be blocked: libc keeps 32 to 34.
     let unblockable =
@@ -172,10 +189,11 @@ fn signals(plan: &SandboxPlan, broker: Pid) -> Cases {
     cases
 }
 
-/// Only making a socket is filtered, never its use, which event loops depend on.
-fn sockets(plan: &SandboxPlan) -> Cases {
-    let (ipv4, ipv6) = if plan.network {
-        (allow(), allow())
+/// The broker makes every socket that it may have to connect.
+fn socket_creation(policy: &Policy) -> Cases {
+    let brokered = if policy.judges_connections() { ask_broker() } else { allow() };
+    let (ipv4, ipv6) = if policy.network {
+        (brokered.clone(), brokered.clone())
     } else {
         let only = |protocol| {
             let brokered = [0, protocol].map(|protocol| (protocol, ask_broker()));
@@ -189,23 +207,58 @@ fn sockets(plan: &SandboxPlan) -> Cases {
         // device, and needs no capability.
         (by_bits(1, SOCKET_KIND, kinds, refuse(EACCES)), refuse(EAFNOSUPPORT))
     };
-    let unix_is_safe = plan.unix_sockets || plan.landlock_abi >= landlock::SOCKET_FILES_ABI;
-    let unix = if unix_is_safe { allow() } else { refuse(EACCES) };
+    let unix =
+        if policy.unix_sockets == UnixSockets::JudgedByLandlock { allow() } else { brokered };
     let families = [
         (libc::AF_INET, ipv4),
         (libc::AF_INET6, ipv6),
-        (libc::AF_UNIX, unix.clone()),
+        (libc::AF_UNIX, unix),
         // Resolvers ask it which addresses the host has.
         (libc::AF_NETLINK, by_argument(2, [(libc::NETLINK_ROUTE, allow())], refuse(EACCES))),
     ];
-    // One of a pair of datagram sockets can still send to any address.
+    let datagrams = if policy.allows_unix_kind(libc::SOCK_DGRAM) { allow() } else { ask_broker() };
     let connected = [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| (kind, allow()));
-    let pair = [(libc::AF_UNIX, by_bits(1, SOCKET_KIND, connected, unix))];
-    let join = if plan.network { allow() } else { refuse(EACCES) };
-    let options = by_argument(2, MULTICAST_JOINS.map(|option| (option, join.clone())), allow());
+    let pair = [(libc::AF_UNIX, by_bits(1, SOCKET_KIND, connected, datagrams))];
     vec![
-        (libc::SYS_setsockopt, by_argument(1, [(libc::IPPROTO_IP, options)], allow())),
         (libc::SYS_socket, by_argument(0, families, refuse(EAFNOSUPPORT))),
         (libc::SYS_socketpair, by_argument(0, pair, refuse(EAFNOSUPPORT))),
+    ]
+}
+
+/// The calls that give a socket an address or a peer. Sending and receiving are left to the kernel.
+fn connections(policy: &Policy) -> Cases {
+    // TCP Fast Open connects with the first data, and with no `connect` for the broker to judge.
+    let no_fast_open =
+        |index| by_bits(index, libc::MSG_FASTOPEN, [(0, allow())], refuse(EOPNOTSUPP));
+    let tcp = by_argument(2, [(libc::TCP_FASTOPEN_CONNECT, refuse(ENOPROTOOPT))], allow());
+    let join = if policy.network { allow() } else { refuse(EACCES) };
+    let ip = by_argument(2, MULTICAST_JOINS.map(|option| (option, join.clone())), allow());
+    let options = [(libc::IPPROTO_IP, ip), (libc::IPPROTO_TCP, tcp)];
+    let mut cases = vec![
+        (libc::SYS_sendto, no_fast_open(3)),
+        (libc::SYS_sendmsg, no_fast_open(2)),
+        (libc::SYS_sendmmsg, no_fast_open(3)),
+        (libc::SYS_setsockopt, by_argument(1, options, allow())),
+        (libc::SYS_getsockname, if policy.network { allow() } else { ask_broker() }),
+    ];
+    cases.extend(each(&[libc::SYS_bind, libc::SYS_listen, libc::SYS_connect], ask_broker()));
+    cases
+}
+
+/// Closes the ways to truncate a file without opening it for writing, which Landlock does judge.
+fn truncation() -> Cases {
+    let open = |index| {
+        // With both bits of the access mode set, a file is opened for neither reading nor writing.
+        let unwritable = [libc::O_RDONLY, libc::O_WRONLY | libc::O_RDWR];
+        let cases = unwritable.map(|mode| (libc::O_TRUNC | mode, refuse(EACCES)));
+        by_bits(index, libc::O_TRUNC | libc::O_WRONLY | libc::O_RDWR, cases, allow())
+    };
+    vec![
+        (libc::SYS_truncate, ask_broker()),
+        (libc::SYS_openat, open(2)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, open(1)),
+        // Its flags are in memory. Programs fall back to `openat`.
+        (libc::SYS_openat2, refuse(ENOSYS)),
     ]
 }

@@ -18,7 +18,7 @@ use self::spawn::{CommandId, Spawner};
 use self::watchdog::Watchdog;
 use super::Termination;
 use super::channel::{Channel, Packet};
-use super::confine::{self, SetupContext, SignalScope};
+use super::confine::{self, Broker, Confinement, SetupContext, SignalScope};
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Request, SandboxPlan, Tier};
 use super::signals::{self, ChildEvents};
@@ -49,6 +49,7 @@ struct Supervisor {
     events: ChildEvents,
     process_tree: ProcessTree,
     signal_scope: SignalScope,
+    broker: Option<Broker>,
     watchdog: Watchdog,
     suspensions: SuspensionDetector,
     jobs: Vec<Job>,
@@ -63,11 +64,12 @@ impl Supervisor {
     fn new(tier: Tier, network: bool, runner: &Channel) -> Result<Self, String> {
         confine::prepare(tier, network)?;
         let plan: SandboxPlan = runner.receive().step("read the plan")?.message;
-        let signal_scope = confine::apply(tier, &plan)?;
+        let Confinement { signal_scope, broker } = confine::apply(tier, &plan)?;
         Ok(Self {
             events: ChildEvents::new().step("watch for exits")?,
             process_tree: ProcessTree::default(),
             signal_scope,
+            broker,
             watchdog: Watchdog::new(plan.memory, tier == Tier::Namespaces),
             suspensions: SuspensionDetector::start(),
             spawner: Spawner::new(plan.env),
@@ -114,10 +116,13 @@ impl Supervisor {
                     let _ = reply.send(&());
                 }
                 Request::Find(name) => drop(reply.send(&self.spawner.has_program(&name))),
-                Request::Listen => drop(match TcpListener::bind((Ipv4Addr::LOCALHOST, 0)) {
+                Request::Listen => drop(match self.listen() {
                     Ok(listener) => reply.send_with(&Ready::Ok(()), &[], &[listener.as_fd()]),
                     Err(error) => reply.send(&Ready::Err(error.to_string())),
                 }),
+                Request::Refusals => {
+                    let _ = reply.send(&self.broker.as_ref().map_or(Vec::new(), Broker::refusals));
+                }
                 Request::Stop => {
                     self.stop_services();
                     let all_gone = self.end_all();
@@ -126,6 +131,12 @@ impl Supervisor {
                 }
             }
         }
+    }
+
+    fn listen(&self) -> std::io::Result<OwnedFd> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.into();
+        self.broker.iter().try_for_each(|broker| broker.admit(&listener))?;
+        Ok(listener)
     }
 
     fn note_spawn(&mut self) {
