@@ -1,6 +1,6 @@
 # Include this file, or copy its jobs. They need an image or a runner that has nano and your tasks'
 # toolchains; no privileged mode, and no Docker in Docker. Store ANTHROPIC_API_KEY as a masked,
-# protected variable.
+# protected variable. A Docker or Kubernetes runner needs Linux 5.19 or later.
 
 variables:
   # A full path, since a bare `nano` may well be the editor.

@@ -1,5 +1,6 @@
 # A suite in four pods. It needs:
 #   an image with nano, your tasks' toolchains, and the project in /project
+#   nodes with Linux 5.19 or later. 5.15, as on Ubuntu 22.04's first kernel, gives a pod no sandbox
 #   a Secret `model-keys` that holds ANTHROPIC_API_KEY
 #   a ReadWriteMany claim `nano-results`, empty for each new run
 # When this Job has ended, apply merge.yaml.
