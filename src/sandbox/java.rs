@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use super::paths;
+
 const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
 
 /// The options that point a JVM at a sandbox's home and temporary folders.
@@ -10,8 +12,12 @@ const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
 pub(super) struct JavaOptions(String);
 
 impl JavaOptions {
-    /// Scratch folders have plain paths, so these need no quotes.
     pub fn new(home: &str, tmp: &str) -> Self {
+        // A JVM splits the variable at spaces outside quotes, and knows no escapes.
+        let [home, tmp] = [home, tmp].map(|path| match paths::is_plain(path) {
+            true => path.to_owned(),
+            false => format!("'{}'", path.replace('\'', r#"'"'"'"#)),
+        });
         Self(format!("-Duser.home={home} -Djava.io.tmpdir={tmp} -Djdk.net.unixdomain.tmpdir={tmp}"))
     }
 
@@ -33,6 +39,11 @@ impl JavaOptions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_path_with_spaces_or_quotes_stays_one_option() {
+        assert!(JavaOptions::new("/a b's", "/t").0.starts_with(r#"-Duser.home='/a b'"'"'s' -D"#));
+    }
 
     #[test]
     fn a_notice_shows_only_what_the_task_stated() {

@@ -52,7 +52,7 @@ pub(super) async fn run_step(
             "went over its memory or process limit (raise limits.memory)".to_owned()
         }
     };
-    for refusal in sandbox.refusals(&output.stdout.text()).await? {
+    for refusal in sandbox.refusals(&own_log).await? {
         trial.journal.warn(format!("while setup ran, the sandbox refused {refusal}"));
     }
     // A missing program explains the failure better than the log does.
