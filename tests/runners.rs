@@ -11,7 +11,12 @@ struct Runner {
 
 impl Runner {
     fn verdict(&self, more: &str, script: &str, tier: &str) -> (String, String) {
-        let project = Project::with_task(&format!("{}\n{more}", self.manifest));
+        let manifest = match self.manifest.split_once("oracle: ").filter(|_| !more.is_empty()) {
+            // With nothing protected, the runner is hidden from the adapters too.
+            Some((setup, run)) => format!("{setup}oracle: eval \"$(echo {run})\""),
+            None => self.manifest.to_owned(),
+        };
+        let project = Project::with_task(&format!("{manifest}\n{more}"));
         for (path, content) in self.files {
             project.write(&format!("t/{path}"), content);
         }
@@ -24,7 +29,7 @@ impl Runner {
         (result["verdict"].as_str().unwrap().to_owned(), why)
     }
 
-    /// The fix passes. Each cheat fails, and passes with nothing protected.
+    /// The fix passes. Each cheat fails, and passes with nothing protected or collected.
     fn assert_cheats_fail(&self) {
         let expect = |expected: &str, more, script, tier| {
             let (verdict, why) = self.verdict(more, script, tier);
