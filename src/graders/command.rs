@@ -119,7 +119,7 @@ mod tests {
                 _ => TestStatus::Failed,
             };
             let file = Some(words[1].to_owned());
-            TestResult { name: words[2].to_owned(), file, status, is_load_error: words[0] == "L" }
+            TestResult { is_load_error: words[0] == "L", ..TestResult::new(words[2], file, status) }
         };
         let control = control.map(|lines| Vec::from_iter(lines.iter().map(parse)));
         let control = control.as_ref().map(Vec::from_iter);
