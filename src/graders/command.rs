@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::score::Mark;
 use crate::oracle::{OracleRun, OracleVerdict};
-use crate::record::{Failure, FailureKind, TestStatus};
+use crate::record::{Failure, FailureKind};
 use crate::report::figures::some_of;
 use crate::runners::TestResult;
 use crate::text;
@@ -44,12 +44,10 @@ pub fn mark_command(run: &OracleRun) -> Result<Mark, Failure> {
 /// `expected` holds the control run's tests. They count even if the agent's code kept them from
 /// running, and the tests that the agent added count only if they fail.
 pub fn mark_tests(tests: &[TestResult], expected: Option<&[&TestResult]>) -> Option<Mark> {
-    let is_failed =
-        |test: &TestResult| matches!(test.status, TestStatus::Failed | TestStatus::Error);
     let key = |test: &TestResult| (test.file.clone(), test.name.clone());
     let mut missing: HashMap<_, usize> = HashMap::new();
     let mut unloaded = Vec::new();
-    for test in expected.into_iter().flatten().filter(|test| is_decided(test)) {
+    for test in expected.into_iter().flatten().filter(|test| !test.is_skipped() && !test.may_fail) {
         if test.is_load_error {
             unloaded.push(*test);
         } else {
@@ -59,13 +57,13 @@ pub fn mark_tests(tests: &[TestResult], expected: Option<&[&TestResult]>) -> Opt
     let mut passed = 0;
     let mut others = Vec::new();
     let mut loaded = HashSet::new();
-    for test in tests.iter().filter(|test| is_decided(test)) {
+    for test in tests.iter().filter(|test| !test.is_skipped()) {
         let is_listed = missing.get_mut(&key(test)).filter(|count| **count > 0);
         let is_listed = is_listed.map(|count| *count -= 1).is_some();
         // The control run cannot list the tests of a file that did not load there.
         let file = unloaded.iter().position(|file| is_inside(test, file));
         loaded.extend(file);
-        if is_failed(test) {
+        if test.has_failed() {
             others.push(test.name.clone());
         } else if is_listed || file.is_some() || expected.is_none() {
             passed += 1;
@@ -89,11 +87,6 @@ pub fn mark_tests(tests: &[TestResult], expected: Option<&[&TestResult]>) -> Opt
     })
 }
 
-/// A skipped test and an expected failure have neither passed nor failed.
-fn is_decided(test: &TestResult) -> bool {
-    matches!(test.status, TestStatus::Passed | TestStatus::Failed | TestStatus::Error)
-}
-
 fn is_inside(test: &TestResult, unloaded: &TestResult) -> bool {
     let places = test.file.as_ref().zip(unloaded.file.as_ref());
     places.is_none_or(|(file, place)| place == "." || std::path::Path::new(file).starts_with(place))
@@ -107,6 +100,7 @@ pub fn of_command(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::TestStatus;
 
     /// Each test is `STATUS FILE NAME`, with `P`assed, `F`ailed, `S`kipped, `X`failed or `L`oad error.
     fn share(control: Option<&[&str]>, trial: &[&str]) -> Option<f64> {
