@@ -14,7 +14,6 @@ Json = dict[str, Any]
 
 KEY = "sk-dummy-upstream-0123456789"
 SUBAGENT_PROMPT = "Repair sum.sh for me."
-SUBAGENT_HEADERS = ("x-claude-code-agent-id", "x-codex-parent-thread-id", "x-parent-session-id")
 SUMMARY_SIGNS = ("create a detailed summary of", '\\"request_kind\\":\\"compaction\\"')
 
 
@@ -154,7 +153,11 @@ def serve(script: Script) -> Iterator[str]:
             with lock:
                 script.requests.append(text)
                 number = len(script.requests)
-                is_subagent = any(name in self.headers for name in SUBAGENT_HEADERS)
+                opening = json.dumps(body.get("messages", [])[:1])
+                # A subagent of Codex starts with its parent's history.
+                is_subagent = (
+                    SUBAGENT_PROMPT in opening or "x-codex-parent-thread-id" in self.headers
+                )
                 turn = Turn() if is_summary else script.next_turn(is_subagent)
             time.sleep(turn.delay)
             if turn.reaction:
