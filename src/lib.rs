@@ -25,6 +25,7 @@ pub mod model;
 mod oracle;
 pub mod policy;
 mod problem;
+mod project_config;
 mod proxy;
 mod record;
 mod remove;

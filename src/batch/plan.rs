@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
+use std::sync::Mutex;
 
 use super::pool;
 use super::resume::{self, ReplacedAttempts};
@@ -12,7 +13,7 @@ use crate::meter::Budget;
 use crate::model::Cassette;
 use crate::problem::Problem;
 use crate::record::{
-    self, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, SandboxInfo, Usage, folder,
+    self, ExperimentPlan, Failure, PlannedTask, RunInfo, SCHEMA_VERSION, SandboxInfo, Usage, folder,
 };
 use crate::report;
 use crate::settings::RunSettings;
@@ -51,6 +52,10 @@ impl RunPlan {
         options: BatchOptions,
         sandbox: SandboxInfo,
     ) -> Result<Self, Problem> {
+        if ExperimentPlan::is_in(&folder.path) {
+            let message = "holds an experiment; add its --against or --variants to go on with it";
+            return Err(Problem::new(&folder.path, message));
+        }
         let previous = folder.previous.take();
         if previous.as_ref().is_some_and(|previous| previous.shard != suite.shard) {
             let message = "holds a run with another --shard; give each shard its own --out";
@@ -87,8 +92,27 @@ impl RunPlan {
             settings_hash: self.options.settings_hash.clone(),
             hidden: vec![self.folder.private.clone()],
             budget: self.options.budget.map(|cap| Budget::new(cap, spent)),
+            project_configs: Some(Mutex::default()),
             ..RunOptions::default()
         }
+    }
+
+    /// Stores that the run ends after this many repeats, which makes it a complete run.
+    pub(super) fn cut_to(&self, repeats: u32) -> Result<(), Problem> {
+        let path = self.folder();
+        let mut info = report::read_run_info(path)?;
+        let mut kept = HashSet::new();
+        for task in &mut info.tasks {
+            task.trials = task.trials.min(repeats);
+            kept.extend((1..=task.trials).map(|number| folder::trial(path, &task.id, number)));
+        }
+        info.earlier_usage = resume::earlier_usage(path, &kept);
+        folder::write_json(&path.join(folder::RUN), &info)
+            .map_err(|error| Problem::new(path, format!("cannot hold the run: {error}")))
+    }
+
+    pub(crate) fn tasks(&self) -> usize {
+        self.suite.entries.len()
     }
 
     pub fn trials(&self) -> usize {
@@ -146,6 +170,7 @@ impl RunPlan {
             suite_hash: self.suite.hash.clone(),
             shard: self.suite.shard,
             flags: self.options.settings.flags(),
+            config: self.options.settings.config.as_ref().map(|config| config.info()),
             earlier_usage: Usage::default(),
             regraded_from: None,
             tasks: self.suite.entries.iter().map(planned).collect(),

@@ -53,7 +53,7 @@ impl RunFolder {
 
     /// `--out` of a command that has no `--resume`.
     pub(crate) fn for_new_run(path: &Path) -> Result<Self, Problem> {
-        if path.join(folder::RUN).exists() {
+        if path.join(folder::RUN).exists() || path.join(folder::VARIANTS).exists() {
             return Err(Problem::new(
                 path,
                 "holds a run already; give --out a new or empty folder",
@@ -97,7 +97,8 @@ fn has_files(path: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name();
         let name = name.to_string_lossy();
-        let unfinished = name.starts_with(folder::RUN) && name.ends_with(".partial");
+        let is_plan = name.starts_with(folder::RUN) || name.starts_with(folder::VARIANTS);
+        let unfinished = is_plan && name.ends_with(".partial");
         if !(unfinished || name == folder::LOCK || name == "lost+found") {
             return Ok(true);
         }

@@ -1,18 +1,18 @@
 //! Running a plan: the order of trials, and when to stop.
 
-use std::collections::HashMap;
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::loaded_tasks::LoadedTasks;
 use super::plan::RunPlan;
 use super::pool::{self, Heartbeat, Job};
-use super::suite::{MAX_LOADED_TASKS, SuiteEntry};
+use super::suite::SuiteEntry;
 use crate::record::{EventLine, Failure, Journal, Lease, Observer, TrialResult, Verdict, folder};
 use crate::task::Task;
-use crate::trial::{self, ControlCache, RunContext, SharedTask, TrialSlot};
+use crate::trial::{self, RunContext, SharedTask, TrialSlot};
 
 /// For what no limit counts and no event marks: copying, and waiting out a rate limit.
 pub(super) const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
@@ -36,7 +36,7 @@ pub enum EarlyStop {
 }
 
 /// The entry's index, and the trial's number.
-type TrialKey = (usize, u32);
+pub(super) type TrialKey = (usize, u32);
 
 /// Runs the plan's trials, and hands each result to `finished` on this thread. `Break` from there
 /// counts as a failure of that trial, for `--fail-fast`.
@@ -48,15 +48,18 @@ pub fn run(
 ) -> Option<EarlyStop> {
     let entries = &plan.suite.entries;
     for key in order(plan).filter(|key| plan.reused.contains(key)) {
-        // One that has vanished since the plan was made shows in the report as missing.
-        if let Ok(result) = folder::read_json(&trial_folder(plan, key).join(folder::RESULT)) {
+        if let Some(result) = stored_result(plan, key) {
             let _ =
                 finished(FinishedTrial { entry: &entries[key.0], result: &result, reused: true });
         }
     }
-    let mut dispatcher =
-        Dispatcher { plan, context, observer, shared: HashMap::new(), controls: HashMap::new() };
-    let jobs = order(plan).filter(|key| !plan.reused.contains(key)).map(|key| dispatcher.job(key));
+    let mut tasks = LoadedTasks::default();
+    let jobs = order(plan).filter(|key| !plan.reused.contains(key)).map(|key| {
+        let (index, number) = key;
+        let mut later = (number..=plan.trials_of(&entries[index])).skip(1);
+        let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
+        job(plan, context, observer, key, tasks.get(plan, index, needed_again))
+    });
     let mut stop = None;
     pool::run(jobs, plan.options.jobs, &context.interrupt, |key, outcome| {
         let result = outcome
@@ -75,16 +78,28 @@ pub fn run(
     stop
 }
 
-/// Repeat 1 of every task first, so that a run cut short still covers the suite. In each round,
-/// broken tasks lead, to be seen at once, and serial ones go last, to drain the pool only once.
+/// Repeat 1 of every task first, so that a run cut short still covers the suite.
 fn order(plan: &RunPlan) -> impl Iterator<Item = TrialKey> {
     let entries = &plan.suite.entries;
-    let mut round: Vec<usize> = (0..entries.len()).collect();
-    round.sort_by_key(|&index| (entries[index].problem.is_none(), entries[index].serial));
+    let round = round_order(plan);
     let rounds = entries.iter().map(|entry| plan.trials_of(entry)).max().unwrap_or(0);
     (1..=rounds)
         .flat_map(move |number| round.clone().into_iter().map(move |index| (index, number)))
         .filter(|&(index, number)| number <= plan.trials_of(&entries[index]))
+}
+
+/// The entries of one round. Broken tasks lead, to be seen at once, and serial ones go last, to
+/// drain the pool only once.
+pub(super) fn round_order(plan: &RunPlan) -> Vec<usize> {
+    let entries = &plan.suite.entries;
+    let mut round: Vec<usize> = (0..entries.len()).collect();
+    round.sort_by_key(|&index| (entries[index].problem.is_none(), entries[index].serial));
+    round
+}
+
+/// A reused result. One that has vanished since the plan was made shows in the report as missing.
+pub(super) fn stored_result(plan: &RunPlan, key: TrialKey) -> Option<TrialResult> {
+    folder::read_json(&trial_folder(plan, key).join(folder::RESULT)).ok()
 }
 
 fn trial_folder(plan: &RunPlan, (index, number): TrialKey) -> PathBuf {
@@ -92,7 +107,7 @@ fn trial_folder(plan: &RunPlan, (index, number): TrialKey) -> PathBuf {
 }
 
 /// The result of a trial whose thread panicked or hung, with all that its events had recorded.
-fn abandoned_result(
+pub(super) fn abandoned_result(
     plan: &RunPlan,
     context: &RunContext,
     observer: &SharedObserver,
@@ -119,65 +134,33 @@ fn abandoned_result(
     result
 }
 
-/// Turns the trials of a plan into jobs for the pool.
-struct Dispatcher<'a> {
-    plan: &'a RunPlan,
-    context: &'a Arc<RunContext>,
-    observer: &'a SharedObserver,
-    /// By entry, until its last trial is handed out; the running trials hold it from then on.
-    shared: HashMap<usize, Arc<SharedTask>>,
-    /// Likewise, also for the tasks that are loaded again for each trial.
-    controls: HashMap<usize, ControlCache>,
-}
-
-impl Dispatcher<'_> {
-    fn job(&mut self, key @ (index, number): TrialKey) -> Job<TrialKey, TrialResult> {
-        let entry = &self.plan.suite.entries[index];
-        let task = self.task(key);
-        let context = Arc::clone(self.context);
-        let observer = Arc::clone(self.observer);
-        let folder = trial_folder(self.plan, key);
-        let model = self.plan.options.model.clone();
-        let location = entry.location.clone();
-        let limits = task.as_ref().map(|task| max_trial_time(&task.task, &context));
-        Job {
-            key,
-            serial: entry.serial,
-            patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
-            work: Box::new(move |heartbeat| {
-                let slot = TrialSlot { number, folder: &folder, model: &model };
-                let observer = HeartbeatObserver { heartbeat, observer: &*observer };
-                match task.and_then(|task| within_budget(&context).map(|()| task)) {
-                    Ok(task) => trial::run(&context, &task, slot, &observer),
-                    Err(failure) => trial::fail(&context, &location, slot, &observer, failure),
-                }
-            }),
-        }
-    }
-
-    fn task(&mut self, (index, number): TrialKey) -> Result<Arc<SharedTask>, Failure> {
-        let plan = self.plan;
-        let entry = &plan.suite.entries[index];
-        let task = match self.shared.remove(&index) {
-            Some(task) => task,
-            None => {
-                let mut task = plan.load(entry)?;
-                task.controls = self.controls.remove(&index).unwrap_or_default();
-                Arc::new(task)
+/// Makes one trial a job for the pool.
+pub(super) fn job(
+    plan: &RunPlan,
+    context: &Arc<RunContext>,
+    observer: &SharedObserver,
+    key @ (index, number): TrialKey,
+    task: Result<Arc<SharedTask>, Failure>,
+) -> Job<TrialKey, TrialResult> {
+    let entry = &plan.suite.entries[index];
+    let context = Arc::clone(context);
+    let observer = Arc::clone(observer);
+    let folder = trial_folder(plan, key);
+    let model = plan.options.model.clone();
+    let location = entry.location.clone();
+    let limits = task.as_ref().map(|task| max_trial_time(&task.task, &context));
+    Job {
+        key,
+        serial: entry.serial,
+        patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
+        work: Box::new(move |heartbeat| {
+            let slot = TrialSlot { number, folder: &folder, model: &model };
+            let observer = HeartbeatObserver { heartbeat, observer: &*observer };
+            match task.and_then(|task| within_budget(&context).map(|()| task)) {
+                Ok(task) => trial::run(&context, &task, slot, &observer),
+                Err(failure) => trial::fail(&context, &location, slot, &observer, failure),
             }
-        };
-        let mut later = (number..=plan.trials_of(entry)).skip(1);
-        let needed_again = later.any(|later| !plan.reused.contains(&(index, later)));
-        // What an uncached setup left takes disk space, so no more is held than the trials use.
-        let has_setup = task.task.setup.is_some();
-        let max_held = if has_setup { plan.options.jobs } else { MAX_LOADED_TASKS };
-        let held = self.shared.values().filter(|other| other.task.setup.is_some() == has_setup);
-        if needed_again && held.count() < max_held {
-            self.shared.insert(index, Arc::clone(&task));
-        } else if needed_again {
-            self.controls.insert(index, task.controls.clone());
-        }
-        Ok(task)
+        }),
     }
 }
 

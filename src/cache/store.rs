@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use super::entry::{CacheEntry, EntryInfo};
@@ -17,12 +17,12 @@ pub const DEFAULT_MAX_SIZE: u64 = 10 << 30;
 const ENTRIES: &str = "nano-cache-v1";
 
 /// The cache of one run. Its folder is created only when a task needs it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cache {
     /// `None` for a cache that lasts only as long as the run.
     folder: Option<PathBuf>,
     max_size: u64,
-    opened: OnceLock<Result<OpenedCache, Failure>>,
+    opened: Arc<OnceLock<Result<OpenedCache, Failure>>>,
 }
 
 /// The folder of entries, with the temporary folder that holds it, if there is one.
@@ -51,7 +51,7 @@ pub fn default_folder() -> Option<PathBuf> {
 
 impl Cache {
     pub fn new(folder: Option<PathBuf>, max_size: u64) -> Self {
-        Self { folder, max_size, opened: OnceLock::new() }
+        Self { folder, max_size, opened: Arc::default() }
     }
 
     /// The folder that no sandbox may see, and no workspace may hold. It need not exist yet.

@@ -1,14 +1,14 @@
-//! `nano compare`, which tests whether the pass rate or the mean score dropped between two runs.
+//! `nano compare`, which tests whether one run is better or worse than another.
 
 use std::path::PathBuf;
 
 use super::console::{self, Stream};
 use super::exit::CommandResult;
-use super::run_summary;
+use super::{gates, run_summary};
 use crate::record::Verdict;
 use crate::report::{Comparison, Gate, Run};
 
-/// Test whether the pass rate or the mean score dropped between two runs
+/// Test whether a run is better or worse than another, in passes or in scores
 ///
 /// Each task is compared with itself. Exits 1 only on a drop that luck does not explain (a
 /// one-sided test at 5% for each), and 2 if the runs share no task or NEW has ERRORs.
@@ -27,6 +27,10 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     max_errors: u32,
 
+    /// Fail if a trial costs this much more than in BASE: 20% or 0.2
+    #[arg(long, value_name = "RATE", value_parser = gates::parse_increase)]
+    max_cost_increase: Option<f64>,
+
     /// Print the comparison as JSON
     #[arg(long)]
     json: bool,
@@ -35,7 +39,11 @@ pub struct Args {
 pub fn main(args: Args) -> CommandResult {
     let comparison = Comparison::of(&Run::load(&args.base)?, &Run::load(&args.new)?);
     let errors = Gate::errors(&comparison.new.trials, args.max_errors);
-    let verdict = comparison.verdict().max(errors.verdict);
+    let cost = args.max_cost_increase.map(|max| Gate::cost(&comparison, max));
+    let verdict = cost
+        .iter()
+        .map(|gate| gate.verdict)
+        .fold(comparison.verdict().max(errors.verdict), Verdict::max);
     let stream = if args.json { Stream::Err } else { Stream::Out };
     if args.json {
         Stream::Out.line(serde_json::to_string(&comparison)?);
@@ -46,9 +54,12 @@ pub fn main(args: Args) -> CommandResult {
     if comparison.new.trials.errors > 0 {
         run_summary::print_gate(&errors, stream);
     }
+    cost.iter().for_each(|gate| run_summary::print_gate(gate, stream));
     let word = stream.paint(console::verdict_style(verdict), verdict);
     let caveat = if errors.verdict == Verdict::Error {
         "the new run has ERRORs; apart from them, "
+    } else if cost.is_some_and(|gate| gate.verdict != Verdict::Pass) {
+        "the cost gate is broken; apart from it, "
     } else {
         ""
     };

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::console::{self, Stream};
 use super::exit::{CommandResult, Exit};
-use super::run_summary;
+use super::{experiment_summary, run_summary};
 use crate::problem::Problem;
+use crate::report::experiment::{self, Experiment};
 use crate::report::{self, Run, Summary};
 
 /// The gate and JUnit flags that `run` and `report` share.
@@ -26,6 +27,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR", help_heading = "Gates")]
     pub baseline: Option<PathBuf>,
 
+    /// Fail if a trial costs this much more than in the baseline: 20% or 0.2
+    #[arg(long, value_name = "RATE", value_parser = parse_increase, help_heading = "Gates")]
+    pub max_cost_increase: Option<f64>,
+
     /// Forgive up to this many ERRORs
     #[arg(long, value_name = "N", help_heading = "Gates")]
     max_errors: Option<u32>,
@@ -42,6 +47,14 @@ fn parse_rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a rate from 0 to 1, such as 0.8, or a percentage, such as 80%")
 }
 
+/// A bare number above 1 is refused, because it is most likely meant as a percentage.
+pub fn parse_increase(text: &str) -> Result<f64, &'static str> {
+    let percentage = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    (percentage.filter(|number| (0.0..f64::INFINITY).contains(number)).map(|number| number / 100.0))
+        .or(parse_rate(text).ok())
+        .ok_or("write a percentage, such as 20%, or a share from 0 to 1, such as 0.2")
+}
+
 /// The gate flags after validation, with the baseline run loaded.
 pub struct Gates {
     rules: report::Gates,
@@ -52,6 +65,21 @@ impl Args {
     /// Loads the baseline and checks the JUnit path, so that a mistake is found before the run
     /// costs money.
     pub fn load(self) -> CommandResult<Gates> {
+        if self.max_cost_increase.is_some() && self.baseline.is_none() {
+            return Err("--max-cost-increase needs --baseline, --against or --variants".into());
+        }
+        self.load_any()
+    }
+
+    /// As [`Self::load`], where the first variant is the baseline.
+    pub fn load_for_experiment(self) -> CommandResult<Gates> {
+        if self.baseline.is_some() {
+            return Err("an experiment's baseline is its first variant; drop --baseline".into());
+        }
+        self.load_any()
+    }
+
+    fn load_any(self) -> CommandResult<Gates> {
         let baseline = self.baseline.as_deref().map(Run::load).transpose()?;
         if let Some(baseline) = baseline.as_ref().filter(|run| !run.has_verdicts()) {
             let message = "cannot be a baseline: none of its trials passed or failed";
@@ -60,8 +88,10 @@ impl Args {
         if let Some(junit) = &self.junit {
             check_writable(junit)?;
         }
-        let Self { min_pass_rate, min_score, max_errors, junit, .. } = self;
-        Ok(Gates { rules: report::Gates { min_pass_rate, min_score, max_errors, baseline }, junit })
+        let Self { min_pass_rate, min_score, max_errors, max_cost_increase, junit, .. } = self;
+        let rules =
+            report::Gates { min_pass_rate, min_score, max_errors, baseline, max_cost_increase };
+        Ok(Gates { rules, junit })
     }
 }
 
@@ -96,19 +126,33 @@ impl Gates {
         self.finish(folder, |run, summary| run_summary::print_table(run, summary, Stream::Out))
     }
 
+    /// Finishes `nano run` or `nano report` for an experiment.
+    pub fn finish_experiment(&self, folder: &Path, stream: Stream) -> CommandResult {
+        let stored = Experiment::load(folder)?;
+        let (summary, errors) = experiment::write_all(&stored, &self.rules, self.junit.as_deref());
+        errors.iter().for_each(console::error);
+        append_step_summary(|path| experiment::append_step_summary(&summary, path));
+        experiment_summary::print(&stored, &summary, stream);
+        Ok(Exit::from(summary.verdict))
+    }
+
     fn finish(&self, folder: &Path, print: impl Fn(&Run, &Summary<'_>)) -> CommandResult {
         let run = Run::load(folder)?;
         let mut summary = Summary::of(&run, &self.rules);
         report::write_all(&run, &mut summary, self.junit.as_deref())
             .iter()
             .for_each(console::error);
-        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
-            && let Err(error) = report::append_step_summary(&run, &summary, Path::new(&path))
-        {
-            console::warning(format_args!("cannot append to $GITHUB_STEP_SUMMARY: {error}"));
-        }
+        append_step_summary(|path| report::append_step_summary(&run, &summary, path));
         print(&run, &summary);
         Ok(Exit::from(summary.verdict))
+    }
+}
+
+fn append_step_summary(append: impl FnOnce(&Path) -> std::io::Result<()>) {
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
+        && let Err(error) = append(Path::new(&path))
+    {
+        console::warning(format_args!("cannot append to $GITHUB_STEP_SUMMARY: {error}"));
     }
 }
 

@@ -14,9 +14,10 @@ use crate::batch::{RegradeOptions, RunFolder, SharedObserver, StoredRun};
 use crate::meter::Budget;
 use crate::model::{self, JudgeOptions};
 use crate::problem::Problem;
+use crate::project_config::ProjectConfig;
 use crate::record::{ModelSource, RunInfo, Usage};
 use crate::settings::RunSettings;
-use crate::{sandbox, task};
+use crate::{sandbox, task, text};
 
 /// Grade a stored run again, with the tasks as they are now
 ///
@@ -36,6 +37,9 @@ pub struct Args {
     /// Find each task by its id below this folder [default: where the run found it]
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+    /// The agent configuration that the run had, if it had --config
+    #[arg(long, value_name = "SOURCE")]
+    config: Option<String>,
     /// Run each oracle again, even if only the graders changed
     #[arg(long)]
     rerun_oracle: bool,
@@ -66,6 +70,7 @@ pub fn main(args: Args) -> CommandResult {
     }
     let mut settings = RunSettings { root: args.root.clone(), ..args.sandbox.settings() };
     warn_of_missing_flags(&stored.info, &settings);
+    settings.config = same_config(&stored.info, args.config.as_deref(), &settings)?;
     let mut tasks = stored.info.tasks.iter().flat_map(|task| StoredRun::load(task, &settings));
     let mut judge = None;
     if tasks.any(|task| task.has_judge()) {
@@ -109,6 +114,29 @@ pub fn main(args: Args) -> CommandResult {
         Exit::Error
     });
     Ok(runtime.exit(exit))
+}
+
+/// Each patch was made against the configuration of its run, so that is needed again.
+fn same_config(
+    stored: &RunInfo,
+    source: Option<&str>,
+    settings: &RunSettings,
+) -> CommandResult<Option<Arc<ProjectConfig>>> {
+    let mut tasks = stored.tasks.iter().flat_map(|task| StoredRun::load(task, settings));
+    let Some(task) = tasks.next().filter(|_| source.is_some() || stored.config.is_some()) else {
+        return Ok(None);
+    };
+    let config =
+        source.map(|source| ProjectConfig::load(source, &task.location.root)).transpose()?;
+    match (&stored.config, config) {
+        (Some(had), Some(config)) if had.files == config.info().files => Ok(Some(Arc::new(config))),
+        (Some(had), _) => Err(format!(
+            "the stored run had --config {}; give --config a source with the same files",
+            text::one_line(&had.source, 100)
+        )
+        .into()),
+        (None, _) => Err("the stored run had no --config; drop the flag".into()),
+    }
 }
 
 /// These flags grant access to the host, so they are never taken from a stored run.

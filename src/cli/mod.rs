@@ -11,6 +11,7 @@ mod doctor;
 mod editor;
 mod exec;
 mod exit;
+mod experiment_summary;
 mod flags;
 mod gates;
 mod grade;

@@ -1,13 +1,14 @@
 //! `nano report`, which writes a run's reports again, or merges its shards.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::console::Stream;
 use super::exit::CommandResult;
 use super::gates;
 use crate::batch::RunFolder;
-use crate::problem::Problem;
-use crate::record::folder;
+use crate::record::ExperimentPlan;
 use crate::report::Shards;
+use crate::report::experiment::ExperimentShards;
 
 /// Write a run's reports again, or merge its shards into one run
 ///
@@ -18,7 +19,7 @@ use crate::report::Shards;
   nano report runs/nightly --min-pass-rate 0.8
   nano report shards/* --out merged --baseline runs/main")]
 pub struct Args {
-    /// A run's folder, or the folders of all its shards
+    /// The folder of a run or an experiment, or the folders of all its shards
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
 
@@ -31,17 +32,28 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> CommandResult {
-    let gates = args.gates.load()?;
-    let shards = Shards::gather(&args.folders)?;
-    let merged = match (&args.folders[..], &args.out) {
-        ([only], None) => return gates.finish_report(only),
-        (_, Some(out)) if out.join(folder::RUN).exists() => {
-            let message = "holds a run already; give --out a new or empty folder";
-            return Err(Problem::new(out, message).into());
+    let Args { folders, out, gates } = args;
+    let in_place = folders.first().filter(|_| folders.len() == 1 && out.is_none());
+    if let Some(first) = folders.iter().find(|folder| ExperimentPlan::is_in(folder)) {
+        let gates = gates.load_for_experiment()?;
+        let shards = ExperimentShards::gather(first, &folders)?;
+        if let Some(only) = in_place {
+            return gates.finish_experiment(only, Stream::Out);
         }
-        (_, Some(out)) => RunFolder::at(out, false)?,
-        (_, None) => RunFolder::fresh(None)?,
-    };
+        let merged = new_folder(out.as_deref())?;
+        shards.merge_into(&merged.path)?;
+        return gates.finish_experiment(&merged.path, Stream::Out);
+    }
+    let gates = gates.load()?;
+    let shards = Shards::gather(&folders)?;
+    if let Some(only) = in_place {
+        return gates.finish_report(only);
+    }
+    let merged = new_folder(out.as_deref())?;
     shards.merge_into(&merged.path)?;
     gates.finish_report(&merged.path)
+}
+
+fn new_folder(out: Option<&Path>) -> CommandResult<RunFolder> {
+    Ok(out.map_or_else(|| RunFolder::fresh(None), RunFolder::for_new_run)?)
 }

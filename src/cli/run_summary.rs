@@ -124,6 +124,6 @@ fn print_rows(rows: &[(String, String)], stream: Stream) {
     }
 }
 
-fn escaped_path(path: &std::path::Path) -> String {
+pub fn escaped_path(path: &std::path::Path) -> String {
     crate::text::escape_for_log(&path.to_string_lossy()).into()
 }

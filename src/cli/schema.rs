@@ -5,6 +5,7 @@ use super::exit::{CommandResult, Exit};
 use crate::agent_spec::AgentSpec;
 use crate::model::Cassette;
 use crate::record::TrialResult;
+use crate::report::experiment::ExperimentSummary;
 use crate::report::{Comparison, Summary};
 
 /// Print a JSON Schema, for editors and validators
@@ -31,6 +32,8 @@ enum SchemaName {
     Summary,
     /// The output of `compare --json`
     Comparison,
+    /// experiment.json
+    Experiment,
 }
 
 pub fn main(args: Args) -> CommandResult {
@@ -41,6 +44,7 @@ pub fn main(args: Args) -> CommandResult {
         SchemaName::Result => as_written::<TrialResult>(),
         SchemaName::Summary => as_written::<Summary<'_>>(),
         SchemaName::Comparison => as_written::<Comparison>(),
+        SchemaName::Experiment => as_written::<ExperimentSummary>(),
     };
     Stream::Out.line(serde_json::to_string_pretty(&schema)?);
     Ok(Exit::Success)

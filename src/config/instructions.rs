@@ -241,6 +241,11 @@ fn path_globs(pattern: &str) -> Result<[Glob; 2], String> {
     Ok([glob(&format!("{anywhere}{pattern}"))?, glob(&format!("{anywhere}{pattern}/**"))?])
 }
 
+/// The paths that a Markdown text imports with `@path`.
+pub(crate) fn imports(content: &str) -> Vec<&str> {
+    scan(content).1
+}
+
 /// Returns the text without its HTML block comments, and the `@path` imports outside code.
 fn scan(content: &str) -> (String, Vec<&str>) {
     let mut shown = String::with_capacity(content.len());

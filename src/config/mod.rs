@@ -21,6 +21,7 @@ pub use deprecated::*;
 pub use hooks::{Handler, HookEvent, HookSet};
 pub(crate) use instructions::InstructionFile;
 pub use instructions::ScopedInstructions;
+pub(crate) use instructions::imports;
 pub use servers::{Server, Transport};
 pub use settings::Settings;
 pub use skills::Skill;

@@ -160,6 +160,9 @@ impl Settings {
             "mcpServers" => {
                 diagnostics.warn(value.line, "`mcpServers` is ignored here; move it to .mcp.json");
             }
+            "model" => {
+                diagnostics.warn(value.line, "`model` is ignored; choose the model with --model");
+            }
             "allow" | "ask" | "deny" => {
                 diagnostics.invalid_restriction(
                     value.line,

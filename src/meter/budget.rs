@@ -8,7 +8,8 @@ use crate::record::{Failure, FailureKind};
 ///
 /// The cost of a model call is known only afterwards. So each call in flight is assumed to cost as
 /// much as the most expensive one so far, and further calls wait if that reaches the cap. However
-/// many trials run at once, the cap is exceeded by about one call.
+/// many trials run at once, the cap is exceeded by about one call. Clones share their spending.
+#[derive(Clone)]
 pub struct Budget {
     cap: f64,
     spending: watch::Sender<Spending>,

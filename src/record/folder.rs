@@ -11,6 +11,8 @@ use super::SCHEMA_VERSION;
 use crate::problem::Problem;
 
 pub const RUN: &str = "run.json";
+/// Marks the folder of an experiment, as [`RUN`] marks that of a run.
+pub const VARIANTS: &str = "variants.json";
 /// Locked for as long as a run uses its folder.
 pub const LOCK: &str = "run.lock";
 pub const TRIALS: &str = "trials";

@@ -5,6 +5,7 @@
 mod context;
 mod context_log;
 mod event;
+mod experiment;
 pub mod folder;
 mod grade;
 mod journal;
@@ -18,11 +19,12 @@ pub(crate) use context::{
 };
 pub(crate) use context_log::{ContextLog, OfferedTool, ShownRequest};
 pub use event::{Event, EventLine, Observer};
+pub use experiment::ExperimentPlan;
 pub use grade::{Grade, GraderKind, GradingBasis};
 pub use journal::Journal;
 pub use lease::Lease;
 pub use result::*;
-pub use run::{PlannedTask, RunInfo, Shard, billed};
+pub use run::{ConfigInfo, PlannedTask, RunInfo, Shard, billed};
 pub use transcript::{CallOutcome, CallRecord, Compaction, Finish, Turn, Usage};
 
 /// The version of every JSON format that nano writes.

@@ -1,5 +1,6 @@
 //! The format of `run.json`, which is written before a run's first trial.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -30,6 +31,9 @@ pub struct RunInfo {
     pub shard: Option<Shard>,
     /// The flags that a command needs to reproduce a trial, such as `--permission-mode plan`.
     pub flags: Vec<String>,
+    /// What `--config` put into each workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<ConfigInfo>,
     /// What was billed for the attempts that `--resume` replaced: killed, ERROR or out of date.
     #[serde(default)]
     pub earlier_usage: Usage,
@@ -38,6 +42,15 @@ pub struct RunInfo {
     pub regraded_from: Option<String>,
     /// A planned trial without a result was never finished, and counts as an ERROR.
     pub tasks: Vec<PlannedTask>,
+}
+
+/// The agent configuration of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigInfo {
+    /// The value of `--config`.
+    pub source: String,
+    /// A digest of each file, by its path.
+    pub files: BTreeMap<String, String>,
 }
 
 /// A task that a run selected, with the number of trials planned for it.

@@ -1,14 +1,18 @@
 //! Compares a run with a baseline run, task by task.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::counts::Counts;
-use super::figures::{dollars, percent, points, score, some_of, tokens};
-use super::run::{Run, Task, total_usage};
-use super::stats::{self, Pair, PairedTest, Score, ScorePair, ScoreTest};
+use super::figures::{
+    dollars, duration, one_decimal, percent, points, score, signed_points, some_of, tokens,
+};
+use super::run::{Run, Task, Trial, total_usage};
+use super::stats::{
+    self, Contrast, Design, Difference, Outcome, Pair, PairedTest, Score, ScorePair, ScoreTest,
+};
 use crate::record::{SCHEMA_VERSION, Verdict};
 use crate::text::{count, one_line};
 
@@ -21,6 +25,14 @@ pub struct Comparison {
     pub new: ComparedRun,
     /// The tasks with a PASS or a FAIL in both runs. Only they are compared.
     pub paired_tasks: usize,
+    /// `worse` after a significant drop, and otherwise `better` after a significant rise.
+    pub outcome: Outcome,
+    /// The change in the pass rate. Null if no task is paired.
+    pub difference: Option<Difference>,
+    /// The chance that an unchanged agent does this well. Null unless the outcome is `better`.
+    pub rise_p_value: Option<f64>,
+    /// The configuration files that differ, if both runs have `--config`.
+    pub changed_config: Vec<String>,
     /// Null if no task is paired.
     pub test: Option<PairedTest>,
     /// The test of the mean score. Null if no paired task has graders.
@@ -45,6 +57,10 @@ pub struct ComparedRun {
     pub cost_usd_per_trial: Option<f64>,
     /// The mean over the paired tasks, ERRORs left out.
     pub tokens_per_trial: Option<f64>,
+    /// The cost of a trial, divided by the pass rate. Null if no trial passed.
+    pub cost_usd_per_solved: Option<f64>,
+    pub mean_turns: Option<f64>,
+    pub mean_duration_ms: Option<f64>,
 }
 
 /// A task whose pass rate differs between the two runs.
@@ -81,16 +97,48 @@ impl Comparison {
         changed.sort_by(|a, b| a.change().total_cmp(&b.change()));
         let mut changed_scores = Vec::from_iter(matches.iter().filter_map(ScoreChange::of));
         changed_scores.sort_by(|a, b| (a.new - a.base).total_cmp(&(b.new - b.base)));
-        Self {
+        let mut comparison = Self {
             schema_version: SCHEMA_VERSION,
             base: ComparedRun::of(base, matches.iter().map(|matched| matched.base)),
             new: ComparedRun::of(new, matches.iter().map(|matched| matched.new)),
             paired_tasks: matches.len(),
+            outcome: Outcome::Inconclusive,
+            difference: None,
+            rise_p_value: None,
+            changed_config: changed_config(base, new),
             test: PairedTest::of(&Vec::from_iter(matches.iter().map(|matched| matched.scores))),
             score_test: score_test(&matches),
             changed_scores,
             changed,
             warnings: [setting_warnings(base, new), task_warnings(base, new, &matches)].concat(),
+        };
+        comparison.judge_both_ways(&matches);
+        comparison
+    }
+
+    fn judge_both_ways(&mut self, matches: &[PairedTask<'_>]) {
+        let design = Design::single();
+        let look = design.last_look();
+        let passes = Vec::from_iter(matches.iter().map(|PairedTask { scores, .. }| ScorePair {
+            base: scores.base.values(),
+            new: scores.new.values(),
+        }));
+        let Some(of_passes) = Contrast::of(&passes) else { return };
+        let outcome = |contrast: &Contrast<'_>| design.judge(look, contrast).unwrap_or_default();
+        let in_passes = outcome(&of_passes);
+        self.difference = Some(design.difference(&of_passes, in_passes));
+        if self.verdict() == Verdict::Fail {
+            self.outcome = Outcome::Worse;
+            return;
+        }
+        let scores = if self.score_test.is_some() { score_pairs(matches) } else { Vec::new() };
+        self.rise_p_value = match in_passes {
+            Outcome::Better => Some(of_passes.p_value()),
+            _ => (Contrast::of(&scores).filter(|of_scores| outcome(of_scores) == Outcome::Better))
+                .map(|of_scores| of_scores.p_value()),
+        };
+        if self.rise_p_value.is_some() {
+            self.outcome = Outcome::Better;
         }
     }
 
@@ -109,13 +157,12 @@ impl Comparison {
         let Some(test) = self.test else {
             return "nothing to compare: no task passed or failed in both runs".to_owned();
         };
+        if let Some(p_value) = self.rise_p_value {
+            return format!("a significant rise ({})", describe_p(p_value));
+        }
         let describe = |is_significant, p_value, what| {
             let finding = if is_significant { "a" } else { "no" };
-            let p = match p_value {
-                ..0.001 => "p < 0.001".to_owned(),
-                p => format!("p = {p:.3}"),
-            };
-            format!("{finding} significant drop{what} ({p})")
+            format!("{finding} significant drop{what} ({})", describe_p(p_value))
         };
         match self.score_test {
             None => describe(test.significant_drop, test.p_value, ""),
@@ -144,7 +191,11 @@ impl Comparison {
             Some(drop) => format!("{} or more, four times in five", points(drop)),
             None => "none reliably; add tasks or repeats".to_owned(),
         };
-        let mut rows = vec![("pass rate", rates), ("detectable drop", detectable)];
+        let mut rows = vec![("outcome", self.outcome.to_string()), ("pass rate", rates)];
+        rows.extend(self.difference.map(|Difference { low, high, .. }| {
+            ("90% interval", format!("{} to {} points", signed_points(low), signed_points(high)))
+        }));
+        rows.push(("detectable drop", detectable));
         rows.extend(self.score_test.map(|test| {
             ("mean score", [test.base_mean_score, test.new_mean_score].map(score).join(" to "))
         }));
@@ -154,7 +205,16 @@ impl Comparison {
         let used =
             describe_change(base.tokens_per_trial, new.tokens_per_trial, |n| tokens(n as u64));
         rows.extend(costs.map(|text| ("cost a trial", text)));
+        let solved = describe_change(base.cost_usd_per_solved, new.cost_usd_per_solved, |c| {
+            dollars(Some(c))
+        });
+        rows.extend(solved.map(|text| ("cost a solve", text)));
         rows.extend(used.map(|text| ("tokens a trial", text)));
+        let turns = describe_change(base.mean_turns, new.mean_turns, one_decimal);
+        rows.extend(turns.map(|text| ("turns a trial", text)));
+        let time =
+            describe_change(base.mean_duration_ms, new.mean_duration_ms, |n| duration(n as u64));
+        rows.extend(time.map(|text| ("time a trial", text)));
         rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()
     }
 }
@@ -162,10 +222,31 @@ impl Comparison {
 /// With no graders, the scores are the passes, which the exact test has covered.
 fn score_test(matches: &[PairedTask<'_>]) -> Option<ScoreTest> {
     matches.iter().find(|matched| matched.has_graders())?;
-    ScoreTest::of(&Vec::from_iter(matches.iter().map(|matched| ScorePair {
+    ScoreTest::of(&score_pairs(matches))
+}
+
+fn score_pairs(matches: &[PairedTask<'_>]) -> Vec<ScorePair> {
+    Vec::from_iter(matches.iter().map(|matched| ScorePair {
         base: matched.base.sample_scores(),
         new: matched.new.sample_scores(),
-    })))
+    }))
+}
+
+fn describe_p(p_value: f64) -> String {
+    match p_value {
+        ..0.001 => "p < 0.001".to_owned(),
+        p => format!("p = {p:.3}"),
+    }
+}
+
+fn changed_config(base: &Run, new: &Run) -> Vec<String> {
+    let (Some(base), Some(new)) = (&base.info.config, &new.info.config) else { return Vec::new() };
+    let paths = BTreeSet::from_iter(base.files.keys().chain(new.files.keys()));
+    paths
+        .into_iter()
+        .filter(|path| base.files.get(*path) != new.files.get(*path))
+        .cloned()
+        .collect()
 }
 
 impl PairedTask<'_> {
@@ -206,21 +287,28 @@ fn describe_change(
 }
 
 impl ComparedRun {
-    fn of<'a>(run: &Run, paired: impl Iterator<Item = &'a Task>) -> Self {
-        let (costs, tokens): (Vec<_>, Vec<_>) = paired
-            .map(|task| {
-                let judged = task.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
-                let trials = judged.clone().count() as f64;
-                let usage = total_usage(judged);
-                (usage.cost_usd.map(|cost| cost / trials), usage.total_tokens() as f64 / trials)
-            })
-            .unzip();
+    /// Each of `paired` has a PASS or a FAIL.
+    pub(super) fn of<'a>(run: &Run, paired: impl Iterator<Item = &'a Task>) -> Self {
+        let paired = Vec::from_iter(paired);
+        let is_judged = |trial: &&Trial| trial.verdict != Verdict::Error;
+        let mean = |figure: fn(&Trial) -> f64| {
+            let of_task =
+                |task: &&Task| stats::mean(task.trials.iter().filter(is_judged).map(figure));
+            stats::mean(paired.iter().filter_map(of_task))
+        };
+        let all = total_usage(paired.iter().flat_map(|task| &task.trials).filter(is_judged));
+        let cost = all.cost_usd.and(mean(|trial| trial.usage.cost_usd.unwrap_or_default()));
+        let rate =
+            mean(|trial| f64::from(trial.verdict == Verdict::Pass)).filter(|rate| *rate > 0.0);
         Self {
             run_id: run.info.run_id.clone(),
             model: run.info.model.id.clone(),
             trials: Counts::of(run),
-            cost_usd_per_trial: Option::<Vec<_>>::from_iter(costs).and_then(stats::mean),
-            tokens_per_trial: stats::mean(tokens),
+            cost_usd_per_trial: cost,
+            tokens_per_trial: mean(|trial| trial.usage.total_tokens() as f64),
+            cost_usd_per_solved: cost.zip(rate).map(|(cost, rate)| cost / rate),
+            mean_turns: mean(|trial| f64::from(trial.turns)),
+            mean_duration_ms: mean(|trial| trial.duration_ms as f64),
         }
     }
 }
@@ -245,6 +333,9 @@ fn setting_warnings(base: &Run, new: &Run) -> Vec<String> {
     let mut warnings = Vec::new();
     warnings.extend(differ("the model", &base.info.model.id, &new.info.model.id));
     warnings.extend(differ("the sandbox tier", &base.tier(), &new.tier()));
+    if let files @ [_, ..] = &changed_config(base, new)[..] {
+        warnings.push(format!("the configuration differs in {}", some_of(files)));
+    }
     if warnings.is_empty() && base.info.settings_hash != new.info.settings_hash {
         warnings.push("the settings differ: compare the two run.json files".to_owned());
     }

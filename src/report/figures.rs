@@ -23,6 +23,24 @@ pub fn points(difference: f64) -> String {
     crate::text::count(one_decimal(difference.abs() * 100.0), "point")
 }
 
+/// Formats a change of a rate in points, as in `+12.5`.
+pub(super) fn signed_points(change: f64) -> String {
+    with_sign(change, one_decimal(change.abs() * 100.0))
+}
+
+/// Formats a change of a score, as in `-0.25`.
+pub(super) fn signed_score(change: f64) -> String {
+    with_sign(change, score(change.abs()))
+}
+
+fn with_sign(change: f64, size: String) -> String {
+    match change {
+        _ if size == "0" => size,
+        ..0.0 => format!("-{size}"),
+        _ => format!("+{size}"),
+    }
+}
+
 /// Formats a cost, as in `$1.25`, `$0.0042` or `unknown`.
 pub fn dollars(amount: Option<f64>) -> String {
     match amount {

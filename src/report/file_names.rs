@@ -5,3 +5,4 @@ pub const PAGE: &str = "report.html";
 pub(super) const JUNIT: &str = "junit.xml";
 pub(super) const MARKDOWN: &str = "summary.md";
 pub(super) const SUMMARY: &str = "summary.json";
+pub(super) const EXPERIMENT: &str = "experiment.json";

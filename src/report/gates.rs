@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::counts::Counts;
-use super::figures::{distinct_scores, percent, score};
+use super::figures::{distinct_scores, dollars, percent, score};
 use super::run::Run;
 use crate::record::Verdict;
 use crate::text::count;
@@ -17,6 +17,8 @@ pub struct Gates {
     pub min_score: Option<f64>,
     pub max_errors: Option<u32>,
     pub baseline: Option<Run>,
+    /// A share of the baseline's cost of a trial.
+    pub max_cost_increase: Option<f64>,
 }
 
 /// The result of checking one gate, such as `--min-pass-rate`.
@@ -45,6 +47,7 @@ impl Gates {
         let rate = self.min_pass_rate.map(|min| Gate::pass_rate(pass_rate, min));
         let score = self.min_score.map(|min| Gate::score(mean_score, min));
         let baseline = comparison.map(Gate::baseline);
+        let cost = comparison.zip(self.max_cost_increase).map(|(it, max)| Gate::cost(it, max));
         let errors = self.max_errors.map(|max| Gate::errors(trials, max));
         let expect = (trials.with_mismatch > 0).then(|| Gate::expect(trials.with_mismatch));
         let ungated = [
@@ -52,7 +55,8 @@ impl Gates {
                 .then_some(Verdict::Fail),
             (trials.errors > 0 && errors.is_none()).then_some(Verdict::Error),
         ];
-        let gates = Vec::from_iter([rate, score, baseline, errors, expect].into_iter().flatten());
+        let gates =
+            Vec::from_iter([rate, score, baseline, cost, errors, expect].into_iter().flatten());
         let verdicts = gates.iter().map(|gate| gate.verdict).chain(ungated.into_iter().flatten());
         (verdicts.max().unwrap_or(Verdict::Pass), gates)
     }
@@ -87,6 +91,27 @@ impl Gate {
 
     fn baseline(comparison: &Comparison) -> Self {
         Self { name: "--baseline", verdict: comparison.verdict(), message: comparison.conclusion() }
+    }
+
+    /// Checks `--max-cost-increase`.
+    pub(crate) fn cost(comparison: &Comparison, max: f64) -> Self {
+        let name = "--max-cost-increase";
+        let costs = comparison.base.cost_usd_per_trial.zip(comparison.new.cost_usd_per_trial);
+        let Some((before, after)) = costs else {
+            let message = "the cost of a trial is unknown".to_owned();
+            return Self { name, verdict: Verdict::Error, message };
+        };
+        // A sum of costs can miss the limit that it equals by a rounding error.
+        let is_within = after <= before * (1.0 + max) * (1.0 + 1e-9);
+        let [before, after] = [before, after].map(|cost| dollars(Some(cost)));
+        let limit = percent(max);
+        Self {
+            name,
+            verdict: if is_within { Verdict::Pass } else { Verdict::Fail },
+            message: format!(
+                "a trial's cost went from {before} to {after}, and may rise by {limit}"
+            ),
+        }
     }
 
     fn expect(mismatched: u32) -> Self {

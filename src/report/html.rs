@@ -21,6 +21,7 @@ const STYLE: &str = include_str!("page/style.css");
 const BODY: &str = include_str!("page/body.html");
 const SCRIPT: &str = concat!(
     include_str!("page/common.js"),
+    include_str!("page/run.js"),
     include_str!("page/headline.js"),
     include_str!("page/plot.js"),
     include_str!("page/context.js"),
@@ -29,27 +30,13 @@ const SCRIPT: &str = concat!(
 );
 
 /// The size limit for the excerpts of all trials together.
-const MAX_TOTAL_EXCERPT_BYTES: usize = 24 << 20;
+pub(super) const MAX_TOTAL_EXCERPT_BYTES: usize = 24 << 20;
 /// The size limit for the excerpt of one trial.
 const MAX_EXCERPT_BYTES: usize = 1 << 20;
 
 pub(super) fn write(run: &Run, summary: &Summary<'_>, page: &mut dyn Write) -> io::Result<()> {
-    let [style_hash, script_hash] =
-        [STYLE, SCRIPT].map(|source| BASE64_STANDARD.encode(Sha256::digest(source)));
-    let verdict = summary.verdict;
-    let tally = summary.tally();
-    write!(
-        page,
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; \
-         style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; img-src data:; \
-         base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <link rel=\"icon\" href=\"data:,\">\n\
-         <title>{verdict}: {tally} - nano</title>\n<style>{STYLE}</style>\n\
-         <noscript><p>{verdict}: {tally}. The rest of this page needs JavaScript; \
-         summary.md, beside it, does not.</p></noscript>\n{BODY}"
-    )?;
+    write_head(page, &format!("{}: {}", summary.verdict, summary.tally()), STYLE, SCRIPT)?;
+    page.write_all(BODY.as_bytes())?;
     write_block(page, "summary", summary)?;
     let texts = json!({
         "notes": summary.notes(),
@@ -59,20 +46,48 @@ pub(super) fn write(run: &Run, summary: &Summary<'_>, page: &mut dyn Write) -> i
     });
     write_block(page, "texts", &texts)?;
     write_block(page, "grid", &Grid(run))?;
-    write_excerpts(run, page)?;
+    write_excerpts(run, "trial", MAX_TOTAL_EXCERPT_BYTES, &mut SharedBlocks::default(), page)?;
     writeln!(page, "<script>{SCRIPT}</script>\n</html>")
+}
+
+/// Writes all that comes before the body. Its policy lets only this style and this script take
+/// effect. `title` must hold no markup.
+pub(super) fn write_head(
+    page: &mut dyn Write,
+    title: &str,
+    style: &str,
+    script: &str,
+) -> io::Result<()> {
+    let [style_hash, script_hash] =
+        [style, script].map(|source| BASE64_STANDARD.encode(Sha256::digest(source)));
+    writeln!(
+        page,
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; \
+         style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; img-src data:; \
+         base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <link rel=\"icon\" href=\"data:,\">\n\
+         <title>{title} - nano</title>\n<style>{style}</style>\n\
+         <noscript><p>{title}. The rest of this page needs JavaScript; \
+         summary.md, beside it, does not.</p></noscript>"
+    )
 }
 
 /// Writes each trial's excerpt within its share of the total size limit. A trial that did not pass
 /// gets four times the share of one that did, and unused space goes to later trials.
-fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write_excerpts(
+    run: &Run,
+    prefix: &str,
+    mut bytes_left: usize,
+    shared: &mut SharedBlocks,
+    page: &mut dyn Write,
+) -> io::Result<()> {
     let shares = |trial: &Trial| match (trial.completion, trial.verdict) {
         (Completion::Finished, Verdict::Pass) => 1,
         (Completion::Finished, _) => 4,
         _ => 0,
     };
-    let mut shared = SharedBlocks::default();
-    let mut bytes_left = MAX_TOTAL_EXCERPT_BYTES;
     let mut shares_left = run.trials().map(shares).sum::<usize>();
     for (index, task) in run.tasks.iter().enumerate() {
         for trial in task.trials.iter().filter(|trial| shares(trial) > 0) {
@@ -87,7 +102,7 @@ fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
                     version["context"] = json!(id);
                 }
                 let mut block = Vec::new();
-                write_block(&mut block, &format!("trial-{index}-{}", trial.number), &version)?;
+                write_block(&mut block, &format!("{prefix}-{index}-{}", trial.number), &version)?;
                 if block.len() <= allowance {
                     bytes_left -= block.len();
                     page.write_all(&block)?;
@@ -100,8 +115,8 @@ fn write_excerpts(run: &Run, page: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The data of the page's grid: one row for each task in the summary. Rows are arrays, and
-/// `page/common.js` names their positions.
-struct Grid<'a>(&'a Run);
+/// `page/run.js` names their positions.
+pub(super) struct Grid<'a>(pub &'a Run);
 
 impl Serialize for Grid<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -29,11 +29,16 @@ pub(super) fn render(run: &Run, summary: &Summary<'_>) -> String {
 
 /// Appends to `$GITHUB_STEP_SUMMARY`, with shorter lists if the file is near its size limit.
 pub fn append_step_summary(run: &Run, summary: &Summary<'_>, path: &Path) -> io::Result<()> {
+    append_within_limit(path, |length| render_with(run, summary, length))
+}
+
+/// Appends the longest text that fits. `render` takes the length of its lists.
+pub(super) fn append_within_limit(path: &Path, render: impl Fn(usize) -> String) -> io::Result<()> {
     let mut file = OpenOptions::new().create(true).append(true).open(path)?;
     let bytes_left = STEP_SUMMARY_LIMIT.saturating_sub(file.metadata()?.len());
     let text = [MAX_LIST_ITEMS, 10, 0]
         .into_iter()
-        .map(|length| format!("\n{}", render_with(run, summary, length)))
+        .map(|length| format!("\n{}", render(length)))
         .find(|text| text.len() as u64 <= bytes_left)
         .ok_or_else(|| io::Error::other("it is too near GitHub's limit of 1 MiB"))?;
     file.write_all(text.as_bytes())
@@ -96,7 +101,7 @@ fn baseline(comparison: &Comparison, length: usize) -> String {
     section("Against the baseline", join(blocks))
 }
 
-fn join(mut blocks: Vec<String>) -> String {
+pub(super) fn join(mut blocks: Vec<String>) -> String {
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n")
 }
@@ -113,7 +118,7 @@ fn table(rows: Vec<(String, String)>) -> String {
     if body.is_empty() { body } else { format!("| Figure | Value |\n|---|---|{body}") }
 }
 
-fn list<T>(
+pub(super) fn list<T>(
     mut items: impl Iterator<Item = T>,
     length: usize,
     show: impl Fn(T) -> String,
@@ -127,7 +132,7 @@ fn list<T>(
 }
 
 /// Puts text in a code span that it cannot break out of.
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     let line = truncated_line(text, SPAN_WIDTH);
     let fence = "`".repeat(longest_backticks(&line) + 1);
     let padding = if line.is_empty() || fence.len() > 1 { " " } else { "" };

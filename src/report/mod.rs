@@ -9,6 +9,7 @@ mod comparison;
 mod counts;
 mod deprecated;
 mod excerpt;
+pub(crate) mod experiment;
 mod failure_group;
 pub mod figures;
 mod file_names;
@@ -43,12 +44,12 @@ pub use run::Run;
 pub(crate) use run::{read_result, read_run_info};
 pub use summary::Summary;
 
-use self::file_names::{JUNIT, MARKDOWN, SUMMARY};
+use self::file_names::{EXPERIMENT, JUNIT, MARKDOWN, SUMMARY};
 use crate::record::{Verdict, folder};
 
 /// Removes a run's reports, which would be out of date once the run is resumed.
 pub fn remove_all(run: &Path) -> io::Result<()> {
-    let paths = [SUMMARY, JUNIT, MARKDOWN, PAGE].map(|name| run.join(name));
+    let paths = [SUMMARY, EXPERIMENT, JUNIT, MARKDOWN, PAGE].map(|name| run.join(name));
     paths.iter().filter(|path| path.is_file()).try_for_each(std::fs::remove_file)
 }
 

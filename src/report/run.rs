@@ -8,8 +8,8 @@ use super::graders::GraderTotals;
 use super::stats::{self, Score};
 use crate::problem::Problem;
 use crate::record::{
-    FailureKind, ModelSource, PlannedTask, RunInfo, StopReason, TrialResult, Usage, Verdict,
-    billed, folder, wire_name,
+    ExperimentPlan, FailureKind, ModelSource, PlannedTask, RunInfo, StopReason, TrialResult, Usage,
+    Verdict, billed, folder, wire_name,
 };
 use crate::text;
 
@@ -223,6 +223,10 @@ pub(crate) fn read_run_info(run: &Path) -> Result<RunInfo, Problem> {
 
 fn explain_missing_run(folder: &Path) -> String {
     let advice = "name the folder that `nano run` wrote, which holds run.json";
+    if let Ok(ExperimentPlan { variants, .. }) = ExperimentPlan::read(folder) {
+        let first = folder.join(&variants[0]);
+        return format!("holds an experiment; name one of its runs, such as {}", first.display());
+    }
     let entries = match fs::read_dir(folder) {
         Ok(entries) => entries,
         Err(error) => return format!("cannot be read as a run's folder: {error}; {advice}"),

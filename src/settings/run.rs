@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
@@ -13,6 +14,7 @@ use crate::agent_spec::AgentChoice;
 use crate::digest::digest;
 use crate::model;
 use crate::policy::Mode;
+use crate::project_config::ProjectConfig;
 use crate::record::wire_name;
 use crate::sandbox::TierChoice;
 use crate::secrets::Secrets;
@@ -33,6 +35,9 @@ pub struct RunSettings {
     /// `None` unless a task of the run has a `judge` grader.
     #[serde(flatten)]
     pub judge: Option<model::JudgeOptions>,
+    /// It replaces the agent configuration of each workspace.
+    #[serde(serialize_with = "config_source")]
+    pub config: Option<Arc<ProjectConfig>>,
     #[serde(serialize_with = "stated_tier")]
     pub sandbox: TierChoice,
     pub pass_env: Vec<PassedVariable>,
@@ -63,6 +68,12 @@ impl RunSettings {
         let mut env = stated.clone();
         env.extend(passed.map(|variable| (variable.name.clone(), variable.value.clone())));
         env
+    }
+
+    /// A text that is the same for settings under which setup and an oracle get the same sandbox.
+    pub fn sandbox_key(&self) -> String {
+        let passed = Vec::from_iter(self.pass_env.iter().map(ToString::to_string));
+        format!("{:?}", (self.sandbox, passed, &self.allow_read, self.offline))
     }
 
     /// What no output may show: the API keys, and the values of `--pass-env`.
@@ -103,6 +114,9 @@ impl RunSettings {
         if let Some(judge) = self.judge.as_ref().and_then(model::JudgeOptions::identity) {
             settings["judge"] = judge;
         }
+        if let Some(config) = &self.config {
+            settings["config"] = config.digest().into();
+        }
         digest([settings.to_string()])
     }
 }
@@ -113,6 +127,13 @@ where
     for<'a> &'a P: IntoIterator<Item = &'a PathBuf>,
 {
     serializer.collect_seq(paths.into_iter().map(|path| path.to_string_lossy()))
+}
+
+fn config_source<S: Serializer>(
+    config: &Option<Arc<ProjectConfig>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    config.as_deref().map(ProjectConfig::flag).serialize(serializer)
 }
 
 fn stated_tier<S: Serializer>(tier: &TierChoice, serializer: S) -> Result<S::Ok, S::Error> {

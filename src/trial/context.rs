@@ -1,6 +1,8 @@
 //! What all the trials of a run share.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -9,6 +11,7 @@ use super::gate::TrialGate;
 use crate::cache::Cache;
 use crate::graders::Judge;
 use crate::meter::Budget;
+use crate::project_config::ProjectConfig;
 use crate::record::Failure;
 use crate::sandbox::Host;
 use crate::secrets::Secrets;
@@ -41,9 +44,14 @@ pub struct RunOptions {
     pub cache: Cache,
     /// The client of the judge that the settings name.
     pub judge: Option<Judge>,
+    /// If this is set, a task from a commit warns when its project has another configuration now.
+    pub project_configs: Option<Mutex<ProjectConfigs>>,
     /// `nano check` reports a failing solution itself, so that turns no FAIL into an ERROR.
     pub checks_tasks: bool,
 }
+
+/// The configuration of each project's working tree by its root, read when a task first needs it.
+type ProjectConfigs = HashMap<PathBuf, Option<Arc<ProjectConfig>>>;
 
 impl RunContext {
     pub(super) fn check_interrupt(&self) -> Result<(), Failure> {

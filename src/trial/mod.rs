@@ -3,6 +3,7 @@
 mod act;
 mod cached_setup;
 mod collect;
+mod configure;
 mod context;
 mod control;
 mod control_cache;

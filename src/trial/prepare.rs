@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::configure::configure;
 use super::context::RunContext;
 use super::setup::start_state;
 use super::setup_step::check_requirements;
@@ -78,6 +79,7 @@ pub(super) fn prepare_workspace(
     match trial.target {
         Target::Task(shared) => {
             let SetupRun { start, log } = start_state(trial, shared);
+            let start = start.and_then(|start| configure(trial, shared, start));
             (log, start.and_then(|start| copy_task(trial, &shared.task, start)))
         }
         Target::Checkout(checkout) => (None, open_checkout(trial, checkout)),

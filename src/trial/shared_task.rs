@@ -9,7 +9,7 @@ use super::control_cache::ControlCache;
 use crate::record::{Failure, TrialResult};
 use crate::sandbox::Scratch;
 use crate::task::{Task, TaskDigests};
-use crate::workspace::Template;
+use crate::workspace::{Replacement, Template};
 
 /// A task together with what its trials share: its digest, its file list, what setup left and
 /// its control runs.
@@ -23,6 +23,8 @@ pub struct SharedTask {
     files: OnceLock<Result<StartState, Failure>>,
     /// By the path at which the workspace was set up.
     pub(super) setups: Mutex<HashMap<PathBuf, Arc<OnceLock<SetupRun>>>>,
+    /// By the source of the configuration.
+    pub(super) configs: Mutex<HashMap<String, Arc<ReconfiguredOnce>>>,
     /// A setup step that took long and is not cached, with its time.
     pub slow_step: OnceLock<(String, Duration)>,
 }
@@ -36,6 +38,16 @@ pub(super) struct StartState {
     /// The temporary folders and cache entries that hold these files, and last as long as this does.
     pub storage: Vec<Arc<dyn Send + Sync>>,
 }
+
+/// What one value of `--config` changes in a task's starting state.
+pub(super) struct Reconfigured {
+    pub replacement: Replacement,
+    /// The files that the configuration uses, and that stay as the task has them.
+    pub withheld: Vec<String>,
+    pub _storage: Scratch,
+}
+
+type ReconfiguredOnce = OnceLock<Result<Arc<Reconfigured>, Failure>>;
 
 /// The outcome of a task's setup, with its log if a command ran.
 #[derive(Clone)]
@@ -52,6 +64,7 @@ impl SharedTask {
             digests: OnceLock::new(),
             files: OnceLock::new(),
             setups: Mutex::default(),
+            configs: Mutex::default(),
             slow_step: OnceLock::new(),
         }
     }

@@ -52,6 +52,7 @@ pub struct Trial<'a> {
     pub journal: &'a Journal<'a>,
     pub(super) target: Target<'a>,
     pub(super) dirs: TrialDirs,
+    pub(super) is_control: bool,
     pass: GatePass,
 }
 
@@ -66,19 +67,21 @@ impl<'a> Trial<'a> {
             Target::Task(task) => task.digest().and_then(|_| copy_dirs(context, task, journal))?,
             Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
         };
-        let trial = Self { context, journal, target, dirs, pass: GatePass::new(&context.gate) };
+        let pass = GatePass::new(&context.gate);
+        let trial = Self { context, journal, target, dirs, is_control: false, pass };
         trial.continue_with_others()?;
         Ok(trial)
     }
 
-    /// Another trial of the same task, which runs while this one waits and takes its place at the gate.
+    /// The control run of this trial, which runs while this one waits and takes its place at the gate.
     pub(super) fn sibling<'b>(&'b self, journal: &'b Journal<'b>) -> Result<Trial<'b>, Failure> {
         let Self { context, target, .. } = *self;
         let dirs = match target {
             Target::Task(task) => copy_dirs(context, task, self.journal)?,
             Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
         };
-        Ok(Trial { context, journal, target, dirs, pass: GatePass::new(&context.gate) })
+        let pass = GatePass::new(&context.gate);
+        Ok(Trial { context, journal, target, dirs, is_control: true, pass })
     }
 
     /// Waits until no other trial of the run is running, and keeps new ones from starting.

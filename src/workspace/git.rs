@@ -37,6 +37,15 @@ pub struct Gitlink {
     pub commit: String,
 }
 
+/// A file or symlink of a commit.
+pub struct CommittedFile {
+    pub path: PathBuf,
+    /// As git writes it, such as `0o100644`.
+    pub mode: u32,
+    pub size: u64,
+    id: String,
+}
+
 impl Repository {
     /// The repository whose working tree starts here.
     pub fn at(root: &Path) -> Option<Self> {
@@ -132,6 +141,24 @@ impl Repository {
             Some((key.to_owned(), value.to_owned()))
         };
         records(listed.as_deref().unwrap_or_default()).filter_map(pair).collect()
+    }
+
+    /// The files and symlinks of a commit, without those of its submodules.
+    pub fn files_at(&self, commit: &str) -> Result<Vec<CommittedFile>, Failure> {
+        let tree = self.output(&mut self.git(&["ls-tree", "-rzl", "--full-tree", commit]))?;
+        let blobs = records(&tree).filter_map(Blob::parse).filter(|blob| !blob.is_submodule());
+        let file = |blob: Blob<'_>| CommittedFile {
+            path: blob.path.to_owned(),
+            mode: u32::from_str_radix(blob.mode, 8).unwrap_or_default(),
+            size: blob.size,
+            id: blob.id.to_owned(),
+        };
+        Ok(blobs.map(file).collect())
+    }
+
+    /// A file's bytes, or a symlink's target.
+    pub fn content(&self, file: &CommittedFile) -> Result<Vec<u8>, Failure> {
+        self.output(&mut self.git(&["cat-file", "blob", &file.id]))
     }
 
     /// Writes a commit's files into the folder `at` of `dest`, as they are stored: `git archive` and

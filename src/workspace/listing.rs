@@ -134,7 +134,8 @@ impl<'a> Listing<'a> {
                 }
                 names.retain(|name| !task_folder::is_private(name));
             }
-            if !is_root && contains(&names, records::RUN) && contains(&names, records::LOCK) {
+            let has_plan = contains(&names, records::RUN) || contains(&names, records::VARIANTS);
+            if !is_root && has_plan && contains(&names, records::LOCK) {
                 return Ok(false);
             }
             if contains(&names, IGNORE_FILE) {

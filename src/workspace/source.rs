@@ -149,7 +149,7 @@ fn only_untracked(entries: Vec<TreeEntry>) -> Vec<TreeEntry> {
 }
 
 /// Merges two lists. Where both have a path, `upper` wins, and a replaced folder loses its content.
-fn merge(entries: &mut Vec<TreeEntry>, upper: Vec<TreeEntry>) {
+pub(super) fn merge(entries: &mut Vec<TreeEntry>, upper: Vec<TreeEntry>) {
     entries.splice(..0, upper);
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     entries.dedup_by(|next, kept| {

@@ -19,12 +19,15 @@ Examples:
   nano run tasks --repeat 3 --budget 5 --out run  a live suite, for $5
   nano run tasks --repeat 3 --out run --resume    only what is missing, changed or an ERROR
   nano run tasks --shard 2/4 --out shard-2        a quarter of it; merge with `nano report`
+  nano run tasks --against main --repeat 10       did my change to CLAUDE.md help?
 
 Exit status:
   0 all passed, 1 FAIL, 2 ERROR or bad usage, 130 after SIGINT, 143 after SIGTERM";
 
 const TURNS: &str = "Record and replay";
 const SUITE: &str = "Many trials";
+const EXPERIMENT: &str = "Experiments";
+const NOT_IN_EXPERIMENTS: [&str; 4] = ["baseline", "expect", "fail_fast", "record"];
 const OUTPUT: &str = "Output";
 
 /// Run tasks, and report PASS, FAIL or ERROR for each trial
@@ -90,6 +93,21 @@ pub struct Args {
     /// Go on with the run in --out: only trials that are missing, changed or an ERROR
     #[arg(long, requires = "out", help_heading = SUITE)]
     pub resume: bool,
+
+    /// Replace each workspace's CLAUDE.md, .claude/ and the like: a revision, a folder, . or none
+    #[arg(long, value_name = "SOURCE", conflicts_with = "against", help_heading = EXPERIMENT)]
+    pub config: Option<String>,
+    /// Compare the working tree's agent configuration with that of this revision
+    #[arg(long, value_name = "REV", group = "experiment", help_heading = EXPERIMENT)]
+    #[arg(conflicts_with_all = NOT_IN_EXPERIMENTS)]
+    pub against: Option<String>,
+    /// Compare the sets of flags in this YAML file with the first of them
+    #[arg(long, value_name = "FILE", group = "experiment", help_heading = EXPERIMENT)]
+    #[arg(conflicts_with_all = NOT_IN_EXPERIMENTS)]
+    pub variants: Option<PathBuf>,
+    /// Make --repeat a maximum: stop a variant after the round that settles its outcome
+    #[arg(long, requires = "experiment", help_heading = EXPERIMENT)]
+    pub stop_early: bool,
 
     /// The run's folder, new or empty [default: .nano/runs/ID]
     #[arg(long, value_name = "DIR", help_heading = OUTPUT)]

@@ -1,9 +1,12 @@
 //! `nano run`: trials of one task or of many.
 
 mod args;
+mod experiment;
 mod model;
 mod printer;
 mod progress;
+mod request;
+mod variants;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -12,17 +15,15 @@ use serde_json::json;
 
 pub use self::args::{Args, Format};
 pub use self::printer::Printer;
+use self::request::Request;
 use super::console::{self, BAD, Stream, note};
 use super::exit::{CommandResult, Exit};
-use super::judge::{self, AgentModel};
-use super::runtime::{self, Runtime};
+use super::runtime::Runtime;
 use crate::batch::{
-    self, BatchOptions, EarlyStop, Expectation, FinishedTrial, RunFolder, RunPlan, SharedObserver,
-    Suite,
+    self, EarlyStop, Expectation, FinishedTrial, RunFolder, RunPlan, SharedObserver, Suite,
 };
-use crate::graders::Judge;
 use crate::record::{Verdict, folder};
-use crate::trial::{ModelChoice, RunContext, RunOptions};
+use crate::trial::{RunContext, RunOptions};
 use crate::{sandbox, text};
 
 pub fn main(mut args: Args) -> CommandResult {
@@ -30,6 +31,9 @@ pub fn main(mut args: Args) -> CommandResult {
         sandbox::start_fork_server();
     }
     args.resolve_paths()?;
+    if !args.list && (args.against.is_some() || args.variants.is_some()) {
+        return experiment::main(args);
+    }
     let mut suite = args.selection.suite(&args.paths, &args.sandbox.allow_read)?;
     if args.list {
         args.shard.inspect(|shard| suite.keep_shard(*shard));
@@ -39,12 +43,7 @@ pub fn main(mut args: Args) -> CommandResult {
     // All that can be wrong with the command is found here, before it has left a trace.
     let expectation = args.expect.as_ref().map(|file| Expectation::new(file.as_deref(), &suite));
     let expectation = expectation.transpose()?;
-    let (model, identity) = model::choose(&args, &suite)?;
-    let has_judge = suite.entries.iter().any(|entry| entry.has_judge);
-    let judge = if has_judge { choose_judge(&args, &model)? } else { None };
-    let project_root = suite.entries.first().map(|entry| entry.location.root.clone());
-    args.shard.inspect(|shard| suite.keep_shard(*shard));
-    let options = batch_options(&args, model, &identity, has_judge);
+    let Request { suite, options, judge, project_root } = Request::new(&args, suite)?;
     let trials = suite.entries.len().saturating_mul(args.repeat as usize);
     let runtime = Runtime::start(options.jobs.min(trials))?;
     let settings = options.settings.clone();
@@ -152,44 +151,6 @@ impl RunEnd {
                 shlex::try_quote(&folder).unwrap_or_default(),
             ));
         }
-    }
-}
-
-fn choose_judge(args: &Args, model: &ModelChoice) -> CommandResult<Option<Judge>> {
-    let agent = match model {
-        ModelChoice::Live(_) => AgentModel::Live(&args.model),
-        _ => AgentModel::Stored { options: &args.model, can_judge: false },
-    };
-    judge::choose(&args.judge, &agent, args.budget.is_some())
-}
-
-/// `has_judge` says whether a task has a `judge` grader. If not, the judge's flags have no effect.
-fn batch_options(
-    args: &Args,
-    model: ModelChoice,
-    model_identity: &str,
-    has_judge: bool,
-) -> BatchOptions {
-    let live = matches!(model, ModelChoice::Live(_));
-    if !live && args.repeat > 1 {
-        note("a replay is the same every time, so each task runs once, whatever --repeat says");
-    }
-    // A live trial mostly waits for the model; but very many at once only meet its rate limit.
-    let default_jobs = || match runtime::cpus() {
-        cpus if live => (cpus * 4).min(32).max(cpus + 4),
-        cpus => cpus,
-    };
-    let mut settings = args.settings(live);
-    settings.judge = has_judge.then(|| args.judge.or_from_env());
-    BatchOptions {
-        model,
-        settings_hash: settings.hash(model_identity),
-        settings,
-        repeat: args.repeat,
-        jobs: args.jobs.map_or_else(default_jobs, usize::from),
-        fail_fast: args.fail_fast,
-        cache_folder: args.cache.private_folder(),
-        budget: args.budget.filter(|_| live || has_judge),
     }
 }
 

@@ -39,10 +39,14 @@ pub fn choose(args: &Args, suite: &Suite) -> CommandResult<(ModelChoice, String)
         // No result will report these, and they need a fix too.
         suite.entries.iter().filter_map(|entry| entry.problem.as_ref()).for_each(console::error);
     })?;
-    if args.budget.is_some() && !Model::Live(Arc::clone(&client)).has_price() {
+    let needs_price = args
+        .budget
+        .map(|_| "--budget")
+        .or(args.gates.max_cost_increase.map(|_| "--max-cost-increase"));
+    if let Some(flag) = needs_price.filter(|_| !Model::Live(Arc::clone(&client)).has_price()) {
         let id = client.info().id;
         return Err(format!(
-            "--budget cannot be kept, since the price of {id} is unknown; \
+            "{flag} cannot be kept, since the price of {id} is unknown; \
              state it with --price IN,OUT, in dollars a million tokens, or with --prices FILE"
         )
         .into());

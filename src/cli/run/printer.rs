@@ -1,7 +1,7 @@
 //! Prints the events and results of a run while it is in progress.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 
@@ -50,8 +50,13 @@ impl Printer {
     }
 
     pub fn result(&self, result: &TrialResult, reused: bool) {
+        self.variant_result(None, result, reused);
+    }
+
+    /// As [`Self::result`], with the name of the trial's variant if it has one.
+    pub fn variant_result(&self, variant: Option<&str>, result: &TrialResult, reused: bool) {
         if self.format.json {
-            json_line(result);
+            json_line(&Labelled { variant, record: result });
         }
         match &self.view {
             View::Trajectory(_) => {
@@ -66,16 +71,24 @@ impl Printer {
                 self.text.line(trajectory::verdict(self.text, result).trim_end());
             }
             View::Lines if reused => {}
-            View::Lines => self.line(result),
+            View::Lines => self.line(variant, result),
             View::Bar(progress) => {
                 progress.count(result.verdict);
                 let did_not_pass = result.verdict != Verdict::Pass
                     && result.stop_reason != StopReason::Interrupted;
                 if !reused && (did_not_pass || result.workspace.is_some()) {
-                    progress.above(|| self.line(result));
+                    progress.above(|| self.line(variant, result));
                 }
             }
         }
+    }
+
+    /// Says why some trials will not run.
+    pub fn skip(&self, trials: usize, why: &str) {
+        if let View::Bar(progress) = &self.view {
+            progress.skip(trials);
+        }
+        self.print_above_bar(|| console::note(why));
     }
 
     pub fn mismatch(&self, mismatch: &str) {
@@ -99,8 +112,9 @@ impl Printer {
         }
     }
 
-    fn line(&self, result: &TrialResult) {
-        self.text.line(trajectory::verdict_line(self.text, result).trim_end());
+    fn line(&self, variant: Option<&str>, result: &TrialResult) {
+        let label = variant.map(|name| format!("{name}: ")).unwrap_or_default();
+        self.text.line(label + trajectory::verdict_line(self.text, result).trim_end());
         if let Some(path) = &result.workspace {
             self.text.line(format_args!("  workspace kept in {}", text::escape_for_log(path)));
         }
@@ -113,12 +127,10 @@ impl Printer {
             self.print_above_bar(|| console::warning(format_args!("{task}: {message}")));
         }
     }
-}
 
-impl Observer for Printer {
-    fn event(&self, line: &EventLine) {
+    fn variant_event(&self, variant: Option<&str>, line: &EventLine) {
         if self.format.events {
-            json_line(line);
+            json_line(&Labelled { variant, record: line });
         }
         match (&self.view, &line.event) {
             (View::Trajectory(trajectory), _) => trajectory.event(line),
@@ -130,6 +142,33 @@ impl Observer for Printer {
             (View::Lines, _) => {}
         }
     }
+}
+
+impl Observer for Printer {
+    fn event(&self, line: &EventLine) {
+        self.variant_event(None, line);
+    }
+}
+
+/// An observer that prints the events of one variant of an experiment.
+pub struct VariantPrinter {
+    pub name: String,
+    pub printer: Arc<Printer>,
+}
+
+impl Observer for VariantPrinter {
+    fn event(&self, line: &EventLine) {
+        self.printer.variant_event(Some(&self.name), line);
+    }
+}
+
+/// A result or an event, with one more field in an experiment.
+#[derive(Serialize)]
+struct Labelled<'a, T> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variant: Option<&'a str>,
+    #[serde(flatten)]
+    record: &'a T,
 }
 
 pub fn json_line(value: &impl Serialize) {

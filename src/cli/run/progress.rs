@@ -60,10 +60,17 @@ impl Progress {
         if let ran @ 1.. = done.saturating_sub(state.reused) {
             // Those that run now are half done on average, and have used some of the time so far.
             let worked = ran as f64 + state.running as f64 / 2.0;
-            let whole = (state.trials - state.reused) as f64 / worked;
+            let whole = state.trials.saturating_sub(state.reused) as f64 / worked;
             state.end = state.started.checked_add(state.started.elapsed().mul_f64(whole));
             state.draw();
         }
+    }
+
+    /// Takes trials that will not run out of the total.
+    pub fn skip(&self, trials: usize) {
+        let mut state = self.state();
+        state.trials = state.trials.saturating_sub(trials);
+        state.end = None;
     }
 
     /// Lets `print` write above the bar.

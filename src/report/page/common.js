@@ -1,5 +1,5 @@
 "use strict";
-// The helpers and data that the page's other scripts share. Text from records is always inserted
+// The helpers that the scripts of both pages share. Text from records is always inserted
 // as text nodes, never as markup.
 
 const byId = (id) => document.getElementById(id);
@@ -83,21 +83,24 @@ function duration(millis) {
   return `${Math.floor(seconds / 3600)}h ${two(seconds / 60)}m`;
 }
 
-const summary = readData("summary");
-const texts = readData("texts");
+/** Formats a cost without the zeros at its end, for an axis. */
+const shortDollars = (amount) => dollars(amount).replace(/(\.\d\d\d*?)0+$/, "$1");
 
-const tasks = readData("grid").map(([tags, cells], index) => {
-  const task = { ...summary.tasks[index], index, tags };
-  task.flaky = task.passed > 0 && task.failed > 0;
-  task.trials = cells.map(([verdict, reason, turns, millis, tokenCount, cost, marks], position) => {
-    const [denied, tampered, drifted, unexpected] = marks;
-    const figures = { turns, millis, tokenCount, cost };
-    return { task, number: position + 1, verdict, reason, ...figures, denied, tampered, drifted, unexpected };
-  });
-  return task;
-});
-const trials = tasks.flatMap((task) => task.trials);
+function svgElement(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return fill(withAttributes(node, attributes), children);
+}
 
-const describe = (trial) =>
-  visible(`${trial.task.id}, trial ${trial.number}: ${trial.verdict.toUpperCase()}`);
+/** Returns round axis values from 0 to at least `max`, in at most five steps. */
+function ticks(max) {
+  const power = 10 ** Math.floor(Math.log10(max / 5));
+  const step = [1, 2, 5, 10].map((n) => n * power).find((size) => size * 5 >= max);
+  return Array.from({ length: Math.ceil(max / step) + 1 }, (_, index) => index * step);
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = dark ? "light" : "dark";
+}
 

@@ -183,12 +183,6 @@ function onKey(event) {
   event.preventDefault();
 }
 
-function switchTheme() {
-  const { dataset } = document.documentElement;
-  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = dark ? "light" : "dark";
-}
-
 function start() {
   showAbout();
   showHeadline();

@@ -4,23 +4,11 @@ const MAX_DOTS = 3000;
 
 /** The measures that can be plotted. One that is zero for all trials, like the cost of a replay, is left out. */
 const measures = [
-  { name: "cost", of: (trial) => trial.cost, show: (n) => dollars(n).replace(/(\.\d\d\d*?)0+$/, "$1") },
+  { name: "cost", of: (trial) => trial.cost, show: shortDollars },
   { name: "tokens", of: (trial) => trial.tokenCount, show: tokens },
   { name: "turns", of: (trial) => trial.turns, show: oneDecimal },
   { name: "time", of: (trial) => trial.millis, show: duration },
 ].filter((measure) => trials.some((trial) => measure.of(trial) > 0));
-
-function svgElement(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  return fill(withAttributes(node, attributes), children);
-}
-
-/** Returns round axis values from 0 to at least `max`, in at most five steps. */
-function ticks(max) {
-  const power = 10 ** Math.floor(Math.log10(max / 5));
-  const step = [1, 2, 5, 10].map((n) => n * power).find((size) => size * 5 >= max);
-  return Array.from({ length: Math.ceil(max / step) + 1 }, (_, index) => index * step);
-}
 
 function showPlot(shown, measure, open) {
   const measured = measure ? shown.filter((trial) => measure.of(trial) !== null && trial.millis) : [];

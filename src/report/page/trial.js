@@ -118,6 +118,15 @@ function gradersPart({ score, grades, logs }) {
   );
 }
 
+/** The parts that explain a verdict. */
+function gradingParts(record) {
+  return [
+    record.error && record.logs.setup && part("Setup", "", scrollBox("pre.log.tail", record.logs.setup)),
+    record.grades.length > 0 && gradersPart(record),
+    (record.grades.length === 0 || record.logs.oracle !== undefined) && oraclePart(record),
+  ];
+}
+
 function warningParts({ denied, tampered, drift, warnings, logs }) {
   const listed = (title, items, view, ...more) =>
     items.length > 0 &&
@@ -186,9 +195,7 @@ function showTrial(trial) {
     record
       ? [
           warningParts(record),
-          record.error && record.logs.setup && part("Setup", "", scrollBox("pre.log.tail", record.logs.setup)),
-          record.grades.length > 0 && gradersPart(record),
-          (record.grades.length === 0 || record.logs.oracle !== undefined) && oraclePart(record),
+          gradingParts(record),
           changesPart(record.logs),
           transcriptPart(record),
           contextParts(record.context),

@@ -21,7 +21,7 @@ pub struct Interval {
 pub fn interval(scores: &[Score]) -> Option<Interval> {
     let rates: Vec<f64> = match scores {
         [] => return None,
-        [only] => (0..only.samples).map(|sample| f64::from(sample < only.passes)).collect(),
+        [only] => only.values(),
         _ => scores.iter().map(|score| score.rate()).collect(),
     };
     let high = 1.0 - lower_bound(rates.iter().map(|rate| 1.0 - rate));

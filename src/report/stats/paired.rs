@@ -9,7 +9,7 @@ use super::score::Score;
 pub(super) const SIGNIFICANCE: f64 = 0.05;
 /// The normal quantiles of 1 - [`SIGNIFICANCE`], and of a power of 80%.
 const Z_SIGNIFICANCE: f64 = 1.644_853_626_951_472;
-const Z_POWER: f64 = 0.841_621_233_572_914;
+pub(super) const Z_POWER: f64 = 0.841_621_233_572_914;
 /// Outcomes less likely than this are ignored. That keeps large suites fast, and changes no p-value
 /// that matters.
 const NEGLIGIBLE: f64 = 1e-30;
@@ -55,7 +55,7 @@ impl PairedTest {
 
 /// If nothing changed, a task's passes fall among its trials of both runs at random. This is the
 /// chance that the new run then gets no more passes in all than it did.
-fn p_value(pairs: &[Pair]) -> f64 {
+pub(super) fn p_value(pairs: &[Pair]) -> f64 {
     let observed: u64 = pairs.iter().map(|pair| u64::from(pair.new.passes)).sum();
     let certain = Distribution { first: 0, chances: vec![1.0] };
     let total =

@@ -17,6 +17,11 @@ impl Score {
         self.samples
     }
 
+    /// A 1 for each pass, and a 0 for each other sample.
+    pub(crate) fn values(self) -> Vec<f64> {
+        (0..self.samples).map(|sample| f64::from(sample < self.passes)).collect()
+    }
+
     pub fn rate(self) -> f64 {
         f64::from(self.passes) / f64::from(self.samples)
     }

@@ -1,5 +1,5 @@
 // Clicks through the sample runs' report.html in headless Chromium.
-// With SCREENSHOT=FILE, it also saves a picture of the mixed run.
+// With SCREENSHOT=FILE, it also saves a picture of the mixed run; with EXPERIMENT_SCREENSHOT=FILE, of the experiment.
 
 const assert = require("node:assert/strict");
 const { statSync } = require("node:fs");
@@ -102,15 +102,43 @@ async function large(page, url) {
   console.log(`5,000 trials: ${mebibytes.toFixed(1)} MiB, loaded in ${Math.round(loaded)} ms`);
 }
 
+async function experiment(page, url) {
+  await shows(page, "#answer", /against main: 1 better.*branch is better than main.*CLAUDE\.md/);
+  await shows(page, "#ranking tbody tr:first-child", /branch.*--config \..*better.*\+\d/);
+  assert.equal(await page.locator("#ranking .gauge").count(), 5);
+  assert.equal(await page.locator("#plot circle").count(), 3);
+  assert.equal(await page.locator("#matrix tbody tr").count(), 12);
+  await shows(page, "#left", /^FAIL.*\+echo "\$\(\(total \+.*expected 5, got 6/s);
+  await shows(page, "#right", /^PASS.*\+total=0/s);
+  if (process.env.EXPERIMENT_SCREENSHOT) await page.screenshot({ path: process.env.EXPERIMENT_SCREENSHOT });
+
+  await page.getByRole("searchbox").fill("utf8");
+  await shows(page, "#shown", "1 of 12");
+  await page.getByRole("button", { name: "bench/utf8-length, no-config, trial 2:" }).click();
+  await shows(page, "#left h2", "bench/utf8-length");
+  await shows(page, "#right .command", "no-config/trials/bench/utf8-length/2/cassette.yaml");
+  await page.locator("#left select").selectOption({ index: 1 });
+  await shows(page, "#left .command", "main/trials/bench/utf8-length/2/cassette.yaml");
+  assert.equal(await page.locator("#matrix [aria-current=true]").count(), 2);
+  await shows(page, "#left .prose", "</script><img src=x");
+  assert.equal(await page.locator("img").count(), 0);
+  await page.getByRole("button", { name: "Theme" }).click();
+  assert.equal(await page.evaluate(() => document.documentElement.dataset.theme), "dark");
+  await page.setViewportSize({ width: 390, height: 800 });
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+  const link = await page.getByRole("link", { name: "branch" }).evaluate((node) => node.href);
+  assert.equal(link, url.replace("report.html", "branch/report.html"));
+}
+
 async function main() {
   const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking"];
   const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
   try {
-    for (const steps of [mixed, hostile, large]) await visit(browser, steps.name, steps);
+    for (const steps of [mixed, hostile, large, experiment]) await visit(browser, steps.name, steps);
   } finally {
     await browser.close();
   }
-  console.log("Chromium shows the mixed, hostile and large runs");
+  console.log("Chromium shows the mixed, hostile and large runs, and the experiment");
 }
 
 main();
