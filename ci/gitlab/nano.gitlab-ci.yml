@@ -21,6 +21,26 @@ nano-replay:
   script:
     - $NANO run tasks --replay --out nano-results
 
+# Did this change to the agent's configuration help? It runs once you set NANO_BENCH to a folder of
+# tasks. It needs the key, which GitLab withholds from most merge requests while it is protected.
+nano-experiment:
+  extends: .nano-reports
+  interruptible: true
+  variables:
+    # Tasks start from old commits.
+    GIT_DEPTH: "0"
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $NANO_BENCH && $ANTHROPIC_API_KEY
+      # Add the documents and scripts that your configuration imports or runs.
+      changes:
+        - "**/{CLAUDE,AGENTS,NANO,GEMINI}.md"
+        - "**/{.claude,.codex,.agents}/**/*"
+        - "**/.mcp.json"
+  script:
+    - >-
+      $NANO run "$NANO_BENCH" --against "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+      --repeat 10 --stop-early --budget 50 --max-cost-increase 20% --out nano-results
+
 nano-live:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
