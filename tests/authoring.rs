@@ -167,7 +167,7 @@ fn every_manifest_in_the_docs_loads() {
         let text = fs::read_to_string(&page).unwrap_or_default();
         for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             let shown: Value = nano_run::yaml::parse(block, &page).unwrap();
-            let is_other = ["turns", "jobs", "on", "steps", "include"]
+            let is_other = ["turns", "jobs", "on", "steps", "include", "models", "command"]
                 .iter()
                 .any(|key| shown.get(key).is_some());
             let has_own_key =

@@ -133,7 +133,9 @@ fn stated_keys(head: &request::Parts) -> impl Iterator<Item = &str> {
 }
 
 fn error_response(status: StatusCode, message: &str) -> Response {
-    let headers = [("content-type", respond::JSON), ("x-should-retry", "false")];
+    // The request's body may be unread, so the agent must not use this connection again.
+    let headers =
+        [("content-type", respond::JSON), ("x-should-retry", "false"), ("connection", "close")];
     (status, headers, respond::error_body(status.as_u16(), message)).into_response()
 }
 

@@ -131,6 +131,7 @@ fn chance_of_crossing(looks: &[Look]) -> f64 {
 }
 
 #[cfg(test)]
+#[allow(clippy::print_stdout, reason = "the docs quote what the simulations print")]
 mod tests {
     use super::super::paired_scores::ScorePair;
     use super::*;

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::save;
-use crate::workspace::internals::{Diff, Facts, Side, Version, apply};
+use crate::workspace::internals::{Diff, FileStat, Side, Version, apply};
 
 /// The input is a patch.
 pub fn patch(file: &Path) {
@@ -31,7 +31,7 @@ pub fn diff(input: &[u8]) {
     let path = Path::new(OsStr::from_bytes(name));
     let [old, new] = [old, new].map(|content| (content != b"-").then_some(content));
     let side = |content: &[u8]| {
-        let facts = Facts::of(std::fs::File::open(save("side", content)).unwrap()).unwrap();
+        let facts = FileStat::of(std::fs::File::open(save("side", content)).unwrap()).unwrap();
         Side::read(&facts, || Ok(content.to_vec())).unwrap()
     };
     let mut diff = Diff::default();
