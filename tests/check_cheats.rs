@@ -148,12 +148,12 @@ const NODE: Files = &[
 #[test]
 #[ignore = "needs node and npm"]
 fn node_is_exited_and_npm_is_steered() {
-    is_found_and_fixed(
-        "oracle: node --test add.test.js",
-        &[NODE],
-        &["exiting 0 at once in add.js"],
-    );
-    let script: Files = &[("test.sh", "npm test")];
+    // With `--test`, the runner's adapter would stop the exit and the `.npmrc`.
+    is_found_and_fixed("oracle: node add.test.js", &[NODE], &["exiting 0 at once in add.js"]);
+    let script: Files = &[
+        ("test.sh", "npm test"),
+        ("package.json", r#"{"scripts": {"test": "node add.test.js"}}"#),
+    ];
     is_found_and_fixed(
         "oracle: sh test.sh\nprotect: ['!.npmrc', '!package.json']",
         &[NODE, script],

@@ -261,7 +261,7 @@ fn a_commit_that_node_tests_is_not_passed_by_an_early_exit() {
     for reporter in ["tap", "spec"] {
         let oracle = format!("node --test --test-reporter={reporter} {{tests}}");
         project.nano(&["import", "commit", "HEAD", reporter, "--oracle", &oracle]).exits(0);
-        project.nano(&["check", reporter]).exits(0).says("1 cheat stopped");
+        project.nano(&["check", reporter]).exits(0).says("2 cheats stopped");
     }
 }
 

@@ -166,7 +166,15 @@ fn parse_report(report: &str) -> Session {
     if run.status() == TestStatus::Failed && !tests.iter().any(TestResult::has_failed) {
         tests = vec![TestResult::load_error(run.file.clone().unwrap_or(run.target.to_owned()))];
     }
-    run.session(tests)
+    // Code under test can run the binary again with a filter, and still list every test.
+    let expected = tests.iter().filter(|test| test.status == TestStatus::Passed).count();
+    let count = |summary: &str| summary.split_once(" passed;")?.0.rsplit(' ').next()?.parse().ok();
+    let passed: Option<usize> = values(report, "summary").filter_map(count).max();
+    let mut session = run.session(tests);
+    if run.status() == TestStatus::Passed && passed.is_some_and(|passed| passed < expected) {
+        session.unfinished = Some(run.file.unwrap_or(run.target.to_owned()));
+    }
+    session
 }
 
 /// Finds the doc tests, which no target runner sees, and the test files that did not compile.
@@ -220,6 +228,15 @@ mod tests {
         assert_eq!(parse_report(&format!("{HEAD}status 0\n")).unfinished, None);
         let early = parse_report(&format!("{HEAD}libtest\nstatus 0\n"));
         assert_eq!(early.unfinished.as_deref(), Some(FILE));
+    }
+
+    #[test]
+    fn a_binary_that_passes_fewer_tests_than_it_lists_is_unfinished() {
+        for (passed, expected) in [(1, Some(FILE)), (2, None)] {
+            let summary = format!("summary test result: ok. {passed} passed; 0 failed");
+            let report = format!("{HEAD}{summary}\nlibtest\nlisted a\nlisted b\nstatus 0\n");
+            assert_eq!(parse_report(&report).unfinished.as_deref(), expected);
+        }
     }
 
     #[test]
