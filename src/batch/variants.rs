@@ -42,25 +42,28 @@ pub(crate) fn run_variants(
 ) -> Result<Option<Failure>, Problem> {
     let Some(baseline) = variants.first() else { return Ok(None) };
     let all_rounds = design.last_look().round;
-    let mut turns =
-        Turns { variants, rounds: vec![all_rounds; variants.len()], tasks: HashMap::new() };
+    let mut scheduler = VariantScheduler {
+        variants,
+        rounds: vec![all_rounds; variants.len()],
+        tasks: HashMap::new(),
+    };
     let mut done = 0;
     let mut fatal = None;
     for look in design.looks() {
         // A look waits for its rounds to end, so that no model call is made that it would save.
-        fatal = turns.run(done + 1..=look.round, &mut report);
+        fatal = scheduler.run(done + 1..=look.round, &mut report);
         done = look.round;
         let is_spent = baseline.context.options.budget.as_ref().is_some_and(|it| it.is_spent());
         if done == all_rounds || baseline.context.interrupt.is_cancelled() {
             break;
         }
-        turns.settle(design, &mut report)?;
+        scheduler.end_decided(design, &mut report)?;
         // With no money left, later rounds could only add ERRORs that no look may use.
-        if is_spent && turns.rounds[0] > done && !turns.has_all_of(done + 1) {
+        if is_spent && scheduler.rounds[0] > done && !scheduler.has_all_of(done + 1) {
             break;
         }
     }
-    for (variant, &rounds) in variants.iter().zip(&turns.rounds) {
+    for (variant, &rounds) in variants.iter().zip(&scheduler.rounds) {
         if rounds < all_rounds {
             variant.plan.cut_to(rounds)?;
         }
@@ -69,7 +72,7 @@ pub(crate) fn run_variants(
 }
 
 /// Hands out the trials of all variants.
-struct Turns<'a> {
+struct VariantScheduler<'a> {
     variants: &'a [Variant],
     /// The last round of each variant, as far as it is known.
     rounds: Vec<u32>,
@@ -77,7 +80,7 @@ struct Turns<'a> {
     tasks: HashMap<String, LoadedTasks>,
 }
 
-impl Turns<'_> {
+impl VariantScheduler<'_> {
     fn run(
         &mut self,
         rounds: RangeInclusive<u32>,
@@ -150,8 +153,8 @@ impl Turns<'_> {
         jobs
     }
 
-    /// Ends the variants whose outcome the stored results settle, as a report would find it.
-    fn settle(
+    /// Ends the variants whose outcome the stored results decide, as a report would find it.
+    fn end_decided(
         &mut self,
         design: &Design,
         report: &mut impl FnMut(VariantEvent<'_>),

@@ -15,11 +15,11 @@ use crate::record::{Failure, FailureKind};
 
 /// The files and symlinks of a project, less those of the tasks in it. None has been read yet.
 pub struct FileTree<'a> {
-    files: BTreeMap<PathBuf, Place<'a>>,
+    files: BTreeMap<PathBuf, FileSource<'a>>,
 }
 
 /// Where the content of a file is.
-enum Place<'a> {
+enum FileSource<'a> {
     Disk(TreeEntry),
     Commit(&'a Repository, CommittedFile),
 }
@@ -35,7 +35,7 @@ impl<'a> FileTree<'a> {
         let is_clone = |it: &&TreeEntry| it.origin().join(".git").exists();
         let clones: HashSet<&Path> = folders.iter().filter(is_clone).map(|it| &*it.path).collect();
         let own = files.into_iter().filter(|it| !is_below(&it.path, &clones));
-        Ok(Self::new(own.map(|entry| (entry.path.clone(), Place::Disk(entry))).collect()))
+        Ok(Self::new(own.map(|entry| (entry.path.clone(), FileSource::Disk(entry))).collect()))
     }
 
     /// The files that a commit has in `folder`, which lies in the repository's working tree.
@@ -49,7 +49,7 @@ impl<'a> FileTree<'a> {
             let path = file.path.strip_prefix(prefix).ok()?.to_owned();
             // Git itself stores no other kind of path, but a repository can be forged.
             let is_plain = path.iter().all(|name| name != ".." && name != ".git" && name != "/");
-            is_plain.then_some((path, Place::Commit(repository, file)))
+            is_plain.then_some((path, FileSource::Commit(repository, file)))
         });
         Ok(Self::new(files.collect()))
     }
@@ -57,10 +57,10 @@ impl<'a> FileTree<'a> {
     /// The files of a template that `is_wanted` accepts.
     pub fn of_template(template: &Template, is_wanted: impl Fn(&Path) -> bool) -> Self {
         let wanted = template.entries.iter().filter(|it| !it.is_folder() && is_wanted(&it.path));
-        Self { files: wanted.map(|it| (it.path.clone(), Place::Disk(it.clone()))).collect() }
+        Self { files: wanted.map(|it| (it.path.clone(), FileSource::Disk(it.clone()))).collect() }
     }
 
-    fn new(mut files: BTreeMap<PathBuf, Place<'a>>) -> Self {
+    fn new(mut files: BTreeMap<PathBuf, FileSource<'a>>) -> Self {
         let is_manifest = |path: &&PathBuf| MANIFEST_NAMES.iter().any(|name| path.ends_with(name));
         let manifests = Vec::from_iter(files.keys().filter(is_manifest).cloned());
         let tasks: HashSet<&Path> = (manifests.iter().filter_map(|path| path.parent()))
@@ -80,8 +80,8 @@ impl<'a> FileTree<'a> {
     pub fn read(&self, path: &Path, limit: u64) -> Result<Option<Version>, Failure> {
         let Some(place) = self.files.get(path) else { return Ok(None) };
         let (size, git_mode) = match place {
-            Place::Disk(entry) => (entry.stat.size, super::diff::git_mode(&entry.stat)),
-            Place::Commit(_, file) => (file.size, file.mode),
+            FileSource::Disk(entry) => (entry.stat.size, super::diff::git_mode(&entry.stat)),
+            FileSource::Commit(_, file) => (file.size, file.mode),
         };
         if size > limit {
             let limit = crate::text::size(limit);
@@ -89,8 +89,8 @@ impl<'a> FileTree<'a> {
             return Err(Failure::new(FailureKind::Task, message));
         }
         let content = match place {
-            Place::Disk(entry) => entry.content(limit).map_err(cannot("read", path))?,
-            Place::Commit(repository, file) => repository.content(file)?,
+            FileSource::Disk(entry) => entry.content(limit).map_err(cannot("read", path))?,
+            FileSource::Commit(repository, file) => repository.content(file)?,
         };
         let mode = if git_mode == 0o100_755 { 0o755 } else { 0o644 };
         Ok(Some(Version { is_link: git_mode == 0o120_000, mode, content }))

@@ -18,12 +18,12 @@ pub(super) struct Judge<'a> {
 }
 
 /// The workspace as seen from the agent's working folder.
-pub(super) struct Place<'a> {
+pub(super) struct CallPathResolver<'a> {
     files: &'a Toolbox<'a>,
     cwd: &'a str,
 }
 
-impl PathResolver for Place<'_> {
+impl PathResolver for CallPathResolver<'_> {
     fn cwd(&self) -> String {
         self.cwd.to_owned()
     }
@@ -38,7 +38,7 @@ impl PathResolver for Place<'_> {
 }
 
 impl Action {
-    pub fn as_call<'a>(&'a self, place: &'a Place<'_>) -> Call<'a> {
+    pub fn as_call<'a>(&'a self, place: &'a CallPathResolver<'_>) -> Call<'a> {
         Call { tool: &self.tool, input: &self.input, hook_allows: false, place }
     }
 }
@@ -57,8 +57,11 @@ impl<'a> Judge<'a> {
         Self { policy: Policy { mode, rules: project.settings.rules.clone() }, files, sandbox }
     }
 
-    pub fn place<'b>(&'b self, cwd: Option<&'b str>) -> Place<'b> {
-        Place { files: &self.files, cwd: cwd.filter(|it| it.starts_with('/')).unwrap_or(WORKSPACE) }
+    pub fn place<'b>(&'b self, cwd: Option<&'b str>) -> CallPathResolver<'b> {
+        CallPathResolver {
+            files: &self.files,
+            cwd: cwd.filter(|it| it.starts_with('/')).unwrap_or(WORKSPACE),
+        }
     }
 
     /// Whether the task limits the agent beyond what the sandbox does.
@@ -70,7 +73,7 @@ impl<'a> Judge<'a> {
     pub fn permit(
         &self,
         action: &Action,
-        place: &Place<'_>,
+        place: &CallPathResolver<'_>,
         hooks: &HookResponse,
     ) -> Result<(), String> {
         let call = Call { hook_allows: hooks.allow, ..action.as_call(place) };
