@@ -31,7 +31,7 @@ mod record;
 mod remove;
 pub mod report;
 mod runners;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, dead_code, unused_imports)]
 mod sandbox;
 mod secrets;
 mod serve;

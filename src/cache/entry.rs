@@ -24,6 +24,10 @@ pub enum EntryKind {
     Slot,
     /// The test results of a control run.
     Control,
+    /// One layer of an image, unpacked or built.
+    Layer,
+    /// What an image's name stands for, or its files at a task's `workdir`.
+    Image,
 }
 
 /// The description of a finished cache entry.
@@ -93,7 +97,7 @@ impl CacheEntry {
         for child in self.path.read_dir()? {
             let child = child?;
             if child.file_name() != LOCK {
-                crate::remove::tree(&child.path())?;
+                crate::sandbox::remove_tree(&child.path())?;
             }
         }
         Ok(())

@@ -324,6 +324,8 @@ pub enum FailureKind {
     /// The manifest, the configuration or a program that the task needs.
     Task,
     Sandbox,
+    /// The task's image could not be pulled, loaded or built.
+    Image,
     Setup,
     Mcp,
     /// An external agent could not start, or could not be held to the task's rules.

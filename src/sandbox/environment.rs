@@ -58,10 +58,19 @@ impl NetworkSettings {
         settings
     }
 
-    /// Makes the resolver's configuration and the certificate files readable.
+    /// The variables, for a sandbox that has the host's files below `folder`.
+    pub fn variables_below(&self, folder: &str) -> impl Iterator<Item = (String, String)> {
+        self.variables.iter().map(move |(name, value)| {
+            let moved = |path: &str| match path.starts_with('/') && is_listed(CERTIFICATES, name) {
+                true => format!("{folder}{path}"),
+                false => path.to_owned(),
+            };
+            (name.clone(), Vec::from_iter(value.split(':').map(moved)).join(":"))
+        })
+    }
+
+    /// Makes the certificate files readable.
     pub fn allow_files(&self, view: &mut FileView) {
-        // It is often a link into `/run`.
-        view.allow("/etc/resolv.conf".as_ref());
         let values = self.variables.iter().filter(|(name, _)| is_listed(CERTIFICATES, name));
         for path in values.flat_map(|(_, value)| value.split(':')).map(Path::new) {
             if path.is_absolute() && path.parent().is_some() {

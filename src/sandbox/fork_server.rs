@@ -16,15 +16,20 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::thread::{self, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
+use super::image::files::FileJob;
+use super::image::ids::IdMap;
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Tier};
 use super::signals::{self, ChildEvents};
 use super::{checked, confine, supervisor};
 
 const FLAG: &str = "--sandbox-fork-server";
+/// Starts the fork server of [`image`](super::image), which first makes a user namespace.
+const IMAGE_FLAG: &str = "--image-fork-server";
 /// How long supervisors have to exit by themselves, and then how long killing them may take.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -33,6 +38,8 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) enum ForkServerRequest {
     /// Forks a supervisor. The packet's descriptor is the new supervisor's channel.
     Fork { tier: Tier, network: bool },
+    /// Forks a process for a job on an image's files. The last descriptor is for its reply.
+    Files(FileJob),
     /// Registers a folder to delete when the runner exits.
     Watch(PathBuf),
     /// Cancels the deletion of a folder.
@@ -42,25 +49,57 @@ pub(super) enum ForkServerRequest {
 /// The runner's handle to the fork server.
 struct ForkServerHandle {
     channel: Channel,
+    pid: u32,
     process: Mutex<Child>,
 }
 
 static FORK_SERVER: OnceLock<io::Result<ForkServerHandle>> = OnceLock::new();
+static FOR_IMAGES: OnceLock<io::Result<(ForkServerHandle, IdMap)>> = OnceLock::new();
+
+impl ForkServerHandle {
+    fn start(flag: &str) -> io::Result<Self> {
+        let (channel, far) = Channel::pair()?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("nano").arg(flag).env_clear().current_dir("/");
+        // In its own process group it gets neither Ctrl-C nor a SIGKILL to the runner's group.
+        command.process_group(0).stdin(far.0).stdout(Stdio::null()).stderr(Stdio::null());
+        let process = command.spawn()?;
+        Ok(Self { channel, pid: process.id(), process: Mutex::new(process) })
+    }
+}
 
 /// Returns the runner's channel to the fork server, which starts on first use.
 pub(super) fn channel() -> io::Result<&'static Channel> {
-    let handle = FORK_SERVER.get_or_init(|| {
-        let (channel, far) = Channel::pair()?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("nano").arg(FLAG).env_clear().current_dir("/");
-        // In its own process group it gets neither Ctrl-C nor a SIGKILL to the runner's group.
-        command.process_group(0).stdin(far.0).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(ForkServerHandle { channel, process: Mutex::new(command.spawn()?) })
-    });
-    match handle {
+    match FORK_SERVER.get_or_init(|| ForkServerHandle::start(FLAG)) {
         Ok(handle) => Ok(&handle.channel),
         Err(error) => Err(io::Error::other(format!("cannot start /proc/self/exe: {error}"))),
     }
+}
+
+/// As [`channel`], for the fork server of images, with the ids that it has.
+pub(super) fn for_images() -> io::Result<(&'static Channel, IdMap)> {
+    let start = || {
+        let handle = ForkServerHandle::start(IMAGE_FLAG)?;
+        handle.channel.receive::<Ready>()?.message.map_err(io::Error::other)?;
+        let ids = IdMap::write(handle.pid)?;
+        Ok((handle, ids))
+    };
+    match FOR_IMAGES.get_or_init(start) {
+        Ok((handle, ids)) => Ok((&handle.channel, *ids)),
+        Err(error) => Err(io::Error::other(format!("cannot make a user namespace: {error}"))),
+    }
+}
+
+/// The fork servers that have started. That of images comes first, since it can delete more.
+fn running() -> impl Iterator<Item = &'static ForkServerHandle> {
+    let for_images = FOR_IMAGES.get().into_iter().flatten().map(|(handle, _)| handle);
+    for_images.chain(FORK_SERVER.get().into_iter().flatten())
+}
+
+/// Tells every fork server. One that is out of reach is ignored: starting a sandbox reports that.
+pub(super) fn notify(request: &ForkServerRequest) {
+    start_fork_server();
+    running().for_each(|handle| drop(handle.channel.send(request)));
 }
 
 /// Starts the fork server early. A failure is reported when it is first used.
@@ -68,10 +107,10 @@ pub fn start_fork_server() {
     let _ = channel();
 }
 
-/// Tells the fork server to finish, and waits for it to exit.
+/// Tells the fork servers to finish, and waits for them to exit.
 pub(super) fn shut_down() {
-    if let Some(Ok(handle)) = FORK_SERVER.get() {
-        handle.channel.close_write();
+    running().for_each(|handle| handle.channel.close_write());
+    for handle in running() {
         let _ = handle.process.lock().map(|mut process| process.wait());
     }
 }
@@ -79,22 +118,28 @@ pub(super) fn shut_down() {
 /// Runs the fork server and never returns, if this process was started as one. `main` calls this
 /// before any thread starts.
 pub fn supervise_if_asked() {
-    if std::env::args_os().skip(1).eq([FLAG]) {
-        std::process::exit(serve().is_err().into());
+    if let Some(flag) = [FLAG, IMAGE_FLAG].iter().find(|it| std::env::args_os().skip(1).eq([**it]))
+    {
+        std::process::exit(serve(*flag == IMAGE_FLAG).is_err().into());
     }
 }
 
 /// The fork server's main loop.
-fn serve() -> io::Result<()> {
+fn serve(is_for_images: bool) -> io::Result<()> {
     signals::block_all();
     close_inherited()?;
     let runner = Channel(io::stdin().as_fd().try_clone_to_owned()?);
     // This fails unless stdin is a socket, as when a person has typed the flag.
     rustix::net::sockopt::socket_type(&runner)?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    rustix::thread::set_name(c"nano-forkserver")?;
+    thread::set_name(c"nano-forkserver")?;
     process::set_child_subreaper(Some(Pid::INIT))?;
     confine::remember_ids();
+    if is_for_images {
+        // SAFETY: the table of descriptors is not among what is unshared.
+        let unshared = unsafe { thread::unshare_unsafe(UnshareFlags::NEWUSER) };
+        runner.send(&Ready::from(unshared.map_err(|errno| errno.to_string())))?;
+    }
 
     let mut fork_server = ForkServer { events: ChildEvents::new()?, supervisors: HashSet::new() };
     let mut folders = HashSet::new();
@@ -117,13 +162,17 @@ fn serve() -> io::Result<()> {
             ForkServerRequest::Forget(folder) => drop(folders.remove(&folder)),
             ForkServerRequest::Fork { tier, network } => {
                 let Some(channel) = packet.descriptors.pop().map(Channel) else { continue };
-                match fork(tier) {
-                    Ok(Some(pid)) => drop(fork_server.supervisors.insert(pid)),
-                    Ok(None) => {
-                        drop((runner, fork_server));
-                        supervisor::main(tier, network, channel);
-                    }
-                    Err(step) => drop(channel.send(&Ready::Err(step))),
+                if fork_server.fork(tier, &channel) {
+                    drop((runner, fork_server));
+                    supervisor::main(tier, network, channel);
+                }
+            }
+            ForkServerRequest::Files(job) => {
+                let Some(reply) = packet.descriptors.pop().map(Channel) else { continue };
+                if fork_server.fork(Tier::None, &reply) {
+                    drop((runner, fork_server));
+                    job.run(packet.descriptors.pop(), &reply);
+                    std::process::exit(0);
                 }
             }
         }
@@ -148,8 +197,9 @@ fn close_inherited() -> io::Result<()> {
 
 /// Returns the child's id in the parent, and `None` in the child.
 fn fork(tier: Tier) -> Result<Option<Pid>, String> {
-    let (step, pid) = if tier == Tier::Namespaces {
-        let flags = libc::c_long::from(libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD);
+    let (step, pid) = if tier.has_namespaces() {
+        let user = if tier == Tier::Image { 0 } else { libc::CLONE_NEWUSER };
+        let flags = libc::c_long::from(user | libc::CLONE_NEWPID | libc::SIGCHLD);
         // SAFETY: with no stack given this is a fork, and this process has one thread. The child
         // starts none, so libc's stale thread id does no harm.
         let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
@@ -179,6 +229,16 @@ enum Reaped {
 }
 
 impl ForkServer {
+    /// Returns true in the child. A failure is sent to `reply`.
+    fn fork(&mut self, tier: Tier, reply: &Channel) -> bool {
+        match fork(tier) {
+            Ok(Some(pid)) => drop(self.supervisors.insert(pid)),
+            Ok(None) => return true,
+            Err(step) => drop(reply.send(&Ready::Err(step))),
+        }
+        false
+    }
+
     fn reap(&mut self) -> Reaped {
         let mut reaped = Reaped::Normal;
         loop {

@@ -1,9 +1,8 @@
 //! The runner's handle to one sandbox.
 
-use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -12,64 +11,24 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Packet};
-use super::confine::mounts;
-use super::diagnosis::Boundaries;
 use super::fork_server::{self, ForkServerRequest};
-use super::java::JavaOptions;
-use super::paths::{self, PathTranslator};
-use super::protocol::{
-    Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, SandboxPlan, Tier,
-};
-use super::view::{self, FileView, Visibility};
-use super::{Capture, Command, Host, Output, Program, Refusal, Scratch, Service, environment};
+use super::image::{BuildSpec, ImageRole, ImageSpec, LiveSystem};
+use super::plan::{Layout, SandboxSpec};
+use super::protocol::{Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, Tier};
+use super::{Capture, Command, Host, Output, Program, Refusal, Scratch, Service};
 use crate::clock;
 use crate::record::{Failure, FailureKind};
 
 /// How late a supervisor's reply may be before the sandbox counts as lost.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The folders, environment and limits of a sandbox to start. The sandbox makes its own empty
-/// temporary folder below `scratch`.
-#[derive(Clone)]
-pub struct SandboxSpec<'a> {
-    pub scratch: &'a Scratch,
-    pub workspace: &'a Path,
-    pub home: &'a Path,
-    /// Variables that add to or override the allow-listed environment.
-    pub env: BTreeMap<String, String>,
-    /// Allows network access. Commands then also get the host's proxy, certificate and mirror
-    /// settings.
-    pub network: bool,
-    /// The memory limit for all commands together, in bytes.
-    pub memory: u64,
-    /// More host paths that this sandbox's commands may read. One that does not exist is skipped.
-    pub readable: &'a [PathBuf],
-    /// Host paths that stay invisible even below a readable folder.
-    pub hidden: &'a [PathBuf],
-    /// Paths in the workspace that commands must not change. Only `namespaces` enforces it, and
-    /// only for those that exist.
-    pub read_only: &'a [PathBuf],
-    /// Opens the host's unix sockets to commands, where that is the price of datagram sockets.
-    pub unix_sockets: bool,
-}
-
 /// A running sandbox: one supervisor and all the processes that it has started. Commands may run
 /// concurrently.
 pub struct Sandbox {
     supervisor: Channel,
-    paths: PathTranslator,
-    java: Option<JavaOptions>,
-    boundaries: Boundaries,
-    /// HOME, as commands see it.
-    home: String,
-    tmp: Folder,
-    published: Folder,
-}
-
-/// A folder's path on the host, and its path as commands see it.
-struct Folder {
-    host: PathBuf,
-    inside: String,
+    layout: Layout,
+    /// Only the sandbox of a build has its own.
+    _scratch: Option<Scratch>,
 }
 
 impl Sandbox {
@@ -86,74 +45,35 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    /// Starts the sandbox of a Dockerfile's `RUN`.
+    pub async fn start_for_build(host: &Host, build: BuildSpec<'_>) -> Result<Self, Failure> {
+        let BuildSpec { root, workdir, user, env, network, memory } = build;
+        let scratch = Scratch::new()?;
+        let role = ImageRole::Build(user.unwrap_or("root").to_owned());
+        let image = Some(ImageSpec { role, ..ImageSpec::new(root.clone(), &env, workdir) });
+        let spec = SandboxSpec { image, network, memory, ..SandboxSpec::bare(&scratch) };
+        let sandbox = Self::start(host, spec).await?;
+        Ok(Self { _scratch: Some(scratch), ..sandbox })
+    }
+
     /// Asks the fork server for a supervisor and sends it the plan. The supervisor's first message
     /// is [`Ready`].
     fn request_supervisor(host: &Host, spec: &SandboxSpec) -> io::Result<Self> {
+        let joined = spec.image.as_ref().and_then(|image| image.system?.network.as_ref());
+        let (tier, fork_server) = match spec.image {
+            Some(_) => (Tier::Image, fork_server::for_images()?.0),
+            None => (host.tier, fork_server::channel()?),
+        };
         let (supervisor, far) = Channel::pair()?;
-        let request = ForkServerRequest::Fork { tier: host.tier, network: spec.network };
-        fork_server::channel()?.send_with(&request, &[], &[far.as_fd()])?;
+        let request = ForkServerRequest::Fork { tier, network: spec.network || joined.is_some() };
+        fork_server.send_with(&request, &[], &[far.as_fd()])?;
         drop(far);
 
-        let mounted = host.tier == Tier::Namespaces;
-        let number = spec.scratch.next_number();
-        let own = |name: &str| spec.scratch.path().join(format!("{name}-{number}"));
-        let folder = |host: PathBuf, mount_point: &str| {
-            let inside = if mounted { mount_point.into() } else { host.to_string_lossy().into() };
-            Folder { host, inside }
-        };
-        let tmp = folder(own("tmp"), mounts::TMP);
-        let published = folder(own("published"), mounts::PUBLISHED);
-        fs::create_dir(&tmp.host)?;
-        fs::create_dir(&published.host)?;
-        let home = folder(spec.home.canonicalize()?, mounts::HOME);
-        let workspace = spec.workspace.canonicalize()?;
-        let paths = if mounted {
-            PathTranslator::default()
-        } else {
-            path_translator(&workspace, own("link"))?
-        };
-
-        let view = view(host, spec, &workspace);
-        let mut env = environment(host, spec, &view, &workspace);
-        let java =
-            (host.tier == Tier::Landlock).then(|| JavaOptions::new(&home.inside, &tmp.inside));
-        let own_folders = [&home.inside, &tmp.inside, &published.inside].map(PathBuf::from);
-        let boundaries = Boundaries {
-            tier: host.tier,
-            network: spec.network,
-            view: view.clone(),
-            intended: [spec.hidden, &own_folders].concat(),
-        };
-        env.extend([("HOME".into(), home.inside.clone()), ("TMPDIR".into(), tmp.inside.clone())]);
-        env.extend(
-            spec.env.iter().map(|(name, value)| (name.clone(), paths.to_real_paths(value).into())),
-        );
-        java.iter().for_each(|java| java.add_to(&mut env));
-        let read_only: Vec<_> = (spec.read_only.iter())
-            .map(|path| path.strip_prefix(spec.workspace).unwrap_or(path).to_owned())
-            .filter(|path| workspace.join(path).exists())
-            .collect();
-        let plan = SandboxPlan {
-            landlock_abi: host.landlock_abi,
-            in_place: !workspace.starts_with(spec.scratch.path())
-                && workspace.parent() != home.host.parent(),
-            workspace,
-            home: home.host,
-            tmp: tmp.host.clone(),
-            published: published.host.clone(),
-            view,
-            read_only,
-            network: spec.network,
-            unix_sockets: spec.unix_sockets,
-            memory: spec.memory,
-            env,
-        };
-        match supervisor.send(&plan) {
+        let (plan, layout) = spec.plan(host, tier)?;
+        match supervisor.send_with(&plan, &[], joined.map(AsFd::as_fd).as_slice()) {
             // A supervisor that has already failed has sent its reason, which is read next.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => {
-                Ok(Self { supervisor, paths, java, boundaries, home: home.inside, tmp, published })
-            }
+            _ => Ok(Self { supervisor, layout, _scratch: None }),
         }
     }
 
@@ -166,7 +86,7 @@ impl Sandbox {
         let stream_stdout = command.tap.is_some();
         let run_options = RunOptions { has_input, timeout, split_stderr, keep, stream_stdout };
         let input = command.stdin.unwrap_or_default();
-        let text = str::from_utf8(input).map(|text| self.paths.to_real_paths(text));
+        let text = str::from_utf8(input).map(|text| self.layout.of_commands.to_real_paths(text));
         let input = text.as_ref().map_or(input, |text| text.as_bytes());
         let reply =
             self.send_request(&Request::Run(self.process_spec(&command), run_options), input, &[])?;
@@ -190,13 +110,17 @@ impl Sandbox {
                 }
             }?;
         let stderr = stdout.split_off(finished.stdout_kept);
-        let capture =
-            |kept, size| Capture { kept, size, paths: self.paths.clone(), java: self.java.clone() };
+        let capture = |kept, size| Capture {
+            kept,
+            size,
+            paths: self.layout.of_commands.clone(),
+            java: self.layout.java.clone(),
+        };
         Ok(Output {
             termination: finished.termination,
             stdout: capture(stdout, finished.stdout_size),
             stderr: capture(stderr, finished.stderr_size),
-            cwd: finished.cwd.map(|cwd| self.paths.to_virtual_paths(&cwd).into()),
+            cwd: finished.cwd.map(|cwd| self.layout.paths.to_virtual_paths(&cwd).into()),
         })
     }
 
@@ -220,8 +144,11 @@ impl Sandbox {
     /// Whether a command would find this program, and its interpreter if it is a script. Spawns
     /// nothing.
     pub async fn has_program(&self, name: &str) -> Result<bool, Failure> {
-        let reply =
-            self.send_request(&Request::Find(self.paths.to_real_paths(name).into()), &[], &[])?;
+        let reply = self.send_request(
+            &Request::Find(self.layout.paths.to_real_paths(name).into()),
+            &[],
+            &[],
+        )?;
         Ok(receive_reply(&reply, Duration::ZERO).await?.message)
     }
 
@@ -241,47 +168,67 @@ impl Sandbox {
     pub async fn refusals(&self, output: &str) -> Result<Vec<Refusal>, Failure> {
         let reply = self.send_request(&Request::Refusals, &[], &[])?;
         let from_broker = receive_reply(&reply, Duration::ZERO).await?.message;
-        Ok(self.boundaries.refusals(from_broker, output))
+        Ok(self.layout.boundaries.refusals(from_broker, output))
     }
 
     /// Stores a file that commands can read but not change, and returns its path as they see it. An
     /// earlier file of the same name is replaced.
     pub fn publish(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
-        let draft = self.published.host.join(".draft");
-        let path = self.published.host.join(name);
+        let draft = self.layout.published.host.join(".draft");
+        let path = self.layout.published.host.join(name);
         fs::write(&draft, content).and_then(|()| fs::rename(&draft, &path)).map_err(|error| {
             Failure::new(FailureKind::Io, format!("cannot write {}: {error}", path.display()))
         })?;
-        Ok(format!("{}/{name}", self.published.inside))
+        Ok(format!("{}/{name}", self.layout.published.inside))
     }
 
     /// Appends to a published file, and returns its path as commands see it.
     pub fn append_published(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
-        let path = self.published.host.join(name);
+        let path = self.layout.published.host.join(name);
         let file = fs::File::options().append(true).create(true).open(&path);
         file.and_then(|mut file| std::io::Write::write_all(&mut file, content))
             .map_err(|error| Failure::io("write", &path, &error))?;
-        Ok(format!("{}/{name}", self.published.inside))
+        Ok(format!("{}/{name}", self.layout.published.inside))
     }
 
     /// HOME, as commands see it.
     pub fn home(&self) -> &str {
-        &self.home
+        &self.layout.home
     }
 
     /// The sandbox's temporary folder: on the host, and as commands see it.
     pub fn tmp(&self) -> (&Path, &str) {
-        (&self.tmp.host, &self.tmp.inside)
+        (&self.layout.tmp.host, &self.layout.tmp.inside)
     }
 
     /// Replaces `/workspace` with the path that a [`Service`] must use for the workspace.
     pub fn to_real_paths(&self, text: &str) -> String {
-        self.paths.to_real_paths(text).into()
+        self.layout.paths.to_real_paths(text).into()
     }
 
     /// Replaces the workspace's real path with `/workspace` in text from a [`Service`].
     pub fn to_virtual_paths(&self, text: &str) -> String {
-        self.paths.to_virtual_paths(text).into()
+        self.layout.paths.to_virtual_paths(text).into()
+    }
+
+    /// Where commands see the workspace, if this sandbox is in an image.
+    pub fn image_workdir(&self) -> Option<&str> {
+        self.layout.image.as_ref().map(|(_, workdir)| workdir.as_str())
+    }
+
+    /// Suspends every process until [`Self::resume`], and gives what another sandbox needs to see
+    /// this one's files and servers. `None`, with nothing suspended, if it is not in an image.
+    pub async fn pause(&self) -> Result<Option<LiveSystem>, Failure> {
+        let Some((top, _)) = &self.layout.image else { return Ok(None) };
+        let reply = self.send_request(&Request::Pause, &[], &[])?;
+        let mut descriptors = receive_reply::<()>(&reply, Duration::ZERO).await?.descriptors;
+        let network = descriptors.pop().ok_or_else(|| lost(rustix::io::Errno::MFILE.into()))?;
+        let network = (!self.layout.boundaries.network).then_some(network);
+        Ok(Some(LiveSystem { top: top.clone(), network }))
+    }
+
+    pub fn resume(&self) -> Result<(), Failure> {
+        self.send_request(&Request::Resume, &[], &[]).map(drop)
     }
 
     /// Ends every process, and returns once none is left. A [`Service`] whose stdin is closed gets
@@ -303,13 +250,14 @@ impl Sandbox {
     }
 
     fn process_spec(&self, command: &Command) -> ProcessSpec {
+        let in_line = |text| self.layout.of_commands.to_real_paths(text).into();
         let program = match command.program {
             Program::Shell(line) => {
-                Invocation::Shell { line: self.to_real_paths(line), track_cwd: command.track_cwd }
+                Invocation::Shell { line: in_line(line), track_cwd: command.track_cwd }
             }
             Program::Exec(name, args) => {
                 let words = [name].into_iter().chain(args.iter().map(String::as_str));
-                Invocation::Exec(words.map(|word| self.to_real_paths(word)).collect())
+                Invocation::Exec(words.map(in_line).collect())
             }
         };
         let env = command.env.iter().map(|(name, value)| (name.clone(), self.to_real_paths(value)));
@@ -359,61 +307,4 @@ fn lost(error: io::Error) -> Failure {
         _ => error.to_string(),
     };
     Failure::new(FailureKind::Sandbox, format!("the sandbox was lost: {reason}"))
-}
-
-/// Returns the translator for the workspace's path. If a shell would split that path, a symlink at
-/// `link` is made and used instead.
-fn path_translator(workspace: &Path, link: PathBuf) -> io::Result<PathTranslator> {
-    let mut names = vec![workspace.to_string_lossy().into_owned()];
-    if !paths::is_plain(&names[0]) {
-        std::os::unix::fs::symlink(workspace, &link)?;
-        names.insert(0, link.to_string_lossy().into());
-    }
-    Ok(PathTranslator::new(names))
-}
-
-fn view(host: &Host, spec: &SandboxSpec, workspace: &Path) -> FileView {
-    let mut view = host.toolchains.view.clone();
-    for hidden in spec.hidden.iter().filter_map(|path| view::resolve_for_deny(path)) {
-        // The project's `bin` or `.venv` on PATH may hold the answer, so it needs `--allow-read`.
-        if !host.toolchains.contains_home(&hidden) {
-            let within = host.granted.iter().filter(|folder| folder.starts_with(&hidden));
-            let granted = |path: &Path| within.clone().any(|folder| path.starts_with(folder));
-            view.rules.retain(|path, _| !path.starts_with(&hidden) || granted(path));
-        }
-        view.rules.insert(hidden, Visibility::Hidden);
-    }
-    for path in spec.readable {
-        view.allow(path);
-    }
-    if spec.network {
-        host.network.allow_files(&mut view);
-    }
-    // The workspace is writable as a whole, whatever toolchain lies in it.
-    view.rules.retain(|path, visibility| {
-        *visibility != Visibility::Readable || !path.starts_with(workspace)
-    });
-    view.links.retain(|link, _| !link.starts_with(workspace));
-    view.simplified()
-}
-
-fn environment(
-    host: &Host,
-    spec: &SandboxSpec,
-    view: &FileView,
-    workspace: &Path,
-) -> BTreeMap<String, String> {
-    let mut env = host.toolchains.variables.clone();
-    env.extend(environment::FIXED.iter().map(|&(name, value)| (name.into(), value.into())));
-    if spec.network {
-        env.extend(host.network.variables.clone());
-    }
-    let path: Vec<_> = (host.toolchains.path.iter())
-        .filter(|(_, real)| {
-            !host.confines() || view.is_readable(real) || real.starts_with(workspace)
-        })
-        .map(|(folder, _)| folder.as_str())
-        .collect();
-    env.insert("PATH".into(), path.join(":"));
-    env
 }

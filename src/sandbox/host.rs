@@ -1,15 +1,15 @@
 //! Detecting which sandbox tier works on this host, and listing what that tier does not confine.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::confine::{self, landlock};
 use super::environment::NetworkSettings;
-use super::handle::{self, SandboxSpec};
+use super::image::ids::IdMap;
+use super::plan::SandboxSpec;
 use super::protocol::Tier;
 use super::toolchains::Toolchains;
 use super::view::Visibility;
-use super::{Scratch, scratch};
+use super::{Scratch, fork_server, handle, scratch};
 use crate::record::{Failure, FailureKind, SandboxInfo, wire_name};
 
 /// The sandbox tier that the user asked for with `--sandbox`.
@@ -118,6 +118,34 @@ impl Host {
         SandboxInfo { tier: wire_name(self.tier), gaps: gaps.map(String::from).collect() }
     }
 
+    /// As [`Self::info`], for a sandbox in an image.
+    pub fn info_in_image(&self) -> SandboxInfo {
+        let mut info = self.info();
+        if matches!(fork_server::for_images(), Ok((_, IdMap::OnlyRoot))) {
+            let gap =
+                "the image has one id, so changing a user or an owner succeeds and does nothing";
+            info.gaps.push(gap.into());
+        }
+        info
+    }
+
+    /// Names the ids that an image has here, on which the owners in a layer depend. Fails if images
+    /// cannot work here.
+    pub fn image_ids(&self) -> Result<String, Failure> {
+        let refuse = |why| Failure::new(FailureKind::Sandbox, format!("an image needs {why}"));
+        if self.tier != Tier::Namespaces {
+            return Err(refuse(match self.unavailable_tiers.first() {
+                Some(UnavailableTier { reason, fix, .. }) => {
+                    format!("the `namespaces` tier, which fails here: {reason}; to fix it, {fix}")
+                }
+                None => "the `namespaces` tier; give `--sandbox namespaces`".to_owned(),
+            }));
+        }
+        let ids =
+            fork_server::for_images().map_err(|error| refuse(format!("its own ids: {error}")));
+        Ok(format!("{:?}", ids?.1))
+    }
+
     /// Whether commands are confined at all, which is false with `--sandbox none`.
     pub fn confines(&self) -> bool {
         self.tier != Tier::None
@@ -151,24 +179,6 @@ impl Host {
     /// The proxy and mirror variables that commands do not get, because they hold a password.
     pub fn withheld_variables(&self) -> &[String] {
         &self.network.withheld
-    }
-}
-
-impl<'a> SandboxSpec<'a> {
-    /// A minimal spec, with the scratch folder as both workspace and HOME.
-    pub(super) fn bare(scratch: &'a Scratch) -> Self {
-        Self {
-            scratch,
-            workspace: scratch.path(),
-            home: scratch.path(),
-            env: BTreeMap::new(),
-            network: false,
-            memory: 1 << 30,
-            readable: &[],
-            hidden: &[],
-            read_only: &[],
-            unix_sockets: false,
-        }
     }
 }
 

@@ -18,8 +18,10 @@ mod fingerprint;
 mod fork_server;
 mod handle;
 mod host;
+mod image;
 mod java;
 mod paths;
+mod plan;
 mod process_tree;
 mod protocol;
 mod refusal;
@@ -35,8 +37,12 @@ pub use self::canaries::{CheckOutcome, GuaranteeCheck, check_guarantees};
 pub use self::capture::Capture;
 pub use self::command::{Command, Output, Program, Service, Termination};
 pub use self::fork_server::{start_fork_server, supervise_if_asked};
-pub use self::handle::{Sandbox, SandboxSpec};
+pub use self::handle::Sandbox;
 pub use self::host::{Host, TierChoice, UnavailableTier};
+pub use self::image::{
+    BuildSpec, ImageSpec, LiveSystem, RootFs, layer_size, pack, remove_tree, unpack,
+};
+pub use self::plan::SandboxSpec;
 pub use self::refusal::Refusal;
 pub use self::scratch::{Scratch, finish_deleting, wait_for_deletions};
 

@@ -24,6 +24,8 @@ impl PathTranslator {
     /// Replaces `/workspace` with the real path, in text for a command.
     pub fn to_real_paths<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.names.first() {
+            // The real path may itself lie below `/workspace`.
+            Some(real) if real.starts_with(WORKSPACE) && text.contains(real) => text.into(),
             Some(real) => replace(text, WORKSPACE, real, starts_a_path),
             None => text.into(),
         }

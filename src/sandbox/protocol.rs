@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Termination;
+use super::image::ImagePlan;
 use super::view::FileView;
 
 /// The mechanism that confines a sandbox.
@@ -14,12 +15,20 @@ use super::view::FileView;
 #[serde(rename_all = "lowercase")]
 pub(super) enum Tier {
     Namespaces,
+    /// The `namespaces` tier, with an image as the root.
+    Image,
     Landlock,
     None,
 }
 
+impl Tier {
+    pub fn has_namespaces(self) -> bool {
+        matches!(self, Self::Namespaces | Self::Image)
+    }
+}
+
 /// Everything that a supervisor needs to set up its sandbox. It is the first message, and the reply
-/// is [`Ready`]. All paths are host paths.
+/// is [`Ready`]. All paths are host paths. Its descriptor, if it has one, is a network to join.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SandboxPlan {
     pub landlock_abi: i32,
@@ -36,6 +45,7 @@ pub(super) struct SandboxPlan {
     pub unix_sockets: bool,
     pub memory: u64,
     pub env: BTreeMap<String, String>,
+    pub image: Option<ImagePlan>,
 }
 
 /// A supervisor's report on its setup. `Err` names the step that failed.
@@ -55,6 +65,10 @@ pub(super) enum Request {
     Listen,
     /// The reply lists what the broker has refused.
     Refusals,
+    /// Suspends every process. The reply is `()`, with the network as its descriptor.
+    Pause,
+    /// Lets the processes go on. There is no reply.
+    Resume,
     /// Ends every process. The reply is a `bool` that says whether all are gone.
     Stop,
 }

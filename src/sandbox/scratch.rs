@@ -39,9 +39,9 @@ impl Scratch {
         let name: String = std::iter::repeat_with(fastrand::lowercase).take(12).collect();
         let path = PARENT.join(format!("nano-{name}"));
         // The fork server is told first, so that the folder can never be left behind.
-        notify_fork_server(&ForkServerRequest::Watch(path.clone()));
+        fork_server::notify(&ForkServerRequest::Watch(path.clone()));
         if let Err(error) = DirBuilder::new().mode(0o700).create(&path) {
-            notify_fork_server(&ForkServerRequest::Forget(path));
+            fork_server::notify(&ForkServerRequest::Forget(path));
             let parent = PARENT.display();
             let message = format!(
                 "cannot make a folder in {parent}: {error}; point TMPDIR at a writable one"
@@ -58,7 +58,7 @@ impl Scratch {
 
     /// Cancels the folder's deletion, and returns its path.
     pub fn keep(mut self) -> PathBuf {
-        notify_fork_server(&ForkServerRequest::Forget(self.path.clone()));
+        fork_server::notify(&ForkServerRequest::Forget(self.path.clone()));
         std::mem::take(&mut self.path)
     }
 
@@ -90,14 +90,9 @@ fn delete_later(path: PathBuf) -> bool {
 /// Deletes a folder. If that fails because a dying process still writes to it, the fork server
 /// tries again once all processes are dead.
 fn delete(path: PathBuf) {
-    if crate::remove::tree(&path).is_ok() {
-        notify_fork_server(&ForkServerRequest::Forget(path));
+    if super::remove_tree(&path).is_ok() {
+        fork_server::notify(&ForkServerRequest::Forget(path));
     }
-}
-
-/// Ignores an unreachable fork server, because starting a sandbox reports that.
-fn notify_fork_server(request: &ForkServerRequest) {
-    let _ = fork_server::channel().and_then(|fork_server| fork_server.send(request));
 }
 
 /// Waits until every [`Scratch`] that has been dropped is deleted.

@@ -222,6 +222,7 @@ impl<'a> Trial<'a> {
             read_only,
             readable: agent.map_or(&[], |agent| &agent.readable),
             unix_sockets: self.task().is_some_and(|task| task.unix_sockets),
+            image: None,
         };
         Sandbox::start(&context.host, spec).await
     }

@@ -79,6 +79,18 @@ pub(super) fn restrict_namespaces(abi: i32) -> Result<(), String> {
     rules.enforce()
 }
 
+/// An image has no files to hide, but a shared network has shared abstract sockets. Programs such
+/// as `sudo` still get their owner's id.
+pub(super) fn restrict_image(abi: i32) -> Result<(), String> {
+    if abi < SCOPES_ABI {
+        return Ok(());
+    }
+    let scoped = Ruleset::default().scope(Scope::from_all(ABI::from(abi)));
+    let enforced =
+        scoped.and_then(Ruleset::create).and_then(|set| set.no_new_privs(false).restrict_self());
+    enforced.map(drop).step("enforce Landlock rules")
+}
+
 /// A Landlock ruleset that is being built.
 struct Rules {
     abi: ABI,

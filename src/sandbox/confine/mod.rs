@@ -2,12 +2,14 @@
 
 mod broker;
 mod filter;
+mod image;
 pub(super) mod landlock;
 pub(super) mod mounts;
 mod namespaces;
 mod read_only;
 mod seccomp;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
 use std::path::Path;
@@ -18,6 +20,7 @@ use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub(super) use self::broker::Broker;
+pub(super) use self::image::take_ownership;
 pub(super) use self::namespaces::remember_ids;
 use super::WORKSPACE;
 use super::protocol::{SandboxPlan, Tier};
@@ -67,6 +70,8 @@ pub(super) struct Confinement {
     pub signal_scope: SignalScope,
     /// Only the `landlock` tier has one.
     pub broker: Option<Broker>,
+    /// Variables that commands get unless the plan has them.
+    pub env: BTreeMap<String, String>,
 }
 
 /// Does the part of the setup that needs no plan, while the runner is still writing it.
@@ -82,23 +87,32 @@ pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
     let maximum = process::getrlimit(Resource::Nofile).maximum;
     let current = maximum.map(|maximum| maximum.min(MAX_OPEN_FILES));
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    if tier == Tier::Namespaces {
+    if tier.has_namespaces() {
         lower(Resource::Nproc, MAX_TASKS);
-        namespaces::enter(network)?;
+        if tier == Tier::Image {
+            namespaces::unshare(network)
+        } else {
+            namespaces::enter(network)
+        }?;
     }
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("close its own memory")
 }
 
 /// Confines this process as the plan says, and leaves it in the workspace.
 pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<Confinement, String> {
+    let only = |signal_scope| Confinement { signal_scope, broker: None, env: BTreeMap::new() };
     match tier {
+        Tier::Image => {
+            let image = plan.image.as_ref().ok_or("the plan has no image")?;
+            Ok(Confinement { env: image::apply(plan, image)?, ..only(SignalScope::Sandbox) })
+        }
         Tier::Namespaces => {
             mounts::build(plan)?;
             enter(WORKSPACE.as_ref())?;
             drop_privileges()?;
             landlock::restrict_namespaces(plan.landlock_abi)?;
             seccomp::restrict_namespaces().step("install a seccomp filter")?;
-            Ok(Confinement { signal_scope: SignalScope::Sandbox, broker: None })
+            Ok(only(SignalScope::Sandbox))
         }
         Tier::Landlock => {
             enter(&plan.workspace)?;
@@ -113,11 +127,11 @@ pub(super) fn apply(tier: Tier, plan: &SandboxPlan) -> Result<Confinement, Strin
             let notifications = seccomp::restrict_landlock(plan, &broker);
             broker.serve(notifications.step("install a seccomp filter with a listener")?);
             let signal_scope = if scoped { SignalScope::Sandbox } else { SignalScope::Host };
-            Ok(Confinement { signal_scope, broker: Some(broker) })
+            Ok(Confinement { broker: Some(broker), ..only(signal_scope) })
         }
         Tier::None => {
             enter(&plan.workspace)?;
-            Ok(Confinement { signal_scope: SignalScope::Host, broker: None })
+            Ok(only(SignalScope::Host))
         }
     }
 }

@@ -63,16 +63,30 @@ pub(super) fn build(plan: &SandboxPlan) -> Result<(), String> {
     link_host_tmp().step("link to the host's /tmp")?;
     add_devices(plan.memory).step("fill /dev")?;
     add_accounts().step("write /etc/passwd")?;
-    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-    fs::create_dir("proc").step("make /proc")?;
-    mount::mount("proc", "proc", "proc", flags, None).step("mount /proc")?;
-    root.seal().step("make the root read-only")?;
+    add_proc()?;
+    root.to_seal.iter().try_for_each(|path| seal(path)).step("make the root read-only")?;
 
     process::pivot_root(".", ".").step("change the root")?;
     mount::unmount(".", UnmountFlags::DETACH).step("detach the host's root")?;
     // This comes last, so that a symlink in the workspace resolves as it does for commands.
-    plan.read_only.iter().try_for_each(|path| {
-        protect(&Path::new(WORKSPACE).join(path)).step(format_args!("protect {}", path.display()))
+    protect_all(WORKSPACE.as_ref(), &plan.read_only)
+}
+
+pub(super) fn add_proc() -> Result<(), String> {
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    fs::create_dir("proc").step("make /proc")?;
+    mount::mount("proc", "proc", "proc", flags, None).step("mount /proc")
+}
+
+/// Makes one of the sandbox's own mounts read-only, but not those below it.
+pub(super) fn seal(mount_point: &Path) -> io::Result<()> {
+    let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    Ok(mount::mount_remount(mount_point, flags, "")?)
+}
+
+pub(super) fn protect_all(workspace: &Path, paths: &[PathBuf]) -> Result<(), String> {
+    paths.iter().try_for_each(|path| {
+        protect(workspace, &workspace.join(path)).step(format_args!("protect {}", path.display()))
     })
 }
 
@@ -113,11 +127,6 @@ impl Root {
             Ok(())
         }
     }
-
-    fn seal(self) -> io::Result<()> {
-        let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
-        Ok(self.to_seal.iter().try_for_each(|path| mount::mount_remount(path, flags, ""))?)
-    }
 }
 
 fn show_readable(path: &Path) -> io::Result<()> {
@@ -144,7 +153,7 @@ fn link_host_tmp() -> io::Result<()> {
     Ok(())
 }
 
-fn add_devices(memory: u64) -> io::Result<()> {
+pub(super) fn add_devices(memory: u64) -> io::Result<()> {
     fs::create_dir_all("dev/shm")?;
     fs::create_dir("dev/pts")?;
     // A device is writable on a read-only mount; its mode and times are not.
@@ -184,11 +193,11 @@ fn add_accounts() -> io::Result<()> {
 
 /// Makes a path in the workspace read-only. A mount point cannot be renamed or removed, so each
 /// folder and symlink on the way becomes one.
-fn protect(path: &Path) -> io::Result<()> {
+fn protect(workspace: &Path, path: &Path) -> io::Result<()> {
     let mut names = vec![path.to_owned()];
     names.extend(path.canonicalize().ok().filter(|real| real != path));
     for name in names {
-        let below_workspace = |step: &&Path| step.starts_with(WORKSPACE) && *step != WORKSPACE;
+        let below_workspace = |step: &&Path| step.starts_with(workspace) && *step != workspace;
         let steps: Vec<_> = name.ancestors().take_while(below_workspace).collect();
         for step in steps.into_iter().rev().filter(|step| step.symlink_metadata().is_ok()) {
             let tree = clone_tree(step)?;
@@ -215,28 +224,36 @@ fn link(path: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn bind_read_only(source: &Path, path: &Path) -> io::Result<()> {
+    bind_read_only_at(source, &inside(path))
+}
+
+pub(super) fn bind_read_only_at(source: &Path, mount_point: &Path) -> io::Result<()> {
     let tree = clone_tree(source)?;
-    attach_read_only(&tree, &make_mount_point(&tree, path)?)
+    make_mount_point(is_folder(&tree)?, mount_point)?;
+    attach_read_only(&tree, mount_point)
 }
 
 fn mount_at(tree: &OwnedFd, path: &Path) -> io::Result<()> {
-    attach(tree, &make_mount_point(tree, path)?)
+    make_mount_point(is_folder(tree)?, &inside(path))?;
+    attach(tree, &inside(path))
 }
 
-/// Makes a folder or a file, whichever the tree is, at this path of the new root.
-fn make_mount_point(tree: &OwnedFd, path: &Path) -> io::Result<PathBuf> {
-    let mount_point = inside(path);
-    if FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir() {
-        fs::create_dir_all(&mount_point)?;
+fn is_folder(tree: &OwnedFd) -> io::Result<bool> {
+    Ok(FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir())
+}
+
+pub(super) fn make_mount_point(is_folder: bool, mount_point: &Path) -> io::Result<()> {
+    if is_folder {
+        fs::create_dir_all(mount_point)?;
     } else if !mount_point.exists() {
-        make_parent(&mount_point)?;
-        fs::File::create_new(&mount_point)?;
+        make_parent(mount_point)?;
+        fs::File::create_new(mount_point)?;
     }
-    Ok(mount_point)
+    Ok(())
 }
 
 /// Clones the mount tree at a path, as a detached bind mount.
-fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
+pub(super) fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
@@ -244,7 +261,7 @@ fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
     Ok(mount::open_tree(CWD, path, flags)?)
 }
 
-fn attach(tree: impl AsFd, mount_point: &Path) -> io::Result<()> {
+pub(super) fn attach(tree: impl AsFd, mount_point: &Path) -> io::Result<()> {
     Ok(mount::move_mount(tree, "", CWD, mount_point, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
@@ -258,7 +275,7 @@ fn attach_read_only(tree: &OwnedFd, mount_point: &Path) -> io::Result<()> {
     }
 }
 
-fn new_tmpfs(mount_point: &Path, options: &str) -> io::Result<()> {
+pub(super) fn new_tmpfs(mount_point: &Path, options: &str) -> io::Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NODEV;
     let options = CString::new(options)?;
     Ok(mount::mount("tmpfs", mount_point, "tmpfs", flags, options.as_c_str())?)

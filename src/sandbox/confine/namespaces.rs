@@ -30,6 +30,11 @@ pub(super) fn enter(network: bool) -> Result<(), String> {
         .and_then(|()| fs::write("/proc/self/uid_map", format!("{AGENT_ID} {user} 1")))
         .and_then(|()| fs::write("/proc/self/gid_map", format!("{AGENT_ID} {group} 1")))
         .step("map the user into its namespace")?;
+    unshare(network)
+}
+
+/// As [`enter`], for a process whose ids are mapped already.
+pub(super) fn unshare(network: bool) -> Result<(), String> {
     let mut kinds = UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
     kinds.set(UnshareFlags::NEWNET, !network);
     // SAFETY: the table of descriptors is not among what is unshared.

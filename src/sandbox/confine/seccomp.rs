@@ -97,6 +97,23 @@ const PROCESS_SIGNALS: &[c_long] = &[libc::SYS_tgkill, libc::SYS_rt_tgsigqueuein
 /// Their first argument can be any thread, and so one that the broker has started.
 const THREAD_SIGNALS: &[c_long] = &[libc::SYS_tkill, libc::SYS_rt_sigqueueinfo];
 
+/// They change the owner of a file, or the ids of a process.
+const ID_CHANGES: &[c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_setuid,
+    libc::SYS_setgid,
+    libc::SYS_setreuid,
+    libc::SYS_setregid,
+    libc::SYS_setresuid,
+    libc::SYS_setresgid,
+    libc::SYS_setgroups,
+];
+
 pub(super) fn restrict_namespaces() -> io::Result<()> {
     let mut cases = common();
     cases.extend(limit_and_priority_calls(|index| {
@@ -107,6 +124,11 @@ pub(super) fn restrict_namespaces() -> io::Result<()> {
     let families = families.map(|family| (family, allow()));
     cases.push((libc::SYS_socket, by_argument(0, families, refuse(EAFNOSUPPORT))));
     filter::install(&cases, 0).map(drop)
+}
+
+/// Makes the calls that need a second user or group succeed and do nothing.
+pub(super) fn fake_ids() -> io::Result<()> {
+    filter::install(&Vec::from_iter(each(ID_CHANGES, refuse(0))), 0).map(drop)
 }
 
 /// Installs the filter of the `landlock` tier, and returns its end for the broker.

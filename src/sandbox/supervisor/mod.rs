@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::thread::{self, LinkNameSpaceType};
 
 use self::job::Job;
 use self::spawn::{CommandId, Spawner};
@@ -19,6 +20,7 @@ use self::watchdog::Watchdog;
 use super::Termination;
 use super::channel::{Channel, Packet};
 use super::confine::{self, Broker, Confinement, SetupContext, SignalScope};
+use super::image::ImageRole;
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Request, SandboxPlan, Tier};
 use super::signals::{self, ChildEvents};
@@ -57,22 +59,33 @@ struct Supervisor {
     /// Pipes that background processes still hold. They are read so that no writer blocks or dies.
     background_pipes: Vec<OwnedFd>,
     has_children: bool,
+    /// Whether commands can give the workspace's files to other accounts.
+    has_other_owners: bool,
     buffer: Vec<u8>,
 }
 
 impl Supervisor {
     fn new(tier: Tier, network: bool, runner: &Channel) -> Result<Self, String> {
         confine::prepare(tier, network)?;
-        let plan: SandboxPlan = runner.receive().step("read the plan")?.message;
-        let Confinement { signal_scope, broker } = confine::apply(tier, &plan)?;
+        let Packet::<SandboxPlan> { message: plan, mut descriptors, .. } =
+            runner.receive().step("read the plan")?;
+        if let Some(network) = descriptors.pop() {
+            thread::move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))
+                .step("join the agent's network")?;
+        }
+        let Confinement { signal_scope, broker, mut env } = confine::apply(tier, &plan)?;
+        env.extend(plan.env);
         Ok(Self {
             events: ChildEvents::new().step("watch for exits")?,
             process_tree: ProcessTree::default(),
             signal_scope,
             broker,
-            watchdog: Watchdog::new(plan.memory, tier == Tier::Namespaces),
+            watchdog: Watchdog::new(plan.memory, tier.has_namespaces()),
             suspensions: SuspensionDetector::start(),
-            spawner: Spawner::new(plan.env),
+            spawner: Spawner::new(env),
+            has_other_owners: plan
+                .image
+                .is_some_and(|it| it.role == ImageRole::Trial && !it.fakes_ids),
             jobs: Vec::new(),
             services: HashSet::new(),
             background_pipes: Vec::new(),
@@ -123,9 +136,18 @@ impl Supervisor {
                 Request::Refusals => {
                     let _ = reply.send(&self.broker.as_ref().map_or(Vec::new(), Broker::refusals));
                 }
+                Request::Pause => {
+                    self.signal_scope.signal_all(Signal::STOP);
+                    self.has_other_owners.then(confine::take_ownership);
+                    let network = std::fs::File::open("/proc/self/ns/net");
+                    let _ =
+                        reply.send_with(&(), &[], &Vec::from_iter(network.iter().map(AsFd::as_fd)));
+                }
+                Request::Resume => drop(self.signal_scope.signal_all(Signal::CONT)),
                 Request::Stop => {
                     self.stop_services();
                     let all_gone = self.end_all();
+                    self.has_other_owners.then(confine::take_ownership);
                     let _ = reply.send(&all_gone.then(cpu_time_of_children));
                     return all_gone;
                 }
