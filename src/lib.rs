@@ -17,6 +17,8 @@ mod duration;
 mod external;
 mod graders;
 mod hooks;
+#[allow(dead_code, unused_imports)]
+mod image;
 mod import;
 mod mcp;
 mod message;

@@ -28,6 +28,7 @@ mod gates;
 mod graders;
 mod hooks;
 mod host_trouble;
+mod images;
 mod import;
 mod instructions;
 mod interruptions;

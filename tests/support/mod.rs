@@ -1,6 +1,8 @@
 //! What the tests share: a scratch project, the binary in a clean environment, a model server.
 
 mod claude;
+#[allow(dead_code, unused_imports)]
+mod image;
 mod programs;
 mod project;
 mod property;
@@ -12,6 +14,8 @@ mod tiers;
 mod tree;
 
 pub use claude::*;
+#[allow(unused_imports)]
+pub use image::*;
 pub use programs::*;
 pub use project::*;
 pub use property::*;
