@@ -151,6 +151,11 @@ impl Host {
         self.tier != Tier::None
     }
 
+    /// Whether a sandbox without the network has ports of its own, which take none from the host.
+    pub(crate) fn has_private_ports(&self) -> bool {
+        self.tier == Tier::Namespaces
+    }
+
     /// Whether every sandbox has its workspace and HOME at the same paths, so that one setup
     /// serves them all.
     pub fn has_stable_paths(&self) -> bool {

@@ -15,6 +15,7 @@ mod lost_tests;
 mod model_choice;
 mod oracle_runner;
 mod phases;
+mod ports;
 mod prepare;
 mod recorder;
 mod regrade;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::pin::pin;
 
 use super::host_trouble::{self, Disk, HostTrouble, SIGNAL_STATUSES};
+use super::ports::PortUse;
 use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
 use crate::oracle::{self, OracleRun, OracleVerdict, TrialRecords};
@@ -28,6 +29,8 @@ pub(super) struct OracleRunner<'a> {
     sandbox: Option<Sandbox>,
     /// When the first run began.
     checkpoint: Option<Checkpoint>,
+    /// Exclusive for a `serial` task, and once a run has found a port in use.
+    port_use: PortUse,
 }
 
 /// One run of an oracle, with any sign that the host made it fail.
@@ -44,7 +47,18 @@ impl<'a> OracleRunner<'a> {
         so_far: &'a TrialResult,
         sandbox: Option<Sandbox>,
     ) -> Self {
-        Self { trial, workspace, changes, so_far, refusals: Vec::new(), sandbox, checkpoint: None }
+        let is_serial = trial.task().is_some_and(|task| task.serial);
+        let port_use = if is_serial { PortUse::Exclusive } else { PortUse::Shared };
+        Self {
+            trial,
+            workspace,
+            changes,
+            so_far,
+            refusals: Vec::new(),
+            sandbox,
+            checkpoint: None,
+            port_use,
+        }
     }
 
     /// `None` in a checkout, where nothing can be undone.
@@ -60,6 +74,7 @@ impl<'a> OracleRunner<'a> {
         self.trial.context.check_interrupt()?;
         self.trial.journal.heartbeat();
         self.reset_files(without)?;
+        let _ports = self.trial.claim_ports(self.port_use)?;
         let sandbox = self.sandbox.take();
         self.trial.context.block_on(async {
             let sandbox = match sandbox {
@@ -152,6 +167,9 @@ impl<'a> OracleRunner<'a> {
         let lacked_port = self.refusals.iter().any(|it| matches!(it, Refusal::PortTaken(_)))
             || ((self.trial.has_network() || !self.trial.context.host.confines())
                 && HostTrouble::names_taken_port(&run.log));
+        if lacked_port && matches!(run.outcome, OracleVerdict::Fail(_)) {
+            self.port_use = PortUse::Exclusive;
+        }
         let cpu_time = sandbox.stop_and_measure().await.unwrap_or_else(|failure| {
             run.outcome = OracleVerdict::Error(failure);
             Default::default()

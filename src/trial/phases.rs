@@ -5,6 +5,7 @@ use super::collect::collect;
 use super::context::RunContext;
 use super::grade::grade;
 use super::host_trouble::{Disk, HostTrouble};
+use super::ports::PortUse;
 use super::prepare::{Prepared, prepare};
 use super::recorder::{Recorder, TrialData, TrialSlot};
 use super::scoring::Author;
@@ -31,6 +32,7 @@ pub fn run_phases(
     data.setup_log = setup_log;
     let Prepared { workspace, agent_sandbox, oracle_sandbox } = prepared?;
 
+    let ports = trial.claim_ports(PortUse::Shared)?;
     let acted = act(trial, &workspace, &agent_sandbox, actor);
     data.fingerprint = acted.fingerprint;
     data.external = acted.external;
@@ -38,6 +40,7 @@ pub fn run_phases(
 
     // An ERROR keeps its diff too, so a failure waits until the diff is taken.
     let collected = collect(trial, &workspace, agent_sandbox, guard);
+    drop(ports);
     data.diff = collected.diff;
     acted.result.and(collected.result)?;
 

@@ -9,6 +9,7 @@ use super::context::RunContext;
 use super::dirs::TrialDirs;
 use super::gate::{self, GatePass};
 use super::model_choice::{ModelChoice, TrialModel};
+use super::ports::{PortClaim, PortUse};
 use super::shared_task::SharedTask;
 use super::slot::Slot;
 use crate::config::Settings;
@@ -92,6 +93,22 @@ impl<'a> Trial<'a> {
 
     pub(super) fn continue_with_others(&self) -> Result<(), Failure> {
         self.wait(async { tokio::time::timeout(gate::MAX_WAIT, self.pass.enter()).await }).map(drop)
+    }
+
+    /// Waits until commands may use the host's ports. `None` if they have ports of their own, and in
+    /// a checkout, where a person may work for hours.
+    pub(super) fn claim_ports(&self, wanted: PortUse) -> Result<Option<PortClaim>, Failure> {
+        let host = &self.context.host;
+        let kind = match self.target {
+            Target::Checkout(_) => return Ok(None),
+            _ if self.has_network() || !host.confines() => wanted,
+            _ if host.has_private_ports() => return Ok(None),
+            // The broker gives these commands a port of the host, but never one that is in use.
+            _ => PortUse::Shared,
+        };
+        let claim =
+            self.wait(async { tokio::time::timeout(gate::MAX_WAIT, PortClaim::take(kind)).await })?;
+        Ok(claim.ok().and_then(Result::ok))
     }
 
     /// Waits for another trial, without counting as hung. `Err` after an interrupt.

@@ -83,7 +83,7 @@ impl Project {
         for name in ["PATH", "HOME", "RUSTUP_HOME", "CARGO_HOME"] {
             command.envs(std::env::var_os(name).map(|value| (name, value)));
         }
-        command.env("TMPDIR", self.tmp());
+        command.env("TMPDIR", self.tmp()).env("NANO_PORT_GROUP", self.tmp());
         command
     }
 
