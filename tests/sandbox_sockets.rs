@@ -1,11 +1,12 @@
 //! A sandbox's own sockets work, and stay apart from those of the host and of other runs.
 
 use std::io::{ErrorKind, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 use serde_json::json;
 
 use crate::support::*;
@@ -57,6 +58,31 @@ fn closed_sockets_use_up_nothing() {
         let nano = place.command(&project, &[bash("./sockets churn 0")]);
         let limited = ["-c", r#"ulimit -n 256; exec "$@""#, "sh"];
         all_succeed(&mut wrapped(&nano, Path::new("/bin/sh"), &limited), place);
+    }
+}
+
+/// Whether the broker can take a socket from a thread when it needs it, and so keeps no copy.
+fn can_borrow_sockets() -> bool {
+    let of_thread = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+    let process = pidfd_open(getpid(), of_thread);
+    process.and_then(|process| pidfd_getfd(process, 1, PidfdGetfdFlags::empty())).is_ok()
+}
+
+#[test]
+fn a_closed_socket_is_released_and_an_open_one_is_not() {
+    for network in [false, true] {
+        let project = project(&format!("oracle: 'true'\nnetwork: {network}"));
+        let deny = project.add_deny();
+        let nano = |place: Confinement, at_once: bool| {
+            let release = format!("./sockets release 0 {}", if at_once { 0 } else { 20_000 });
+            let lines = [&release, "./sockets abandon 0 20000", "./sockets late"];
+            place.command(&project, &[bash(&lines.join(" && "))])
+        };
+        all_succeed(&mut nano(UNCONFINED, true), UNCONFINED);
+        for place in confinements().into_iter().filter(|place| place.tier == "landlock") {
+            all_succeed(&mut nano(place, can_borrow_sockets()), place);
+            all_succeed(&mut wrapped(&nano(place, false), &deny, &["container"]), place);
+        }
     }
 }
 
@@ -148,6 +174,42 @@ fn a_port_that_the_host_uses_earns_a_second_run_and_never_an_error() {
             let project = project(&format!("oracle: {oracle}\nnetwork: {network}"));
             let run = Confinement { tier, landlock_abi: None }.run(&project, &[]).exits(1);
             run.says("a port was in use, so the oracle ran again, alone");
+        }
+    }
+}
+
+#[test]
+fn an_oracle_waits_for_another_run_that_has_its_port() {
+    for place in
+        confinements().into_iter().filter(|it| it.landlock_abi.is_none()).chain([UNCONFINED])
+    {
+        for (serial, answer, status) in
+            [(false, "right", 0), (false, "wrong", 1), (true, "right", 0)]
+        {
+            // A port that no other test can be given, since the kernel hands out only higher ones.
+            let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..30_000));
+            let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+            let other = project("oracle: 'true'\nnetwork: true");
+            let oracle = format!("./sockets behave {port} && test {answer} = right");
+            let judged = project(&format!("oracle: {oracle}\nnetwork: true\nserial: {serial}"));
+            let group = format!("test-{}", fastrand::u64(..));
+            let start = |project: &Project, turns: &[serde_json::Value]| {
+                let mut nano = place.command(project, turns);
+                nano.env("NANO_PORT_GROUP", &group).stdout(Stdio::piped()).stderr(Stdio::piped());
+                nano.spawn().unwrap()
+            };
+
+            // The other run's agent keeps the port until an oracle asks for the ports to itself.
+            let waiting = format!("@nano-ports-{group}-exclusive");
+            let holds = format!(
+                "./sockets serve {port} other; until grep -q {waiting} /proc/net/unix; do sleep 0.1; done"
+            );
+            let concurrent = start(&other, &[bash(&holds)]);
+            eventually("the other run listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+            let run = Run::from(start(&judged, &[]).wait_with_output().unwrap()).exits(status);
+            let warnings = run.result()["warnings"].to_string();
+            assert_eq!(warnings.contains("a port was in use"), !serial, "{place:?}: {warnings}");
+            assert!(concurrent.wait_with_output().unwrap().status.success());
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The runner's handle to one sandbox.
 
-use std::net::TcpListener;
+use std::net::{SocketAddrV4, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Packet};
+use super::descriptors::ConnectionOwners;
 use super::fork_server::{self, ForkServerRequest};
 use super::image::{BuildSpec, ImageRole, ImageSpec, LiveSystem};
 use super::plan::{Layout, SandboxSpec};
@@ -162,6 +163,16 @@ impl Sandbox {
         listener.map(TcpListener::from).map_err(|reason| {
             Failure::new(FailureKind::Sandbox, format!("cannot listen in the sandbox: {reason}"))
         })
+    }
+
+    /// Which processes have the client's end of a connection to a listener from [`Self::listen`].
+    pub(crate) async fn connection_owners(
+        &self,
+        client: SocketAddrV4,
+        server: SocketAddrV4,
+    ) -> Result<ConnectionOwners, Failure> {
+        let reply = self.send_request(&Request::Owners { client, server }, &[], &[])?;
+        Ok(receive_reply(&reply, Duration::ZERO).await?.message)
     }
 
     /// What the sandbox has refused its commands, as far as is known. `output` is what they printed.

@@ -15,6 +15,8 @@ pub(super) struct Process {
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
     pub is_zombie: bool,
+    /// In clock ticks since the host started.
+    pub start_time: u64,
     pub resident_pages: u64,
 }
 
@@ -32,6 +34,7 @@ impl Process {
             parent: Pid::from_raw(id(1)?),
             group: Pid::from_raw(id(2)?),
             is_zombie: fields[0] == "Z",
+            start_time: fields.get(19)?.parse().ok()?,
             resident_pages: fields.get(21)?.parse().ok()?,
         })
     }

@@ -1,6 +1,7 @@
 //! The messages between the runner and a supervisor.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -63,6 +64,8 @@ pub(super) enum Request {
     Find(String),
     /// Opens a loopback listener. The reply is [`Ready`], with the listener as its descriptor.
     Listen,
+    /// Looks for the client of a TCP connection. The reply is `ConnectionOwners`.
+    Owners { client: SocketAddrV4, server: SocketAddrV4 },
     /// The reply lists what the broker has refused.
     Refusals,
     /// Suspends every process. The reply is `()`, with the network as its descriptor.

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -149,6 +150,44 @@ static void race(void) {
     join(socket(other.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0), other);
 }
 
+/* Closes a socket, and waits up to so many milliseconds for the kernel to release it. Only then does
+ * it give up its port, and leave an epoll set. */
+static void release(int socket, int milliseconds) {
+    int set = epoll_create1(0);
+    char path[64], members[512];
+    CHECK(!epoll_ctl(set, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLOUT}) && !close(socket));
+    sprintf(path, "/proc/self/fdinfo/%d", set);
+    for (int waited = 0;; waited += 10, usleep(10000)) {
+        int info = open(path, O_RDONLY), size = read(info, members, sizeof members);
+        CHECK(size > 0 && !close(info));
+        if (!memmem(members, size, "tfd:", 4)) return;
+        CHECK(waited < milliseconds);
+    }
+}
+
+/* Sends a new socket to this process, and takes it only after a long while. */
+static int in_transit(void) {
+    int pair[2], sent = socket(AF_INET, SOCK_STREAM, 0);
+    union { struct cmsghdr head; char space[CMSG_SPACE(sizeof sent)]; } control = {{CMSG_LEN(sizeof sent), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {NULL, 0, &(struct iovec){&(char){0}, 1}, 1, &control, sizeof control};
+    memcpy(CMSG_DATA(&control.head), &sent, sizeof sent);
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && sendmsg(pair[0], &message, 0) == 1 && !close(sent));
+    sleep(1);
+    CHECK(recvmsg(pair[1], &message, 0) == 1);
+    memcpy(&sent, CMSG_DATA(&control.head), sizeof sent);
+    return sent;
+}
+
+/* Runs after the first thread has ended. */
+static void *use_late(void *unused) {
+    Address address = parse("0");
+    int server = in_transit(), client = stream(address);
+    sleep(1);
+    CHECK(!attach(server, address) && !listen(server, 1) && !join(client, name_of(server)));
+    talk(server, client);
+    exit(0);
+}
+
 static void ignore(int signal) {}
 
 int main(int argc, char **argv) {
@@ -173,6 +212,23 @@ int main(int argc, char **argv) {
         CHECK(read(pair[1], bytes, 8) == 1 && read(pair[1], bytes, 8) == 2);
         FAILS(read(pair[1], bytes, 8), EAGAIN);
     }
+    /* Sockets that never connect or listen. B is how many milliseconds each may outlive its `close`. */
+    ACTION("release") {
+        int unused = stream(address), bound = stream(address), refused = stream(address);
+        int datagram = socket(AF_INET, SOCK_DGRAM, 0), local = socket(AF_UNIX, SOCK_STREAM, 0);
+        CHECK(!attach(bound, address) && !attach(datagram, address));
+        FAILS(join(refused, name_of(bound)), ECONNREFUSED);
+        int all[] = {unused, bound, refused, datagram, local};
+        for (int index = 0; index < 5; index++) release(all[index], atoi(argv[3]));
+    }
+    /* A connection that waits for room in the queue. */
+    ACTION("abandon") {
+        int server = listen_on(address, 0), second = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+        CHECK(!join(stream(address), name_of(server)));
+        FAILS(join(second, name_of(server)), EINPROGRESS);
+        release(second, atoi(argv[3]));
+    }
+    ACTION("late") pthread_create(&(pthread_t){0}, NULL, use_late, NULL), pthread_exit(NULL);
     /* More sockets than the broker may keep: unused, bound and listening ones. */
     ACTION("churn") {
         for (int round = 0; round < 2 * ROUNDS; round++) {

@@ -20,6 +20,7 @@ use self::watchdog::Watchdog;
 use super::Termination;
 use super::channel::{Channel, Packet};
 use super::confine::{self, Broker, Confinement, SetupContext, SignalScope};
+use super::descriptors::ConnectionOwners;
 use super::image::ImageRole;
 use super::process_tree::ProcessTree;
 use super::protocol::{Ready, Request, SandboxPlan, Tier};
@@ -133,6 +134,10 @@ impl Supervisor {
                     Ok(listener) => reply.send_with(&Ready::Ok(()), &[], &[listener.as_fd()]),
                     Err(error) => reply.send(&Ready::Err(error.to_string())),
                 }),
+                Request::Owners { client, server } => {
+                    let _ =
+                        reply.send(&ConnectionOwners::find(&mut self.process_tree, client, server));
+                }
                 Request::Refusals => {
                     let _ = reply.send(&self.broker.as_ref().map_or(Vec::new(), Broker::refusals));
                 }

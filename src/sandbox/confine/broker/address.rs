@@ -83,6 +83,10 @@ impl Address {
         }
     }
 
+    pub fn is_unix(&self) -> bool {
+        matches!(self.endpoint(), Endpoint::File(_) | Endpoint::Abstract(_))
+    }
+
     pub fn as_ipv4(&self) -> Option<SocketAddrV4> {
         if let Endpoint::Ipv4(address) = self.endpoint() { Some(address) } else { None }
     }

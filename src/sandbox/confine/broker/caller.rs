@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::Pid;
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+
+use crate::sandbox::descriptors::socket_inode;
 
 /// The thread that made a system call.
 #[derive(Clone, Copy)]
@@ -38,6 +40,13 @@ impl Caller {
     pub fn socket_inode(self, fd: i32) -> io::Result<u64> {
         let link = fs::readlink(format!("/proc/{}/fd/{fd}", self.0), Vec::new());
         Ok(socket_inode(link.map_err(missing_descriptor)?.as_bytes()).ok_or(Errno::NOTSOCK)?)
+    }
+
+    /// Duplicates one of the caller's descriptors. It needs Linux 6.9, and containers deny it.
+    pub fn duplicate(self, fd: i32) -> io::Result<OwnedFd> {
+        const PIDFD_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+        let thread = process::pidfd_open(self.0, PIDFD_THREAD)?;
+        Ok(process::pidfd_getfd(thread, fd, PidfdGetfdFlags::empty())?)
     }
 
     pub fn descriptor(self, fd: i32) -> io::Result<FileHandle> {
@@ -85,11 +94,6 @@ impl FileHandle {
     pub fn location(&self) -> io::Result<PathBuf> {
         std::fs::read_link(self.path())
     }
-}
-
-/// Reads the inode from a link in `/proc/PID/fd`, if that names a socket.
-pub(super) fn socket_inode(link: &[u8]) -> Option<u64> {
-    str::from_utf8(link.strip_prefix(b"socket:[")?.strip_suffix(b"]")?).ok()?.parse().ok()
 }
 
 fn missing_descriptor(error: Errno) -> Errno {

@@ -43,12 +43,12 @@ struct Connection {
 pub(super) fn connect(sockets: &Arc<Sockets>, call: &Call) -> io::Result<Response> {
     let inode = call.caller.socket_inode(call.int(0))?;
     let address = Address::read(call)?;
-    let is_unix = matches!(address.endpoint(), Endpoint::File(_) | Endpoint::Abstract(_));
+    let is_unix = address.is_unix();
     if is_unix && sockets.policy.unix_sockets == UnixSockets::JudgedByLandlock {
         // Landlock also refuses a TCP socket that the caller swaps in.
         return Ok(Response::Proceed);
     }
-    let Some(socket) = sockets.held(inode) else {
+    let Some(socket) = sockets.held(call, inode)? else {
         let has_failed = sockets.table().failed.contains(&inode);
         return answer(call, Err(if has_failed { Errno::CONNREFUSED } else { Errno::ISCONN }));
     };
@@ -119,7 +119,7 @@ fn has_outside_listener(sockets: &Sockets, port: u16) -> bool {
     let listening = listener::host_listeners(port);
     let table = sockets.table();
     let is_own = |inode: &u64| {
-        table.held.by_inode.contains_key(inode)
+        table.made.by_inode.contains_key(inode)
             || table.listeners.iter().any(|own| own.inode == *inode)
     };
     !listening.iter().all(is_own)
@@ -143,7 +143,7 @@ impl Connection {
         let outcome = match address.connect(&self.socket.fd) {
             // On loopback the result is nearly always there at once. Connecting again collects it,
             // and leaves a refused socket ready for another try.
-            Err(Errno::INPROGRESS) if self.has_ended(Some(Duration::ZERO)) => {
+            Err(Errno::INPROGRESS) if self.has_ended(Duration::ZERO) => {
                 address.connect(&self.socket.fd)
             }
             Err(Errno::INPROGRESS) => return self.finish_in_background(call),
@@ -152,7 +152,7 @@ impl Connection {
         let outcome = outcome.and_then(|()| self.check_peer());
         // A datagram socket can connect again.
         if outcome.is_ok() && self.socket.kind != libc::SOCK_DGRAM {
-            self.sockets.table().held.by_inode.remove(&self.socket.inode);
+            self.sockets.table().made.by_inode.remove(&self.socket.inode);
         }
         // From now on the caller's `close` must end the connection.
         drop(self);
@@ -160,19 +160,29 @@ impl Connection {
     }
 
     fn finish_in_background(self, call: &Call) {
+        // The search for closed copies tells this thread when to give up.
+        if let Ok(copy) = self.socket.fd.try_clone() {
+            self.sockets.keep_copy(self.socket.inode, copy.into());
+        }
         call.reply(Err(Errno::INPROGRESS.into()));
-        self.has_ended(None);
+        while !self.has_ended(sockets::SEARCH_INTERVAL) {
+            if !self.sockets.table().made.by_inode.contains_key(&self.socket.inode) {
+                // A command that has only hidden the socket must not get a peer that is unchecked.
+                let _ = net::shutdown(&self.socket.fd, Shutdown::Both);
+                return;
+            }
+        }
         let is_connected = net::getpeername(&self.socket.fd).is_ok() && self.check_peer().is_ok();
         let mut table = self.sockets.table();
-        table.held.by_inode.remove(&self.socket.inode);
+        table.made.by_inode.remove(&self.socket.inode);
         if !is_connected {
             table.failed.insert(self.socket.inode);
         }
     }
 
     /// Waits until the attempt to connect has succeeded or failed.
-    fn has_ended(&self, timeout: Option<Duration>) -> bool {
-        signals::wait_for(&mut [PollFd::new(&self.socket.fd, PollFlags::OUT)], timeout)[0]
+    fn has_ended(&self, timeout: Duration) -> bool {
+        signals::wait_for(&mut [PollFd::new(&self.socket.fd, PollFlags::OUT)], Some(timeout))[0]
     }
 
     /// Ends the connection if something outside took the address of the sandbox's listener.

@@ -116,6 +116,11 @@ impl Call {
                 response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
                 Ok(())
             }
+            // The caller may close the socket at once, so the broker's descriptor goes first.
+            Ok(Response::Descriptor { socket, close_on_exec }) if !self.may_be_repeated() => {
+                self.give(&socket, close_on_exec).map(|fd| response.val = fd.into())
+            }
+            // A signal between two steps would leave the caller a socket that it does not know of.
             Ok(Response::Descriptor { socket, close_on_exec }) => {
                 match self.add_fd(&socket, close_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND) {
                     Ok(_) => return,

@@ -6,13 +6,15 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, Shutdown, SocketFlags, SocketType};
 use rustix::process::{self, Resource};
 
 use super::address::{Address, Endpoint};
-use super::held::{HeldSocket, HeldSockets};
+use super::caller::Caller;
+use super::held::{Binding, HeldSocket, MadeSocket, MadeSockets};
 use super::listener::OwnListener;
 use super::notifications::{Call, Response};
 use super::policy::{Policy, SOCKET_KIND, UnixSockets};
@@ -23,6 +25,8 @@ use crate::sandbox::refusal::{Refusal, RefusalLog};
 /// The broker looks for closed sockets when it has this many descriptors, or twice as many as after
 /// the last look.
 const MIN_SWEEP: usize = 128;
+/// The shortest time between two searches for copies of closed sockets.
+pub(super) const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The sockets of one sandbox, shared by the broker's threads.
 pub(super) struct Sockets {
@@ -34,7 +38,7 @@ pub(super) struct Sockets {
 /// What the broker knows about the sandbox's sockets.
 #[derive(Default)]
 pub(super) struct SocketTable {
-    pub held: HeldSockets,
+    pub made: MadeSockets,
     pub listeners: Vec<Arc<OwnListener>>,
     /// The inodes of sockets that were dropped when their connection failed.
     pub failed: HashSet<u64>,
@@ -42,6 +46,8 @@ pub(super) struct SocketTable {
     /// Whether any socket has another port than the one that it asked for.
     has_moved_port: bool,
     next_sweep: usize,
+    /// Whether a thread is searching for copies of closed sockets.
+    is_searching: bool,
 }
 
 impl Sockets {
@@ -53,38 +59,77 @@ impl Sockets {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn create(&self, call: &Call) -> io::Result<Response> {
+    pub fn create(self: &Arc<Self>, call: &Call) -> io::Result<Response> {
         let [family, flags, protocol] = [0, 1, 2].map(|index| call.int(index));
         let kind = flags & SOCKET_KIND;
         if family == libc::AF_UNIX && !self.policy.allows_unix_kind(kind) {
             return Err(self.refusals.note(Refusal::UnixDatagram, Errno::ACCESS));
         }
-        let mut table = self.table();
-        table.make_room()?;
+        self.table().make_room()?;
         let fd = Arc::new(new_socket(family, flags, protocol)?);
         if family != libc::AF_UNIX && !self.policy.network {
             tie_to_loopback(&fd, kind)?;
         }
         let inode = rustix::fs::fstat(&fd)?.st_ino;
-        let held = HeldSocket { fd: fd.clone(), inode, family, kind, port: None };
-        table.held.by_inode.insert(inode, held);
+        self.table().made.by_inode.insert(inode, MadeSocket::default());
+        if Caller(rustix::thread::gettid()).duplicate(fd.as_raw_fd()).is_err() {
+            self.keep_copy(inode, fd.clone());
+        }
         Ok(Response::Descriptor { socket: fd, close_on_exec: flags & libc::SOCK_CLOEXEC != 0 })
     }
 
-    /// The caller's socket, unless it is connected, is listening, or was made by the kernel.
-    pub fn held(&self, inode: u64) -> Option<HeldSocket> {
-        self.table().held.by_inode.get(&inode).cloned()
+    /// Keeps a copy of a socket, until the socket is forgotten or the commands have closed it.
+    pub fn keep_copy(self: &Arc<Self>, inode: u64, copy: Arc<OwnedFd>) {
+        let mut table = self.table();
+        table.made.by_inode.entry(inode).and_modify(|made| made.copy = Some(copy));
+        if !table.is_searching {
+            let sockets = self.clone();
+            let search = move || sockets.search_for_closed_copies();
+            table.is_searching = std::thread::Builder::new().spawn(search).is_ok();
+        }
+    }
+
+    /// Runs for as long as there is a copy.
+    fn search_for_closed_copies(&self) {
+        let mut interval = SEARCH_INTERVAL;
+        loop {
+            std::thread::sleep(interval);
+            let mut table = self.table();
+            let started = Instant::now();
+            table.made.drop_closed_copies();
+            interval = (started.elapsed() * 50).clamp(SEARCH_INTERVAL, SEARCH_INTERVAL * 20);
+            table.is_searching = table.made.by_inode.values().any(|made| made.copy.is_some());
+            if !table.is_searching {
+                return;
+            }
+        }
+    }
+
+    /// The socket in a call's first argument, which has this inode. `None` if it is connected, is
+    /// listening, or was made by the kernel.
+    pub fn held(&self, call: &Call, inode: u64) -> io::Result<Option<HeldSocket>> {
+        let table = self.table();
+        let Some(made) = table.made.by_inode.get(&inode) else { return Ok(None) };
+        let fd = match &made.copy {
+            Some(copy) => copy.clone(),
+            None => Arc::new(call.caller.duplicate(call.int(0))?),
+        };
+        // The caller may have swapped the descriptor since its inode was read.
+        if rustix::fs::fstat(&fd)?.st_ino != inode {
+            return Err(Errno::BADF.into());
+        }
+        made.hold(inode, fd).map(Some)
     }
 
     /// A unix socket is bound by the kernel, since Landlock judges the new file. A caller that swaps
     /// in a TCP socket gains nothing, because [`Self::listen`] refuses it.
     pub fn bind(&self, call: &Call) -> io::Result<Response> {
-        let Some(socket) = self.held(call.caller.socket_inode(call.int(0))?) else {
+        let Some(socket) = self.held(call, call.caller.socket_inode(call.int(0))?)? else {
             return Ok(Response::Proceed);
         };
         let address = Address::read(call)?;
         let mut table = self.table();
-        table.held.drop_closed(|held| held.occupies(&address));
+        table.made.drop_closed(|made| made.occupies(&address));
         if socket.family == libc::AF_UNIX || self.policy.network {
             return Ok(Response::Proceed);
         }
@@ -112,14 +157,16 @@ impl Sockets {
         if socket.kind == libc::SOCK_DGRAM {
             self.refusals.add(Refusal::Udp);
         }
-        let port = address.endpoint().port().or(Address::of(&socket.fd)?.endpoint().port());
-        table.held.by_inode.insert(socket.inode, HeldSocket { port, ..socket });
+        let real = Address::of(&socket.fd)?.as_ipv4().ok_or(Errno::INVAL)?;
+        let port = address.endpoint().port().unwrap_or(real.port());
+        let binding = Some(Binding { kind: socket.kind, port, real });
+        table.made.by_inode.entry(socket.inode).and_modify(|made| made.binding = binding);
         Ok(Response::Done)
     }
 
     pub fn listen(&self, call: &Call) -> io::Result<Response> {
         let inode = call.caller.socket_inode(call.int(0))?;
-        let Some(socket) = self.held(inode) else {
+        let Some(socket) = self.held(call, inode)? else {
             // Only the backlog could change. A socket that was shut down must not listen again,
             // because it could get another port.
             let is_known = self.table().listeners.iter().any(|own| own.inode == inode);
@@ -136,7 +183,7 @@ impl Sockets {
         if is_confined_tcp || matches!(address.endpoint(), Endpoint::Abstract(_)) {
             self.add_listener(OwnListener::new(&socket.fd, address, socket.port)?);
         }
-        self.table().held.by_inode.remove(&inode);
+        self.table().made.by_inode.remove(&inode);
         Ok(Response::Done)
     }
 
@@ -166,31 +213,30 @@ impl Sockets {
 impl SocketTable {
     /// The real addresses of the open sockets that commands know by this port.
     fn real_addresses(&self, kind: i32, port: u16) -> Vec<SocketAddrV4> {
-        let held = (self.held.by_inode.values())
-            .filter(|held| held.kind == kind && held.port == Some(port))
-            .filter_map(|held| Address::of(&held.fd).ok());
+        let bound = (self.made.by_inode.values().filter_map(|made| made.binding))
+            .filter(|binding| binding.kind == kind && binding.port == port)
+            .map(|binding| binding.real);
         let listening = (self.listeners.iter())
             .filter(|own| kind == libc::SOCK_STREAM && own.port == Some(port) && own.is_listening())
-            .map(|own| own.address.clone());
-        held.chain(listening).filter_map(|address| address.as_ipv4()).collect()
+            .filter_map(|own| own.address.as_ipv4());
+        bound.chain(listening).collect()
     }
 
     /// The address that the caller's socket asked for, if it has another.
     fn moved_address(&self, call: &Call) -> Option<Address> {
         let inode = self.has_moved_port.then(|| call.caller.socket_inode(call.int(0)))?.ok()?;
-        let (real, port) = match self.held.by_inode.get(&inode) {
-            Some(held) => (Address::of(&held.fd).ok()?, held.port?),
+        let (real, port) = match self.made.by_inode.get(&inode) {
+            Some(made) => made.binding.map(|binding| (binding.real, binding.port))?,
             None => {
                 let own = self.listeners.iter().find(|own| own.inode == inode)?;
-                (own.address.clone(), own.port?)
+                (own.address.as_ipv4()?, own.port?)
             }
         };
-        let real = real.as_ipv4()?;
         (real.port() != port).then(|| Address::ipv4(SocketAddrV4::new(*real.ip(), port)))
     }
 
     fn descriptors(&self) -> usize {
-        self.held.by_inode.len() + self.listeners.len() + self.reservations.0.len()
+        self.made.by_inode.len() + self.listeners.len() + self.reservations.0.len()
     }
 
     /// Forgets closed sockets when there are many, and fails if too many are still open.
@@ -199,11 +245,11 @@ impl SocketTable {
         if self.descriptors() + self.failed.len() < self.next_sweep.max(MIN_SWEEP).min(limit) {
             return Ok(());
         }
-        self.held.drop_closed(|_| true);
+        self.made.drop_closed(|_| true);
         self.listeners.retain(|own| own.is_listening());
         self.failed.clear();
-        let held = self.held.by_inode.values().map(|held| held.port);
-        let used: HashSet<_> = held.chain(self.listeners.iter().map(|own| own.port)).collect();
+        let bound = self.made.by_inode.values().map(MadeSocket::port);
+        let used: HashSet<_> = bound.chain(self.listeners.iter().map(|own| own.port)).collect();
         self.reservations.0.retain(|port, _| used.contains(&Some(*port)));
         self.next_sweep = 2 * self.descriptors();
         if self.descriptors() < limit { Ok(()) } else { Err(Errno::MFILE.into()) }
