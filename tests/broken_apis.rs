@@ -40,9 +40,10 @@ fn a_stream_of_only_keep_alives_is_an_error_also_past_the_time_limit() {
                 scope.spawn(move || {
                     let fault = json!({"filler": filler, "before": before});
                     let server = Server::start(&[fix().with("fault", fault)]);
-                    let flags = ["--idle-timeout", "1s", "--retry-time", "0"];
-                    let run = server.run_as(protocol, &task("time: 4s"), &flags);
-                    assert_api_error(run, "only keep-alives for 6s");
+                    let flags = ["--idle-timeout", "1s", "--retry-time", "2s"];
+                    let run = server.run_as(protocol, &task("time: 2s"), &flags);
+                    assert_api_error(run, "only keep-alives for 3s");
+                    assert_eq!(server.requests().len(), 1, "the wait used up --retry-time");
                 });
             }
         });
@@ -54,7 +55,7 @@ fn a_model_may_think_behind_keep_alives_for_longer_than_the_idle_timeout() {
     Protocol::each(|protocol| {
         let thinking = json!({"filler": keep_alive(protocol), "before": 2, "seconds": 3});
         let server = Server::start(&[fix().with("fault", thinking), say("Done.")]);
-        server.run_as(protocol, &task(""), &["--idle-timeout", "1500ms"]).exits(0);
+        server.run_as(protocol, &task(""), &["--idle-timeout", "2500ms"]).exits(0);
         assert_eq!(server.requests().len(), 2);
     });
 }

@@ -72,12 +72,17 @@ async fn work(
         spec: &agent.spec,
         model: config.model().1,
         network: config.network,
+        sandbox,
         meter,
         journal,
         paths: &paths,
         review: hooks.map(|hooks| hooks as &dyn CallReview),
     });
     let (output, stopped) = supervise(config, launch, &mut listener, &gateway, hooks).await;
+    let stopped = match stopped {
+        Some(Stop { failure: Some(_), .. }) => stopped,
+        _ => gateway.recheck().await.or(stopped),
+    };
     let was_used = gateway.was_used();
     let (recording, of_requests) = gateway.finish(stopped.is_none());
     run.recording = Some(recording);

@@ -17,7 +17,8 @@ pub struct ModelCall<'a> {
     journal: &'a Journal<'a>,
     depth: usize,
     capped: SetOnce<Stop>,
-    deadline: DeferredDeadline<'a>,
+    /// `None` if all of this call's time counts.
+    deadline: Option<DeferredDeadline<'a>>,
     _reservation: Option<Reservation<'a>>,
 }
 
@@ -29,14 +30,24 @@ impl<'a> ModelCall<'a> {
         depth: usize,
     ) -> Result<Self, Stop> {
         let _reservation = meter.reserve_call().await?;
-        let deadline = meter.defer_deadline();
+        let deadline = Some(meter.defer_deadline());
         Ok(Self { meter, journal, depth, capped: SetOnce::new(), deadline, _reservation })
+    }
+
+    /// Makes all of this call's time count, as for any other work of a command.
+    pub(crate) fn count_all_time(&mut self) {
+        self.deadline = None;
+    }
+
+    /// Ends the work if its time has run out. Call it when a reply has arrived.
+    pub(crate) fn check_deadline(&self) {
+        self.deadline.iter().for_each(DeferredDeadline::check);
     }
 
     pub fn note(&self, progress: Progress<'_>) {
         let Self { meter, journal, depth, .. } = *self;
         match progress {
-            Progress::Text("") => self.deadline.check(),
+            Progress::Text("") => self.check_deadline(),
             Progress::Text(_) => {}
             Progress::Billed(usage) => {
                 meter.charge(usage);
@@ -50,7 +61,8 @@ impl<'a> ModelCall<'a> {
                     let _ = self.capped.set(failure.into());
                 }
             }
-            Progress::Waiting(wait) => meter.extend_deadline(wait),
+            Progress::Waiting(wait) if self.deadline.is_some() => meter.extend_deadline(wait),
+            Progress::Waiting(_) => {}
             // This shows the observers that the trial is alive.
             Progress::Silent(_) => journal.stream(depth, ""),
             Progress::Warning(message) => journal.warn(message),

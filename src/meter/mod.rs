@@ -83,6 +83,11 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// A meter for a call after the agent's time is over, under what is left of its caps.
+    pub(crate) fn with_new_clock(&self) -> Self {
+        Self { usage: self.usage.clone(), ..Self::start(self.limits, self.budget, &self.interrupt) }
+    }
+
     /// Fails if the user set a cost cap and the model's price is unknown. With no such cap, an
     /// unknown price is only a warning.
     pub fn check_price(

@@ -72,6 +72,8 @@ pub struct AttemptError {
     pub retry_after: Option<Duration>,
     /// Whether a retry can help, if that is known, as from the `x-should-retry` header.
     pub should_retry: Option<bool>,
+    /// For how long the server sent only keep-alives. That counts as time spent on retries.
+    pub kept_alive: Duration,
 }
 
 /// The category of a failed attempt, which decides whether it is retried and what advice is given.
@@ -116,7 +118,13 @@ pub enum Subject {
 
 impl AttemptError {
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
-        Self { kind, cause: cause.into(), retry_after: None, should_retry: None }
+        Self {
+            kind,
+            cause: cause.into(),
+            retry_after: None,
+            should_retry: None,
+            kept_alive: Duration::ZERO,
+        }
     }
 
     pub fn broken(cause: impl Into<String>) -> Self {
@@ -161,7 +169,7 @@ impl AttemptError {
             parse_retry_delay(text, 1.0).or_else(date)
         });
         let should_retry = header("x-should-retry").and_then(|text| text.parse().ok());
-        Self { kind: report.kind(Some(status)), cause, retry_after, should_retry }
+        Self { retry_after, should_retry, ..Self::new(report.kind(Some(status)), cause) }
     }
 
     /// The error that a body or an event holds, although the status was 200.

@@ -16,7 +16,8 @@ const RECONNECT_TIME: Duration = Duration::from_secs(8);
 /// The retry state of one request.
 pub struct Retries {
     allowed: Duration,
-    first_failure: Option<Duration>,
+    /// A time of [`clock::now`].
+    pub first_failure: Option<Duration>,
     unreachable_since: Option<Duration>,
     broken: u32,
     pub failures: u32,
@@ -47,8 +48,13 @@ impl Retries {
             }
             _ => false,
         };
-        let spent = clock::since(*self.first_failure.get_or_insert_with(clock::now));
-        (worthwhile && spent + wait <= self.allowed).then_some(wait)
+        self.first_failure.get_or_insert_with(|| clock::now().saturating_sub(error.kept_alive));
+        (worthwhile && self.has_time_for(wait)).then_some(wait)
+    }
+
+    /// Whether another attempt may start after this wait.
+    pub fn has_time_for(&self, wait: Duration) -> bool {
+        self.first_failure.is_none_or(|first| clock::since(first) + wait <= self.allowed)
     }
 }
 

@@ -11,8 +11,9 @@ use super::error::AttemptError;
 use crate::clock;
 
 /// Keep-alives alone hold a request open for this many idle timeouts. A model may think behind
-/// them for a long time, but a gateway also sends them when there is no model behind it.
-const KEEP_ALIVE_FACTOR: u32 = 6;
+/// them for a long time, but a gateway also sends them when there is no model behind it. By default
+/// that is as long as a whole trial may take.
+const KEEP_ALIVE_FACTOR: u32 = 3;
 /// How long to wait for the usage of a reply whose content is complete.
 const USAGE_WAIT: Duration = Duration::from_secs(10);
 
@@ -70,10 +71,13 @@ impl<'a> IdleTimeout<'a> {
                 "the server sent nothing for {} (--idle-timeout)",
                 format_duration(self.idle)
             ))),
-            Err(_) => Err(AttemptError::broken(format!(
-                "the server sent only keep-alives for {} ({KEEP_ALIVE_FACTOR} times --idle-timeout)",
-                format_duration(patience)
-            ))),
+            Err(_) => {
+                let cause = format!(
+                    "the server sent only keep-alives for {} ({KEEP_ALIVE_FACTOR} times --idle-timeout)",
+                    format_duration(patience)
+                );
+                Err(AttemptError { kept_alive: patience, ..AttemptError::broken(cause) })
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Answers each request of an agent, from the API or from a cassette, within the trial's limits.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Instant;
 
 use axum::body::Bytes;
@@ -10,21 +10,26 @@ use serde_json::json;
 use super::listener::{Incoming, REQUEST_LIMIT, Responder};
 use super::paths::{HandleMap, PathMap, map_turn};
 use super::playback::Playback;
+use super::recheck::FirstRequest;
 use super::recording::{opening_digest, recording};
 use super::remote::remote_feature;
 use super::reply::GivenReply;
 use super::request::{ModelRequest, parse_json};
 use super::route::{self, ModelRoute, Route};
-use super::threads::Threads;
+use super::sender::{AgentProcesses, Sender};
+use super::threads::{Thread, Threads};
 use super::transcript::{CallReview, Transcript};
 use crate::agent_spec::AgentSpec;
 use crate::meter::{Meter, ModelCall, Stop};
 use crate::model::respond::{self, Answer, Delivery};
 use crate::model::{
-    Cassette, Client, Progress, Recording, RelayError, RelayRequest, Reply, ScriptedTurn,
-    SidePurpose, SideThread, estimate_tokens,
+    Cassette, Client, Progress, Recording, RelayError, Reply, ScriptedTurn, SidePurpose,
+    SideThread, estimate_tokens,
 };
-use crate::record::{Compaction, Finish, Journal, StopReason, Usage, millis, wire_name};
+use crate::record::{
+    Compaction, Failure, FailureKind, Finish, Journal, StopReason, Usage, millis, wire_name,
+};
+use crate::sandbox::Sandbox;
 use crate::text;
 
 /// After this many failed requests with no reply between them, the trial stops.
@@ -51,6 +56,7 @@ pub(crate) struct GatewayConfig<'a> {
     pub model: &'a str,
     /// Whether the provider may use the internet for the agent.
     pub network: bool,
+    pub sandbox: &'a Sandbox,
     pub meter: &'a Meter<'a>,
     pub journal: &'a Journal<'a>,
     pub paths: &'a PathMap<'a>,
@@ -65,7 +71,12 @@ pub(crate) struct Gateway<'a> {
     side_threads: RefCell<Vec<SideThread>>,
     has_offered_tools: Cell<bool>,
     accepted: Cell<usize>,
+    processes: AgentProcesses,
+    /// The request for the first turn, once its reply has begun. From then on, commands can run.
+    first_request: OnceCell<FirstRequest>,
     failures_in_a_row: Cell<u32>,
+    /// How many requests have failed since the last reply, of those that a command may have sent.
+    unconfirmed_failures: Cell<u32>,
     /// The last failure of a side call. It counts only if the agent never got to its main loop.
     side_failure: RefCell<Option<Stop>>,
     warnings: Cell<u32>,
@@ -117,6 +128,7 @@ struct Exchange<'a> {
     model: String,
     delivery: Delivery,
     kind: RequestKind,
+    sender: Sender,
 }
 
 impl<'a> Gateway<'a> {
@@ -136,7 +148,10 @@ impl<'a> Gateway<'a> {
             side_threads: RefCell::default(),
             has_offered_tools: Cell::new(false),
             accepted: Cell::new(0),
+            processes: AgentProcesses::default(),
+            first_request: OnceCell::new(),
             failures_in_a_row: Cell::new(0),
+            unconfirmed_failures: Cell::new(0),
             side_failure: RefCell::default(),
             warnings: Cell::new(0),
         }
@@ -164,7 +179,7 @@ impl<'a> Gateway<'a> {
     }
 
     async fn serve(&self, incoming: &Incoming) -> Result<(), Refusal> {
-        let Incoming { route, headers, body, responder } = incoming;
+        let Incoming { route, headers, body, responder, peer } = incoming;
         let not_found = |what| Refusal::BadRequest(StatusCode::NOT_FOUND, what);
         let (route, only_counts) = match route {
             Route::Model(route) => (route, false),
@@ -189,13 +204,16 @@ impl<'a> Gateway<'a> {
         if only_counts {
             return self.count_tokens(route, headers, body, responder).await;
         }
+        let commands_can_run = self.first_request.get().is_some();
+        let sender = self.processes.sender(peer, self.config.sandbox, commands_can_run).await;
         let request = ModelRequest::parse(route, &body).map_err(bad_request)?;
         self.check_features(&request.body, &request.model)?;
         self.accepted.update(|accepted| accepted + 1);
-        let kind = self.admit(&request, headers)?;
+        let kind = self.admit(&request, headers, sender)?;
         let ModelRequest { model, delivery, body: parsed, .. } = request;
         drop(parsed);
-        self.exchange(&Exchange { route, headers, body, responder, model, delivery, kind }).await
+        self.exchange(&Exchange { route, headers, body, responder, model, delivery, kind, sender })
+            .await
     }
 
     fn check_features(&self, request: &serde_json::Value, model: &str) -> Result<(), Refusal> {
@@ -211,19 +229,28 @@ impl<'a> Gateway<'a> {
     }
 
     /// Finds a request's thread, records the results that it carries, and counts its turn.
-    fn admit(&self, request: &ModelRequest, headers: &HeaderMap) -> Result<RequestKind, Stop> {
+    fn admit(
+        &self,
+        request: &ModelRequest,
+        headers: &HeaderMap,
+        sender: Sender,
+    ) -> Result<RequestKind, Stop> {
         let GatewayConfig { spec, paths, meter, .. } = self.config;
         let texts = request.new_texts();
         let tools = request.tool_names();
+        // No hook sees the calls of a command's own conversation, so it must not enter a thread.
+        let is_unjudged = sender == Sender::Command && self.config.review.is_some();
         let is_summary = spec.summary_request.as_ref().is_some_and(|pattern| {
             let in_headers = headers.values().filter_map(|value| value.to_str().ok());
             self.accepted.get() > 1
+                && !is_unjudged
                 && in_headers.chain(texts.iter().copied()).any(|text| pattern.0.is_match(text))
         });
         // Some agents never offer tools. For the others, a request without any is not a turn.
         let may_open = self.accepted.get() <= MAX_OPENING_SIDE_CALLS
             && !request.model.starts_with(self.config.model);
-        let is_aside = tools.is_empty() && (self.has_offered_tools.get() || may_open);
+        let is_aside =
+            is_unjudged || (tools.is_empty() && (self.has_offered_tools.get() || may_open));
         let side = |thread, purpose| RequestKind::Side {
             thread,
             purpose,
@@ -275,6 +302,7 @@ impl<'a> Gateway<'a> {
             },
         };
         self.failures_in_a_row.set(0);
+        self.unconfirmed_failures.set(0);
         let transcript = &mut *self.transcript.borrow_mut();
         let (thread, purpose, opening) = match exchange.kind.clone() {
             RequestKind::Side { thread, purpose, opening } => (thread, purpose, opening),
@@ -313,13 +341,58 @@ impl<'a> Gateway<'a> {
         exchange: &Exchange<'_>,
     ) -> Result<Result<Reply, RelayError>, Stop> {
         let Exchange { route, headers, body, responder, model, .. } = exchange;
-        let request = relay_request(route, headers, body.clone(), model);
+        let request = route.request(headers, body.clone(), model);
+        let first_failure = |thread: &mut Thread| thread.failure.as_ref().and(thread.first_failure);
+        request.first_failure.set(self.with_thread(exchange, first_failure).flatten());
         let start = |status: StatusCode, headers: &HeaderMap| {
+            if status.is_success() {
+                self.note_reply_start(exchange);
+            }
             responder.stream(status, route::headers_for_agent(headers))
         };
-        let call = ModelCall::start(self.config.meter, self.config.journal, 0).await?;
+        let mut call = ModelCall::start(self.config.meter, self.config.journal, 0).await?;
+        if exchange.sender == Sender::Command {
+            call.count_all_time();
+        }
         let progress = |progress: Progress<'_>| call.note(progress);
-        call.within_limits(client.relay(&request, &start, &progress)).await
+        let relayed = call.within_limits(client.relay(&request, &start, &progress)).await;
+        self.with_thread(exchange, |thread| thread.first_failure = request.first_failure.get());
+        match relayed {
+            // Replies that overlap, and that are not streamed, would defer the limit for ever.
+            Ok(Ok(_)) => call.check_deadline(),
+            // A cap forbids the retry. Whether that is an ERROR depends on who sent the request.
+            Err(Stop { failure: Some(failure), .. }) if failure.kind == FailureKind::Model => {
+                return Ok(Err(RelayError::Final(failure)));
+            }
+            _ => {}
+        }
+        relayed
+    }
+
+    /// Applies `change` to the thread of a request, unless it has none or a command sent it.
+    fn with_thread<T>(
+        &self,
+        exchange: &Exchange<'_>,
+        change: impl FnOnce(&mut Thread) -> T,
+    ) -> Option<T> {
+        match exchange.kind {
+            _ if exchange.sender == Sender::Command => None,
+            RequestKind::Turn { thread } | RequestKind::Side { thread: Some(thread), .. } => {
+                Some(change(&mut self.transcript.borrow_mut().threads.all[thread]))
+            }
+            RequestKind::Side { .. } => None,
+        }
+    }
+
+    fn note_reply_start(&self, exchange: &Exchange<'_>) {
+        if let RequestKind::Turn { .. } = exchange.kind {
+            self.first_request.get_or_init(|| FirstRequest {
+                route: exchange.route.clone(),
+                headers: exchange.headers.clone(),
+                body: exchange.body.clone(),
+                model: exchange.model.clone(),
+            });
+        }
     }
 
     /// Remembers a failure until the thread's next reply shows that the agent got past it.
@@ -332,6 +405,13 @@ impl<'a> Gateway<'a> {
                 }
                 return Ok(());
             }
+            RelayError::Final(failure) if exchange.sender != Sender::Agent => {
+                exchange.responder.refuse(StatusCode::BAD_GATEWAY, &failure.message);
+                return self.note_unconfirmed(exchange, &failure, true);
+            }
+            RelayError::Passed(failure) if exchange.sender != Sender::Agent => {
+                return self.note_unconfirmed(exchange, &failure, false);
+            }
             RelayError::Final(failure) => return Err(failure.into()),
             RelayError::Declined(reason) => reason.into(),
             RelayError::Passed(failure) => failure.into(),
@@ -340,17 +420,44 @@ impl<'a> Gateway<'a> {
         if self.failures_in_a_row.get() >= MAX_FAILURES_IN_A_ROW {
             return Err(stop);
         }
-        match (&exchange.kind, &stop.failure) {
-            (RequestKind::Turn { thread } | RequestKind::Side { thread: Some(thread), .. }, _) => {
-                self.transcript.borrow_mut().threads.all[*thread].failure = Some(stop);
-            }
-            (_, Some(failure)) => {
+        if self.with_thread(exchange, |thread| thread.failure = Some(stop.clone())).is_some() {
+            return Ok(());
+        }
+        match &stop.failure {
+            Some(failure) => {
                 self.warn(format!("a side call failed: {failure}"));
                 self.side_failure.replace(Some(stop));
             }
-            (_, None) => self.warn(format!("a side call failed: {}", wire_name(stop.reason))),
+            None => self.warn(format!("a side call failed: {}", wire_name(stop.reason))),
         }
         Ok(())
+    }
+
+    /// A command can provoke a failure, so this one is no ERROR until [`Self::recheck`] confirms it.
+    fn note_unconfirmed(
+        &self,
+        exchange: &Exchange<'_>,
+        failure: &Failure,
+        is_final: bool,
+    ) -> Result<(), Stop> {
+        self.warn(format!("a request failed that a command may have sent: {failure}"));
+        self.unconfirmed_failures.update(|failures| failures + 1);
+        let stop = Stop::from(StopReason::AgentExit);
+        if self.unconfirmed_failures.get() >= MAX_FAILURES_IN_A_ROW
+            || (is_final && exchange.sender == Sender::Unknown)
+        {
+            return Err(stop);
+        }
+        self.with_thread(exchange, |thread| thread.failure = thread.failure.take().or(Some(stop)));
+        Ok(())
+    }
+
+    /// If the last request failed, and a command may have sent it, tries the API with one that is
+    /// known to be good. Call it when the agent has ended. Returns the ERROR if that fails too.
+    pub async fn recheck(&self) -> Option<Stop> {
+        let Backend::Live(client) = self.backend else { return None };
+        let first = self.first_request.get().filter(|_| self.unconfirmed_failures.get() > 0)?;
+        first.resend(client, self.config.meter, self.config.journal).await
     }
 
     async fn play(
@@ -379,6 +486,7 @@ impl<'a> Gateway<'a> {
         };
         let (content_type, body) =
             respond::render(exchange.route.protocol, &answer, exchange.delivery);
+        self.note_reply_start(exchange);
         exchange.responder.send(content_type, body);
         let call_ids = answer.calls().map(|(id, _)| id).collect();
         Ok(GivenReply { turn, call_ids, usage: Usage::default() })
@@ -394,9 +502,7 @@ impl<'a> Gateway<'a> {
         self.check_features(&parse_json(&body).map_err(bad_request)?, "")?;
         let estimate = estimate_tokens(body.len());
         let counted = match &self.backend {
-            Backend::Live(client) => {
-                client.count_tokens(&relay_request(route, headers, body, "")).await
-            }
+            Backend::Live(client) => client.count_tokens(&route.request(headers, body, "")).await,
             Backend::Replay(_) => None,
         };
         let estimated =
@@ -445,21 +551,5 @@ impl<'a> Gateway<'a> {
             _ => None,
         };
         (recording, reviewed.err().or(of_main_loop).or(of_subagent).or(of_last_reply))
-    }
-}
-
-fn relay_request<'a>(
-    route: &'a ModelRoute,
-    headers: &HeaderMap,
-    body: Bytes,
-    model: &'a str,
-) -> RelayRequest<'a> {
-    RelayRequest {
-        protocol: route.protocol,
-        path: &route.path,
-        query: route.query.clone(),
-        headers: route::headers_for_api(headers),
-        body,
-        model,
     }
 }

@@ -9,9 +9,11 @@ use std::task::{Context, Poll};
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::{Request, State};
+use axum::extract::connect_info::Connected;
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, StatusCode, header, request};
 use axum::response::{IntoResponse, Response};
+use axum::serve::IncomingStream;
 use futures_util::stream;
 use ring::rand::{SecureRandom, SystemRandom};
 use sha2::{Digest, Sha256};
@@ -21,6 +23,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::route::{self, Route};
+use super::sender::Peer;
 use crate::model::{BodySender, respond};
 use crate::text;
 
@@ -48,6 +51,7 @@ pub(crate) struct Incoming {
     /// `None` if it is larger than the limit, or did not arrive whole.
     pub body: Option<Bytes>,
     pub responder: Responder,
+    pub(super) peer: Arc<Peer>,
 }
 
 /// The way to answer one request. Only the first answer counts.
@@ -82,7 +86,8 @@ impl Listener {
         }));
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let acceptor = Acceptor { socket: TcpListener::from_std(socket)?, slots };
-        let serving = axum::serve(acceptor, router);
+        let serving =
+            axum::serve(acceptor, router.into_make_service_with_connect_info::<SharedPeer>());
         tokio::spawn(
             serving.with_graceful_shutdown(shutdown.clone().cancelled_owned()).into_future(),
         );
@@ -94,14 +99,18 @@ impl Listener {
     }
 }
 
-async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+async fn receive(
+    State(shared): State<Arc<Shared>>,
+    ConnectInfo(SharedPeer(peer)): ConnectInfo<SharedPeer>,
+    request: Request,
+) -> Response {
     let (head, body) = request.into_parts();
     // Comparing hashes takes the same time however much of a guess is right.
     if !stated_keys(&head).any(|key| Sha256::digest(key)[..] == shared.token_hash) {
         return error_response(StatusCode::UNAUTHORIZED, "nano takes only the key in NANO_API_KEY");
     }
     if let Some(response) =
-        shared.shutdown.run_until_cancelled(pass_on(&shared, head, body)).await.flatten()
+        shared.shutdown.run_until_cancelled(pass_on(&shared, peer, head, body)).await.flatten()
     {
         return response;
     }
@@ -110,7 +119,12 @@ async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Respons
     error_response(StatusCode::SERVICE_UNAVAILABLE, "the trial has ended")
 }
 
-async fn pass_on(shared: &Shared, head: request::Parts, body: Body) -> Option<Response> {
+async fn pass_on(
+    shared: &Shared,
+    peer: Arc<Peer>,
+    head: request::Parts,
+    body: Body,
+) -> Option<Response> {
     let size = body.size_hint().upper().and_then(|size| usize::try_from(size).ok());
     let size = size.unwrap_or(REQUEST_LIMIT).clamp(MIN_REQUEST_SIZE, REQUEST_LIMIT);
     let memory = Arc::clone(&shared.memory).acquire_many_owned(size.try_into().ok()?).await.ok()?;
@@ -120,6 +134,7 @@ async fn pass_on(shared: &Shared, head: request::Parts, body: Body) -> Option<Re
         headers: head.headers,
         body: axum::body::to_bytes(body, REQUEST_LIMIT).await.ok(),
         responder: Responder { sender: Cell::new(Some(sender)), _memory: memory },
+        peer,
     };
     shared.requests.send(incoming).ok()?;
     response.await.ok()
@@ -176,6 +191,16 @@ struct Acceptor {
 struct Connection {
     stream: TcpStream,
     _slot: Option<OwnedSemaphorePermit>,
+}
+
+/// What all the requests of one connection know about it.
+#[derive(Clone)]
+struct SharedPeer(Arc<Peer>);
+
+impl Connected<IncomingStream<'_, Acceptor>> for SharedPeer {
+    fn connect_info(incoming: IncomingStream<'_, Acceptor>) -> Self {
+        Self(Arc::new(Peer::new(*incoming.remote_addr(), incoming.io().stream.local_addr().ok())))
+    }
 }
 
 impl axum::serve::Listener for Acceptor {

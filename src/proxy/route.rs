@@ -1,8 +1,9 @@
 //! The paths that the proxy serves, and the headers that it lets through.
 
+use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, Uri};
 
-use crate::model::Protocol;
+use crate::model::{Protocol, RelayRequest};
 
 /// The request headers that reach the API. A name that ends in `-` is a prefix.
 const REQUEST_HEADERS: &str = "accept user-agent anthropic- x-app x-claude-code- x-stainless- \
@@ -24,6 +25,7 @@ pub(crate) enum Route {
 }
 
 /// Where a request to a model goes.
+#[derive(Clone)]
 pub(crate) struct ModelRoute {
     pub(super) protocol: Protocol,
     /// What follows the vendor's base URL.
@@ -32,6 +34,26 @@ pub(crate) struct ModelRoute {
     /// Gemini's API names the model in the path. The others name it in the body.
     pub(super) model: Option<String>,
     pub(super) is_streamed: bool,
+}
+
+impl ModelRoute {
+    /// The request to send to the API, for one that the agent sent.
+    pub(super) fn request<'a>(
+        &'a self,
+        headers: &HeaderMap,
+        body: Bytes,
+        model: &'a str,
+    ) -> RelayRequest<'a> {
+        RelayRequest {
+            protocol: self.protocol,
+            path: &self.path,
+            query: self.query.clone(),
+            headers: headers_for_api(headers),
+            body,
+            model,
+            first_failure: Default::default(),
+        }
+    }
 }
 
 impl Route {

@@ -1,5 +1,7 @@
 //! Sorts an agent's requests into conversations: the main loop, and one for each subagent.
 
+use std::time::Duration;
+
 use super::reply::GivenReply;
 use super::request::ModelRequest;
 use crate::meter::Stop;
@@ -39,6 +41,8 @@ pub(super) struct Thread {
     pub compaction: Option<Compaction>,
     /// How its last request failed, if it did.
     pub failure: Option<Stop>,
+    /// When the first attempt at its next turn failed, while `failure` is set.
+    pub first_failure: Option<Duration>,
 }
 
 /// Where a call is: its thread, its turn there, and its place in that turn.

@@ -100,6 +100,15 @@ fn a_call_that_no_hook_judged_is_judged_afterwards() {
 }
 
 #[test]
+fn an_agent_without_hooks_runs_a_task_that_states_no_rule_and_no_mode() {
+    for tier in tiers().into_iter().chain(["none"]) {
+        let server = Server::start(&[bash(FIX), say("Done.")]);
+        let result = run(&server, &project(""), &["--sandbox", tier]).exits(0).result();
+        assert_eq!(result["files"], json!({"answer": "fixed\n"}), "{tier}");
+    }
+}
+
+#[test]
 fn rules_are_an_error_for_an_agent_without_hooks_unless_they_are_waived() {
     for manifest in [RULES, "permissions: {allow: [Read]}", "permissions: {mode: plan}"] {
         let project = project(manifest);

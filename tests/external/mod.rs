@@ -3,6 +3,7 @@
 //! The agent under test is this test binary, started again in the sandbox: see `fake_agent`.
 //! `ci/interop agents` does the same with the real Claude Code and Codex.
 
+mod commands;
 mod context;
 mod definitions;
 mod fake_agent;

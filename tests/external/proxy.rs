@@ -192,6 +192,24 @@ fn an_agent_that_retries_a_failure_without_end_is_stopped() {
 }
 
 #[test]
+fn the_retries_of_an_agent_share_the_retry_time() {
+    let keep_alives = json!({"filler": ": PROCESSING\n\n", "before": 2});
+    for (fault, cause, requests) in
+        [(keep_alives, "only keep-alives for 6s", 1), (json!("stall"), "nothing for 2s", 2)]
+    {
+        let project = project("");
+        write_fake_agent(&project, json!({"env": {"FAKE_ATTEMPTS": "1000000"}}));
+        let server = Server::start(&[bash(FIX).with("fault", fault)]);
+        let flags = ["--idle-timeout", "2s", "--retry-time", "1900ms"];
+        assert_eq!(
+            run(&server, &project, &flags).exits(2).says(cause).result()["error"]["kind"],
+            "model"
+        );
+        assert_eq!(server.requests().len(), requests);
+    }
+}
+
+#[test]
 fn a_full_context_window_is_the_agents_own_limit() {
     let project = project("");
     let server = Server::start(&[bash(FIX), say("").with("fault", "overflow")]);

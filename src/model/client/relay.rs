@@ -1,8 +1,10 @@
 //! Sends an external agent's request to the API unchanged, with the real key, and reads the reply
 //! while it is passed on.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
@@ -28,6 +30,8 @@ pub(crate) struct RelayRequest<'a> {
     pub body: Bytes,
     /// The model that the request names, whose price applies.
     pub model: &'a str,
+    /// When an attempt first failed. The agent's own retries share `--retry-time` through this.
+    pub first_failure: Cell<Option<Duration>>,
 }
 
 /// The reason why a relayed request gave the agent no reply.
@@ -74,6 +78,7 @@ impl Client {
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, RelayError> {
         let mut retries = Retries::new(self.retry_time);
+        retries.first_failure = request.first_failure.get();
         loop {
             self.wait_out_pause(progress).await;
             let began = clock::now();
@@ -100,7 +105,10 @@ impl Client {
                 Some(wait) => self.announce_retry(&error, retries.failures, began, wait, progress),
                 None => {}
             }
-            let is_retried_by_agent = tap.has_started() && error.kind != ErrorKind::Quota;
+            request.first_failure.set(retries.first_failure);
+            let is_retried_by_agent = tap.has_started()
+                && error.kind != ErrorKind::Quota
+                && retries.has_time_for(Duration::ZERO);
             let is_own_model = request.model == self.settings.model;
             let failure = self.failure(&error, retries.failures);
             // The key may be good for some models only.
