@@ -1,15 +1,30 @@
 //! Container images as layers in the cache: pulled, loaded from an archive, or built.
 
+mod archive;
+mod build;
+mod compression;
 mod digest;
+mod dockerfile;
+mod error;
+mod layers;
+mod load;
+mod manifest;
+mod note;
 mod options;
+mod paths;
 mod reference;
+mod registry;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+#[cfg(fuzzing)]
+pub use self::dockerfile::plan_for_fuzzing;
+use self::layers::LayerStack;
+use self::load::CachedImage;
 pub use self::options::ImageOptions;
 pub use self::reference::{Reference, RegistryMirror};
-use crate::record::{Failure, FailureKind};
+use crate::record::Failure;
 
 /// Where an image comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,13 +46,31 @@ pub struct Image {
     /// Lowest first.
     pub layers: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
+    _held: LayerStack,
 }
 
 /// Brings an image into the cache, and appends the output of its build to `log`. It blocks.
 pub fn prepare(
-    _source: &ImageSource,
-    _options: &ImageOptions,
-    _log: &mut String,
+    source: &ImageSource,
+    options: &ImageOptions,
+    log: &mut String,
 ) -> Result<Image, Failure> {
-    Err(Failure::new(FailureKind::Task, "this build of nano cannot prepare images"))
+    // Nothing is fetched on a host where no image can run.
+    options.host.image_ids()?;
+    let image = match source {
+        ImageSource::Registry(reference) => registry::pull(reference, options, log),
+        ImageSource::Dockerfile(path) => build::build(path, options, log),
+        ImageSource::Archive(path) => archive::load(path, options, log),
+    };
+    // An interruption can show as the failure of whatever it cut short.
+    let CachedImage { digest, config, layers } = image.map_err(|failure| {
+        if options.interrupt.is_cancelled() { Failure::interrupted() } else { failure }
+    })?;
+    Ok(Image {
+        digest: digest.to_string(),
+        key: layers.key().hex().to_owned(),
+        layers: layers.folders(),
+        env: config.env,
+        _held: layers,
+    })
 }

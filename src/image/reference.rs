@@ -155,6 +155,10 @@ impl fmt::Display for RegistryMirror {
 }
 
 impl Location {
+    pub fn scheme(&self) -> &'static str {
+        if self.plain_http { "http" } else { "https" }
+    }
+
     pub fn is_loopback(&self) -> bool {
         is_loopback(&self.host)
     }
@@ -162,8 +166,7 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.plain_http { "http" } else { "https" };
-        write!(f, "{scheme}://{}/{}", self.host, self.repository)
+        write!(f, "{}://{}/{}", self.scheme(), self.host, self.repository)
     }
 }
 

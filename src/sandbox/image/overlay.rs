@@ -26,6 +26,11 @@ pub struct RootFs {
 }
 
 impl RootFs {
+    /// The folder in which a layer keeps what it adds or changes. Its links must not be followed.
+    pub fn files_of(layer: &Path) -> PathBuf {
+        layer.join(FILES)
+    }
+
     /// Moves this process to a new mount namespace, and there to an empty tmpfs to build in.
     pub(in crate::sandbox) fn enter_staging(&self) -> io::Result<()> {
         // SAFETY: the table of descriptors is not among what is unshared.

@@ -16,7 +16,8 @@ pub enum RegistryAuth {
     #[default]
     None,
     Basic(&'static str),
-    /// A token from `/token`, which anybody gets if there is no login.
+    /// A token from `/token`, which anybody gets if there is no login. The password also works as
+    /// an identity token.
     Token(Option<&'static str>),
 }
 
@@ -45,6 +46,7 @@ pub struct RegistryRequest {
     pub path: String,
     /// The headers, by lower-case name.
     pub headers: BTreeMap<String, String>,
+    pub body: String,
 }
 
 #[derive(Default)]
@@ -122,13 +124,17 @@ impl Registry {
 }
 
 fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
-    let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+    let mut reader = BufReader::new(&stream);
+    let lines = reader.by_ref().lines().map_while(Result::ok);
     let mut lines = lines.take_while(|line| !line.is_empty());
-    let path = lines.next()?.strip_prefix("GET ")?.split(' ').next()?.to_owned();
+    let path = lines.next()?.split(' ').nth(1)?.to_owned();
     let header = |line: String| {
         line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
     };
-    let request = RegistryRequest { path, headers: lines.filter_map(header).collect() };
+    let headers: BTreeMap<_, _> = lines.filter_map(header).collect();
+    let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+    let request =
+        RegistryRequest { path, headers, body: std::io::read_to_string(reader.take(length)).ok()? };
     let Answer { status, headers, mut body, fault } = state.lock().unwrap().answer(&request);
     let headers = String::from_iter(headers.iter().map(|header| format!("{header}\r\n")));
     let length = body.len();
@@ -220,9 +226,14 @@ impl State {
                 (given != Some(basic(login))).then(|| refusal("Basic realm=\"test\"".to_owned()))
             }
             RegistryAuth::Token(login) if path == "/token" => {
-                let is_complete =
-                    ["scope=repository", "service=test"].map(|it| request.path.contains(it));
-                Some(if given == login.map(basic) && is_complete == [true; 2] {
+                let form = format!("{}&{}&", request.path, request.body);
+                let has = |field: &str| form.contains(field);
+                let password = login.and_then(|login| login.split(':').nth(1));
+                let is_known = given == login.map(basic)
+                    || password.is_some_and(|it| {
+                        has("grant_type=refresh_token") && has(&format!("&refresh_token={it}&"))
+                    });
+                Some(if is_known && has("scope=repository") && has("service=test") {
                     Answer::new(200, &[], json!({"token": token}).to_string())
                 } else {
                     Answer::error(401, &[])

@@ -2,6 +2,7 @@
 //!
 //! A target panics on a finding. It runs no command, opens no socket, and writes only by [`save`].
 
+mod dockerfile;
 mod files;
 mod patches;
 mod permissions;
@@ -36,6 +37,7 @@ pub fn run(input: &[u8]) {
         "manifest" => files::manifest(input),
         "cassette" => files::cassette(file, text),
         "junit" => files::junit(file, text),
+        "dockerfile" => dockerfile::run(text),
         "runners" => runners::run(text),
         "patch" => patches::patch(file),
         "diff" => patches::diff(input),
