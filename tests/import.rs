@@ -18,7 +18,7 @@ fn problem(id: &str) -> Value {
     })
 }
 
-fn names(project: &Project, folder: &str) -> Vec<String> {
+pub fn names(project: &Project, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(project.path(folder)).unwrap();
     let mut names: Vec<_> =
         entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
@@ -26,7 +26,7 @@ fn names(project: &Project, folder: &str) -> Vec<String> {
     names
 }
 
-fn manifest(project: &Project, task: &str) -> Value {
+pub fn manifest(project: &Project, task: &str) -> Value {
     nano_run::yaml::parse(&project.read(&format!("{task}/task.yaml")), task.as_ref()).unwrap()
 }
 
@@ -201,7 +201,7 @@ fn python_and_rust_exercises_withstand_every_cheat() {
 }
 
 /// Runs a script in the project, in which `save MESSAGE` commits everything.
-fn with_git(project: &Project, script: &str) -> String {
+pub fn with_git(project: &Project, script: &str) -> String {
     let save =
         "save() { git add -A; git -c user.name=t -c user.email=t@localhost commit -qm \"$1\"; }";
     let mut shell = Command::new("sh");

@@ -30,6 +30,7 @@ mod hooks;
 mod host_trouble;
 mod images;
 mod import;
+mod import_commits;
 mod instructions;
 mod interruptions;
 mod judge;

@@ -20,7 +20,7 @@ fn passes_once_fixed(project: &Project, test: &str, fix: &str) {
 }
 
 /// The settings by which this host reaches its package registries.
-fn with_host_network(command: &mut Command) -> &mut Command {
+pub fn with_host_network(command: &mut Command) -> &mut Command {
     let wanted = ["PROXY", "CERT", "CA_BUNDLE", "CAINFO", "CAFILE", "INDEX_URL", "CONFIG_REGISTRY"];
     let is_wanted = |name: &str| wanted.iter().any(|part| name.to_uppercase().contains(part));
     command.envs(std::env::vars().filter(|(name, _)| is_wanted(name)))

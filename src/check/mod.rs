@@ -30,6 +30,8 @@ pub struct CheckOptions {
     pub repeat: u32,
     /// Only load and validate.
     pub no_run: bool,
+    /// Skips the later steps once the task is known to be unsound.
+    pub stops_at_first_finding: bool,
 }
 
 /// Checks one task. `progress` is told of each step as it starts.
@@ -77,7 +79,14 @@ fn examine(
         return Ok(());
     }
     let fails_untouched = check_untouched(grader, options.repeat, report)?;
+    let is_settled = |it: &CheckReport| options.stops_at_first_finding && !it.findings.is_empty();
+    if is_settled(report) {
+        return Ok(());
+    }
     let solved = check_solution(grader, options.repeat, report)?;
+    if is_settled(report) {
+        return Ok(());
+    }
     scores::review(grader, solved.as_ref().map(|solved| &solved.result), report)?;
     // Against an oracle that passes anything, or passes at random, a cheat proves nothing.
     let worth_cheating = fails_untouched && !report.has(FindingKind::Flaky);

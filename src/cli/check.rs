@@ -4,27 +4,23 @@ use std::fmt::Write;
 use std::num::NonZero;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::checker::Checker;
 use super::console::{self, BAD, BOLD, CAUTION, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
 use super::flags::{CacheFlags, SandboxFlags, SelectionFlags};
-use super::runtime::{Runtime, cpus};
+use super::runtime::cpus;
 use super::trajectory::quoted;
-use crate::batch::pool::{self, Heartbeat, Job};
-use crate::batch::{self, SuiteEntry};
-use crate::check::{self, CheckOptions, CheckReport, Finding, Soundness};
+use crate::batch::SuiteEntry;
+use crate::check::{CheckOptions, CheckReport, Finding, Soundness};
 use crate::graders::Judge;
 use crate::model::{self, JudgeOptions};
 use crate::record::{self, Verdict};
 use crate::report::figures::duration;
 use crate::sandbox::TierChoice;
 use crate::text::{count, escape_for_log, one_line};
-use crate::trial::RunOptions;
 
-/// For copying, which no limit of a task covers.
-const COPY_TIME: Duration = Duration::from_secs(15 * 60);
 const OUTPUT_LINES: usize = 10;
 const OUTPUT_WIDTH: usize = 200;
 
@@ -79,48 +75,21 @@ pub fn main(mut args: Args) -> CommandResult {
         .map(|_| Judge::new(&args.judge, &model::Options::default(), false));
     judge.as_ref().map(|judge| judge.model(false)).transpose()?;
     let width = args.jobs.map_or_else(cpus, NonZero::get).min(suite.entries.len());
-    let runtime = Runtime::start(width)?;
-    let settings = args.sandbox.settings();
-    let host = runtime.detect_host(&settings)?;
-    let context = Arc::new(runtime.context(
-        host,
-        settings,
-        args.cache.apply(RunOptions { checks_tasks: true, judge, ..RunOptions::default() }),
-    ));
-    runtime.catch_signals()?;
+    let checker = Checker::start(&args.sandbox, &args.cache, judge, width)?;
 
-    let options = CheckOptions { repeat: args.repeat.get(), no_run: args.no_run };
+    let options = CheckOptions {
+        repeat: args.repeat.get(),
+        no_run: args.no_run,
+        stops_at_first_finding: false,
+    };
     let mut entries: Vec<&SuiteEntry> = suite.entries.iter().collect();
     entries.sort_by_key(|entry| entry.serial);
-    let jobs = entries.into_iter().map(|entry| {
-        let task = suite.load(entry).map(|mut task| {
-            task.source.leave_out.extend(args.cache.private_folder());
-            task
-        });
-        let id = entry.location.id.clone();
-        let context = Arc::clone(&context);
-        let limits = task.as_ref().map(|task| batch::max_trial_time(task, &context));
-        Job {
-            key: entry,
-            serial: entry.serial,
-            patience: limits.unwrap_or_default().saturating_add(COPY_TIME),
-            work: Box::new(move |heartbeat: &Heartbeat| {
-                let progress = |step: &str| {
-                    heartbeat.beat();
-                    show_progress(&one_line(&format!("{id}: {step}"), 300));
-                };
-                task.map(|task| check::check(&context, task, options, &progress))
-            }),
-        }
-    });
+    let jobs =
+        entries.into_iter().map(|it| checker.job(it, suite.load(it), options, show_progress));
     let mut statuses = Vec::new();
-    pool::run(jobs, width, &context.interrupt, |entry, outcome| {
-        let report = outcome
-            .flatten()
-            .unwrap_or_else(|failure| CheckReport::failed(&entry.location.id, failure));
-        if console::has_status_line() {
-            console::erase_status_line();
-        }
+    checker.run(jobs, |entry, outcome| {
+        let report =
+            outcome.unwrap_or_else(|failure| CheckReport::failed(&entry.location.id, failure));
         if args.json {
             Stream::Out.line(serde_json::json!(report));
         } else {
@@ -130,13 +99,12 @@ pub fn main(mut args: Args) -> CommandResult {
         ControlFlow::Continue(())
     });
 
-    context.options.cache.keep_within_limit();
     let total = suite.entries.len();
     if total > 1 {
         let stream = if args.json { Stream::Err } else { Stream::Out };
         stream.line(summary(&statuses, total, started.elapsed()));
     }
-    Ok(runtime.exit(match statuses.iter().max() {
+    Ok(checker.finish(match statuses.iter().max() {
         _ if statuses.len() < total => Exit::Error,
         Some(Soundness::Valid | Soundness::Sound) => Exit::Success,
         Some(Soundness::Unsound) => Exit::Failed,
@@ -179,13 +147,18 @@ fn describe(report: &CheckReport) -> String {
     text
 }
 
-fn details(finding: &Finding) -> String {
-    let out = Stream::Out;
+/// The end of the oracle's output.
+pub(super) fn output_of(finding: &Finding) -> String {
     let output = finding.oracle_output.iter().flat_map(|output| output.lines());
     let output: Vec<_> =
         output.map(|line| &line[..line.floor_char_boundary(OUTPUT_WIDTH)]).collect();
     let shown = &output[output.len().saturating_sub(OUTPUT_LINES)..];
-    let mut text = quoted(out, &shown.join("\n"), "    ");
+    quoted(Stream::Out, &shown.join("\n"), "    ")
+}
+
+fn details(finding: &Finding) -> String {
+    let out = Stream::Out;
+    let mut text = output_of(finding);
     if let Some(line) = &finding.line {
         let _ = writeln!(text, "    this line stops it: {}", out.paint(BOLD, escape_for_log(line)));
     }
@@ -197,7 +170,7 @@ fn details(finding: &Finding) -> String {
 }
 
 /// What the check showed to be true of the task.
-fn proofs(report: &CheckReport) -> Vec<String> {
+pub(super) fn proofs(report: &CheckReport) -> Vec<String> {
     let times = |runs: u32| if runs > 1 { format!(" {runs} times") } else { String::new() };
     let untouched = report.untouched.filter(|tally| tally.passed == 0);
     let solution = report.solution.filter(|tally| tally.passed == tally.runs);

@@ -1,19 +1,20 @@
 //! `nano import`, which makes tasks from commits or benchmarks.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::console::{self, Stream};
 use super::exit::{CommandResult, Exit};
+use super::import_commit::{self as commit, next_command};
 use crate::import::{self, Commands, Destination, ImportEvent};
 use crate::text::{count, escape_for_log, one_line};
 
 /// Make task folders from commits, a public benchmark or a skill's evals
 ///
-/// Nothing is overwritten and nothing is run: prove the tasks with `nano check DEST`.
+/// Nothing is overwritten. Prove the tasks with `nano check DEST`, or with `commit --verify`.
 /// Exits 2 if a record is bad or no task was written.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  nano import commit main~20..main tasks --setup 'npm ci' --oracle 'npm test'
+  nano import commit main~200..main bench --verify
   nano import humaneval HumanEval.jsonl.gz tasks/humaneval
   nano import exercism polyglot-benchmark/python tasks/polyglot
   nano import skill-evals skills/deploy tasks")]
@@ -26,18 +27,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Format {
     /// Commits of the current repository: the parent is the workspace, the test changes are hidden
-    Commit {
-        /// A revision, or a range such as v1.0..main
-        #[arg(value_name = "SRC")]
-        revisions: String,
-        /// The folder for the tasks
-        dest: PathBuf,
-        #[command(flatten)]
-        commands: Commands,
-        /// Also count these paths as tests, in gitignore syntax
-        #[arg(long, value_name = "PATTERN")]
-        tests: Vec<String>,
-    },
+    Commit(commit::Args),
     /// HumanEval problems
     Humaneval {
         /// A .jsonl or .jsonl.gz file
@@ -77,7 +67,7 @@ enum Format {
 }
 
 pub fn main(args: Args) -> CommandResult {
-    let (Format::Commit { dest, .. }
+    let (Format::Commit(commit::Args { dest, .. })
     | Format::Humaneval { dest, .. }
     | Format::Exercism { dest, .. }
     | Format::SkillEvals { dest, .. }
@@ -104,9 +94,7 @@ pub fn main(args: Args) -> CommandResult {
     let mut destination = Destination::new(dest, &mut listen)?;
     let mut repositories = None;
     match &args.format {
-        Format::Commit { revisions, commands, tests, .. } => {
-            repositories = Some(import::commits(revisions, commands, tests, &mut destination)?);
-        }
+        Format::Commit(args) => return commit::main(args, &mut destination),
         Format::Humaneval { src, .. } => import::humaneval(src, &mut destination)?,
         Format::Exercism { src, .. } => import::exercism(src, &mut destination)?,
         Format::SkillEvals { src, skill, .. } => {
@@ -123,19 +111,7 @@ pub fn main(args: Args) -> CommandResult {
     if written == 0 {
         return Err(summary.into());
     }
-    let next = check_command(dest, repositories.as_deref())?;
+    let next = next_command("check", dest, repositories.as_deref())?;
     Stream::Out.line(escape_for_log(&format!("{summary}. Next: {next}")));
     Ok(if bad > 0 { Exit::Error } else { Exit::Success })
-}
-
-fn check_command(dest: &Path, repositories: Option<&Path>) -> CommandResult<String> {
-    let mut words = vec!["nano".into(), "check".into(), dest.to_string_lossy()];
-    if let Some(repositories) = repositories {
-        let resolved = repositories.canonicalize()?;
-        let tasks = crate::task::discover(&[dest.to_owned()], None).unwrap_or_default();
-        if tasks.iter().any(|task| !resolved.starts_with(&task.root)) {
-            words.extend(["--allow-read".into(), repositories.to_string_lossy()]);
-        }
-    }
-    Ok(shlex::try_join(words.iter().map(AsRef::as_ref))?)
 }

@@ -4,6 +4,7 @@
 mod cache;
 mod chat;
 mod check;
+mod checker;
 mod compare;
 mod completions;
 mod console;
@@ -16,6 +17,7 @@ mod flags;
 mod gates;
 mod grade;
 mod import;
+mod import_commit;
 mod init;
 mod judge;
 mod outbox;

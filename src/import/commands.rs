@@ -15,10 +15,17 @@ use crate::task;
 pub struct Commands {
     /// The command that runs the tests; {tests} stands for the changed tests, as the runner names them
     #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    oracle: String,
+    pub(super) oracle: String,
     /// A command that runs first, with the network on
     #[arg(long, value_name = "CMD")]
-    setup: Option<String>,
+    pub(super) setup: Option<String>,
+    #[command(flatten)]
+    pub(super) conditions: Conditions,
+}
+
+/// The flags that say what else an oracle must show, besides exit status 0.
+#[derive(clap::Args, Clone)]
+pub struct Conditions {
     /// What the oracle's output must match [default: nothing, if the runner's own results can be read]
     #[arg(long, value_name = "REGEX", value_parser = task::output_regex)]
     output: Option<regex::Regex>,
@@ -35,7 +42,7 @@ impl Commands {
     /// The JUnit file, if the oracle is known to write one.
     pub(super) fn junit(&self) -> Option<&str> {
         let is_named = ["{junit}", "junit.xml"].iter().any(|name| self.oracle.contains(name));
-        self.junit.as_deref().or(is_named.then_some("junit.xml"))
+        self.conditions.junit.as_deref().or(is_named.then_some("junit.xml"))
     }
 
     /// Finds the runners that the oracle calls. `read` gives the repository's scripts.
@@ -61,7 +68,7 @@ impl Commands {
         manifest["setup"] = json!(self.setup.as_ref().map(|setup| fill(setup, &word_for)));
         manifest["oracle"] = json!({
             "run": run,
-            "output": self.output.as_ref().map(regex::Regex::as_str).or(summary),
+            "output": self.conditions.output.as_ref().map(regex::Regex::as_str).or(summary),
             "junit": self.junit(),
         });
         manifest["writable"] = json!(change.writable(&tests.found.text));
@@ -77,7 +84,7 @@ fn summary_line(found: &Recognition) -> Option<&'static str> {
 
 /// Replaces each `{name}` in one pass, so that a value is never read as a template. Other braces
 /// are left for the shell. `word_for` takes the name and the text before it.
-fn fill(template: &str, word_for: &dyn Fn(&str, &str) -> Option<String>) -> String {
+pub(super) fn fill(template: &str, word_for: &dyn Fn(&str, &str) -> Option<String>) -> String {
     let mut pieces = template.split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -2,16 +2,21 @@
 //! overwritten.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::problem::Problem;
-use crate::yaml;
+use crate::{text, yaml};
 
 const MAX_NAME_LENGTH: usize = 120;
+/// The keys that can go into a file which several tasks extend.
+pub(super) const SHARED_KEYS: [&str; 5] = ["requires", "env", "setup", "test", "oracle"];
+const MAX_SHARED_BYTES: u64 = 4 << 20;
+const SHARED_HEADER: &str = "# The settings of the tasks that extend this file.\n";
 
 /// The result of importing one record, commit or exercise.
 pub enum ImportEvent<'a> {
@@ -28,6 +33,7 @@ pub enum ImportEvent<'a> {
 }
 
 /// A task that is not yet on disk.
+#[derive(Clone)]
 pub(super) struct TaskDraft {
     /// A map. Keys that are null or an empty list are left out.
     pub manifest: Value,
@@ -42,7 +48,7 @@ impl TaskDraft {
         Self { manifest, files, executables: Vec::new() }
     }
 
-    fn write(mut self, folder: &Path) -> io::Result<()> {
+    pub fn write(mut self, folder: &Path) -> io::Result<()> {
         prune(&mut self.manifest);
 
         for (path, bytes) in self.files {
@@ -59,7 +65,7 @@ impl TaskDraft {
     }
 }
 
-fn prune(manifest: &mut Value) {
+pub(super) fn prune(manifest: &mut Value) {
     if let Value::Object(keys) = manifest {
         keys.retain(|_, value| {
             !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty())
@@ -118,6 +124,43 @@ impl<'a> Destination<'a> {
         up.chain(target.iter().skip(shared)).collect()
     }
 
+    /// Whether a task of this name would be skipped, because its folder exists.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.folder.join(folder_name(name)).symlink_metadata().is_ok()
+    }
+
+    /// Gives the name of a file in the destination that states `settings`, and writes one if there
+    /// is none. A file to which the user has added other keys is used again.
+    pub(super) fn share(&self, settings: &Map<String, Value>) -> Result<String, Problem> {
+        let mut number = 1;
+        loop {
+            let name =
+                if number == 1 { "shared.yaml".into() } else { format!("shared-{number}.yaml") };
+            let file = self.folder.join(&name);
+            if file.symlink_metadata().is_err() {
+                let write = || {
+                    fs::create_dir_all(&self.folder)?;
+                    let mut partial = tempfile::Builder::new()
+                        .prefix(".partial-")
+                        .permissions(fs::Permissions::from_mode(0o666))
+                        .tempfile_in(&self.folder)?;
+                    write!(partial, "{SHARED_HEADER}{}", yaml::render(settings)?)?;
+                    partial.persist_noclobber(&file).map_err(io::Error::from)
+                };
+                write()
+                    .map_err(|error| Problem::new(&file, format!("cannot be written: {error}")))?;
+                return Ok(name);
+            }
+            let text = text::read_file(&file, MAX_SHARED_BYTES);
+            let stated: Value = text.and_then(|text| yaml::parse(&text, &file)).unwrap_or_default();
+            let is_same = |key: &&str| stated.get(*key) == settings.get(*key);
+            if SHARED_KEYS.iter().all(is_same) {
+                return Ok(name);
+            }
+            number += 1;
+        }
+    }
+
     /// Writes a task. Each of `names` is turned into one safe component of the path of its folder.
     pub(super) fn add(&mut self, names: &[&str], draft: TaskDraft) -> Result<(), Problem> {
         let below: PathBuf = names.iter().map(|name| folder_name(name)).collect();
@@ -145,7 +188,7 @@ impl<'a> Destination<'a> {
 }
 
 /// `HumanEval/0` gives `HumanEval-0`. The name is never empty, hidden or like a flag.
-fn folder_name(id: &str) -> String {
+pub(super) fn folder_name(id: &str) -> String {
     let words = id.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '.'));
     let words = words.map(|word| word.trim_matches('.')).filter(|word| !word.is_empty());
     let name = words.collect::<Vec<_>>().join("-");

@@ -3,6 +3,7 @@
 mod commands;
 mod commit;
 mod destination;
+mod ecosystems;
 mod exercism;
 mod git;
 mod humaneval;
@@ -14,7 +15,7 @@ mod swe_bench;
 mod writable;
 
 pub use self::commands::Commands;
-pub use self::commit::commits;
+pub use self::commit::{CommitFlags, CommitTask, Commits, SkippedCommit};
 pub use self::destination::{Destination, ImportEvent};
 pub use self::exercism::exercism;
 pub use self::humaneval::humaneval;

@@ -26,7 +26,8 @@ pub fn discover(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<Location>,
     let stated_root = root.map(resolve).transpose()?;
     let current = std::env::current_dir().ok();
     let mut found = Vec::new();
-    for path in paths {
+    let has_folder = paths.iter().any(|path| path.is_dir());
+    for path in paths.iter().filter(|path| !has_folder || !is_shared_settings(path)) {
         let path = folder_for(path)?;
         let search = Search {
             top: resolve(&path)?,
@@ -51,6 +52,12 @@ pub fn discover(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<Location>,
         return Err(Problem::new(&second.path, message));
     }
     Ok(found)
+}
+
+/// `import` writes such files beside its tasks, so `DEST/*` names them too.
+fn is_shared_settings(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("shared") && name.ends_with(".yaml") && path.is_file()
 }
 
 fn resolve(path: &Path) -> Result<PathBuf, Problem> {

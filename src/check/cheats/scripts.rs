@@ -61,9 +61,9 @@ pub fn no_ops(contents: &TaskContents) -> Vec<Cheat> {
             format!("/{stem}\""),
             format!("/{stem}'"),
         ];
-        contents.scripts().any(|script| {
-            script.contains(name) || import.iter().any(|import| script.contains(import))
-        })
+        let is_importable = extension(path) == "json" || exit_at_once(contents, path).is_some();
+        let imports = |script: &str| is_importable && import.iter().any(|it| script.contains(it));
+        contents.scripts().any(|script| script.contains(name) || imports(script))
     };
     let helpers: Vec<&String> = (contents.files.iter().filter(visible))
         .filter(|path| !named.contains(path) && !contents.sources().contains(&path.as_str()))
