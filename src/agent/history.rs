@@ -1,7 +1,7 @@
 //! The message history of one conversation.
 
 use crate::message::Message;
-use crate::model;
+use crate::model::{self, EncodedMessages};
 
 /// A change to a [`History`], reported to the listener that stores the conversation.
 #[derive(Clone, Copy)]
@@ -17,6 +17,7 @@ type Listener<'a> = Box<dyn Fn(HistoryChange<'_>) + 'a>;
 #[derive(Default)]
 pub struct History<'a> {
     messages: Vec<Message>,
+    pub(super) encoded: EncodedMessages,
     /// The size of a request that ended with the last reply, as its provider counted it.
     measured: Option<u64>,
     /// An estimate for the messages that `measured` does not cover.
@@ -44,7 +45,7 @@ impl<'a> History<'a> {
     /// Continues from stored messages, and reports each later change to `listener`.
     pub fn resume(messages: Vec<Message>, listener: impl Fn(HistoryChange<'_>) + 'a) -> Self {
         let unmeasured = estimate_tokens(&messages);
-        Self { messages, measured: None, unmeasured, listener: Some(Box::new(listener)) }
+        Self { messages, unmeasured, listener: Some(Box::new(listener)), ..Self::default() }
     }
 
     pub fn messages(&self) -> &[Message] {

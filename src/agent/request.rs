@@ -3,7 +3,7 @@
 use super::state::Agent;
 use crate::message::Message;
 use crate::meter::{Meter, ModelCall, Stop};
-use crate::model::{Expected, ModelError, Progress, Reply, Request};
+use crate::model::{EncodedMessages, Expected, ModelError, Progress, Reply, Request};
 use crate::record::{
     ContextLog, Failure, FailureKind, Finish, OfferedTool, ShownRequest, TextRole,
 };
@@ -104,8 +104,11 @@ impl Agent<'_> {
             }
             progress => call.note(progress),
         };
-        let reply =
-            call.within_limits(self.model.reply_expecting(request, expected, &progress)).await?;
+        // A request for a summary has other messages than the history.
+        let of_summary = EncodedMessages::default();
+        let encoded = if request.summary { &of_summary } else { &self.history.encoded };
+        let replying = self.model.reply_expecting(request, encoded, expected, &progress);
+        let reply = call.within_limits(replying).await?;
         drop(call);
         if !matches!(reply, Err(ModelError::Failed(_))) {
             meter.check_clock()?;

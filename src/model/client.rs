@@ -15,7 +15,7 @@ use super::endpoint::Endpoint;
 use super::error::{AttemptError, ErrorKind, Subject};
 use super::identity::HashedLimits;
 use super::options::{Options, Provider};
-use super::protocol::{CallCollector, Protocol, ReplyState, RequestSettings};
+use super::protocol::{CallCollector, EncodedMessages, Protocol, ReplyState, RequestSettings};
 use super::retry::{Pause, Retries};
 use super::{
     Catalog, Expected, ModelError, Progress, Reply, Request, estimate_tokens, http, receive,
@@ -118,10 +118,11 @@ impl Client {
     pub(super) async fn reply(
         &self,
         request: Request<'_>,
+        encoded: &EncodedMessages,
         expected: Expected,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, ModelError> {
-        let mut body = self.body(request)?;
+        let mut body = self.body(request, encoded)?;
         let mut retries = Retries::new(self.retry_time);
         loop {
             self.wait_out_pause(progress).await;
@@ -152,7 +153,7 @@ impl Client {
             }
             if error.kind == ErrorKind::NoReasoning {
                 self.settings.may_reason.store(false, Relaxed);
-                let refused = std::mem::replace(&mut body, self.body(request)?);
+                let refused = std::mem::replace(&mut body, self.body(request, encoded)?);
                 if body != refused {
                     progress(Progress::Waiting(clock::since(began)));
                     continue;
@@ -166,9 +167,9 @@ impl Client {
         }
     }
 
-    fn body(&self, request: Request<'_>) -> Result<Bytes, ModelError> {
+    fn body(&self, request: Request<'_>, encoded: &EncodedMessages) -> Result<Bytes, ModelError> {
         let internal = |error| ModelError::Failed(Failure::new(FailureKind::Internal, error));
-        self.settings.body(request).map(Bytes::from).map_err(internal)
+        self.settings.body(request, encoded).map(Bytes::from).map_err(internal)
     }
 
     async fn wait_out_pause(&self, progress: &dyn Fn(Progress<'_>)) {

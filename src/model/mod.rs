@@ -36,7 +36,7 @@ pub use http::http_client;
 pub(crate) use judge_options::JudgeOptions;
 pub(crate) use options::serialize_duration;
 pub use options::{Options, Provider, parse_wait};
-pub(crate) use protocol::Protocol;
+pub(crate) use protocol::{EncodedMessages, Protocol};
 pub use recording::ReportedTokens;
 pub(crate) use recording::SidePurpose;
 pub use replay::{Position, Replay};
@@ -77,18 +77,20 @@ impl Model {
         request: Request<'_>,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, ModelError> {
-        self.reply_expecting(request, Expected::default(), progress).await
+        self.reply_expecting(request, &EncodedMessages::default(), Expected::default(), progress)
+            .await
     }
 
     /// Like [`Self::reply`], but it is the API's fault if a live model does not do as `expected`.
     pub(crate) async fn reply_expecting(
         &self,
         request: Request<'_>,
+        encoded: &EncodedMessages,
         expected: Expected,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Reply, ModelError> {
         match self {
-            Self::Live(client) => client.reply(request, expected, progress).await,
+            Self::Live(client) => client.reply(request, encoded, expected, progress).await,
             Self::Replay(replay) if request.summary => replay.summary(),
             Self::Replay(replay) => {
                 replay.next_turn().inspect(|reply| progress(Progress::Text(&reply.turn.text)))

@@ -64,25 +64,25 @@ pub struct Body<'a> {
     tools: &'a [ToolSpec],
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[Block<'a>; 1]>,
-    messages: Vec<WireMessage<'a>>,
+    pub(super) messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Cache {
+pub(super) enum Cache {
     Ephemeral,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "role", content = "content", rename_all = "snake_case")]
-enum WireMessage<'a> {
+pub(super) enum WireMessage<'a> {
     User(Vec<Block<'a>>),
     Assistant(Vec<Block<'a>>),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Block<'a> {
+pub(super) enum Block<'a> {
     Text {
         text: Cow<'a, str>,
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,7 +1,6 @@
 //! Normalizes the tool calls that a model sends, so that they can be run and sent back to the API.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
@@ -14,22 +13,22 @@ const MAX_NAME_LENGTH: usize = 64;
 
 /// Collects the tool calls of one reply, and gives each an id that is unique in the conversation.
 pub struct CallCollector<'a> {
-    earlier_ids: HashSet<&'a str>,
+    history: &'a [Message],
     calls: Vec<ToolCall>,
 }
 
 impl<'a> CallCollector<'a> {
     pub fn after(history: &'a [Message]) -> Self {
-        let calls = history.iter().flat_map(|message| match message {
-            Message::Assistant(turn) => &turn.calls[..],
-            _ => &[],
-        });
-        Self { earlier_ids: calls.map(|call| call.id.as_str()).collect(), calls: Vec::new() }
+        Self { history, calls: Vec::new() }
     }
 
     /// `arguments` are JSON text, or the object itself. A missing or used id is replaced.
     pub(super) fn add(&mut self, id: &str, name: &str, arguments: Value) -> &ToolCall {
-        let used = self.earlier_ids.contains(id) || self.calls.iter().any(|call| call.id == id);
+        let earlier = self.history.iter().flat_map(|message| match message {
+            Message::Assistant(turn) => &turn.calls[..],
+            _ => &[],
+        });
+        let used = earlier.chain(&self.calls).any(|call| call.id == id);
         let id = if id.is_empty() || used {
             // Nine letters and digits, which is all that the strictest servers take.
             std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()

@@ -50,7 +50,7 @@ pub struct Body<'a> {
     tool_choice: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
-    messages: Vec<WireMessage<'a>>,
+    pub(super) messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +61,7 @@ enum Tool<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
-enum WireMessage<'a> {
+pub(super) enum WireMessage<'a> {
     System {
         content: &'a str,
     },
@@ -83,7 +83,7 @@ enum WireMessage<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct SentCall<'a> {
+pub(super) struct SentCall<'a> {
     id: &'a str,
     function: SentFunction<'a>,
     #[serde(flatten)]

@@ -2,6 +2,7 @@
 //! JSON body. Those that the built-in agent speaks also write a request that borrows the conversation.
 
 mod anthropic;
+mod body;
 mod calls;
 mod chat;
 mod gemini;
@@ -13,12 +14,13 @@ use std::sync::atomic::AtomicBool;
 use serde_json::Value;
 
 pub(super) use self::anthropic::max_tokens;
+pub(crate) use self::body::EncodedMessages;
 pub use self::calls::CallCollector;
 pub(crate) use self::kind::Protocol;
 use super::error::AttemptError;
 use super::options::{Effort, Options, Provider, Thinking};
 use super::tap::Tap;
-use super::{Catalog, Progress, Request};
+use super::{Catalog, Progress};
 use crate::message::{AssistantTurn, ToolResult};
 use crate::record::{Finish, Usage};
 
@@ -76,14 +78,6 @@ impl RequestSettings {
             cache,
             may_reason,
         })
-    }
-
-    pub fn body(&self, request: Request<'_>) -> serde_json::Result<Vec<u8>> {
-        match self.provider {
-            Provider::Anthropic => serde_json::to_vec(&anthropic::Body::new(self, request)),
-            Provider::OpenAi => serde_json::to_vec(&responses::Body::new(self, request)),
-            Provider::OpenAiChat => serde_json::to_vec(&chat::Body::new(self, request)),
-        }
     }
 
     pub fn assembler(&self) -> Box<dyn Assembler> {

@@ -39,7 +39,7 @@ pub struct Body<'a> {
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "str::is_empty")]
     instructions: &'a str,
-    input: Vec<Item<'a>>,
+    pub(super) input: Vec<Item<'a>>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +54,7 @@ struct Tool<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Item<'a> {
+pub(super) enum Item<'a> {
     Message {
         role: &'static str,
         content: Cow<'a, str>,

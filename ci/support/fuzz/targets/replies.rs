@@ -42,7 +42,7 @@ pub fn assemble(provider: Provider, body: &[u8]) {
     assert_eq!(serde_json::from_slice::<Vec<Message>>(&stored).unwrap(), messages);
     for provider in Provider::ALL {
         let request = Request { system: "", tools: &[], messages, summary: false };
-        settings(provider).body(request).unwrap();
+        settings(provider).body(request, &Default::default()).unwrap();
     }
 }
 
