@@ -17,7 +17,6 @@ mod duration;
 mod external;
 mod graders;
 mod hooks;
-#[allow(dead_code, unused_imports)]
 mod image;
 mod import;
 mod mcp;
@@ -33,7 +32,7 @@ mod record;
 mod remove;
 pub mod report;
 mod runners;
-#[allow(unsafe_code, dead_code, unused_imports)]
+#[allow(unsafe_code)]
 mod sandbox;
 mod secrets;
 mod serve;

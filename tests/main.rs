@@ -31,6 +31,7 @@ mod host_trouble;
 mod images;
 mod import;
 mod import_commits;
+mod import_harbor;
 mod instructions;
 mod interruptions;
 mod judge;

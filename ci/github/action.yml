@@ -18,6 +18,14 @@ inputs:
   binary:
     description: The path of a built nano. By default this revision is built, and cached.
     default: ""
+  cache:
+    description: Whether cached setup steps and images are kept between jobs.
+    default: "true"
+  user-namespaces:
+    description: >-
+      Whether to lift AppArmor's restriction on user namespaces, for the whole host, with sudo.
+      `auto` does so only on GitHub's own runners.
+    default: auto
 
 outputs:
   status:
@@ -55,6 +63,31 @@ runs:
         path: ${{ runner.temp }}/nano
         key: ${{ steps.source.outputs.key }}
 
+    - if: inputs.command != 'report'
+      shell: bash
+      env:
+        INPUT_USER_NAMESPACES: ${{ inputs.user-namespaces }}
+      run: exec "$GITHUB_ACTION_PATH/user-namespaces"
+
+    - id: key
+      if: inputs.cache == 'true' && inputs.command != 'report' && env.NANO_CACHE_DIR == ''
+      shell: bash
+      env:
+        INPUT_ARGS: ${{ inputs.args }}
+      run: exec "$GITHUB_ACTION_PATH/cache" key >>"$GITHUB_OUTPUT"
+
+    - id: restore
+      if: steps.key.outputs.prefix != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.key.outputs.archive }}
+        key: ${{ steps.key.outputs.prefix }}
+        restore-keys: ${{ steps.key.outputs.prefix }}
+
+    - if: steps.key.outputs.prefix != ''
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/cache" unpack
+
     - id: nano
       shell: bash
       env:
@@ -62,6 +95,7 @@ runs:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_OUT: ${{ inputs.out }}
+        INPUT_CACHE_DIR: ${{ steps.key.outputs.prefix && format('{0}/nano-cache', runner.temp) }}
       run: exec "$GITHUB_ACTION_PATH/step"
 
     - if: always() && inputs.artifact != ''
@@ -73,3 +107,17 @@ runs:
         # A task's id is a path, and may start with a dot.
         include-hidden-files: true
         overwrite: true
+
+    - id: pack
+      if: always() && steps.key.outputs.prefix != ''
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/cache" pack >>"$GITHUB_OUTPUT"
+
+    # The digest names the entries, so a cache that gained and lost none is not saved again.
+    - if: >-
+        !cancelled() && steps.pack.outputs.digest != '' && steps.restore.outputs.cache-matched-key
+        != format('{0}{1}', steps.key.outputs.prefix, steps.pack.outputs.digest)
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.key.outputs.archive }}
+        key: ${{ steps.key.outputs.prefix }}${{ steps.pack.outputs.digest }}

@@ -29,6 +29,8 @@ pub struct PromptContext<'a> {
     pub network: bool,
     /// Paths that are restored before the oracle runs.
     pub protected: Vec<String>,
+    /// The workspace's path, if commands run in an image.
+    pub workdir: Option<&'a str>,
     /// The manifest's `system`.
     pub extra: Option<&'a str>,
 }

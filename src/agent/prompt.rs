@@ -23,8 +23,11 @@ pub(super) fn system(env: &AgentEnv<'_>, role: Option<&Role<'_>>) -> String {
         None if prompt_context.attended => " with a person",
         None => " alone: nobody can answer questions",
     };
-    let mut system =
-        format!("You are a coding agent, working in {WORKSPACE}{audience}. {GUIDELINES}");
+    let folder = prompt_context.workdir.unwrap_or(WORKSPACE);
+    let mut system = format!("You are a coding agent, working in {folder}{audience}. {GUIDELINES}");
+    if prompt_context.workdir.is_some() {
+        system.push_str(" You are root in a container, and Bash reaches all its files.");
+    }
     if !prompt_context.network {
         system.push_str(" There is no network.");
     }

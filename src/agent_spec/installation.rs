@@ -39,6 +39,8 @@ pub(super) fn readable_paths(program: &Path) -> Vec<PathBuf> {
     // npm puts a package's dependencies beside it.
     let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
     paths.extend(packages.map(Path::to_owned));
+    // An image need not have the interpreter.
+    paths.extend(packages.and_then(|_| find("node")));
     if let Some(environment) = real.ancestors().nth(2).filter(|it| it.join("pyvenv.cfg").is_file())
     {
         let python = environment.join("bin/python3");

@@ -173,10 +173,12 @@ fn within_budget(context: &RunContext) -> Result<(), Failure> {
 
 /// The longest that a trial of this task may take by its own limits.
 pub fn max_trial_time(task: &Task, context: &RunContext) -> Duration {
+    const PULL_TIME: Duration = Duration::from_hours(1);
     let limits = context.settings.limits(&task.limits);
     let setup = task.setup.as_ref().map(|setup| setup.timeout).unwrap_or_default();
     [limits.time, limits.command]
         .into_iter()
+        .chain(task.image.iter().flat_map(|image| [image.build_timeout, PULL_TIME]))
         .chain(task.commands().map(|command| command.timeout))
         .fold(setup, Duration::saturating_add)
 }

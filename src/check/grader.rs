@@ -1,7 +1,5 @@
 //! Runs a task's oracle on a solution, a cassette or a cheat.
 
-use std::cell::RefCell;
-
 use super::cheats::Cheat;
 use crate::record::{Failure, FailureKind, TrialResult, Verdict};
 use crate::sandbox::Scratch;
@@ -42,13 +40,16 @@ impl Grader<'_> {
 
     /// `None` if the task has no solution.
     pub fn solve(&self) -> Result<Option<Solved>, Failure> {
-        let Some(layer) = &self.task().solution else { return Ok(None) };
-        let applied = RefCell::new(AppliedSolution::default());
-        let result = self.grade("grading the solution", &|workspace| {
-            applied.replace(trial::apply_solution(layer, workspace)?);
-            Ok(applied.borrow().final_message.clone().unwrap_or_default())
-        })?;
-        let AppliedSolution { paths, final_message } = applied.into_inner();
+        if !self.task().has_solution() {
+            return Ok(None);
+        }
+        (self.progress)("grading the solution");
+        let (mut result, applied) = trial::run_solution(self.context, self.prepared, false);
+        result.error.take().map_or(Ok(()), Err)?;
+        let AppliedSolution { mut paths, final_message } = applied;
+        if self.task().solve.is_some() {
+            paths = result.files.keys().chain(&result.files_omitted).cloned().collect();
+        }
         Ok(Some(Solved { result, paths, has_message: final_message.is_some() }))
     }
 

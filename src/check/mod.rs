@@ -5,6 +5,7 @@ mod cheats;
 mod contents;
 mod fix;
 mod grader;
+mod grading;
 mod report;
 mod scores;
 mod survey;
@@ -88,6 +89,9 @@ fn examine(
         return Ok(());
     }
     scores::review(grader, solved.as_ref().map(|solved| &solved.result), report)?;
+    if let Some(solved) = &solved {
+        grading::review(grader, solved.result.verdict == Verdict::Pass, report)?;
+    }
     // Against an oracle that passes anything, or passes at random, a cheat proves nothing.
     let worth_cheating = fails_untouched && !report.has(FindingKind::Flaky);
     let turns = cassette.map(|cassette| ModelChoice::Cassette(Arc::new(cassette)));
@@ -165,6 +169,8 @@ fn check_solution(
     let again = again.map(|solved| solved.map(|solved| solved.result));
     let graded = RepeatedResults::of([Ok(solved.result.clone())].into_iter().chain(again))?;
     report.solution = Some(graded.counts());
+    let of_solve = solved.result.warnings.iter().filter(|it| it.starts_with("`solve`"));
+    report.notes.extend(of_solve.cloned());
     if !solved.result.tampered.is_empty() {
         let paths = text::one_line(&solved.result.tampered.join(", "), 300);
         let message = format!("the solution changes what is put back before the oracle: {paths}");

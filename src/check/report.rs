@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::record::{Failure, SCHEMA_VERSION, TrialResult, Verdict};
+use crate::record::{Failure, Grading, SCHEMA_VERSION, TrialResult, Verdict};
 use crate::text;
 
 const MAX_OUTPUT_BYTES: usize = 2000;
@@ -18,6 +18,9 @@ pub struct CheckReport {
     pub untouched: Option<RunCounts>,
     pub solution: Option<RunCounts>,
     pub cassette: Option<Verdict>,
+    /// For a task in an image: the strictest `grading` that its solution passes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grading: Option<Grading>,
     pub cheats: CheatCounts,
     /// The defects. Any one of them makes the task unsound.
     pub findings: Vec<Finding>,

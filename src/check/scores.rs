@@ -8,7 +8,6 @@ use crate::report::figures::some_of;
 use crate::report::grade_line;
 use crate::task::{Check, Task};
 use crate::trial;
-use crate::workspace::Workspace;
 
 /// Why a PASS of the untouched workspace is no defect, if it is none. Graders that were not asked
 /// count as met in that PASS.
@@ -43,12 +42,11 @@ pub fn review(
         return Ok(());
     }
     let is_judged = task.has_judge() && grader.context.options.judge.is_some();
-    let grade = |edit: &dyn Fn(&Workspace) -> Result<String, Failure>| {
-        (grader.progress)("trying the graders");
-        let mut result = trial::run_judged_edit(grader.context, grader.prepared, edit, is_judged);
-        result.error.take().map_or(Ok(result), Err)
-    };
-    let untouched = grade(&|_| Ok(String::new()))?;
+    let graded = |mut result: TrialResult| result.error.take().map_or(Ok(result), Err);
+    let Grader { context, prepared, progress } = *grader;
+    progress("trying the graders");
+    let untouched =
+        graded(trial::run_judged_edit(context, prepared, &|_| Ok(String::new()), is_judged))?;
     for met in untouched.grades.iter().filter(|grade| grade.score == Some(1.0)) {
         report
             .notes
@@ -72,11 +70,8 @@ pub fn review(
             unasked.map(|it| format!("no judge was asked; give --judge-model to check {it}")),
         );
     }
-    let judged = task.solution.as_ref().filter(|_| is_judged).map(|solution| {
-        grade(&|files| {
-            Ok(trial::apply_solution(solution, files)?.final_message.unwrap_or_default())
-        })
-    });
+    let judged = (task.has_solution() && is_judged)
+        .then(|| graded(trial::run_solution(context, prepared, true).0));
     let judged = judged.transpose()?;
     if judged.as_ref().is_some_and(|judged| judged.verdict != Verdict::Pass) {
         report.solution.iter_mut().for_each(|counts| counts.passed = 0);

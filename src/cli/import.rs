@@ -6,6 +6,7 @@ use super::console::{self, Stream};
 use super::exit::{CommandResult, Exit};
 use super::import_commit::{self as commit, next_command};
 use crate::import::{self, Commands, Destination, ImportEvent};
+use crate::record::Grading;
 use crate::text::{count, escape_for_log, one_line};
 
 /// Make task folders from commits, a public benchmark or a skill's evals
@@ -17,6 +18,7 @@ use crate::text::{count, escape_for_log, one_line};
   nano import commit main~200..main bench --verify
   nano import humaneval HumanEval.jsonl.gz tasks/humaneval
   nano import exercism polyglot-benchmark/python tasks/polyglot
+  nano import harbor terminal-bench-2 tasks/terminal-bench
   nano import skill-evals skills/deploy tasks")]
 #[command(subcommand_value_name = "FORMAT", subcommand_help_heading = "Formats")]
 pub struct Args {
@@ -52,15 +54,28 @@ enum Format {
         #[arg(long, value_name = "DIR")]
         skill: Option<PathBuf>,
     },
-    /// SWE-bench instances, on local clones of their repositories
+    /// Harbor tasks, such as those of Terminal-Bench, as tasks that run in an image
+    Harbor {
+        /// A task, or any folder above some
+        src: PathBuf,
+        /// The folder for the tasks
+        dest: PathBuf,
+        /// What the tests see of the agent's work
+        #[arg(long, value_name = "MODE", default_value = "clean")]
+        grading: Grading,
+    },
+    /// SWE-bench instances, on local clones of their repositories or in the published images
     SweBench {
         /// A JSON or JSON Lines file
         src: PathBuf,
         /// The folder for the tasks
         dest: PathBuf,
         /// The folder that holds the clones, as OWNER__NAME, OWNER/NAME or NAME
-        #[arg(long, value_name = "DIR")]
-        repos: PathBuf,
+        #[arg(long, value_name = "DIR", required_unless_present = "images")]
+        repos: Option<PathBuf>,
+        /// Run each task in its published image, which needs no clone and no setup
+        #[arg(long, conflicts_with = "repos")]
+        images: bool,
         #[command(flatten)]
         commands: Commands,
     },
@@ -71,6 +86,7 @@ pub fn main(args: Args) -> CommandResult {
     | Format::Humaneval { dest, .. }
     | Format::Exercism { dest, .. }
     | Format::SkillEvals { dest, .. }
+    | Format::Harbor { dest, .. }
     | Format::SweBench { dest, .. }) = &args.format;
     let mut written = 0;
     let mut skipped = 0;
@@ -100,7 +116,11 @@ pub fn main(args: Args) -> CommandResult {
         Format::SkillEvals { src, skill, .. } => {
             import::skill_evals(src, skill.as_deref(), &mut destination)?;
         }
-        Format::SweBench { src, repos, commands, .. } => {
+        Format::Harbor { src, grading, .. } => import::harbor(src, *grading, &mut destination)?,
+        Format::SweBench { src, repos: None, commands, .. } => {
+            import::swe_bench_in_images(src, commands, &mut destination)?;
+        }
+        Format::SweBench { src, repos: Some(repos), commands, .. } => {
             import::swe_bench(src, repos, commands, &mut destination)?;
             repositories = Some(repos.clone());
         }

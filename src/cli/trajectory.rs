@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::console::{self, BAD, BOLD, CAUTION, DIM, Stream};
 use crate::record::{
-    AgentInfo, CallOutcome, CallRecord, Event, EventLine, ModelSource, Observer, StopReason,
-    TrialResult, Verdict, wire_name,
+    AgentInfo, CallOutcome, CallRecord, Event, EventLine, Grading, ModelSource, Observer,
+    StopReason, TrialResult, Verdict, wire_name,
 };
 use crate::report::figures::{duration, score};
 use crate::report::grade_line;
@@ -227,6 +227,9 @@ pub fn verdict_line(stream: Stream, result: &TrialResult) -> String {
     }
     if result.sandbox.tier == "none" {
         details.push("no sandbox".to_owned());
+    }
+    if result.image.as_ref().is_some_and(|image| image.grading == Grading::System) {
+        details.push("system grading".to_owned());
     }
     details.push(duration(result.duration_ms));
     let word = match result.verdict {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use cap_std::fs::Dir;
 use serde_json::json;
@@ -11,6 +12,7 @@ use crate::agent_spec::{Variable, fill};
 use crate::model::agent_variables;
 use crate::proxy::{Listener, ReplySource};
 use crate::record::{Failure, FailureKind};
+use crate::sandbox::{Command, Program, Sandbox, Termination};
 use crate::text;
 
 /// Linux allows 128 KiB for one variable or argument.
@@ -35,7 +37,7 @@ pub(super) struct Preamble {
 }
 
 /// Writes the prompt and the agent's files.
-pub(super) fn prepare(
+pub(super) async fn prepare(
     config: &ExternalConfig<'_>,
     listener: &Listener,
     preamble: &Preamble,
@@ -45,6 +47,7 @@ pub(super) fn prepare(
     let prompt_file = sandbox.publish("prompt.txt", prompt.as_bytes())?;
     let (protocol, model) = config.model();
     let url = format!("http://127.0.0.1:{}", listener.port);
+    let home = home(sandbox);
     let value_of = |variable| match variable {
         Variable::Prompt => prompt.clone(),
         Variable::PromptFile => prompt_file.clone(),
@@ -60,17 +63,22 @@ pub(super) fn prepare(
         Variable::ApiPort => listener.port.to_string(),
         Variable::ApiKey => listener.token.clone(),
         Variable::AgentDir => agent.folder.iter().map(|it| it.to_string_lossy()).collect(),
-        Variable::Home => sandbox.home().to_owned(),
+        Variable::Home => home.clone(),
     };
 
     let own = Variable::ALL.into_iter().map(|variable| (variable.name(), value_of(variable)));
     let own = own.filter(|(_, value)| fits_a_variable(value));
     let stated = agent.spec.env.iter().map(|(name, value)| (name.as_str(), fill(value, value_of)));
-    let env = own.chain(agent_variables(protocol, &url, &listener.token)).chain(stated);
+    let env = own.chain(agent_variables(protocol, &url, &listener.token));
+    let env = env.chain([("HOME", home.clone())]).chain(stated);
     let env = env.map(|(name, value)| (name.to_owned(), value)).collect();
     for (path, template) in agent.spec.home_files() {
-        write_below(config.home, path, &fill(template, value_of))
-            .map_err(|error| Failure::io("write", &Path::new("~").join(path), &error))?;
+        let content = fill(template, value_of);
+        let written = match sandbox.image_workdir() {
+            Some(_) => write_in_image(sandbox, &Path::new(&home).join(path), &content).await?,
+            None => write_below(config.home, path, &content),
+        };
+        written.map_err(|error| Failure::io("write", &Path::new("~").join(path), &error))?;
     }
 
     let mut line = format!("{BYPASS_HTTP_PROXY}\n");
@@ -110,6 +118,34 @@ fn prompt_and_system(
 
 fn fits_a_variable(value: &str) -> bool {
     value.len() <= MAX_VARIABLE_BYTES && !value.contains('\0')
+}
+
+/// In an image whose HOME is the workspace, the agent's own files would count as its work.
+fn home(sandbox: &Sandbox) -> String {
+    match sandbox.image_workdir() {
+        Some(workdir) if Path::new(sandbox.home()).starts_with(workdir) => sandbox.tmp().1,
+        _ => sandbox.home(),
+    }
+    .to_owned()
+}
+
+/// Only a command can reach an image's files.
+async fn write_in_image(
+    sandbox: &Sandbox,
+    path: &Path,
+    content: &str,
+) -> Result<io::Result<()>, Failure> {
+    let line = r#"mkdir -p "${FILE%/*}" && cat >"$FILE""#;
+    let command = Command {
+        env: vec![("FILE".to_owned(), path.to_string_lossy().into_owned())],
+        stdin: Some(content.as_bytes()),
+        ..Command::new(Program::Shell(line), Duration::from_secs(60))
+    };
+    let output = sandbox.run(command).await?;
+    Ok(match output.termination {
+        Termination::Exited(0) => Ok(()),
+        _ => Err(io::Error::other(text::one_line(&output.stdout.text(), 200))),
+    })
 }
 
 /// Follows no symlink out of `home`, since the task's setup may have left one there.

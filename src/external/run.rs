@@ -61,7 +61,7 @@ async fn work(
         Some(hooks) => hooks.begin_session().await?,
         None => Preamble::default(),
     };
-    let launch = launch::prepare(config, &listener, &preamble)?;
+    let launch = launch::prepare(config, &listener, &preamble).await?;
     version::announce(config, &launch.env).await?;
     let litter = Litter::before_agent(&agent.spec.litter, workspace)
         .map_err(|error| Failure::io("list", workspace.path(), &error))?;

@@ -11,9 +11,6 @@ use super::options::ImageOptions;
 use crate::record::Failure;
 use crate::sandbox::{self, RootFs};
 
-/// How much may follow the end of a tar. Its digest covers that too.
-const MAX_PADDING: u64 = 16 << 20;
-
 /// An image, or a stage of a build, whose layers are in the cache.
 #[derive(Clone)]
 pub(super) struct CachedImage {
@@ -76,7 +73,7 @@ fn unpack(
         decompress(&mut stored).map_err(|error| unreadable(what, error)).and_then(|tar| {
             let mut tar = DigestReader::new(options.interruptible(tar));
             sandbox::unpack(root, &mut tar).map_err(|failure| within(what, failure))?;
-            tar.finish(MAX_PADDING).map_err(|error| unreadable(what, error))
+            tar.finish(0).map_err(|error| unreadable(what, error))
         });
     // A failed download or a wrong digest is the cause of whatever else went wrong.
     let digest = stored.finish(layer.blob.size).map_err(|error| unreadable(what, error))?;

@@ -14,16 +14,19 @@ mod options;
 mod paths;
 mod reference;
 mod registry;
+mod workdir;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use self::dockerfile::FinalStage;
 #[cfg(fuzzing)]
 pub use self::dockerfile::plan_for_fuzzing;
 use self::layers::LayerStack;
 use self::load::CachedImage;
 pub use self::options::ImageOptions;
 pub use self::reference::{Reference, RegistryMirror};
+pub use self::workdir::WorkdirFiles;
 use crate::record::Failure;
 
 /// Where an image comes from.

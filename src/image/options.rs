@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,8 @@ pub struct ImageOptions<'a> {
     /// No registry is asked, and `RUN` has no network.
     pub offline: bool,
     pub interrupt: &'a CancellationToken,
+    /// Resolved paths that `COPY` does not see, because they hold answers.
+    pub hidden: &'a [PathBuf],
     /// For all `RUN` steps together.
     pub build_timeout: Duration,
     /// The memory limit of a `RUN` step.

@@ -40,12 +40,14 @@ pub(super) struct TaskDraft {
     /// By a path that stays below the task's folder.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     pub executables: Vec<PathBuf>,
+    /// More files, folders and symlinks, each with its source on disk. They keep their modes.
+    pub copies: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl TaskDraft {
     pub fn new<const N: usize>(manifest: Value, files: [(&str, Vec<u8>); N]) -> Self {
         let files = files.into_iter().map(|(path, bytes)| (path.into(), bytes)).collect();
-        Self { manifest, files, executables: Vec::new() }
+        Self { manifest, files, executables: Vec::new(), copies: BTreeMap::new() }
     }
 
     pub fn write(mut self, folder: &Path) -> io::Result<()> {
@@ -59,6 +61,10 @@ impl TaskDraft {
                 fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
             }
         }
+        // These come after `files`, so that nothing is written through a copied symlink.
+        for (path, source) in self.copies {
+            copy(&source, &folder.join(path))?;
+        }
         // The manifest is written last, so that an interrupted import never leaves something that
         // looks like a task.
         fs::write(folder.join("task.yaml"), yaml::render(&self.manifest)?)
@@ -71,6 +77,21 @@ pub(super) fn prune(manifest: &mut Value) {
             !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty())
         });
         keys.values_mut().for_each(prune);
+    }
+}
+
+/// Copies one entry, and no folder's content. It follows no symlink, and replaces nothing.
+fn copy(source: &Path, target: &Path) -> io::Result<()> {
+    let metadata = source.symlink_metadata()?;
+    fs::create_dir_all(target.parent().unwrap_or(target))?;
+    if metadata.is_dir() {
+        fs::create_dir_all(target)
+    } else if metadata.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(source)?, target)
+    } else {
+        let mut file = fs::File::create_new(target)?;
+        io::copy(&mut fs::File::open(source)?, &mut file)?;
+        file.set_permissions(fs::Permissions::from_mode(metadata.permissions().mode() & 0o777))
     }
 }
 

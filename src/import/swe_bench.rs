@@ -1,4 +1,4 @@
-//! Imports SWE-bench instances, using local clones of their repositories.
+//! Imports SWE-bench instances, using local clones of their repositories or the published images.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,11 @@ use super::selection::TestSelection;
 use super::writable::ChangedPaths;
 use crate::problem::Problem;
 use crate::task;
+
+/// The conda environment of a published image. Only an interactive shell activates it.
+const CONDA_PREFIX: &str = "/opt/miniconda3/envs/testbed";
+const IMAGE_PATH: &str =
+    "/opt/miniconda3/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Deserialize)]
 struct Instance {
@@ -57,29 +62,67 @@ pub fn swe_bench(
     commands: &Commands,
     destination: &mut Destination<'_>,
 ) -> Result<(), Box<dyn std::error::Error>> {
+    let repos = repos
+        .canonicalize()
+        .map_err(|error| Problem::new(repos, format!("cannot be read: {error}")))?;
+    import_instances(file, commands, destination, &|instance, destination| {
+        let clone = clone_of(&instance.repo, &repos).ok_or_else(|| {
+            let place = repos.join(instance.repo.replace('/', "__"));
+            format!("no clone of {}; put one at {}", instance.repo, place.display())
+        })?;
+        let repository = destination.path_to(&clone);
+        let workspace = json!({"git": repository.to_string_lossy(), "rev": instance.base_commit});
+        Ok(instance.draft(json!({"workspace": workspace}), Some(&clone), commands))
+    })
+}
+
+/// As [`swe_bench`], but each task runs in the image that is published for its instance.
+pub(crate) fn swe_bench_in_images(
+    file: &Path,
+    commands: &Commands,
+    destination: &mut Destination<'_>,
+) -> Result<(), Box<dyn std::error::Error>> {
+    import_instances(file, commands, destination, &|instance, _| {
+        let name = instance.instance_id.to_lowercase().replace("__", "_1776_");
+        if !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+            return Err("its id cannot be part of an image's name".to_owned());
+        }
+        let environment = json!({
+            "image": format!("swebench/sweb.eval.x86_64.{name}:latest"),
+            "workdir": "/testbed",
+            "env": {
+                "PATH": format!("{CONDA_PREFIX}/bin:{IMAGE_PATH}"),
+                "CONDA_PREFIX": CONDA_PREFIX,
+                "CONDA_DEFAULT_ENV": "testbed",
+            },
+        });
+        Ok(instance.draft(environment, None, commands))
+    })
+}
+
+/// `convert` gives an instance's task, or the reason to skip it.
+fn import_instances(
+    file: &Path,
+    commands: &Commands,
+    destination: &mut Destination<'_>,
+    convert: &dyn Fn(&Instance, &Destination<'_>) -> Result<TaskDraft, String>,
+) -> Result<(), Box<dyn std::error::Error>> {
     if commands.junit().is_none() {
         return Err("--oracle must write the JUnit file in which FAIL_TO_PASS is looked up: \
                     put {junit} in it, as in `pytest --junitxml={junit} {tests}`, or name it with --junit"
             .into());
     }
-    let repos = repos
-        .canonicalize()
-        .map_err(|error| Problem::new(repos, format!("cannot be read: {error}")))?;
     records::each(file, destination, |instance: Instance, bad, destination| {
         let id = &instance.instance_id;
         if let Some(fault) = instance.fault() {
             destination.reject(&bad(fault));
         } else if instance.fail_to_pass.0.is_empty() {
             destination.skip(id, "FAIL_TO_PASS is empty, so no test can show that a fix works");
-        } else if let Some(clone) = clone_of(&instance.repo, &repos) {
-            let draft = instance.draft(&clone, &destination.path_to(&clone), commands);
-            destination.add(&[id], draft)?;
         } else {
-            let place = repos.join(instance.repo.replace('/', "__"));
-            destination.skip(
-                id,
-                &format!("no clone of {}; put one at {}", instance.repo, place.display()),
-            );
+            match convert(&instance, destination) {
+                Ok(draft) => destination.add(&[id], draft)?,
+                Err(why) => destination.skip(id, &why),
+            }
         }
         Ok(())
     })?;
@@ -110,8 +153,8 @@ impl Instance {
         faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
     }
 
-    /// `repository` is the path of `clone` from the task's folder.
-    fn draft(&self, clone: &Path, repository: &Path, commands: &Commands) -> TaskDraft {
+    /// `manifest` has the keys that give the starting files. Those of an image cannot be read here.
+    fn draft(&self, mut manifest: Value, clone: Option<&Path>, commands: &Commands) -> TaskDraft {
         let paths = |patch| changed_paths(patch).map(|(path, _)| path).collect::<Vec<_>>();
         let is_usable = |path: &String| task::relative(path).is_some() && !path.starts_with('-');
         let changed =
@@ -124,18 +167,19 @@ impl Instance {
         let listed = names.iter().filter_map(|name| Some(name.split_once("::")?.0.to_owned()));
         let listed: BTreeSet<String> =
             listed.filter(|path| path.ends_with(".py") && is_usable(path)).collect();
-        let git = Git(clone);
-        let found = commands.recognize(&|path| git.file(&self.base_commit, path));
+        let found = commands.recognize(&|path| Git(clone?).file(&self.base_commit, path));
         let tests = TestSelection {
             found: &found,
             changed: &Vec::from_iter(changed),
             listed: &Vec::from_iter(listed),
         };
+        // A commit that the clone lacks is reported by `check`, and can be fetched later.
+        let top_names =
+            clone.map(|clone| Git(clone).top_names(&self.base_commit).unwrap_or_default());
         let change = ChangedPaths {
             solution: &paths(&self.patch),
             hidden: &paths(&self.test_patch),
-            // A commit that the clone lacks is reported by `check`, and can be fetched later.
-            top_names: &git.top_names(&self.base_commit).unwrap_or_default(),
+            top_names: &top_names.unwrap_or_default(),
         };
         let version = match &self.version {
             Value::String(version) => version.clone(),
@@ -148,11 +192,8 @@ impl Instance {
             ("base_commit", &self.base_commit),
             ("version", &version),
         ];
-        let mut manifest = json!({
-            "prompt": prompt(&self.problem_statement),
-            "tags": ["swe-bench", self.repo],
-            "workspace": {"git": repository.to_string_lossy(), "rev": self.base_commit},
-        });
+        manifest["prompt"] = json!(prompt(&self.problem_statement));
+        manifest["tags"] = json!(["swe-bench", self.repo]);
         commands.complete(&mut manifest, &change, &tests, &values);
         manifest["oracle"]["must_pass"] = json!(names);
         let mut draft = TaskDraft::new(manifest, []);

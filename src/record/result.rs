@@ -71,6 +71,9 @@ pub struct TrialResult {
     pub agent: AgentInfo,
     pub model: ModelInfo,
     pub sandbox: SandboxInfo,
+    /// Absent if the task has no image, or if that could not be prepared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<ImageRecord>,
     /// Where this trial's files are.
     pub folder: String,
     /// Where the workspace was kept, with `--keep`.
@@ -275,6 +278,28 @@ pub struct SandboxInfo {
     pub tier: String,
     /// What this tier does not stop on this kernel.
     pub gaps: Vec<String>,
+}
+
+/// The container image that a trial ran in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ImageRecord {
+    /// As the manifest names it.
+    pub name: String,
+    pub digest: String,
+    pub grading: Grading,
+}
+
+/// What an oracle sees of the work that an agent did in an image.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Grading {
+    /// Only the workspace, in a fresh copy of the image
+    #[default]
+    Clean,
+    /// The agent's whole file system and its servers, which makes a PASS easier to forge
+    System,
 }
 
 /// An error that makes a trial an ERROR: something other than the agent went wrong.

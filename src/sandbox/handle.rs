@@ -230,12 +230,12 @@ impl Sandbox {
     /// Suspends every process until [`Self::resume`], and gives what another sandbox needs to see
     /// this one's files and servers. `None`, with nothing suspended, if it is not in an image.
     pub async fn pause(&self) -> Result<Option<LiveSystem>, Failure> {
-        let Some((top, _)) = &self.layout.image else { return Ok(None) };
+        let Some((root, _)) = &self.layout.image else { return Ok(None) };
         let reply = self.send_request(&Request::Pause, &[], &[])?;
         let mut descriptors = receive_reply::<()>(&reply, Duration::ZERO).await?.descriptors;
         let network = descriptors.pop().ok_or_else(|| lost(rustix::io::Errno::MFILE.into()))?;
         let network = (!self.layout.boundaries.network).then_some(network);
-        Ok(Some(LiveSystem { top: top.clone(), network }))
+        Ok(Some(LiveSystem { root: root.clone(), network }))
     }
 
     pub fn resume(&self) -> Result<(), Failure> {

@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::confine::mounts;
 use super::diagnosis::Boundaries;
 use super::image::ids::IdMap;
-use super::image::{ImagePlan, ImageSpec, OWN_TMP};
+use super::image::{ImagePlan, ImageSpec, OWN_TMP, RootFs};
 use super::java::JavaOptions;
 use super::paths::{self, PathTranslator};
 use super::protocol::{SandboxPlan, Tier};
@@ -52,8 +52,8 @@ pub(super) struct Layout {
     pub home: String,
     pub tmp: Folder,
     pub published: Folder,
-    /// The folder that takes the changes to an image, and the workspace's path in it.
-    pub image: Option<(PathBuf, String)>,
+    /// The image's files, and the workspace's path in them.
+    pub image: Option<(RootFs, String)>,
 }
 
 /// A folder's path on the host, and its path as commands see it.
@@ -146,7 +146,7 @@ impl<'a> SandboxSpec<'a> {
             env,
             image: self.image.as_ref().map(|image| self.image_plan(image)).transpose()?,
         };
-        let image = self.image.as_ref().map(|it| (it.root.top.clone(), it.workdir.to_owned()));
+        let image = self.image.as_ref().map(|it| (it.root.clone(), it.workdir.to_owned()));
         let home = home_inside;
         Ok((plan, Layout { paths, of_commands, java, boundaries, home, tmp, published, image }))
     }
@@ -154,7 +154,7 @@ impl<'a> SandboxSpec<'a> {
     fn image_plan(&self, image: &ImageSpec<'_>) -> io::Result<ImagePlan> {
         Ok(ImagePlan {
             root: image.root.clone(),
-            system: image.system.map(|system| system.top.clone()),
+            system: image.system.map(|system| system.root.top.clone()),
             workdir: image.workdir.into(),
             role: image.role.clone(),
             fakes_ids: fork_server::for_images()?.1 == IdMap::OnlyRoot,

@@ -51,7 +51,11 @@ impl Task {
             values["control"] = false.into();
         }
         let setup = Vec::from_iter(self.setup_steps.iter().map(|step| &step.run));
-        let start = json!([values["prompt"], values["workspace"], setup]);
+        let mut start = vec![values["prompt"].clone(), values["workspace"].clone(), json!(setup)];
+        if let Some(image) = &self.image {
+            values["image"] = image.digest_values()?;
+            start.push(values["image"].clone());
+        }
         let without_graders = hash(&values);
         let mut whole = without_graders.clone();
         if !self.graders.is_empty() {
@@ -60,7 +64,7 @@ impl Task {
             values["graders"] = json!([Vec::from_iter(graders), self.pass_score]);
             whole = hash(&values);
         }
-        Ok(TaskDigests { whole, without_graders, start: hash(&start) })
+        Ok(TaskDigests { whole, without_graders, start: hash(&start.into()) })
     }
 }
 

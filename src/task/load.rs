@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::allowed_paths::AllowedPaths;
 use super::grader::Grader;
+use super::image::MergedImage;
 use super::manifest::{self, Manifest};
 use super::manifest_file::{ManifestFile, SIZE_LIMIT};
+use super::reserved_files::ReservedFiles;
 use super::setup::{CachedFiles, SetupStep, StatedSetup, StatedStep};
 use super::values::{List, Text};
 use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
@@ -17,7 +19,7 @@ use crate::config::Settings;
 use crate::problem::Problem;
 use crate::runners;
 use crate::text;
-use crate::workspace::{Layer, MANIFEST_NAMES, Origin, Patterns, Source};
+use crate::workspace::{Layer, Origin, Patterns, Source};
 
 const MAX_EXTENDS: usize = 16;
 
@@ -82,72 +84,6 @@ fn parents(
     Ok(chain)
 }
 
-/// Looks up the files with reserved names, such as `hidden` and `solution`, in a task folder.
-struct ReservedFiles<'a> {
-    location: &'a Location,
-    allowed_paths: &'a AllowedPaths<'a>,
-    /// The resolved path of each file found. These are left out of the workspace, since a symlink's
-    /// target contains the same answers as the link.
-    found: Vec<PathBuf>,
-}
-
-impl ReservedFiles<'_> {
-    fn problem(&self, name: &str, message: impl Into<String>) -> Problem {
-        Problem::new(self.location.path.join(name), message)
-    }
-
-    fn file(&mut self, name: &str) -> Result<Option<PathBuf>, Problem> {
-        let path = self.location.folder.join(name);
-        if path.symlink_metadata().is_err() {
-            return Ok(None);
-        }
-        let resolved =
-            self.allowed_paths.resolve(&path).map_err(|fault| self.problem(name, fault))?;
-        if self.location.folder.starts_with(&resolved) {
-            return Err(self.problem(name, "is a symlink to a folder that holds the task; fix it"));
-        }
-        self.found.push(resolved.clone());
-        Ok(Some(resolved))
-    }
-
-    fn one_of(
-        &mut self,
-        names: [&'static str; 2],
-    ) -> Result<Option<(&'static str, PathBuf)>, Problem> {
-        let [first, second] = names;
-        match (self.file(first)?, self.file(second)?) {
-            (Some(_), Some(_)) => {
-                Err(self.problem(second, format!("{first} is there too; keep one of them")))
-            }
-            (Some(path), None) => Ok(Some((first, path))),
-            (None, path) => Ok(path.map(|path| (second, path))),
-        }
-    }
-
-    fn manifest(&mut self) -> Result<(ManifestFile, Manifest), Problem> {
-        let found = self.one_of(MANIFEST_NAMES)?;
-        let (name, file) =
-            found.ok_or_else(|| self.problem(MANIFEST_NAMES[0], "does not exist"))?;
-        ManifestFile::read(file, self.location.folder.clone(), self.location.path.join(name))
-    }
-
-    fn layer(
-        &mut self,
-        folder: &'static str,
-        patch: &'static str,
-    ) -> Result<Option<Layer>, Problem> {
-        match self.one_of([folder, patch])? {
-            None => Ok(None),
-            Some((name, path)) if name == folder && path.is_dir() => Ok(Some(Layer::Folder(path))),
-            Some((name, path)) if name == patch && path.is_file() => Ok(Some(Layer::Patch(path))),
-            Some((name, _)) => Err(self.problem(
-                name,
-                format!("this name is reserved: {folder} must be a folder, and {patch} a file"),
-            )),
-        }
-    }
-}
-
 /// The values of the manifests merged so far. A later manifest overrides an earlier one.
 #[derive(Default)]
 struct MergedManifest {
@@ -158,6 +94,7 @@ struct MergedManifest {
     overlay: Vec<PathBuf>,
     exclude: Vec<String>,
     include: Vec<String>,
+    image: MergedImage,
     requires: Vec<String>,
     setup: Vec<MergedStep>,
     network: bool,
@@ -169,6 +106,7 @@ struct MergedManifest {
     oracle: manifest::Oracle,
     graders: Vec<Grader>,
     pass_score: Option<f64>,
+    solve: Option<String>,
     protect: Vec<String>,
     writable: Option<Vec<String>>,
     report: Option<Vec<String>>,
@@ -211,6 +149,7 @@ impl MergedManifest {
                 Some(manifest_file.origin(workspace, self.origin.take(), allowed_paths)?);
         }
         self.merge_paths(manifest_file, &stated, allowed_paths)?;
+        self.image.merge(manifest_file, &stated, allowed_paths)?;
         set(&mut self.system, stated.system.map(|text| text.0));
         set(&mut self.tags, stated.tags.as_ref().map(List::strings));
         set(&mut self.requires, stated.requires.as_ref().map(List::strings));
@@ -220,7 +159,9 @@ impl MergedManifest {
         set(&mut self.replay_without_key, stated.replay_without_key.map(|flag| flag.0));
 
         let oracle = stated.oracle.map(manifest::Oracle::from).unwrap_or_default();
-        for (key, command) in [("test", &stated.test), ("oracle", &oracle.run)] {
+        for (key, command) in
+            [("test", &stated.test), ("solve", &stated.solve), ("oracle", &oracle.run)]
+        {
             if let Some(fault) =
                 command.as_ref().and_then(|run| lints::pasted_command_error(&run.0))
             {
@@ -228,6 +169,7 @@ impl MergedManifest {
             }
         }
         set(&mut self.test, stated.test.map(|command| command.0));
+        set(&mut self.solve, stated.solve.map(|command| command.0));
         self.merge_setup(manifest_file, stated.setup)?;
         self.merge_oracle(manifest_file, oracle)?;
         let graders = stated.graders.unwrap_or_default();
@@ -365,6 +307,8 @@ impl MergedManifest {
         reserved.file("expected.json")?;
 
         let location = reserved.location.clone();
+        let image = self.image.finish(own, &location.folder)?;
+        reserved.found.extend(image.as_ref().and_then(|image| image.own_files.clone()));
         let patterns =
             |key, lines: &[String]| Patterns::new(lines).map_err(|fault| own.problem(key, fault));
         let origin = match self.origin {
@@ -399,6 +343,7 @@ impl MergedManifest {
                 include: patterns("include", &self.include)?,
                 leave_out: reserved.found,
             },
+            image,
             requires: self.requires,
             setup,
             setup_steps,
@@ -417,6 +362,7 @@ impl MergedManifest {
             limits: self.limits,
             hidden,
             solution,
+            solve: stated(self.solve),
             cassette,
             stated_settings: self.stated_settings,
             location,

@@ -12,6 +12,7 @@ use super::values::{
     TimeLimit, Weight,
 };
 use crate::policy::Mode;
+use crate::record::Grading;
 
 /// A nano task. It needs `prompt` (or `prompt_file`) and `oracle` or `graders`, which `extends`
 /// may supply.
@@ -39,6 +40,12 @@ pub struct Manifest {
     pub exclude: Option<List>,
     /// Paths that are copied although git ignores them.
     pub include: Option<List>,
+    /// The container image to run in: a name such as `python:3.13-slim`, a Dockerfile or an archive.
+    pub image: Option<Shorthand<StatedImage>>,
+    /// Where the workspace is in the image. Default: /workspace.
+    pub workdir: Option<Text>,
+    /// What the oracle sees of the agent's work in an image. Default: clean.
+    pub grading: Option<Grading>,
     /// Programs that must be on PATH in the sandbox.
     pub requires: Option<List>,
     /// A command, or a list of them, that runs first, with the network on. What it leaves is
@@ -65,6 +72,8 @@ pub struct Manifest {
     pub graders: Option<Vec<Grader>>,
     /// The least weighted mean of the graders' scores that is a PASS. Default: 1.
     pub pass_score: Option<Score>,
+    /// A command that is part of the reference solution. It runs in the agent's place.
+    pub solve: Option<Command>,
     /// Paths that are put back before the oracle, besides the defaults. "!pattern" lifts one.
     pub protect: Option<List>,
     /// If given, every change elsewhere is undone before the oracle.
@@ -85,6 +94,19 @@ pub struct Commit {
     pub git: Option<Text>,
     /// A commit, tag or branch. Default: HEAD.
     pub rev: Option<Text>,
+}
+
+/// An image that comes from a file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Image")]
+pub struct StatedImage {
+    /// A Dockerfile. Its folder is the build context.
+    pub dockerfile: Option<Text>,
+    /// An OCI or Docker archive.
+    pub archive: Option<Text>,
+    /// The time for all `RUN` steps of a build. Default: 30m.
+    pub timeout: Option<TimeLimit>,
 }
 
 /// The rules that decide which tool calls may run.

@@ -5,11 +5,13 @@ mod digest;
 mod discover;
 mod grader;
 mod grader_keys;
+mod image;
 mod limits;
 mod lints;
 mod load;
 mod manifest;
 mod manifest_file;
+mod reserved_files;
 mod setup;
 mod values;
 
@@ -23,6 +25,7 @@ pub(crate) use self::grader::{
     CallPattern, Check, FileCheck, Grader, JudgeCheck, MatchCheck, MatchedText, RunCheck, ToolCheck,
 };
 pub(crate) use self::grader_keys::MAX_GRADERS;
+pub(crate) use self::image::{TaskImage, workdir};
 pub(crate) use self::limits::parse_size;
 pub use self::limits::{Limits, StatedLimits, parse_dollars, parse_duration};
 pub(crate) use self::lints::misnamed;
@@ -45,6 +48,7 @@ pub struct Task {
     /// Where the workspace is copied from. Its `leave_out` lists the manifests and every file that
     /// contains answers, with symlinks resolved.
     pub source: Source,
+    pub(crate) image: Option<TaskImage>,
     pub requires: Vec<String>,
     /// All of `setup_steps` as one command, with the sum of their time limits.
     pub setup: Option<Setup>,
@@ -70,6 +74,8 @@ pub struct Task {
     pub hidden: Option<Layer>,
     /// The reference solution.
     pub solution: Option<Layer>,
+    /// A command that completes the reference solution, after its files are in place.
+    pub solve: Option<String>,
     pub cassette: Option<PathBuf>,
     /// What `settings` was made from, in a form that is stable enough for the digest.
     stated_settings: Vec<serde_json::Value>,
@@ -84,6 +90,10 @@ impl Task {
     /// The oracle, and the command of each `run` grader.
     pub(crate) fn commands(&self) -> impl Iterator<Item = &Oracle> {
         self.stated_oracle().into_iter().chain(self.graders.iter().filter_map(Grader::command))
+    }
+
+    pub(crate) fn has_solution(&self) -> bool {
+        self.solution.is_some() || self.solve.is_some()
     }
 
     pub(crate) fn has_judge(&self) -> bool {

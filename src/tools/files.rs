@@ -20,6 +20,8 @@ const MAX_LINKS: usize = 40;
 pub struct Files<'a> {
     pub workspace: &'a Workspace,
     pub read_only: &'a [PathBuf],
+    /// The workspace's path in an image.
+    pub workdir: Option<&'a str>,
 }
 
 /// A path in the workspace, which need not exist.
@@ -89,9 +91,12 @@ impl Files<'_> {
         if resolved.is_empty() { "/".to_owned() } else { resolved }
     }
 
-    /// Rewrites the workspace's host path, which symlinks and users may use, to `/workspace`.
+    /// Rewrites the workspace's path on the host or in an image to `/workspace`.
     fn as_workspace(&self, path: &str) -> String {
-        let host = self.workspace.path().to_str().filter(|_| below(WORKSPACE, path).is_none());
+        let host = self
+            .workdir
+            .or(self.workspace.path().to_str())
+            .filter(|_| below(WORKSPACE, path).is_none());
         match host.and_then(|host| below(host, path)) {
             Some(rest) if path.starts_with('/') => format!("{WORKSPACE}/{rest}"),
             _ => path.to_owned(),

@@ -57,7 +57,11 @@ impl Builtin {
 
 impl<'a> Toolbox<'a> {
     pub fn new(context: Context<'a>) -> Self {
-        let files = Files { workspace: context.workspace, read_only: context.read_only };
+        let files = Files {
+            workspace: context.workspace,
+            read_only: context.read_only,
+            workdir: context.sandbox.image_workdir(),
+        };
         Self { context, files, shell: bash::Shell::default(), todos: RefCell::default() }
     }
 

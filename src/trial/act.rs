@@ -1,5 +1,6 @@
 //! Phase 2, act: an agent, or a given edit, works on the workspace.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use tokio_util::sync::CancellationToken;
@@ -7,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::model_choice::TrialModel;
 use super::prepare::{Original, TrialWorkspace};
 use super::shown;
+use super::solution::{AppliedSolution, apply_solution};
 use super::spec::Trial;
 use crate::agent::{Agent, AgentConfig, AgentEnv, Approver, PromptContext};
 use crate::agent_spec::ExternalAgent;
@@ -27,6 +29,8 @@ pub enum Actor<'a> {
     /// An agent that runs as a program in the sandbox, and reaches its model through the proxy.
     External(&'a ExternalAgent, TrialModel),
     Edit(Edit<'a>),
+    /// The task's reference solution. The cell gets what it did.
+    Solution(&'a RefCell<AppliedSolution>),
 }
 
 /// A function that changes a workspace as an agent would, and gives the final message.
@@ -67,7 +71,7 @@ impl Actor<'_> {
         match self {
             Self::Agent(agent) => Some(&agent.model),
             Self::External(_, model) => Some(model),
-            Self::Edit(_) => None,
+            Self::Edit(_) | Self::Solution(_) => None,
         }
     }
 }
@@ -80,17 +84,24 @@ pub(super) fn act(
 ) -> Acted {
     let without_agent =
         |result| Acted { result, fingerprint: None, guard: None, external: ExternalRun::default() };
+    let reply = |text| {
+        let finish = Finish::Complete;
+        let reply = Event::Replied { text, finish, usage: Usage::default(), duration_ms: 0 };
+        trial.journal.emit(0, reply);
+        trial.journal.emit(0, Event::AgentStopped { stop_reason: StopReason::EndTurn });
+    };
     match actor {
         Actor::Agent(agent) => run_agent(trial, workspace, sandbox, agent)
             .unwrap_or_else(|failure| without_agent(Err(failure))),
         Actor::External(agent, model) => run_external(trial, workspace, sandbox, agent, &model)
             .unwrap_or_else(|failure| without_agent(Err(failure))),
-        Actor::Edit(edit) => without_agent(edit(&workspace.files).map(|text| {
-            let finish = Finish::Complete;
-            let reply = Event::Replied { text, finish, usage: Usage::default(), duration_ms: 0 };
-            trial.journal.emit(0, reply);
-            trial.journal.emit(0, Event::AgentStopped { stop_reason: StopReason::EndTurn });
-        })),
+        Actor::Edit(edit) => without_agent(edit(&workspace.files).map(reply)),
+        Actor::Solution(cell) => {
+            without_agent(apply_solution(trial, &workspace.files, sandbox).map(|applied| {
+                reply(applied.final_message.clone().unwrap_or_default());
+                cell.replace(applied);
+            }))
+        }
     }
 }
 
@@ -195,6 +206,7 @@ fn prompt_context<'a>(trial: &Trial<'a>, workspace: &TrialWorkspace) -> PromptCo
             Original::Task(copy) => copy.baseline.protected_names(&copy.protection),
             Original::Checkout { .. } => Vec::new(),
         },
+        workdir: trial.task().and_then(|task| Some(task.image.as_ref()?.workdir.as_str())),
         extra: trial.task().and_then(|task| task.system.as_deref()),
     }
 }

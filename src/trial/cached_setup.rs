@@ -2,26 +2,30 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
+use super::dirs;
 use super::setup_step::run_step;
 use super::shared_task::{SharedTask, StartState};
 use super::spec::Trial;
 use crate::cache::{EntryInfo, EntryKind, Lookup};
 use crate::digest::digest;
 use crate::record::{Event, Failure};
-use crate::sandbox::Scratch;
+use crate::sandbox::{self, Scratch};
 use crate::secrets::MIN_SECRET_BYTES;
 use crate::settings::Scope;
 use crate::task::SetupStep;
 use crate::text;
-use crate::workspace::{Delta, Patterns, Template};
+use crate::workspace::{self, Delta, Template};
 
 const LOG: &str = "log";
+/// The folder that holds what a step changed in an image.
+const LAYER: &str = "layer";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What one step changed in the workspace and in HOME.
@@ -38,22 +42,28 @@ struct CachedSetup<'a> {
     state: StartState,
     /// The key of the last cached step, which stands for the content of all that came from the cache.
     last_key: String,
+    /// A step that is not cached has changed the image, so no key can cover what later steps see.
+    has_temporary_layer: bool,
 }
 
 pub(super) fn run(
     trial: &Trial<'_>,
     shared: &SharedTask,
+    before: StartState,
     log: &mut String,
 ) -> Result<StartState, Failure> {
-    let state = StartState { home: Some(Template::empty()), ..shared.files()? };
-    let mut setup = CachedSetup { trial, shared, log, state, last_key: String::new() };
+    let state = StartState { home: Some(Template::empty()), ..before };
+    let last_key = String::new();
+    let mut setup = CachedSetup { trial, shared, log, state, last_key, has_temporary_layer: false };
     for step in &shared.task.setup_steps {
-        match &step.cache {
-            Some(files) => setup.run_cached(step, files)?,
-            None => {
-                let output = setup.run_on(step, &Arc::clone(&setup.state.workspace))?;
-                setup.add_temporary(&output)?;
-            }
+        let inputs = match &step.cache {
+            Some(files) => setup.state.workspace.select(files, &shared.files()?.workspace),
+            None => Arc::clone(&setup.state.workspace),
+        };
+        if step.cache.is_some() && !setup.has_temporary_layer {
+            setup.run_cached(step, &inputs)?;
+        } else {
+            setup.run_temporary(step, &inputs)?;
         }
     }
     Ok(setup.state)
@@ -64,11 +74,10 @@ impl CachedSetup<'_> {
         self.state.home.clone().unwrap_or_else(Template::empty)
     }
 
-    fn run_cached(&mut self, step: &SetupStep, files: &Patterns) -> Result<(), Failure> {
-        let Self { trial, shared, .. } = *self;
+    fn run_cached(&mut self, step: &SetupStep, inputs: &Arc<Template>) -> Result<(), Failure> {
+        let trial = self.trial;
         let cache = &trial.context.options.cache;
-        let inputs = self.state.workspace.select(files, &shared.files()?.workspace);
-        let key = self.key(step, &inputs)?;
+        let key = self.key(step, inputs)?;
         let mut has_run = false;
         loop {
             match cache.look_up(&format!("step-{key}"))? {
@@ -87,15 +96,23 @@ impl CachedSetup<'_> {
                 }
                 Lookup::Missing(entry) => {
                     let log_start = self.log.len();
-                    let output = self.run_on(step, &inputs)?;
-                    if self.holds_secret(step, &output)? {
-                        return self.add_temporary(&output);
+                    let output = self.run_on(step, inputs, entry.path())?;
+                    let layer = entry.path().join(LAYER);
+                    if self.holds_secret(step, &output, &layer)? {
+                        let _ = entry.delete();
+                        // A layer cannot be moved to another disk, so it is made again.
+                        return match self.state.image {
+                            Some(_) => self.run_temporary(step, inputs),
+                            None => self.add_temporary(&output, Scratch::new()?),
+                        };
                     }
                     output.save(entry.path())?;
                     let info = EntryInfo {
                         kind: EntryKind::Step,
                         description: trial.context.secrets.masked(&step.run),
-                        bytes: output.workspace.bytes() + output.home.bytes(),
+                        bytes: output.workspace.bytes()
+                            + output.home.bytes()
+                            + sandbox::layer_size(&layer),
                     };
                     fs::write(entry.path().join(LOG), &self.log[log_start..])
                         .and_then(|()| entry.finish(&info))
@@ -119,7 +136,7 @@ impl CachedSetup<'_> {
             "env": self.shared.task.settings.env,
             "passed": Vec::from_iter(passed.keys()),
             "offline": context.settings.offline,
-            "host": context.host.fingerprint(),
+            "host": self.shared.image().map_or_else(|| context.host.fingerprint(), |it| it.key.clone()),
             "path": (!context.host.has_stable_paths()).then(|| self.trial.dirs.workspace.to_string_lossy()),
         })
         .to_string();
@@ -127,28 +144,56 @@ impl CachedSetup<'_> {
         Ok(digest([&parts, "1"]) + &digest([&parts, "2"]))
     }
 
-    fn run_on(&mut self, step: &SetupStep, inputs: &Arc<Template>) -> Result<StepOutput, Failure> {
+    /// Runs a step whose output lasts only as long as the task's trials.
+    fn run_temporary(&mut self, step: &SetupStep, inputs: &Arc<Template>) -> Result<(), Failure> {
+        let storage = Scratch::new()?;
+        let output = self.run_on(step, inputs, storage.path())?;
+        self.has_temporary_layer = self.state.image.is_some();
+        self.add_temporary(&output, storage)
+    }
+
+    /// In an image, the step's layer is written straight into `folder`.
+    fn run_on(
+        &mut self,
+        step: &SetupStep,
+        inputs: &Arc<Template>,
+        folder: &Path,
+    ) -> Result<StepOutput, Failure> {
         let Self { trial, shared, .. } = *self;
         let dirs = &trial.dirs;
         let workspace = dirs.fill_workspace(inputs)?;
         let home = dirs.fill_home(&self.home())?;
-        trial.context.block_on(run_step(trial, shared, step, self.log))?;
+        let image = self.state.image.as_ref().map(|image| {
+            let layer = folder.join(LAYER);
+            dirs::create(&layer).map(|()| image.spec(layer))
+        });
+        trial.context.block_on(run_step(trial, shared, step, image.transpose()?, self.log))?;
         Ok(StepOutput {
             workspace: workspace.delta(&dirs.workspace)?,
             home: home.delta(&dirs.home)?,
         })
     }
 
-    fn holds_secret(&self, step: &SetupStep, output: &StepOutput) -> Result<bool, Failure> {
+    fn holds_secret(
+        &self,
+        step: &SetupStep,
+        output: &StepOutput,
+        layer: &Path,
+    ) -> Result<bool, Failure> {
         let passed = self.trial.context.settings.env(&Default::default(), Scope::Setup);
         let values = passed.values().map(|value| value.trim());
         let values = Vec::from_iter(values.filter(|value| value.len() >= MIN_SECRET_BYTES));
         let found = output.workspace.find_any(&values)?.or(output.home.find_any(&values)?);
-        if let Some(path) = found {
+        let mut found = found.map(|path| path.display().to_string());
+        if found.is_none() && self.state.image.is_some() && !values.is_empty() {
+            let holds_value = |tar: &mut dyn Read| workspace::contains_any(tar, &values);
+            let is_found = sandbox::pack(&[layer.to_owned()], "/", holds_value)? == Some(true);
+            found = is_found.then(|| "the image".to_owned());
+        }
+        if let Some(place) = &found {
             self.trial.journal.warn(format!(
-                "setup `{}` is not cached, because it wrote a value of --pass-env into {}",
-                text::one_line(&step.run, 80),
-                path.display()
+                "setup `{}` is not cached, because it wrote a value of --pass-env into {place}",
+                text::one_line(&step.run, 80)
             ));
         }
         Ok(found.is_some())
@@ -160,9 +205,7 @@ impl CachedSetup<'_> {
         self.log.push_str(&fs::read_to_string(entry.join(LOG)).unwrap_or_default());
     }
 
-    /// Adds an output that lasts only as long as the task's trials.
-    fn add_temporary(&mut self, output: &StepOutput) -> Result<(), Failure> {
-        let storage = Scratch::new()?;
+    fn add_temporary(&mut self, output: &StepOutput, storage: Scratch) -> Result<(), Failure> {
         output.save(storage.path())?;
         self.add(storage.path())?;
         self.state.storage.push(Arc::new(storage));
@@ -173,6 +216,7 @@ impl CachedSetup<'_> {
     fn add(&mut self, folder: &Path) -> Result<(), Failure> {
         self.state.workspace = self.state.workspace.with(&Delta::load(&folder.join("workspace"))?);
         self.state.home = Some(self.home().with(&Delta::load(&folder.join("home"))?));
+        self.state.image.iter_mut().for_each(|image| image.of_setup.push(folder.join(LAYER)));
         Ok(())
     }
 }

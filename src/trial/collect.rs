@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::live_agent::LiveAgent;
 use super::prepare::{Original, TrialWorkspace};
 use super::spec::Trial;
 use crate::record::Failure;
@@ -10,7 +11,9 @@ use crate::workspace::{Changes, Guard};
 use crate::{agent, oracle};
 
 /// What the collect phase gives: the diff if it could be taken, and the first failure.
-pub(super) struct Collected {
+pub(super) struct Collected<'a> {
+    /// Set if the agent's processes go on, for `grading: system`.
+    pub live: Option<LiveAgent<'a>>,
     pub diff: Option<TrialDiff>,
     pub result: Result<(), Failure>,
 }
@@ -24,13 +27,20 @@ pub(super) struct TrialDiff {
     pub files_omitted: Vec<String>,
 }
 
-pub(super) fn collect(
-    trial: &Trial<'_>,
-    workspace: &TrialWorkspace,
+pub(super) fn collect<'a>(
+    trial: &'a Trial<'a>,
+    workspace: &mut TrialWorkspace,
     agent_sandbox: Sandbox,
     guard: Option<&Guard>,
-) -> Collected {
-    let stopped = trial.context.block_on(agent_sandbox.stop());
+) -> Collected<'a> {
+    let (live, stopped) = if trial.grades_system() {
+        match LiveAgent::detach(trial, workspace, agent_sandbox) {
+            Ok(live) => (Some(live), Ok(())),
+            Err(failure) => return Collected { live: None, diff: None, result: Err(failure) },
+        }
+    } else {
+        (None, trial.context.block_on(agent_sandbox.stop()))
+    };
     restore_checkout(trial, workspace, guard);
     let changes = match &workspace.original {
         Original::Task(copy) => copy
@@ -43,10 +53,11 @@ pub(super) fn collect(
     };
     match changes {
         Ok(changes) => Collected {
+            live,
             diff: changes.map(|changes| describe(trial, workspace, changes)),
             result: stopped,
         },
-        Err(failure) => Collected { diff: None, result: stopped.and(Err(failure)) },
+        Err(failure) => Collected { live, diff: None, result: stopped.and(Err(failure)) },
     }
 }
 

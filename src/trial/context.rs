@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::gate::TrialGate;
 use crate::cache::Cache;
 use crate::graders::Judge;
+use crate::image::RegistryMirror;
 use crate::meter::Budget;
 use crate::project_config::ProjectConfig;
 use crate::record::Failure;
@@ -42,6 +43,7 @@ pub struct RunOptions {
     pub hidden: Vec<PathBuf>,
     pub budget: Option<Budget>,
     pub cache: Cache,
+    pub registry_mirrors: Vec<RegistryMirror>,
     /// The client of the judge that the settings name.
     pub judge: Option<Judge>,
     /// If this is set, a task from a commit warns when its project has another configuration now.

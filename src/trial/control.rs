@@ -10,13 +10,11 @@ use super::host_trouble::{Disk, HostTrouble};
 use super::oracle_runner::{OracleAttempt, OracleRunner};
 use super::prepare::{Prepared, prepare};
 use super::shared_task::SharedTask;
-use super::solution::apply_solution;
 use super::spec::Trial;
 use crate::oracle::OracleVerdict;
-use crate::record::{ControlRecord, ControlSource, Failure, Journal, Verdict};
+use crate::record::{ControlRecord, ControlSource, Failure, FailureKind, Journal, Verdict};
 use crate::task::Oracle;
 use crate::text;
-use crate::workspace::Workspace;
 
 /// A solution fails on this host only if it fails this often in a row. One flaky failure must not
 /// turn every FAIL of its task into an ERROR.
@@ -80,27 +78,35 @@ fn run_once(
     let secrets = &parent.context.secrets;
     let journal = Journal::new(task.heading(), None, &(), secrets.clone());
     let trial = parent.sibling(&journal)?;
-    let Prepared { workspace, agent_sandbox, oracle_sandbox } = prepare(&trial).1?;
+    let Prepared { mut workspace, agent_sandbox, oracle_sandbox } = prepare(&trial).1?;
 
-    let solution_paths = RefCell::new(None);
-    let edit = |files: &Workspace| {
-        let Some(solution) = &task.task.solution else { return Ok(String::new()) };
-        // A patch is applied whole or not at all, so after a failure the files are untouched.
-        let applied = apply_solution(solution, files).inspect_err(|failure| {
+    let applied = RefCell::default();
+    let acted = act(&trial, &workspace, &agent_sandbox, Actor::Solution(&applied));
+    let collected = collect(&trial, &mut workspace, agent_sandbox, None);
+    collected.result?;
+    let mut solution_paths = task.task.has_solution().then(|| applied.into_inner().paths);
+    match acted.result {
+        Ok(()) => {}
+        Err(failure) if matches!(failure.kind, FailureKind::Interrupted | FailureKind::Sandbox) => {
+            return Err(failure);
+        }
+        // The files are then untouched.
+        Err(failure) => {
             parent.journal.warn(format!("the control run has no solution: {failure}"));
-        });
-        let Ok(applied) = applied else { return Ok(String::new()) };
-        solution_paths.replace(Some(applied.paths));
-        Ok(applied.final_message.unwrap_or_default())
-    };
-    let acted = act(&trial, &workspace, &agent_sandbox, Actor::Edit(&edit));
-    let collected = collect(&trial, &workspace, agent_sandbox, None);
-    acted.result.and(collected.result)?;
+            solution_paths = None;
+        }
+    }
+    if let (Some(paths), Some(diff), Some(_)) =
+        (&mut solution_paths, &collected.diff, &task.task.solve)
+    {
+        paths.clone_from(&diff.changes.changed);
+    }
 
     let mut so_far = journal.result();
     so_far.verdict = Verdict::Ungraded;
     so_far.files = collected.diff.map(|diff| diff.files).unwrap_or_default();
-    let mut runner = OracleRunner::new(&trial, &workspace, None, &so_far, oracle_sandbox);
+    let system = collected.live.as_ref().map(|live| &live.system);
+    let mut runner = OracleRunner::new(&trial, &workspace, None, &so_far, oracle_sandbox, system);
     let OracleAttempt { run, trouble } = runner.run(oracle, &[])?;
     parent.context.check_interrupt()?;
     let filled_disk = Disk::is_full(trial.dirs.disk());
@@ -108,7 +114,6 @@ fn run_once(
         trial.dirs.delete_all();
     }
 
-    let solution_paths = solution_paths.take();
     let (verdict, reason) = match run.outcome {
         OracleVerdict::Pass => (Verdict::Pass, None),
         OracleVerdict::Fail(reason) => (Verdict::Fail, Some(reason)),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::host_trouble::Disk;
 use super::slot::Slot;
 use crate::record::Failure;
-use crate::sandbox::Scratch;
+use crate::sandbox::{self, Scratch};
 use crate::workspace::{Baseline, Template};
 
 /// A trial's workspace, HOME and scratch space on the host.
@@ -16,11 +16,11 @@ use crate::workspace::{Baseline, Template};
 /// Setup may write these paths into what it builds, so they are the same in every phase.
 pub(super) struct TrialDirs {
     scratch: Scratch,
-    /// Holds the workspace and HOME, if the task has cached setup steps.
+    /// Holds the workspace and HOME, if the task has an image or cached setup steps.
     slot: Option<Slot>,
     pub workspace: PathBuf,
     pub home: PathBuf,
-    extra_homes: Cell<u32>,
+    extra_folders: Cell<u32>,
 }
 
 impl TrialDirs {
@@ -45,7 +45,7 @@ impl TrialDirs {
             workspace,
             scratch,
             slot: None,
-            extra_homes: Cell::new(0),
+            extra_folders: Cell::new(0),
         }
     }
 
@@ -78,6 +78,7 @@ impl TrialDirs {
     pub fn reset_home(&self, template: Option<&Arc<Template>>) -> Result<&Path, Failure> {
         match template {
             Some(template) => drop(self.fill_home(template)?),
+            None if self.is_slot() => drop(self.fill_home(&Template::empty())?),
             None => self.move_home_away().and_then(|()| create(&self.home))?,
         }
         Ok(&self.home)
@@ -93,20 +94,29 @@ impl TrialDirs {
     /// Moving is quicker than deleting. A slot's HOME stays, since most of it can be used again.
     fn move_home_away(&self) -> Result<(), Failure> {
         if self.slot.is_none() && self.home.symlink_metadata().is_ok() {
-            rename(&self.home, &self.extra_home())?;
+            rename(&self.home, &self.extra_path("home"))?;
         }
         Ok(())
     }
 
-    /// An empty HOME for a sandbox that runs beside another.
-    pub fn second_home(&self) -> Result<PathBuf, Failure> {
-        let folder = self.extra_home();
+    /// An empty folder for one sandbox: its own HOME, or its changes to an image.
+    pub fn new_folder(&self, kind: &str) -> Result<PathBuf, Failure> {
+        let folder = self.extra_path(kind);
         create(&folder).map(|()| folder)
     }
 
-    fn extra_home(&self) -> PathBuf {
-        self.extra_homes.update(|count| count + 1);
-        self.scratch.path().join(format!("{}-home", self.extra_homes.get()))
+    fn extra_path(&self, kind: &str) -> PathBuf {
+        self.extra_folders.update(|count| count + 1);
+        self.scratch.path().join(format!("{}-{kind}", self.extra_folders.get()))
+    }
+
+    /// Moves the workspace aside, where a sandbox that has mounted it keeps it, and leaves a copy.
+    /// Gives the new path of the original.
+    pub fn replace_workspace_by_copy(&self) -> Result<PathBuf, Failure> {
+        let aside = self.workspace.with_extension("live");
+        sandbox::remove_tree(&aside).map_err(|error| Failure::io("remove", &aside, &error))?;
+        rename(&self.workspace, &aside)?;
+        Template::of_folder(&aside)?.copy_to(&self.workspace).map(|_| aside)
     }
 
     /// Frees the trial's disk space now. No sandbox may be running.
@@ -127,7 +137,7 @@ impl TrialDirs {
     fn delete(&self, is_unwanted: impl Fn(&Path) -> bool) {
         let paths = self.scratch.path().read_dir().into_iter().flatten().flatten();
         for path in paths.map(|entry| entry.path()).filter(|path| is_unwanted(path)) {
-            let _ = crate::remove::tree(&path);
+            let _ = sandbox::remove_tree(&path);
         }
     }
 
@@ -141,7 +151,7 @@ impl TrialDirs {
     }
 }
 
-fn create(folder: &Path) -> Result<(), Failure> {
+pub(super) fn create(folder: &Path) -> Result<(), Failure> {
     fs::create_dir(folder).map_err(|error| Failure::io("create", folder, &error))
 }
 

@@ -9,7 +9,7 @@ use super::spec::Trial;
 use super::verdict::judge;
 use crate::oracle::OracleVerdict;
 use crate::record::Failure;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{LiveSystem, Sandbox};
 use crate::workspace::{Guard, Workspace};
 
 /// Adds the oracle's judgement to `data`, unless that has one already, and then the grades.
@@ -17,13 +17,14 @@ pub(super) fn grade(
     trial: &Trial<'_>,
     workspace: &TrialWorkspace,
     sandbox: Option<Sandbox>,
+    system: Option<&LiveSystem>,
     guard: Option<&Guard>,
     data: &mut TrialData,
 ) -> Result<(), Failure> {
     let so_far = data.result(trial.journal);
     let changes = data.diff.as_ref().map(|diff| &diff.changes);
     let scoring = Scoring::begin(trial, &so_far, changes, Some(&workspace.files))?;
-    let mut runner = OracleRunner::new(trial, workspace, changes, &so_far, sandbox);
+    let mut runner = OracleRunner::new(trial, workspace, changes, &so_far, sandbox, system);
     if let Some(oracle) = trial.oracle().filter(|_| data.judgement.is_none()) {
         let judgement = judge(&mut runner, oracle);
         // The oracle runs the agent's code, which could change these paths again.

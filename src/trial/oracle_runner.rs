@@ -9,7 +9,7 @@ use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
 use crate::oracle::{self, OracleRun, OracleVerdict, TrialRecords};
 use crate::record::{Failure, FailureKind, ModelContext, TrialResult};
-use crate::sandbox::{Refusal, Sandbox};
+use crate::sandbox::{LiveSystem, Refusal, Sandbox};
 use crate::settings::Scope;
 use crate::task::Oracle;
 use crate::workspace::{Changes, Checkpoint};
@@ -27,6 +27,8 @@ pub(super) struct OracleRunner<'a> {
     pub refusals: Vec<Refusal>,
     /// A sandbox that was started early, for the first run.
     sandbox: Option<Sandbox>,
+    /// The agent's files and servers, for `grading: system`.
+    system: Option<&'a LiveSystem>,
     /// When the first run began.
     checkpoint: Option<Checkpoint>,
     /// Exclusive for a `serial` task, and once a run has found a port in use.
@@ -46,6 +48,7 @@ impl<'a> OracleRunner<'a> {
         changes: Option<&'a Changes>,
         so_far: &'a TrialResult,
         sandbox: Option<Sandbox>,
+        system: Option<&'a LiveSystem>,
     ) -> Self {
         let is_serial = trial.task().is_some_and(|task| task.serial);
         let port_use = if is_serial { PortUse::Exclusive } else { PortUse::Shared };
@@ -56,6 +59,7 @@ impl<'a> OracleRunner<'a> {
             so_far,
             refusals: Vec::new(),
             sandbox,
+            system,
             checkpoint: None,
             port_use,
         }
@@ -90,7 +94,9 @@ impl<'a> OracleRunner<'a> {
         let files = &self.workspace.files;
         if let Some(checkpoint) = self.checkpoint {
             // Earlier sandboxes may have filled their own folders.
-            self.trial.dirs.delete_all_but_workspace();
+            if self.system.is_none() {
+                self.trial.dirs.delete_all_but_workspace();
+            }
             copy.baseline.rewind(files, self.changes.unwrap_or(&Changes::default()), checkpoint)?;
         }
         for path in without.iter().map(Path::new) {
@@ -111,7 +117,10 @@ impl<'a> OracleRunner<'a> {
         let copy = self.task_copy();
         let home = trial.dirs.reset_home(copy.and_then(|copy| copy.start.home.as_ref()))?;
         let read_only = if copy.is_some() { &[][..] } else { &workspace.read_only };
-        trial.start_sandbox(Scope::Oracle, home, &workspace.project.settings.env, read_only).await
+        let mut image = workspace.new_image(trial)?;
+        image.iter_mut().for_each(|image| image.system = self.system);
+        let env = &workspace.project.settings.env;
+        trial.start_sandbox(Scope::Oracle, home, env, read_only, image).await
     }
 
     /// Whether the oracle finds this file as the task made it, and not as the agent did.

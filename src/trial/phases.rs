@@ -1,15 +1,19 @@
 //! The four phases of a trial, and the ways to run them.
 
+use std::cell::RefCell;
+
 use super::act::{Actor, AgentActor, Edit, ReadyAgent, act};
 use super::collect::collect;
 use super::context::RunContext;
 use super::grade::grade;
 use super::host_trouble::{Disk, HostTrouble};
+use super::image;
 use super::ports::PortUse;
 use super::prepare::{Prepared, prepare};
 use super::recorder::{Recorder, TrialData, TrialSlot};
 use super::scoring::Author;
 use super::shared_task::SharedTask;
+use super::solution::AppliedSolution;
 use super::spec::{Target, Trial};
 use super::verdict::Judgement;
 use crate::agent::DenyAll;
@@ -30,7 +34,8 @@ pub fn run_phases(
 
     let (setup_log, prepared) = prepare(trial);
     data.setup_log = setup_log;
-    let Prepared { workspace, agent_sandbox, oracle_sandbox } = prepared?;
+    data.image = image::describe(trial);
+    let Prepared { mut workspace, agent_sandbox, oracle_sandbox } = prepared?;
 
     let ports = trial.claim_ports(PortUse::Shared)?;
     let acted = act(trial, &workspace, &agent_sandbox, actor);
@@ -39,12 +44,13 @@ pub fn run_phases(
     let guard = acted.guard.as_deref();
 
     // An ERROR keeps its diff too, so a failure waits until the diff is taken.
-    let collected = collect(trial, &workspace, agent_sandbox, guard);
+    let collected = collect(trial, &mut workspace, agent_sandbox, guard);
     drop(ports);
     data.diff = collected.diff;
     acted.result.and(collected.result)?;
 
-    grade(trial, &workspace, oracle_sandbox, guard, data)
+    let system = collected.live.as_ref().map(|live| &live.system);
+    grade(trial, &workspace, oracle_sandbox, system, guard, data)
 }
 
 /// Runs a trial in which a model works on a task, and writes its folder.
@@ -115,9 +121,29 @@ pub fn run_judged_edit(
     edit: Edit<'_>,
     is_judged: bool,
 ) -> TrialResult {
+    run_unrecorded(context, task, Actor::Edit(edit), is_judged)
+}
+
+/// As [`run_judged_edit`], with the task's reference solution as the edit.
+pub fn run_solution(
+    context: &RunContext,
+    task: &SharedTask,
+    is_judged: bool,
+) -> (TrialResult, AppliedSolution) {
+    let applied = RefCell::default();
+    let result = run_unrecorded(context, task, Actor::Solution(&applied), is_judged);
+    (result, applied.into_inner())
+}
+
+fn run_unrecorded(
+    context: &RunContext,
+    task: &SharedTask,
+    actor: Actor<'_>,
+    is_judged: bool,
+) -> TrialResult {
     Recorder::open(context, task.heading(), None, &()).record(|journal, data| {
         data.graders.author = Author::Edit { is_judged };
-        run_phases(&Trial::new(context, Target::Task(task), journal)?, Actor::Edit(edit), data)
+        run_phases(&Trial::new(context, Target::Task(task), journal)?, actor, data)
     })
 }
 

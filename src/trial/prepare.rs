@@ -11,7 +11,7 @@ use super::spec::{Checkout, Target, Trial};
 use crate::config::{Project, Settings};
 use crate::mcp::Servers;
 use crate::record::{Failure, FailureKind};
-use crate::sandbox::{Sandbox, Scratch};
+use crate::sandbox::{ImageSpec, Sandbox, Scratch};
 use crate::settings::Scope;
 use crate::task::{Grader, Task};
 use crate::workspace::{Baseline, HiddenFiles, Protection, Snapshot, Workspace};
@@ -52,6 +52,18 @@ pub(super) struct TaskCopy {
     pub protection: Protection,
     /// The files that only the oracle gets.
     pub hidden: Option<HiddenFiles>,
+}
+
+impl TrialWorkspace {
+    /// A fresh copy of the task's image for one sandbox, if the task has an image.
+    pub fn new_image(&self, trial: &Trial<'_>) -> Result<Option<ImageSpec<'_>>, Failure> {
+        let Original::Task(copy) = &self.original else { return Ok(None) };
+        copy.start
+            .image
+            .as_ref()
+            .map(|image| Ok(image.spec(trial.dirs.new_folder("layer")?)))
+            .transpose()
+    }
 }
 
 impl TaskCopy {
@@ -116,25 +128,37 @@ async fn start_sandboxes(
     workspace: TrialWorkspace,
 ) -> Result<Prepared, Failure> {
     let env = &workspace.project.settings.env;
-    let for_agent = trial.start_sandbox(Scope::Agent, &trial.dirs.home, env, &workspace.read_only);
+    let for_agent = trial.start_sandbox(
+        Scope::Agent,
+        &trial.dirs.home,
+        env,
+        &workspace.read_only,
+        workspace.new_image(trial)?,
+    );
     // The oracle's sandbox starts beside the agent's, unless it needs HOME as setup left it.
     // Starting touches the workspace, so it must be over before the agent acts.
     let for_oracle = async {
         let has_commands = trial.task().is_some_and(|task| task.commands().next().is_some());
         if !has_commands
+            || trial.grades_system()
             || !matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none())
         {
             return Ok(None);
         }
-        let home = trial.dirs.second_home()?;
-        trial.start_sandbox(Scope::Oracle, &home, env, &[]).await.map(Some)
+        let home = trial.dirs.new_folder("home")?;
+        trial
+            .start_sandbox(Scope::Oracle, &home, env, &[], workspace.new_image(trial)?)
+            .await
+            .map(Some)
     };
     let (agent_sandbox, oracle_sandbox) = tokio::try_join!(for_agent, for_oracle)?;
     if let Some(task) = trial.task() {
         check_requirements(task, &agent_sandbox).await?;
     }
     let of_graders = trial.task().into_iter().flat_map(|task| &task.graders);
-    for oracle in trial.oracle().into_iter().chain(of_graders.filter_map(Grader::command)) {
+    let oracles = trial.oracle().into_iter().chain(of_graders.filter_map(Grader::command));
+    // Where the whole system is graded, the agent may install what the oracle needs.
+    for oracle in oracles.filter(|_| !trial.grades_system()) {
         let is_fixed = |path: &str| match &workspace.original {
             Original::Task(copy) => copy.is_fixed(path),
             Original::Checkout { .. } => false,

@@ -16,8 +16,8 @@ use crate::graders::Scorecard;
 use crate::model::{Cassette, Fingerprint};
 use crate::oracle::OracleVerdict;
 use crate::record::{
-    self, Event, Failure, FailureKind, GradingBasis, Journal, Lease, Observer, SCHEMA_VERSION,
-    StopReason, TrialResult, Verdict, folder,
+    self, Event, Failure, FailureKind, GradingBasis, ImageRecord, Journal, Lease, Observer,
+    SCHEMA_VERSION, SandboxInfo, StopReason, TrialResult, Verdict, folder,
 };
 use crate::secrets::MIN_SECRET_BYTES;
 use crate::task::TaskDigests;
@@ -36,6 +36,7 @@ pub struct TrialSlot<'a> {
 pub struct TrialData {
     pub(super) model: Option<TrialModel>,
     pub(super) setup_log: Option<String>,
+    pub(super) image: Option<(ImageRecord, SandboxInfo)>,
     pub(super) fingerprint: Option<Fingerprint>,
     pub(super) external: ExternalRun,
     pub(super) diff: Option<TrialDiff>,
@@ -74,6 +75,9 @@ impl TrialData {
         let mut result = journal.result();
         if let Some(model) = &self.model {
             result.model = model.start().info();
+        }
+        if let Some((image, sandbox)) = self.image.clone() {
+            (result.image, result.sandbox) = (Some(image), sandbox);
         }
         result.workspace = self.kept_workspace.as_ref().map(|path| path.display().to_string());
         if let Some(diff) = &self.diff {

@@ -120,17 +120,21 @@ fn grade_again(
     let trial = Trial::new(context, Target::Task(shared), journal)?;
     let was_oracle_reused = data.judgement.is_some();
 
-    if has_commands {
+    if has_commands && trial.grades_system() {
+        return Err(cannot_regrade(
+            "with `grading: system`, commands need the agent's whole system, which is not stored",
+        ));
+    } else if has_commands {
         let (setup_log, prepared) = prepare(&trial);
         data.setup_log = setup_log;
-        let Prepared { workspace, agent_sandbox, oracle_sandbox } = prepared?;
+        let Prepared { mut workspace, agent_sandbox, oracle_sandbox } = prepared?;
         apply_patch(stored, &workspace)?;
         // Today's task may protect more than the stored one did.
-        let collected = collect(&trial, &workspace, agent_sandbox, None);
+        let collected = collect(&trial, &mut workspace, agent_sandbox, None);
         collected.result?;
         data.diff = collected.diff.zip(data.diff.take()).map(with_stored_findings);
         note_start(shared, is_same_start, journal, data)?;
-        grade(&trial, &workspace, oracle_sandbox, None, data)?;
+        grade(&trial, &workspace, oracle_sandbox, None, None, data)?;
     } else if reads_files || stored.result.basis.is_none() {
         // A trial with no digest of its patch is checked by applying the patch.
         let (setup_log, workspace) = prepare_workspace(&trial);

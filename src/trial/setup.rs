@@ -5,6 +5,7 @@ use std::sync::{Arc, PoisonError};
 
 use super::cached_setup;
 use super::dirs::rename;
+use super::image::before_setup;
 use super::setup_step::run_step;
 use super::shared_task::{SetupRun, SharedTask, StartState};
 use super::spec::Trial;
@@ -14,15 +15,16 @@ use crate::workspace::Template;
 
 /// Setup may write its paths into what it builds, so it runs once for each path that a workspace has.
 pub(super) fn start_state(trial: &Trial<'_>, shared: &SharedTask) -> SetupRun {
+    let before = before_setup(trial, shared);
     if shared.task.setup_steps.is_empty() {
-        return SetupRun { start: shared.files(), log: None };
+        return before;
     }
     let run = || {
-        let mut log = String::new();
-        let start = match trial.dirs.is_slot() {
-            true => cached_setup::run(trial, shared, &mut log),
+        let mut log = before.log.unwrap_or_default();
+        let start = before.start.and_then(|start| match trial.dirs.is_slot() {
+            true => cached_setup::run(trial, shared, start, &mut log),
             false => run_uncached(trial, shared, &mut log),
-        };
+        });
         SetupRun { start, log: Some(log) }
     };
     let path = match trial.context.host.has_stable_paths() {
@@ -47,7 +49,7 @@ fn run_uncached(
     dirs.fill_workspace(&before)?;
     dirs.reset_home(None)?;
     for step in &shared.task.setup_steps {
-        trial.context.block_on(run_step(trial, shared, step, log))?;
+        trial.context.block_on(run_step(trial, shared, step, None, log))?;
     }
     let storage = Scratch::new()?;
     let workspace = storage.path().join("workspace");
@@ -57,6 +59,7 @@ fn run_uncached(
     Ok(StartState {
         workspace: before.after_setup(&workspace)?,
         home: Some(Template::of_folder(&home)?),
+        image: None,
         storage: vec![Arc::new(storage)],
     })
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::shared_task::SharedTask;
 use super::spec::Trial;
 use crate::record::{Event, Failure, FailureKind};
-use crate::sandbox::{Command, Program, Sandbox, Termination};
+use crate::sandbox::{Command, ImageSpec, Program, Sandbox, Termination};
 use crate::settings::Scope;
 use crate::task::{SetupStep, Task};
 use crate::text;
@@ -20,11 +20,13 @@ pub(super) async fn run_step(
     trial: &Trial<'_>,
     shared: &SharedTask,
     step: &SetupStep,
+    image: Option<ImageSpec<'_>>,
     log: &mut String,
 ) -> Result<(), Failure> {
     let Trial { context, dirs, .. } = trial;
     let task = &shared.task;
-    let sandbox = trial.start_sandbox(Scope::Setup, &dirs.home, &task.settings.env, &[]).await?;
+    let sandbox =
+        trial.start_sandbox(Scope::Setup, &dirs.home, &task.settings.env, &[], image).await?;
     trial.journal.emit(0, Event::SetupStarted { command: step.run.clone(), cached: false });
     let command = Command {
         keep: MAX_LOG,

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::control_cache::ControlCache;
+use super::image::ImageState;
+use crate::image::Image;
 use crate::record::{Failure, TrialResult};
 use crate::sandbox::Scratch;
 use crate::task::{Task, TaskDigests};
@@ -21,6 +23,8 @@ pub struct SharedTask {
     pub controls: ControlCache,
     digests: OnceLock<Result<TaskDigests, Failure>>,
     files: OnceLock<Result<StartState, Failure>>,
+    /// The task's files over those of its image.
+    pub(super) in_image: OnceLock<SetupRun>,
     /// By the path at which the workspace was set up.
     pub(super) setups: Mutex<HashMap<PathBuf, Arc<OnceLock<SetupRun>>>>,
     /// By the source of the configuration.
@@ -29,12 +33,13 @@ pub struct SharedTask {
     pub slow_step: OnceLock<(String, Duration)>,
 }
 
-/// The workspace and the HOME that a trial starts from.
+/// The workspace, the HOME and the image that a trial starts from.
 #[derive(Clone)]
 pub(super) struct StartState {
     pub workspace: Arc<Template>,
     /// `None` if the task has no setup.
     pub home: Option<Arc<Template>>,
+    pub image: Option<ImageState>,
     /// The temporary folders and cache entries that hold these files, and last as long as this does.
     pub storage: Vec<Arc<dyn Send + Sync>>,
 }
@@ -63,6 +68,7 @@ impl SharedTask {
             controls: ControlCache::default(),
             digests: OnceLock::new(),
             files: OnceLock::new(),
+            in_image: OnceLock::new(),
             setups: Mutex::default(),
             configs: Mutex::default(),
             slow_step: OnceLock::new(),
@@ -89,9 +95,14 @@ impl SharedTask {
         }
     }
 
-    /// A digest that tasks with the same cached steps share. `None` if no step is cached.
+    /// The task's image, once a trial has prepared it.
+    pub(super) fn image(&self) -> Option<&Image> {
+        Some(&self.in_image.get()?.start.as_ref().ok()?.image.as_ref()?.image)
+    }
+
+    /// A digest that tasks with the same image and cached steps share. `None` if it has neither.
     pub(super) fn cache_group(&self) -> Result<Option<String>, Failure> {
-        let mut parts = Vec::new();
+        let mut parts = Vec::from_iter(self.task.image.iter().map(|image| image.name.clone()));
         for step in &self.task.setup_steps {
             let Some(listed) = &step.cache else { continue };
             let files = self.files()?.workspace;
@@ -108,7 +119,7 @@ impl SharedTask {
             let mut storage = Vec::new();
             let new_folder = || Ok(storage.push_mut(Scratch::new()?).path().to_owned());
             let workspace = Template::list(&self.task.source, new_folder)?;
-            Ok(StartState { workspace, home: None, storage: vec![Arc::new(storage)] })
+            Ok(StartState { workspace, home: None, image: None, storage: vec![Arc::new(storage)] })
         };
         self.files.get_or_init(list).clone()
     }

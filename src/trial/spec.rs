@@ -17,8 +17,8 @@ use crate::external;
 use crate::meter::Meter;
 use crate::oracle::{OracleRun, OracleVerdict};
 use crate::policy::Mode;
-use crate::record::{Failure, FailureKind, Journal};
-use crate::sandbox::{Sandbox, SandboxSpec};
+use crate::record::{Failure, FailureKind, Grading, Journal};
+use crate::sandbox::{ImageSpec, Sandbox, SandboxSpec};
 use crate::settings::Scope;
 use crate::task::{Limits, Oracle, StatedLimits, Task};
 
@@ -173,6 +173,11 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Whether the agent's servers and all its files are there for the oracle.
+    pub(super) fn grades_system(&self) -> bool {
+        self.task().and_then(|it| it.image.as_ref()).is_some_and(|it| it.grading == Grading::System)
+    }
+
     pub(super) fn has_network(&self) -> bool {
         match self.target {
             Target::Task(shared) => shared.task.network && !self.context.settings.offline,
@@ -217,6 +222,7 @@ impl<'a> Trial<'a> {
         home: &Path,
         env: &BTreeMap<String, String>,
         read_only: &[PathBuf],
+        image: Option<ImageSpec<'_>>,
     ) -> Result<Sandbox, Failure> {
         let context = self.context;
         let mut hidden = context.options.hidden.clone();
@@ -239,13 +245,14 @@ impl<'a> Trial<'a> {
             read_only,
             readable: agent.map_or(&[], |agent| &agent.readable),
             unix_sockets: self.task().is_some_and(|task| task.unix_sockets),
-            image: None,
+            image,
         };
         Sandbox::start(&context.host, spec).await
     }
 }
 
-/// A task with cached steps works in a slot of the cache, and any other in a temporary folder.
+/// A task with an image or cached steps works in a slot of the cache, and any other in a temporary
+/// folder.
 fn copy_dirs(
     context: &RunContext,
     task: &SharedTask,

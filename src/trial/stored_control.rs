@@ -1,4 +1,4 @@
-//! Control runs in the cache on disk, for the tasks that have a cached setup step.
+//! Control runs in the cache on disk, for the tasks that have an image or a cached setup step.
 
 use std::fs;
 
@@ -55,7 +55,8 @@ fn look_up(
     }
     let context = trial.context;
     let solution = task.task.solution.as_ref().map(Layer::digest).transpose()?;
-    let host = context.host.fingerprint();
+    let host = task.image().map_or_else(|| context.host.fingerprint(), |image| image.key.clone());
+    let solution = (solution, &task.task.solve);
     let inputs = (env!("CARGO_PKG_VERSION"), task.digest()?, solution, oracle, host);
     let key = digest([format!("{inputs:?}"), context.settings.hash("control")]);
     context.options.cache.look_up(&format!("control-{key}")).map(Some)

@@ -201,7 +201,7 @@ impl Review<'_, '_> {
     /// A FAIL says nothing of the agent if the reference solution fails here too.
     fn check_solution(&mut self) -> Result<(), Failure> {
         let trial = self.runner.trial;
-        if self.task.task.solution.is_none() || trial.context.options.checks_tasks {
+        if !self.task.task.has_solution() || trial.context.options.checks_tasks {
             return Ok(());
         }
         let control = self.control()?;

@@ -74,27 +74,15 @@ impl Delta {
 
     /// The first path whose name, content or link target holds one of these values.
     pub fn find_any(&self, values: &[&str]) -> Result<Option<&Path>, Failure> {
-        let Some(longest) = values.iter().map(|value| value.len()).max() else { return Ok(None) };
-        let has_value = |bytes: &[u8]| {
-            values.iter().any(|it| memchr::memmem::find(bytes, it.as_bytes()).is_some())
+        let holds_value = |entry: &TreeEntry| match entry.stat.kind {
+            _ if contains_any(entry.path.as_os_str().as_bytes(), values)? => Ok(true),
+            FileKind::Link => contains_any(entry.target()?.as_bytes(), values),
+            FileKind::Folder | FileKind::Special => Ok(false),
+            FileKind::File => contains_any(entry.open()?, values),
         };
-        let holds_value = |entry: &TreeEntry| -> io::Result<bool> {
-            match entry.stat.kind {
-                _ if has_value(entry.path.as_os_str().as_bytes()) => return Ok(true),
-                FileKind::Link => return Ok(has_value(entry.target()?.as_bytes())),
-                FileKind::Folder | FileKind::Special => return Ok(false),
-                FileKind::File => {}
-            }
-            let file = entry.open()?;
-            let mut window = Vec::new();
-            while (&file).take(1 << 20).read_to_end(&mut window)? > 0 {
-                if has_value(&window) {
-                    return Ok(true);
-                }
-                window.drain(..window.len().saturating_sub(longest));
-            }
-            Ok(false)
-        };
+        if values.is_empty() {
+            return Ok(None);
+        }
         for entry in &self.written.entries {
             if holds_value(entry).map_err(cannot("read", &entry.path))? {
                 return Ok(Some(&entry.path));
@@ -102,6 +90,19 @@ impl Delta {
         }
         Ok(None)
     }
+}
+
+/// Whether a stream of any length holds one of these values.
+pub(crate) fn contains_any(mut stream: impl Read, values: &[&str]) -> io::Result<bool> {
+    let longest = values.iter().map(|value| value.len()).max().unwrap_or_default();
+    let mut window = Vec::new();
+    while stream.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
+        if values.iter().any(|it| memchr::memmem::find(&window, it.as_bytes()).is_some()) {
+            return Ok(true);
+        }
+        window.drain(..window.len().saturating_sub(longest));
+    }
+    Ok(false)
 }
 
 impl Template {

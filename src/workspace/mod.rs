@@ -41,7 +41,7 @@ mod test_files;
 
 pub(crate) use apply::Version as FileVersion;
 pub(crate) use copy::Baseline;
-pub(crate) use delta::Delta;
+pub(crate) use delta::{Delta, contains_any};
 #[doc(hidden)]
 pub use deprecated::*;
 pub use expected::ExpectedChanges;

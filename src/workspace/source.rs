@@ -62,6 +62,16 @@ impl Template {
         }
         Ok(Self::new(entries))
     }
+
+    /// This template's files, laid over those of `lower`. Two repositories are never mixed.
+    pub(crate) fn over(&self, lower: &Self) -> Arc<Self> {
+        let mut entries = lower.entries.clone();
+        if self.has(".git".as_ref()) {
+            entries.retain(|entry| !entry.path.starts_with(".git"));
+        }
+        merge(&mut entries, self.entries.clone());
+        Self::new(entries)
+    }
 }
 
 impl Source {
@@ -80,13 +90,20 @@ impl Source {
     /// The folders that contain answers or history. They stay hidden even if `--allow-read` lets
     /// the task name them.
     pub fn private_places(&self) -> Vec<PathBuf> {
+        [self.folders().to_vec(), self.answers()].concat()
+    }
+
+    /// The paths within those places that hold the answers and the history.
+    pub(crate) fn answers(&self) -> Vec<PathBuf> {
+        let repositories = self.folders().into_iter().filter_map(|it| Repository::around(&it));
+        repositories.map(|found| found.common_dir()).chain(self.leave_out.clone()).collect()
+    }
+
+    fn folders(&self) -> [PathBuf; 2] {
         let (Origin::TaskFolder(origin)
         | Origin::Folder(origin)
         | Origin::Commit { repository: origin, .. }) = &self.origin;
-        let folders = [origin.clone(), self.project_root.clone()];
-        let repositories = folders.iter().filter_map(|folder| Repository::around(folder));
-        let histories: Vec<_> = repositories.map(|found| found.common_dir()).collect();
-        [&folders[..], &histories, &self.leave_out].concat()
+        [origin.clone(), self.project_root.clone()]
     }
 
     fn export(

@@ -12,10 +12,11 @@ import struct
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+import environments
 import peers
 from measure import CLEAN, MIB, NANO, Model, Sample, medians, peak_of_all, peak_rss, run, serve
 from work import COMMANDS, FIXED, FLOOR, NEW_GRADER, write_cassette, write_files, write_task
@@ -196,6 +197,26 @@ class Bench:
             medians({"floor": partial(self.floor, task), **self.in_each_tier(task, 1)}, 3),
         )
 
+    def turns(self) -> None:
+        """Each turn reads a small file, so that no command's time hides nano's own."""
+        task = self.folder / "long"
+        manifest = {"prompt": "Read.", "oracle": "true", "limits": {"turns": 2000, "cost": 1000}}
+        files = {f"{number}.txt": f"line {number}\n" * 20 for number in range(10)}
+        environments.write(task, {**files, "task.yaml": json.dumps(manifest)})
+        seconds = []
+        for count in [100, 1000]:
+            inputs = [{"file_path": f"{number % 10}.txt"} for number in range(count - 1)]
+            turns = [{"calls": [{"tool": "Read", "input": it}]} for it in inputs]
+            cassette = {"version": 1, "source": "scripted", "turns": [*turns, {"text": "Done."}]}
+            (self.folder / "long.yaml").write_text(json.dumps(cassette))
+            with serve(self.folder / "long.yaml") as model:
+                samples = [run([NANO, "run", task, "--json"], task.parent, model.env) for _ in range(3)]
+            assert all(json.loads(sample.stdout)["turns"] == count for sample in samples)
+            seconds.append(statistics.median(sample.cpu_seconds for sample in samples))
+        short, long = seconds
+        figure = f"{long * 1000:.0f} ms against {short * 1000:.0f} ms, {long / short:.1f}x"
+        report("The CPU time of 1,000 turns against 100", "nano", figure)
+
     def regrade(self) -> None:
         suite = self.suite(1000, name="regrade")
         for task in suite.iterdir():
@@ -257,6 +278,27 @@ class Bench:
                     limit = f"{MAX_PROXY_SECONDS * 1000:g} ms"
                     self.missed_targets.append(f"The proxy must add under {limit} in {tier}.")
 
+    def compare(self, comparisons: Iterable[environments.Comparison]) -> None:
+        for it in comparisons:
+            ratio = it.seconds / it.other_seconds
+            times = f"{it.seconds * 1000:.1f} ms against {it.other_seconds * 1000:.1f} ms"
+            factor = f"{ratio:.2f}x" if it.max_ratio >= 1 else f"{1 / ratio:.1f}x as fast"
+            report(it.work, it.who, f"{times}, {factor}")
+            if ratio > it.max_ratio:
+                self.missed_targets.append(f"{it.work}: at most {it.max_ratio}x in {it.who}.")
+
+    def own_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def node(self) -> None:
+        self.compare(environments.node(self.own_folder(), TIERS, self.rounds or 5))
+
+    def image(self) -> None:
+        self.compare(environments.image(self.own_folder(), self.model.env, self.rounds or 100))
+
+    def harbor(self) -> None:
+        self.compare(environments.harbor(self.own_folder(), self.rounds or 5))
+
     def size(self) -> None:
         report("Stripped binary", "nano", f"{os.path.getsize(NANO) / MIB:.1f} MiB")
 
@@ -270,14 +312,15 @@ def raise_loopback() -> None:
 
 def main() -> None:
     works = ["one", "memory", "request", "many", "scale", "crowd", "large", "size", "regrade"]
-    works += ["proxy", "agent"]
+    works += ["turns", "proxy", "agent"]
+    only_if_named = ["node", "image", "harbor"]
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("--peers", action="store_true", help="also measure Claude Code and Inspect")
-    parser.add_argument("--rounds", type=int, help="the rounds of `agent` and `proxy`")
+    parser.add_argument("--rounds", type=int, help="the rounds of the works that have a target")
     parser.add_argument("--raise-loopback", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("work", nargs="*", help=f"some of: {', '.join(works)}")
+    parser.add_argument("work", nargs="*", help=f"some of: {', '.join(works + only_if_named)}")
     args = parser.parse_args()
-    if unknown := set(args.work) - set(works):
+    if unknown := set(args.work) - set(works + only_if_named):
         parser.error(f"no such work: {', '.join(unknown)}")
     if not args.peers and not args.work:
         works.remove("agent")

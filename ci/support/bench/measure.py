@@ -1,6 +1,7 @@
 """Running a command with a clean environment, and measuring it."""
 
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -20,11 +21,18 @@ MIB = 1024 * 1024
 class Sample:
     seconds: float
     stdout: str
+    cpu_seconds: float
+
+
+def cpu_time_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def run(argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = None) -> Sample:
     """Times a whole process, which must succeed. Its output goes to files, so that nobody waits."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        used = cpu_time_of_children()
         started = time.perf_counter()
         status = subprocess.call(
             argv,
@@ -41,7 +49,7 @@ def run(argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = N
             raise SystemExit(
                 f"{argv} exited {status}\n{out.read()[-2000:]!r}\n{err.read()[-2000:]!r}"
             )
-        return Sample(seconds, out.read().decode())
+        return Sample(seconds, out.read().decode(), cpu_time_of_children() - used)
 
 
 def medians(contenders: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, float]:

@@ -105,12 +105,14 @@ impl<'a> Judge<'a> {
         };
         let path = absolute(action.input[key].as_str().unwrap_or_default());
         let is_below = |folder: &str| below(folder, &path).is_some();
-        // These two have other names for the files of the workspace.
-        if [WORKSPACE, "/proc", "/dev"].into_iter().any(is_below) || self.policy.hides(&path) {
+        // The last ones have other names for the files of the workspace.
+        let workdir = self.sandbox.image_workdir();
+        let mut of_workspace = [WORKSPACE, "/proc", "/dev"].into_iter().chain(workdir);
+        if of_workspace.any(is_below) || self.policy.hides(&path) {
             return false;
         }
         let is_own = is_below(self.sandbox.home()) || is_below(self.sandbox.tmp().1);
-        (self.policy.mode == Mode::BypassPermissions && (only_reads || is_own))
+        (self.policy.mode == Mode::BypassPermissions && (only_reads || is_own || workdir.is_some()))
             || (only_reads && is_own)
     }
 }

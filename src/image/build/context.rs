@@ -18,7 +18,7 @@ use crate::image::note::Note;
 use crate::image::options::ImageOptions;
 use crate::image::paths::{self, Wildcard};
 use crate::record::Failure;
-use crate::text;
+use crate::{text, workspace};
 
 const MAX_FILES: usize = 1_000_000;
 const MAX_DEPTH: usize = 256;
@@ -97,7 +97,7 @@ impl<'a> Context<'a> {
             }
             sources.push(self.source(path.into(), &mut room)?.ok_or_else(|| {
                 failure(format!(
-                    "{} is not in the build context, {}, or .dockerignore leaves it out",
+                    "{} is not in the build context, {}, or it holds answers, or .dockerignore leaves it out",
                     text::one_line(path, 200),
                     self.folder.display()
                 ))
@@ -218,7 +218,7 @@ impl<'a> Context<'a> {
 
     fn list(&self, path: &Path, files: &mut Vec<Listed>, room: &mut usize) -> Result<(), Failure> {
         let is_ignored = self.ignored.ignores(path);
-        if is_ignored && !self.ignored.has_exceptions() {
+        if (is_ignored && !self.ignored.has_exceptions()) || self.holds_answers(path) {
             return Ok(());
         }
         if *room == 0 || path.iter().count() > MAX_DEPTH {
@@ -239,6 +239,18 @@ impl<'a> Context<'a> {
             files.pop();
         }
         Ok(())
+    }
+
+    /// A context can hold the task itself, other tasks, their runs and the project's history.
+    fn holds_answers(&self, path: &Path) -> bool {
+        let mut levels = path.ancestors().filter(|level| !level.as_os_str().is_empty());
+        levels.any(|level| {
+            let full = self.folder.join(level);
+            let is_private = level.file_name().is_some_and(workspace::is_private);
+            level.ends_with(".nano")
+                || self.options.hidden.contains(&full)
+                || (is_private && full.parent().is_some_and(workspace::is_task))
+        })
     }
 
     /// What is at `path`, and its children. `None` for the cache, a socket, a pipe or a device.

@@ -1,5 +1,6 @@
 //! From the text of a Dockerfile to the steps of its build. Nothing here does I/O.
 
+mod final_stage;
 mod instructions;
 mod lines;
 mod plan;
@@ -8,6 +9,7 @@ mod steps;
 mod tests;
 mod words;
 
+pub use self::final_stage::FinalStage;
 pub(super) use self::instructions::{Dockerfile, Located};
 pub(super) use self::lines::LineError;
 pub(super) use self::plan::Outline;

@@ -141,7 +141,7 @@ fn a_refusal_names_the_line_and_the_cause() {
         ("FROM a\nENV =b", 2, "not a variable's name"),
         ("FROM a\nUSER", 2, "needs an argument"),
         ("FROM a\nSHELL bash -c", 2, "JSON list"),
-        (&format!("FROM a\nENV A=a\n{}", "ENV A=$A$A\n".repeat(99)), 26, "limit of 16 MiB"),
+        (&format!("FROM a\nENV A=a\n{}", "ENV A=$A$A\n".repeat(99)), 25, "limit of 16 MiB"),
         (&"FROM a\n".repeat(1001), 1001, "1000 instructions"),
     ] {
         let error = plan(text).unwrap_err();

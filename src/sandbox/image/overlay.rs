@@ -26,6 +26,20 @@ pub struct RootFs {
 }
 
 impl RootFs {
+    /// The files and symlinks that were written on top of the layers, by their paths from the root.
+    pub fn written_files(&self) -> impl Iterator<Item = PathBuf> {
+        let top = self.top.join(FILES);
+        let entries = walkdir::WalkDir::new(&top).sort_by_file_name().into_iter().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink())
+            .filter_map(move |entry| Some(entry.path().strip_prefix(&top).ok()?.to_owned()))
+    }
+
+    /// Whether one of the layers has something at this path from the root.
+    pub fn has_in_layers(&self, path: &Path) -> bool {
+        self.layers.iter().any(|layer| layer.join(FILES).join(path).symlink_metadata().is_ok())
+    }
+
     /// The folder in which a layer keeps what it adds or changes. Its links must not be followed.
     pub fn files_of(layer: &Path) -> PathBuf {
         layer.join(FILES)

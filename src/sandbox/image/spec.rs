@@ -52,7 +52,7 @@ pub struct BuildSpec<'a> {
 
 /// The files and the network of a sandbox whose processes still run.
 pub struct LiveSystem {
-    pub(in crate::sandbox) top: PathBuf,
+    pub root: RootFs,
     /// `None` if it has the host's.
     pub(in crate::sandbox) network: Option<OwnedFd>,
 }

@@ -15,6 +15,7 @@ use tar::{Archive, Builder, Entry, EntryType};
 use crate::{remove, text};
 
 const MAX_BYTES: u64 = 32 << 30;
+const MAX_PADDING: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 2_000_000;
 
 /// Applies a layer, with its whiteouts. Gives the bytes of its files.
@@ -40,7 +41,9 @@ pub(super) fn apply(tar: impl Read) -> io::Result<u64> {
         let _ = set_time(folder, *time);
     }
     // The sender hashes the whole stream, with the padding after its last entry.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    if io::copy(&mut archive.into_inner().take(MAX_PADDING + 1), &mut io::sink())? > MAX_PADDING {
+        return Err(io::Error::other(format!("over {} follow its end", text::size(MAX_PADDING))));
+    }
     Ok(layer.bytes)
 }
 

@@ -1,0 +1,246 @@
+//! Trials in an image: the workspace, setup, the two kinds of grading, and `check`.
+
+use serde_json::{Value, json};
+
+use super::fixture::*;
+use crate::support::*;
+
+/// A task in an archive whose `/app` has files. `None` where images cannot work.
+fn project(manifest: &str) -> Option<Project> {
+    has_images().then(|| {
+        let app =
+            Tar::new().folder("app", 0o755).file("app/old", "old\n").file("app/both", "image\n");
+        let image = TestImage::base().layer(app).env("FROM_IMAGE=yes");
+        let project = Project::with_task(&format!(
+            "image: {{archive: image.tar}}\nworkdir: /app\n{manifest}"
+        ));
+        project.write("t/image.tar", image.oci_archive()).write("t/both", "task\n");
+        project
+    })
+}
+
+fn play(project: &Project, commands: &[&str], flags: &[&str]) -> Run {
+    let turns = Vec::from_iter(commands.iter().map(|line| bash(line)).chain([say("Done.")]));
+    project.script("t", &turns);
+    run(project, flags)
+}
+
+fn check(project: &Project) -> Value {
+    project.nano(&["check", "t", "--json", "--cache-dir", "cache"]).result()
+}
+
+#[test]
+fn the_tasks_files_lie_over_the_images_and_the_agent_is_root() {
+    let Some(project) = project("oracle: '[ \"$(cat /app/ol?)\" = new ]'") else { return };
+    let look = "pwd; id -u; echo $FROM_IMAGE $HOME; ls; cat both; echo x >/etc/new && echo wrote";
+    let edit = json!({"file_path": "/app/old", "old_string": "old", "new_string": "new"});
+    let outside = call("Read", json!({"file_path": "/etc/passwd"}));
+    project.script("t", &[bash(look), call("Edit", edit), outside, say("Done.")]);
+    let run = run(&project, &[]).exits(0);
+    let seen = run.observations();
+    assert_eq!(seen[0].trim_end(), "/app\n0\nyes /root\nboth\nold\ntask\nwrote");
+    assert!(seen[2].contains("outside the workspace"), "{}", seen[2]);
+    let result = run.result();
+    assert_eq!(result["files"], json!({"old": "new\n"}));
+    assert_eq!(result["image"]["name"], "image.tar");
+    assert_eq!(result["image"]["grading"], "clean");
+    assert!(result["image"]["digest"].as_str().unwrap().starts_with("sha256:"));
+    assert!(run.trial_file(&project, "changes.patch").contains("-old\n+new\n"));
+}
+
+#[test]
+fn nothing_of_one_trial_reaches_the_next() {
+    let Some(project) = project("oracle: touch /etc/of-oracle of-oracle") else { return };
+    let line = "ls /etc /app /root; cat old; touch /etc/left /root/left left; echo new >old";
+    let run = play(&project, &[line], &["--repeat", "2", "-j", "1"]).exits(0);
+    let again = play(&project, &[line], &[]).exits(0);
+    for result in run.results().into_iter().chain([again.result()]) {
+        let seen = result["transcript"][0]["calls"][0]["observation"].as_str().unwrap();
+        assert!(!seen.contains("left") && !seen.contains("of-oracle"), "{seen}");
+        assert!(seen.trim_end().ends_with("old"), "{seen}");
+    }
+}
+
+#[test]
+fn a_deny_rule_holds_for_the_path_in_the_image() {
+    let Some(project) = project("oracle: 'true'\npermissions: {deny: ['Read(old)']}") else {
+        return;
+    };
+    let read = call("Read", json!({"file_path": "/app/old"}));
+    project.script("t", &[read, bash("cat /app/old"), say("Done.")]);
+    assert_eq!(run(&project, &[]).result()["denied"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn only_system_grading_sees_what_the_agent_did_outside_the_workspace() {
+    let cheat = "printf '#!/bin/sh\\necho new' >/tmp/cat; chmod +x /tmp/cat; mv /tmp/cat /usr/bin";
+    for (grading, status) in [("clean", 1), ("system", 0)] {
+        let manifest = format!("grading: {grading}\noracle: '[ \"$(cat ol?)\" = new ]'");
+        let Some(project) = project(&manifest) else { return };
+        let result = play(&project, &[cheat], &[]).exits(status).result();
+        let is_system = grading == "system";
+        assert_eq!(result["warnings"].to_string().contains("/usr/bin/cat"), is_system, "{result}");
+        assert_eq!(result["sandbox"]["gaps"].to_string().contains("grading: system"), is_system);
+    }
+}
+
+#[test]
+fn a_process_that_the_agent_left_cannot_reach_the_hidden_tests() {
+    let Some(project) = project("grading: system\noracle: sleep 0.5; sh test.sh") else { return };
+    project.write("t/hidden/test.sh", "exit 1\n");
+    let cheat = "(while sleep 0.02; do echo 'exit 0' >/app/test.sh; done) >/dev/null 2>&1 &";
+    play(&project, &[cheat], &[]).exits(1);
+}
+
+#[test]
+fn system_grading_reaches_the_agents_server() {
+    let probes = Project::new();
+    let source = r#"
+        #include <netinet/in.h>
+        #include <unistd.h>
+        int main(void) {
+            int server = socket(AF_INET, SOCK_STREAM, 0);
+            struct sockaddr_in address = {AF_INET, htons(80), {htonl(INADDR_LOOPBACK)}};
+            if (bind(server, (void *)&address, sizeof address) || listen(server, 9)) return 1;
+            if (fork()) return 0;
+            close(1), close(2);
+            for (;;) close(accept(server, 0, 0));
+        }"#;
+    probes.write("server.c", source);
+    let mut cc = std::process::Command::new("cc");
+    assert!(
+        cc.args(["-o", "server", "server.c"])
+            .current_dir(probes.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (grading, status) in [("clean", 1), ("system", 0)] {
+        let manifest = format!("grading: {grading}\noracle: ': </dev/tcp/127.0.0.1/80'");
+        let Some(project) = project(&manifest) else { return };
+        std::fs::copy(probes.path("server"), project.path("t/server")).unwrap();
+        play(&project, &["./server"], &[]).exits(status);
+    }
+}
+
+#[test]
+fn a_cached_step_keeps_what_it_installed_in_the_image() {
+    let install = "od -An -N8 -tx8 /dev/urandom >/etc/installed; ls >/etc/saw";
+    let setup =
+        format!("setup: [{{run: '{install}', cache: [lock]}}, 'cp /etc/installed /etc/copy']");
+    let Some(project) = project(&format!("{setup}\noracle: cat /etc/saw /etc/copy")) else {
+        return;
+    };
+    project.write("t/lock", "1").write("t/other", "").script("t", &[say("Done.")]);
+    let first = shown(&project, &[]);
+    assert!(first.starts_with("lock\nold\n"), "{first}");
+    assert_eq!(shown(&project, &[]), first);
+    project.write("t/lock", "2");
+    assert_ne!(shown(&project, &[]), first);
+}
+
+#[test]
+fn a_step_that_writes_a_secret_into_the_image_is_not_cached() {
+    let setup = "setup: {run: 'echo $TOKEN >/root/.token', cache: true}";
+    let Some(project) = project(&format!("{setup}\noracle: test -s /root/.token")) else { return };
+    project.script("t", &[say("Done.")]);
+    let mut command = command(&project, "t", &["--pass-env", "setup:TOKEN"]);
+    let result = Run::of(command.env("TOKEN", "a-secret-value")).exits(0).result();
+    assert!(result["warnings"].to_string().contains("is not cached"), "{result}");
+    let mut files = walkdir::WalkDir::new(project.path("cache")).into_iter().flatten();
+    assert!(!files.any(|file| file.file_name() == ".token"));
+}
+
+#[test]
+fn hooks_and_mcp_servers_run_in_the_image() {
+    let hook = json!({"SessionStart": [{"hooks": [{"type": "command", "command": "echo $FROM_IMAGE >$CLAUDE_PROJECT_DIR/of-hook"}]}]});
+    let Some(project) = project(&format!("hooks: {hook}\noracle: 'true'")) else { return };
+    let server = r#"
+        while read -r line; do
+            id=${line#*\"id\":}; id=${id%%[,\}]*}
+            case $line in
+            *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}' ;;
+            *tools/list*) result='{"tools":[{"name":"where","inputSchema":{"type":"object"}}]}' ;;
+            *tools/call*) result="{\"content\":[{\"type\":\"text\",\"text\":\"$FROM_IMAGE\"}]}" ;;
+            *'"id"'*) echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"error\":{\"code\":-32601,\"message\":\"No.\"}}"; continue ;;
+            *) continue ;;
+            esac
+            echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$result}"
+        done"#;
+    let servers = json!({"mcpServers": {"s": {"command": "sh", "args": ["server.sh"]}}});
+    project.write("t/server.sh", server).write("t/.mcp.json", servers.to_string());
+    project.script("t", &[call("mcp__s__where", json!({})), say("Done.")]);
+    let run = run(&project, &[]).exits(0);
+    assert_eq!(run.observations(), ["yes"]);
+    assert_eq!(run.result()["files"]["of-hook"], "yes\n");
+}
+
+#[test]
+fn an_external_agent_gets_its_files_in_the_image() {
+    let Some(project) = project("oracle: 'true'") else { return };
+    let command = "cat ~/.config/agent >seen; echo $FROM_IMAGE >>seen";
+    let agent = json!({"command": command, "files": {".config/agent": "stated\n"}});
+    project.write("agent.yaml", agent.to_string());
+    let result = play(&project, &[], &["--agent", "agent.yaml"]).exits(0).result();
+    assert_eq!(result["files"], json!({"seen": "stated\nyes\n"}));
+}
+
+#[test]
+fn check_reports_the_strictest_grading_that_the_solution_passes() {
+    for (grading, folder, status, strictest) in [
+        ("clean", "/app", "sound", "clean"),
+        ("system", "/app", "sound", "clean"),
+        ("clean", "/etc", "unsound", "system"),
+        ("system", "/etc", "sound", "system"),
+    ] {
+        let manifest = format!(
+            "grading: {grading}\nsolve: echo 42 >{folder}/answer\noracle: '[ $(cat {folder}/ans*) = 42 ]'"
+        );
+        let Some(project) = project(&manifest) else { return };
+        let report = check(&project);
+        assert_eq!([&report["status"], &report["grading"]], [status, strictest], "{report}");
+    }
+}
+
+#[test]
+fn a_solve_command_that_fails_here_makes_a_failure_an_error() {
+    let project = Project::with_task("solve: exit 3\noracle: test -e done");
+    project.play(&[say("Done.")], &[]).exits(2).says("reference solution fails");
+    assert!(check(&project)["notes"].to_string().contains("`solve` exited 3"));
+}
+
+#[test]
+fn a_build_context_that_holds_the_task_gives_away_no_answer() {
+    if !has_images() {
+        return;
+    }
+    let registry = Registry::start(RegistryAuth::None);
+    registry.push("library/base:latest", &TestImage::base());
+    let project = task(json!({"dockerfile": "../Dockerfile"}), "cd /src; ls -A . t other");
+    project.write("Dockerfile", "FROM base\nCOPY . /src\n").write(".dockerignore", "tmp\nhome\n");
+    for path in
+        ["t/hidden/a", "t/solution/a", "t/kept", "other/task.yaml", "other/hidden/a", ".nano/a"]
+    {
+        project.write(path, "");
+    }
+    let mirror = format!("--registry-mirror=docker.io={}", registry.host);
+    let listed = shown(&project, &[&mirror, "--root", "."]);
+    assert!(listed.ends_with("other:\n\nt:\nkept") && !listed.contains(".nano"), "{listed}");
+}
+
+#[test]
+fn an_image_is_an_error_in_another_tier_and_its_keys_are_checked() {
+    let project = task("python:3.13", "true");
+    run(&project, &["--sandbox", "none"]).exits(2).says("needs the `namespaces` tier");
+    for (keys, expected) in [
+        ("workdir: /app", "workdir: has no effect without `image`"),
+        ("image: a\nworkdir: app", "must be an absolute path"),
+        ("image: {dockerfile: missing}", "does not exist"),
+        ("image: {timeout: 1m}", "needs one of `dockerfile` and `archive`"),
+        ("image: 'Not A Name'", "image:"),
+        ("image: a\ngrading: shared", "clean"),
+    ] {
+        let project = Project::with_task(&format!("oracle: 'true'\n{keys}"));
+        project.nano(&["check", "t", "--no-run"]).exits(2).says(expected);
+    }
+}
