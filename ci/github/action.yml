@@ -15,8 +15,14 @@ inputs:
   artifact:
     description: The name under which that folder is uploaded. Empty for no upload.
     default: nano-results
+  version:
+    description: The release to download, such as 0.1.0. By default this revision is built, and cached.
+    default: ""
+  sha256:
+    description: The checksum that the release's archive must have. By default, that of its SHA256SUMS.
+    default: ""
   binary:
-    description: The path of a built nano. By default this revision is built, and cached.
+    description: The path of a built nano, to use instead.
     default: ""
   cache:
     description: Whether cached setup steps and images are kept between jobs.
@@ -35,8 +41,16 @@ outputs:
 runs:
   using: composite
   steps:
+    - if: inputs.binary == '' && inputs.version != ''
+      shell: bash
+      env:
+        INPUT_VERSION: ${{ inputs.version }}
+        INPUT_SHA256: ${{ inputs.sha256 }}
+        INPUT_RELEASES: ${{ github.server_url }}/${{ github.action_repository || github.repository }}/releases/download
+      run: exec "$GITHUB_ACTION_PATH/download"
+
     - id: source
-      if: inputs.binary == ''
+      if: inputs.binary == '' && inputs.version == ''
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH/../.."
@@ -44,20 +58,20 @@ runs:
         echo "key=nano-${ImageOS:-linux}-$RUNNER_ARCH-${digest%% *}" >>"$GITHUB_OUTPUT"
 
     - id: cache
-      if: inputs.binary == ''
+      if: inputs.binary == '' && inputs.version == ''
       uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/nano
         key: ${{ steps.source.outputs.key }}
 
-    - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+    - if: steps.source.outputs.key != '' && steps.cache.outputs.cache-hit != 'true'
       shell: bash
       # Not the user's checkout, whose rust-toolchain.toml would choose the compiler.
       working-directory: ${{ runner.temp }}
       run: cargo install --locked --path "$GITHUB_ACTION_PATH/../.." --root "$RUNNER_TEMP/nano"
 
     # Saved now, since a cache's own last step is skipped when a task fails.
-    - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+    - if: steps.source.outputs.key != '' && steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/nano

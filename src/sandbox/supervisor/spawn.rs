@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
 
-use rustix::fs::Access;
+use rustix::fs::{Access, Mode, OFlags};
 use rustix::process::{self, Pid, Resource, Rlimit};
 
 use crate::sandbox::protocol::{Invocation, ProcessSpec};
@@ -180,7 +180,6 @@ fn posix_spawn(
         texts.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
     };
     let program = c_string(program)?;
-    let cwd = cwd.map(c_string).transpose()?;
     let words = c_strings(words)?;
     let env = c_strings(env)?;
     let argv = pointers(&words);
@@ -188,6 +187,11 @@ fn posix_spawn(
     let flags = libc::POSIX_SPAWN_SETSID as libc::c_short
         | (libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF) as libc::c_short;
 
+    // glibc 2.28 has no action that changes the folder, so the child inherits it.
+    let workspace = cwd.and_then(|cwd| {
+        let workspace = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        process::chdir(cwd).ok().map(|()| workspace)
+    });
     let mut actions = MaybeUninit::uninit();
     let mut attributes = MaybeUninit::uninit();
     let mut pid = 0;
@@ -201,9 +205,6 @@ fn posix_spawn(
         for (number, stream) in (0..).zip(streams) {
             libc::posix_spawn_file_actions_adddup2(actions, stream.as_raw_fd(), number);
         }
-        if let Some(cwd) = &cwd {
-            libc::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr());
-        }
         libc::posix_spawnattr_setsigmask(attributes, &signals::no_signals());
         libc::posix_spawnattr_setsigdefault(attributes, &signals::all_signals());
         libc::posix_spawnattr_setflags(attributes, flags);
@@ -214,5 +215,6 @@ fn posix_spawn(
         libc::posix_spawnattr_destroy(attributes);
         error
     };
+    let _ = workspace.map(process::fchdir);
     Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| io::Error::from_raw_os_error(error))
 }
