@@ -9,8 +9,12 @@ const PASSED_TRIAL: &str = "run/trials/tasks/mended/1";
 const FAILED_TRIAL: &str = "run/trials/tasks/missed/1";
 
 fn stored() -> Project {
+    samples("1")
+}
+
+fn samples(folder: &str) -> Project {
     let project = Project::new();
-    for (path, (_, content)) in snapshot(&shipped("fixtures/formats/1")) {
+    for (path, (_, content)) in snapshot(&shipped("fixtures/formats").join(folder)) {
         project.write(path.to_str().unwrap(), content);
     }
     project
@@ -131,4 +135,46 @@ fn a_conversation_goes_on_with_all_since_its_compaction() {
     assert!(places.is_sorted(), "{}", request.text);
     assert!(!request.text.contains("I'll have it found."), "what was compacted stays out");
     assert!(project.read(file).starts_with(&then), "it is only added to");
+}
+
+const EXTERNAL_TRIAL: &str = "experiment/external/trials/tasks/graded/1";
+
+#[test]
+fn an_experiment_with_graders_and_an_external_agent_is_read_whole() {
+    let project = samples("1-additions");
+    let now = project.nano(&["show", EXTERNAL_TRIAL, "--json"]).exits(0).result();
+    assert_contains(&now, &project.read_json(&format!("{EXTERNAL_TRIAL}/result.json")), "result");
+
+    let then = project.read_json("experiment/experiment.json");
+    std::fs::remove_file(project.path("experiment/experiment.json")).unwrap();
+    project.nano(&["report", "experiment"]).exits(0);
+    assert_contains(&project.read_json("experiment/experiment.json"), &then, "experiment");
+    assert!(project.read("experiment/external/report.html").contains("Be brief."));
+}
+
+#[test]
+fn the_later_input_files_give_the_same_result() {
+    let project = samples("1-additions");
+    let then = project.read_json(&format!("{EXTERNAL_TRIAL}/result.json"));
+    let cassette = format!("{EXTERNAL_TRIAL}/cassette.yaml");
+    for command in [
+        &["run", "tasks", "--agent", "agent.yaml", "--cassette", &cassette][..],
+        &["grade", "experiment/external"],
+    ] {
+        let now = project.nano(&[command, &["--json"]].concat()).exits(0).result();
+        for field in ["taskHash", "grades", "score", "files", "agent"] {
+            assert_eq!(now[field], then[field], "{field}");
+        }
+    }
+    let resume = ["run", "tasks", "--variants=variants.yaml", "--replay", "--resume", "--out=experiment"];
+    let before = project.snapshot(EXTERNAL_TRIAL);
+    project.nano(&resume).exits(0).says("inconclusive");
+    assert!(project.snapshot(EXTERNAL_TRIAL) == before);
+    project.nano(&["check", "--no-run", "image"]).exits(0);
+
+    let server = Server::start(&[say("Done.")]);
+    let flags = ["--model=anthropic/my-model", "--prices=prices.yaml", "--json"];
+    let mut priced = project.command(&[&["run", "tasks"][..], &flags].concat());
+    let result = Run::of(server.point(&mut priced, Protocol::Anthropic)).exits(1).result();
+    assert!(result["usage"]["costUsd"].as_f64().unwrap() > 0.0, "{result}");
 }

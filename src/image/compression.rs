@@ -26,7 +26,7 @@ impl Compression {
 }
 
 /// Goes by the content, since the media type of a real layer is sometimes wrong.
-pub(super) fn decompress<'a>(mut stored: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub(crate) fn decompress<'a>(mut stored: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut start = Vec::new();
     stored.by_ref().take(4).read_to_end(&mut start)?;
     let compression = Compression::of(&start);

@@ -21,6 +21,8 @@ use std::path::PathBuf;
 
 pub use self::dockerfile::FinalStage;
 #[cfg(fuzzing)]
+pub(crate) use self::compression::decompress as decompress_for_fuzzing;
+#[cfg(fuzzing)]
 pub use self::dockerfile::plan_for_fuzzing;
 use self::layers::LayerStack;
 use self::load::CachedImage;

@@ -8,6 +8,8 @@
 //!                      threads -> the journal (transcript), and a new cassette (recording)
 //! ```
 
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod gateway;
 mod listener;
 mod paths;

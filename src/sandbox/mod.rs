@@ -44,6 +44,8 @@ pub use self::host::{Host, TierChoice, UnavailableTier};
 pub use self::image::{
     BuildSpec, ImageSpec, LiveSystem, RootFs, layer_size, pack, remove_tree, unpack,
 };
+#[cfg(fuzzing)]
+pub(crate) use self::image::tar_stream::apply as apply_layer_for_fuzzing;
 pub use self::plan::SandboxSpec;
 pub use self::refusal::Refusal;
 pub use self::scratch::{Scratch, finish_deleting, wait_for_deletions};

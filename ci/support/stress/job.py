@@ -35,7 +35,7 @@ class Job:
         self.out = self.folder / "out"
         self.scratch.mkdir(parents=True)
 
-    def add(self, kind: str, script: list[str], verdict: str, **manifest: object) -> None:
+    def add(self, kind: str, script: list[str], verdict: str, **manifest: object) -> Path:
         """Adds a task in which the model runs each command of `script`."""
         name = f"tasks/{len(self.right)}-{kind}"
         self.right[name] = verdict
@@ -43,6 +43,7 @@ class Job:
         (self.folder / name).mkdir(parents=True)
         (self.folder / name / "task.yaml").write_text(json.dumps(manifest))
         (self.folder / name / "test.sh").write_text(TEST)
+        return self.folder / name
 
     def start(
         self, *flags: str, wrapper: Sequence[str] = (), out: str = "out", **options: Any

@@ -9,9 +9,12 @@ import threading
 from pathlib import Path
 
 from api import Model
+from experiment import kill_an_experiment
 from faults import FAULTS
 from job import Job
 from kills import kill_and_resume
+
+KILLED = {"kills": kill_and_resume, "experiment": kill_an_experiment}
 
 
 def stress(folder: Path, model: Model, args: argparse.Namespace) -> None:
@@ -20,9 +23,10 @@ def stress(folder: Path, model: Model, args: argparse.Namespace) -> None:
     folder.chmod(0o755)
     api = f"http://127.0.0.1:{model.server_port}"
     for part in args.only:
-        if part == "kills":
+        if part in KILLED:
             job = Job(folder / part, nano, api, repeat=args.repeat)
-            kill_and_resume(job, args.tasks, args.kills, random.Random(args.seed))
+            tasks = args.tasks if part == "kills" else args.experiment_tasks
+            KILLED[part](job, tasks, args.kills, random.Random(args.seed))
             continue
         for tier in ["namespaces", "landlock"]:
             print(f"{part}, {tier}", flush=True)
@@ -36,9 +40,10 @@ def stress(folder: Path, model: Model, args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ci/stress")
     numbers = {"--seed": 1, "--tasks": 200, "--repeat": 10, "--kills": 15, "--fault-tasks": 16}
+    numbers["--experiment-tasks"] = 50
     for flag, default in numbers.items():
         parser.add_argument(flag, type=int, default=default)
-    parts = ["kills", *FAULTS]
+    parts = [*KILLED, *FAULTS]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, Model(args.seed) as model:

@@ -7,7 +7,7 @@ pub(super) mod files;
 pub(super) mod ids;
 pub(super) mod overlay;
 mod spec;
-mod tar_stream;
+pub(super) mod tar_stream;
 
 pub use self::files::{layer_size, pack, remove_tree, unpack};
 pub use self::overlay::RootFs;

@@ -19,7 +19,7 @@ const MAX_PADDING: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 2_000_000;
 
 /// Applies a layer, with its whiteouts. Gives the bytes of its files.
-pub(super) fn apply(tar: impl Read) -> io::Result<u64> {
+pub(crate) fn apply(tar: impl Read) -> io::Result<u64> {
     let mut layer = Unpacked::default();
     let mut archive = Archive::new(tar.take(MAX_BYTES + MAX_ENTRIES as u64 * 2048));
     for (count, entry) in archive.entries()?.enumerate() {

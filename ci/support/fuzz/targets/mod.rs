@@ -1,9 +1,11 @@
 //! The targets of `ci/fuzz`: a module of the library under `--cfg fuzzing`, and absent otherwise.
 //!
-//! A target panics on a finding. It runs no command, opens no socket, and writes only by [`save`].
+//! A target panics on a finding. It runs no command, opens no socket, and writes only below
+//! its own temporary folder.
 
 mod dockerfile;
 mod files;
+mod layers;
 mod patches;
 mod permissions;
 mod replies;
@@ -38,6 +40,8 @@ pub fn run(input: &[u8]) {
         "cassette" => files::cassette(file, text),
         "junit" => files::junit(file, text),
         "dockerfile" => dockerfile::run(text),
+        "layers" => layers::run(input),
+        "proxy" => crate::proxy::fuzzing::read_request(text),
         "runners" => runners::run(text),
         "patch" => patches::patch(file),
         "diff" => patches::diff(input),
