@@ -166,7 +166,8 @@ fn the_later_input_files_give_the_same_result() {
             assert_eq!(now[field], then[field], "{field}");
         }
     }
-    let resume = ["run", "tasks", "--variants=variants.yaml", "--replay", "--resume", "--out=experiment"];
+    let resume =
+        ["run", "tasks", "--variants=variants.yaml", "--replay", "--resume", "--out=experiment"];
     let before = project.snapshot(EXTERNAL_TRIAL);
     project.nano(&resume).exits(0).says("inconclusive");
     assert!(project.snapshot(EXTERNAL_TRIAL) == before);

@@ -267,4 +267,5 @@ fn swe_bench_names_the_published_images() {
     let path = manifest["env"]["PATH"].as_str().unwrap();
     assert!(path.starts_with("/opt/miniconda3/envs/testbed/bin:"), "{path}");
     assert!(manifest.get("workspace").is_none());
+    assert!(manifest["setup"][0]["run"].as_str().unwrap().contains("--prune=now"));
 }

@@ -146,7 +146,7 @@ pub(super) fn count_images(index: &[u8]) -> Result<usize, Failure> {
 /// Follows an index or a manifest to this machine's image. It verifies all that `fetch` gives.
 pub(super) fn describe(
     mut bytes: Vec<u8>,
-    fetch: &dyn Fn(Document, &Blob) -> Result<Vec<u8>, Failure>,
+    fetch: &impl Fn(Document, &Blob) -> Result<Vec<u8>, Failure>,
 ) -> Result<Description, Failure> {
     let fetch = |document, descriptor: &Descriptor, what: &str| {
         let blob = descriptor.blob(MAX_DOCUMENT, what)?;

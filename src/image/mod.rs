@@ -19,9 +19,9 @@ mod workdir;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use self::dockerfile::FinalStage;
 #[cfg(fuzzing)]
 pub(crate) use self::compression::decompress as decompress_for_fuzzing;
+pub use self::dockerfile::FinalStage;
 #[cfg(fuzzing)]
 pub use self::dockerfile::plan_for_fuzzing;
 use self::layers::LayerStack;

@@ -17,6 +17,9 @@ use crate::task;
 
 /// The conda environment of a published image. Only an interactive shell activates it.
 const CONDA_PREFIX: &str = "/opt/miniconda3/envs/testbed";
+/// An image's clone may hold the commit with the fix.
+const DROP_LATER_COMMITS: &str = "git for-each-ref --no-merged HEAD --format='delete %(refname)' | \
+    git update-ref --no-deref --stdin && git reflog expire --expire=now --all && git gc -q --prune=now";
 const IMAGE_PATH: &str =
     "/opt/miniconda3/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -96,7 +99,11 @@ pub(crate) fn swe_bench_in_images(
                 "CONDA_DEFAULT_ENV": "testbed",
             },
         });
-        Ok(instance.draft(environment, None, commands))
+        let mut draft = instance.draft(environment, None, commands);
+        let stated = draft.manifest["setup"].take();
+        let steps = [json!({"run": DROP_LATER_COMMITS, "cache": true}), stated];
+        draft.manifest["setup"] = steps.into_iter().filter(|step| !step.is_null()).collect();
+        Ok(draft)
     })
 }
 

@@ -41,11 +41,11 @@ pub(crate) use self::descriptors::ProcessId;
 pub use self::fork_server::{start_fork_server, supervise_if_asked};
 pub use self::handle::Sandbox;
 pub use self::host::{Host, TierChoice, UnavailableTier};
+#[cfg(fuzzing)]
+pub(crate) use self::image::tar_stream::apply as apply_layer_for_fuzzing;
 pub use self::image::{
     BuildSpec, ImageSpec, LiveSystem, RootFs, layer_size, pack, remove_tree, unpack,
 };
-#[cfg(fuzzing)]
-pub(crate) use self::image::tar_stream::apply as apply_layer_for_fuzzing;
 pub use self::plan::SandboxSpec;
 pub use self::refusal::Refusal;
 pub use self::scratch::{Scratch, finish_deleting, wait_for_deletions};

@@ -17,6 +17,7 @@ use super::{DEFAULT_TIMEOUT, Location, Oracle, Setup, StatedLimits, Task};
 use super::{grader_keys, lints};
 use crate::config::Settings;
 use crate::problem::Problem;
+use crate::record::Grading;
 use crate::runners;
 use crate::text;
 use crate::workspace::{Layer, Origin, Patterns, Source};
@@ -309,6 +310,8 @@ impl MergedManifest {
         let location = reserved.location.clone();
         let image = self.image.finish(own, &location.folder)?;
         reserved.found.extend(image.as_ref().and_then(|image| image.own_files.clone()));
+        // The agent's servers then hold the host's ports until the trial ends.
+        let keeps_ports = self.network && image.iter().any(|it| it.grading == Grading::System);
         let patterns =
             |key, lines: &[String]| Patterns::new(lines).map_err(|fault| own.problem(key, fault));
         let origin = match self.origin {
@@ -349,7 +352,7 @@ impl MergedManifest {
             setup_steps,
             network: self.network,
             unix_sockets: self.unix_sockets,
-            serial: self.serial,
+            serial: self.serial || keeps_ports,
             test: stated(self.test),
             settings: self.settings,
             oracle,

@@ -136,7 +136,7 @@ impl CachedSetup<'_> {
             "env": self.shared.task.settings.env,
             "passed": Vec::from_iter(passed.keys()),
             "offline": context.settings.offline,
-            "host": self.shared.image().map_or_else(|| context.host.fingerprint(), |it| it.key.clone()),
+            "host": self.shared.image().map_or_else(|| context.host.fingerprint(), |image| image.key()),
             "path": (!context.host.has_stable_paths()).then(|| self.trial.dirs.workspace.to_string_lossy()),
         })
         .to_string();

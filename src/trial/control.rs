@@ -50,6 +50,16 @@ pub(super) fn control_run(
     }
 }
 
+/// Makes the solution's control runs now, because later the agent's servers would hold its ports.
+pub(super) fn run_ahead(trial: &Trial<'_>) -> Result<(), Failure> {
+    let is_needed =
+        |it: &&SharedTask| it.task.has_solution() && !trial.context.options.checks_tasks;
+    let Some(task) = trial.shared_task().filter(is_needed) else { return Ok(()) };
+    let mut oracles = task.task.commands().filter(|oracle| oracle.control);
+    oracles.try_for_each(|oracle| control_run(trial, task, oracle).map(drop))?;
+    trial.continue_with_others()
+}
+
 fn run_until_sure(
     trial: &Trial<'_>,
     task: &SharedTask,

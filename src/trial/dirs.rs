@@ -111,12 +111,16 @@ impl TrialDirs {
     }
 
     /// Moves the workspace aside, where a sandbox that has mounted it keeps it, and leaves a copy.
-    /// Gives the new path of the original.
+    /// Gives the new path of the original. After a failure, the workspace is where it was.
     pub fn replace_workspace_by_copy(&self) -> Result<PathBuf, Failure> {
-        let aside = self.workspace.with_extension("live");
-        sandbox::remove_tree(&aside).map_err(|error| Failure::io("remove", &aside, &error))?;
+        let [aside, copy] = ["live", "copy"].map(|name| self.workspace.with_extension(name));
+        for path in [&aside, &copy] {
+            sandbox::remove_tree(path).map_err(|error| Failure::io("remove", path, &error))?;
+        }
+        let copied = Template::of_folder(&self.workspace).and_then(|files| files.copy_to(&copy));
+        copied.inspect_err(|_| drop(sandbox::remove_tree(&copy)))?;
         rename(&self.workspace, &aside)?;
-        Template::of_folder(&aside)?.copy_to(&self.workspace).map(|_| aside)
+        rename(&copy, &self.workspace).map(|()| aside)
     }
 
     /// Frees the trial's disk space now. No sandbox may be running.

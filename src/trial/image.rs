@@ -24,6 +24,11 @@ pub(super) struct ImageState {
 }
 
 impl ImageState {
+    /// Stands for all that a command can see of the image, for the key of what is cached.
+    pub fn key(&self) -> String {
+        format!("{:?}", (&self.image.key, &self.image.env, &self.workdir))
+    }
+
     /// For a sandbox whose changes go to the existing folder `top`.
     pub fn spec(&self, top: PathBuf) -> ImageSpec<'_> {
         let layers = [&self.image.layers[..], &self.of_setup].concat();
@@ -80,5 +85,5 @@ pub(super) fn describe(trial: &Trial<'_>) -> Option<(ImageRecord, SandboxInfo)> 
     let TaskImage { name, grading, .. } = shared.task.image.clone()?;
     let mut sandbox = trial.context.host.info_in_image();
     sandbox.gaps.extend((grading == Grading::System).then(|| SYSTEM_GAP.to_owned()));
-    Some((ImageRecord { name, digest: shared.image()?.digest.clone(), grading }, sandbox))
+    Some((ImageRecord { name, digest: shared.image()?.image.digest.clone(), grading }, sandbox))
 }

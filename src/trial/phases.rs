@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use super::act::{Actor, AgentActor, Edit, ReadyAgent, act};
 use super::collect::collect;
 use super::context::RunContext;
+use super::control;
 use super::grade::grade;
 use super::host_trouble::{Disk, HostTrouble};
 use super::image;
@@ -37,6 +38,10 @@ pub fn run_phases(
     data.image = image::describe(trial);
     let Prepared { mut workspace, agent_sandbox, oracle_sandbox } = prepared?;
 
+    let owned_ports = trial.own_ports()?;
+    if owned_ports.is_some() {
+        control::run_ahead(trial)?;
+    }
     let ports = trial.claim_ports(PortUse::Shared)?;
     let acted = act(trial, &workspace, &agent_sandbox, actor);
     data.fingerprint = acted.fingerprint;

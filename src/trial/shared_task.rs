@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use super::control_cache::ControlCache;
 use super::image::ImageState;
-use crate::image::Image;
 use crate::record::{Failure, TrialResult};
 use crate::sandbox::Scratch;
 use crate::task::{Task, TaskDigests};
@@ -96,8 +95,8 @@ impl SharedTask {
     }
 
     /// The task's image, once a trial has prepared it.
-    pub(super) fn image(&self) -> Option<&Image> {
-        Some(&self.in_image.get()?.start.as_ref().ok()?.image.as_ref()?.image)
+    pub(super) fn image(&self) -> Option<&ImageState> {
+        self.in_image.get()?.start.as_ref().ok()?.image.as_ref()
     }
 
     /// A digest that tasks with the same image and cached steps share. `None` if it has neither.

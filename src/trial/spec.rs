@@ -1,5 +1,6 @@
 //! What one trial is asked to do. Every phase takes this as its first argument.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
@@ -54,6 +55,8 @@ pub struct Trial<'a> {
     pub(super) target: Target<'a>,
     pub(super) dirs: TrialDirs,
     pub(super) is_control: bool,
+    /// The trial, or the one that it is the control run of, has the host's ports to itself.
+    owns_ports: Cell<bool>,
     pass: GatePass,
 }
 
@@ -69,7 +72,15 @@ impl<'a> Trial<'a> {
             Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
         };
         let pass = GatePass::new(&context.gate);
-        let trial = Self { context, journal, target, dirs, is_control: false, pass };
+        let trial = Self {
+            context,
+            journal,
+            target,
+            dirs,
+            is_control: false,
+            owns_ports: Cell::new(false),
+            pass,
+        };
         trial.continue_with_others()?;
         Ok(trial)
     }
@@ -82,7 +93,15 @@ impl<'a> Trial<'a> {
             Target::Checkout(checkout) => TrialDirs::in_place(checkout.folder)?,
         };
         let pass = GatePass::new(&context.gate);
-        Ok(Trial { context, journal, target, dirs, is_control: true, pass })
+        Ok(Trial {
+            context,
+            journal,
+            target,
+            dirs,
+            is_control: true,
+            owns_ports: self.owns_ports.clone(),
+            pass,
+        })
     }
 
     /// Waits until no other trial of the run is running, and keeps new ones from starting.
@@ -101,6 +120,7 @@ impl<'a> Trial<'a> {
         let host = &self.context.host;
         let kind = match self.target {
             Target::Checkout(_) => return Ok(None),
+            _ if self.owns_ports.get() => return Ok(None),
             _ if self.has_network() || !host.confines() => wanted,
             _ if host.has_private_ports() => return Ok(None),
             // The broker gives these commands a port of the host, but never one that is in use.
@@ -109,6 +129,16 @@ impl<'a> Trial<'a> {
         let claim =
             self.wait(async { tokio::time::timeout(gate::MAX_WAIT, PortClaim::take(kind)).await })?;
         Ok(claim.ok().and_then(Result::ok))
+    }
+
+    /// Takes the host's ports for the rest of the trial, if the agent's servers will be graded there.
+    pub(super) fn own_ports(&self) -> Result<Option<PortClaim>, Failure> {
+        if !self.grades_system() || !self.has_network() {
+            return Ok(None);
+        }
+        let claim = self.claim_ports(PortUse::Exclusive)?;
+        self.owns_ports.set(true);
+        Ok(claim)
     }
 
     /// Waits for another trial, without counting as hung. `Err` after an interrupt.

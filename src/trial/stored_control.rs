@@ -55,7 +55,7 @@ fn look_up(
     }
     let context = trial.context;
     let solution = task.task.solution.as_ref().map(Layer::digest).transpose()?;
-    let host = task.image().map_or_else(|| context.host.fingerprint(), |image| image.key.clone());
+    let host = task.image().map_or_else(|| context.host.fingerprint(), |image| image.key());
     let solution = (solution, &task.task.solve);
     let inputs = (env!("CARGO_PKG_VERSION"), task.digest()?, solution, oracle, host);
     let key = digest([format!("{inputs:?}"), context.settings.hash("control")]);

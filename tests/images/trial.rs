@@ -92,35 +92,60 @@ fn a_process_that_the_agent_left_cannot_reach_the_hidden_tests() {
     play(&project, &[cheat], &[]).exits(1);
 }
 
-#[test]
-fn system_grading_reaches_the_agents_server() {
-    let probes = Project::new();
+/// Adds the program `server PORT TEXT`, which goes into the background and answers with TEXT.
+fn add_server(project: &Project) {
     let source = r#"
         #include <netinet/in.h>
+        #include <stdlib.h>
+        #include <string.h>
         #include <unistd.h>
-        int main(void) {
-            int server = socket(AF_INET, SOCK_STREAM, 0);
-            struct sockaddr_in address = {AF_INET, htons(80), {htonl(INADDR_LOOPBACK)}};
+        int main(int count, char **words) {
+            int server = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+            struct sockaddr_in address = {AF_INET, htons(atoi(words[1])), {htonl(INADDR_LOOPBACK)}};
+            setsockopt(server, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
             if (bind(server, (void *)&address, sizeof address) || listen(server, 9)) return 1;
             if (fork()) return 0;
             close(1), close(2);
-            for (;;) close(accept(server, 0, 0));
+            for (;;) {
+                int client = accept(server, 0, 0);
+                write(client, words[2], strlen(words[2]));
+                close(client);
+            }
         }"#;
-    probes.write("server.c", source);
+    project.write("server.c", source);
     let mut cc = std::process::Command::new("cc");
-    assert!(
-        cc.args(["-o", "server", "server.c"])
-            .current_dir(probes.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    cc.args(["-w", "-o", "t/server", "server.c"]).current_dir(project.path(""));
+    assert!(cc.status().unwrap().success());
+}
+
+#[test]
+fn system_grading_reaches_the_agents_server() {
     for (grading, status) in [("clean", 1), ("system", 0)] {
-        let manifest = format!("grading: {grading}\noracle: ': </dev/tcp/127.0.0.1/80'");
+        let manifest = format!("grading: {grading}\noracle: cat </dev/tcp/127.0.0.1/80");
         let Some(project) = project(&manifest) else { return };
-        std::fs::copy(probes.path("server"), project.path("t/server")).unwrap();
-        play(&project, &["./server"], &[]).exits(status);
+        add_server(&project);
+        play(&project, &["./server 80 right"], &[]).exits(status);
     }
+}
+
+#[test]
+fn on_the_hosts_network_a_server_answers_neither_the_control_run_nor_another_run() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let oracle = format!("sleep 0.5; [ $(cat </dev/tcp/127.0.0.1/{port}) = right ]");
+    let keys = format!("grading: system\nnetwork: true\nsolve: ./server {port} right");
+    let Some(project) = project(&format!("{keys}\noracle: {oracle}")) else { return };
+    add_server(&project);
+    play(&project, &[&format!("./server {port} wrong")], &[]).exits(1);
+
+    let serving = [bash(&format!("./server {port} right")), say("Done.")];
+    project.script("serving", &serving).script("idle", &[say("Done.")]);
+    std::thread::scope(|scope| {
+        for (name, status) in [("serving", 0), ("idle", 1)] {
+            let cassette = format!("--cassette={name}/cassette.yaml");
+            let mut command = project.command(&["run", "t", "--cache-dir=cache", &cassette]);
+            scope.spawn(move || Run::of(&mut command).exits(status));
+        }
+    });
 }
 
 #[test]
@@ -243,4 +268,41 @@ fn an_image_is_an_error_in_another_tier_and_its_keys_are_checked() {
         let project = Project::with_task(&format!("oracle: 'true'\n{keys}"));
         project.nano(&["check", "t", "--no-run"]).exits(2).says(expected);
     }
+}
+
+#[test]
+fn images_with_the_same_layers_share_no_step_if_their_variables_or_workdir_differ() {
+    if !has_images() {
+        return;
+    }
+    let project = Project::new();
+    for (value, workdir) in [("one", "/app"), ("two", "/app"), ("two", "/srv")] {
+        let setup = json!({"run": "echo $V $PWD >/etc/made", "cache": true});
+        let image = json!({"archive": "image.tar"});
+        let manifest = json!({"prompt": "x", "image": image, "workdir": workdir, "setup": setup, "oracle": "cat /etc/made"});
+        project.write("t/image.tar", TestImage::base().env(&format!("V={value}")).oci_archive());
+        project.write("t/task.yaml", manifest.to_string()).script("t", &[say("Done.")]);
+        assert_eq!(shown(&project, &[]), format!("{value} {workdir}"));
+    }
+}
+
+#[test]
+fn no_damage_to_a_graded_system_is_an_error() {
+    let deep = format!("for _ in {{1..25}}; do mkdir {0} && cd {0}; done; cd /", "a".repeat(200));
+    for damage in [&*deep, "mv /srv /moved; touch /srv", "mv /srv /moved; ln -s /proc /srv"] {
+        let Some(project) = project("grading: system\noracle: 'false'") else { return };
+        let manifest = project.read("t/task.yaml").replace("/app", "/srv/app");
+        project.write("t/task.yaml", manifest);
+        play(&project, &[damage], &[]).exits(1);
+    }
+}
+
+#[test]
+fn a_server_keeps_the_owners_of_its_files_while_it_is_graded() {
+    let Some(project) = project("grading: system\noracle: sleep 2") else { return };
+    // A replaced program is named in a warning, so that reports the owner.
+    let watch =
+        "before=$(stat -c %u old); sleep 1; [ $(stat -c %u old) = $before ] && touch /usr/bin/env";
+    let result = play(&project, &[&format!("chown app old; ({watch}) >/dev/null 2>&1 &")], &[]);
+    assert!(result.result()["warnings"].to_string().contains("/usr/bin/env"));
 }

@@ -50,10 +50,12 @@ def serve(folder: Path) -> Iterator[Layer]:
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        settings = f"connect-to = ::127.0.0.1:{server.server_port}\n"
+        settings = f'connect-to = "::127.0.0.1:{server.server_port}"\n'
         settings += 'noproxy = "*"\ncacert = /opt/stub/stub.pem\n'
         yield Layer.of(
             {
+                # As in the public bases, apt fetches no translations.
+                "etc/apt/apt.conf.d/no-languages": b'Acquire::Languages "none";\n',
                 "opt/stub/": b"",
                 "opt/stub/.curlrc": settings.encode(),
                 "opt/stub/stub.pem": certificate.read_bytes(),

@@ -32,11 +32,15 @@ const OUTPUT: &str = "Output";
 
 /// Run tasks, and report PASS, FAIL or ERROR for each trial
 #[derive(clap::Args)]
-#[command(after_help = AFTER_HELP)]
+#[command(after_help = AFTER_HELP, disable_help_flag = true)]
 pub struct Args {
     /// Task folders, or folders to search for tasks
     #[arg(value_name = "PATH", required_unless_present = "expect")]
     pub paths: Vec<PathBuf>,
+    // The long form would take three lines for each flag.
+    /// Print help
+    #[arg(short, long, action = clap::ArgAction::HelpShort)]
+    pub help: Option<bool>,
 
     #[command(flatten)]
     pub selection: SelectionFlags,

@@ -85,7 +85,7 @@ pub fn convert(folder: &TaskFolder, grading: Grading) -> Result<Converted, NotIm
     // A verifier with a container of its own never sees the agent's system.
     let grading = if config.verifier.is_separate() { Grading::Clean } else { grading };
     conversion.draft.manifest["grading"] = json!(grading);
-    conversion.add_network(grading);
+    conversion.add_network();
     conversion.add_agent_settings()?;
     conversion.add_tests()?;
     conversion.add_solution()?;
@@ -226,15 +226,12 @@ impl Conversion<'_> {
     }
 
     /// nano has one setting for the agent and the tests. The agent never gets more than in Harbor.
-    fn add_network(&mut self, grading: Grading) {
+    fn add_network(&mut self) {
         let usual = self.config.environment.network();
         let agent = self.config.agent.network_mode.unwrap_or(usual);
         let tests = self.config.verifier.network_mode.unwrap_or(usual);
         let network = agent == NetworkMode::Public;
         self.draft.manifest["network"] = json!(network);
-        // Trials with the network share the host's ports, so tests could reach another's server.
-        self.draft.manifest["serial"] =
-            json!((network && grading == Grading::System).then_some(true));
         if agent != tests || agent == NetworkMode::Allowlist {
             let state = if network { "on" } else { "off" };
             self.warn(format!(

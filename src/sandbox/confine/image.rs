@@ -1,7 +1,7 @@
 //! The confinement of a sandbox in an image, whose commands are root with Docker's usual powers.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
+use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
@@ -100,15 +100,19 @@ fn build_root(plan: &SandboxPlan, image: &ImagePlan) -> Result<(), String> {
 
     // Only now do the image's symlinks resolve inside it.
     for (tree, path) in trees {
-        let mount = || {
-            // The agent of a live system may have left anything here.
-            if !path.is_dir() {
-                crate::remove::tree(path)?;
-                fs::create_dir_all(path)?;
+        // The agent of a live system may have left anything on the way, even a symlink into /proc.
+        let mount = |is_folder: fn(&Path) -> bool| {
+            for level in Vec::from_iter(path.ancestors()).into_iter().rev() {
+                if !is_folder(level) {
+                    crate::remove::tree(level)?;
+                    fs::create_dir(level)?;
+                }
             }
-            mounts::attach(tree, &path.canonicalize()?)
+            mounts::attach(&tree, &path.canonicalize()?)
         };
-        mount().step(format_args!("mount {}", path.display()))?;
+        mount(Path::is_dir)
+            .or_else(|_| mount(|level| level.is_dir() && !level.is_symlink()))
+            .step(format_args!("mount {}", path.display()))?;
     }
     if image.role == ImageRole::Trial {
         add_links(&image.linked, &image.workdir);
@@ -184,17 +188,32 @@ fn become_account(account: &Account) -> io::Result<()> {
     Ok(thread::set_capabilities(None, CapabilitySets { effective: sets.permitted, ..sets })?)
 }
 
-/// Gives every file in the workspace to root, so that nano can read and restore it as any user.
-///
-/// The workspace is the current folder, and no command may be running.
-pub(in crate::sandbox) fn take_ownership() {
-    for entry in walkdir::WalkDir::new(".").into_iter().flatten() {
-        if entry
-            .path()
-            .symlink_metadata()
-            .is_ok_and(|metadata| metadata.uid() != 0 || metadata.gid() != 0)
-        {
-            let _ = lchown(entry.path(), Some(0), Some(0));
+/// The files of the workspace that belonged to another account than root.
+#[derive(Default)]
+pub(in crate::sandbox) struct Owners(Vec<(PathBuf, Metadata)>);
+
+impl Owners {
+    /// Gives every file in the workspace to root, so that nano can read and restore it as any user.
+    ///
+    /// The workspace is the current folder, and no command may be running.
+    pub fn take() -> Self {
+        let entries = walkdir::WalkDir::new(".").into_iter().flatten();
+        let of_others = entries.filter_map(|entry| {
+            let found =
+                entry.path().symlink_metadata().ok().filter(|it| it.uid() != 0 || it.gid() != 0)?;
+            lchown(entry.path(), Some(0), Some(0)).ok().map(|()| (entry.into_path(), found))
+        });
+        Self(of_others.collect())
+    }
+
+    /// Undoes [`Self::take`], before the commands go on.
+    pub fn give_back(self) {
+        for (path, before) in self.0 {
+            let _ = lchown(&path, Some(before.uid()), Some(before.gid()));
+            // A change of owner clears the setuid bits.
+            if !before.is_symlink() {
+                let _ = fs::set_permissions(&path, before.permissions());
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub(super) use self::broker::Broker;
-pub(super) use self::image::take_ownership;
+pub(super) use self::image::Owners;
 pub(super) use self::namespaces::remember_ids;
 use super::WORKSPACE;
 use super::protocol::{SandboxPlan, Tier};

@@ -19,7 +19,7 @@ use self::spawn::{CommandId, Spawner};
 use self::watchdog::Watchdog;
 use super::Termination;
 use super::channel::{Channel, Packet};
-use super::confine::{self, Broker, Confinement, SetupContext, SignalScope};
+use super::confine::{self, Broker, Confinement, Owners, SetupContext, SignalScope};
 use super::descriptors::ConnectionOwners;
 use super::image::ImageRole;
 use super::process_tree::ProcessTree;
@@ -98,6 +98,7 @@ impl Supervisor {
     /// Handles requests until the runner stops the sandbox or exits. Returns whether every process
     /// is gone.
     fn serve(mut self, runner: &Channel) -> bool {
+        let mut owners = None;
         loop {
             if !self.wait(runner) {
                 continue;
@@ -143,16 +144,19 @@ impl Supervisor {
                 }
                 Request::Pause => {
                     self.signal_scope.signal_all(Signal::STOP);
-                    self.has_other_owners.then(confine::take_ownership);
+                    owners = self.has_other_owners.then(Owners::take);
                     let network = std::fs::File::open("/proc/self/ns/net");
                     let _ =
                         reply.send_with(&(), &[], &Vec::from_iter(network.iter().map(AsFd::as_fd)));
                 }
-                Request::Resume => drop(self.signal_scope.signal_all(Signal::CONT)),
+                Request::Resume => {
+                    owners.take().unwrap_or_default().give_back();
+                    self.signal_scope.signal_all(Signal::CONT);
+                }
                 Request::Stop => {
                     self.stop_services();
                     let all_gone = self.end_all();
-                    self.has_other_owners.then(confine::take_ownership);
+                    self.has_other_owners.then(Owners::take);
                     let _ = reply.send(&all_gone.then(cpu_time_of_children));
                     return all_gone;
                 }

@@ -189,7 +189,8 @@ fn posix_spawn(
 
     // glibc 2.28 has no action that changes the folder, so the child inherits it.
     let workspace = cwd.and_then(|cwd| {
-        let workspace = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let workspace =
+            rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
         process::chdir(cwd).ok().map(|()| workspace)
     });
     let mut actions = MaybeUninit::uninit();
