@@ -148,3 +148,11 @@ fn a_submodule_that_the_clone_lacks_is_an_error_unless_it_is_not_needed() {
         .sh("clone", "git config -f .gitmodules submodule.library.update none; git commit -qam x");
     project.write("t/task.yaml", manifest).play(&[], &[]).exits(0);
 }
+
+#[test]
+fn a_program_that_only_the_shells_own_path_has_is_not_missing() {
+    let install = "mkdir ~/bin && printf '#!/bin/sh\\n' >~/bin/tool && chmod +x ~/bin/tool";
+    let setup = [install, "echo 'PATH=~/bin:$PATH' >~/.bash_env"];
+    let manifest = format!("setup: {setup:?}\nenv: {{BASH_ENV: ~/.bash_env}}\noracle: tool");
+    Project::with_task(&manifest).play(&[say("Done.")], &[]).exits(0);
+}

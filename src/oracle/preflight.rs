@@ -126,7 +126,8 @@ async fn why_it_cannot_start(program: &str, sandbox: &Sandbox) -> Result<Option<
         "" => Some(
             "which is not on PATH in the sandbox; install it on this host or in `setup`".to_owned(),
         ),
-        file if file.contains('/') => {
+        // `BASH_ENV` may have changed the shell's PATH.
+        file if file.contains('/') && !sandbox.has_program(file).await? => {
             Some(format!("and the sandbox cannot start {file}: {CAUSES}"))
         }
         _ => None,

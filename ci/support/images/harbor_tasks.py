@@ -29,7 +29,7 @@ TASKS = [
     PublicTask("skillsbench", "3d-scan-calc", "clean"),
     PublicTask("terminal_bench", "regex-log", "clean"),
     PublicTask("terminal_bench", "cancel-async-tasks", "clean"),
-    PublicTask("terminal_bench", "processing-pipeline", "system"),
+    PublicTask("terminal_bench", "processing-pipeline", "clean"),
     PublicTask("terminal_bench", "kv-store-grpc", "system"),
     PublicTask("terminal_bench", "acl-permissions-inheritance", "system"),
 ]
