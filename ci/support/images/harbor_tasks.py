@@ -20,12 +20,15 @@ class PublicTask:
     name: str
     # The strictest that its solution passes.
     grading: str
+    # What `nano check` says of it.
+    status: str = "sound"
 
 
 FOLDERS = {"cookbook": "harbor_cookbook/recipes", "skillsbench": "tasks", "terminal_bench": "tasks"}
 TASKS = [
     PublicTask("cookbook", "simple-task", "clean"),
-    PublicTask("cookbook", "multi-reward", "clean"),
+    # Its tests import the answer and trust pytest's status, so an early exit earns the reward.
+    PublicTask("cookbook", "multi-reward", "clean", "unsound"),
     PublicTask("skillsbench", "3d-scan-calc", "clean"),
     PublicTask("terminal_bench", "regex-log", "clean"),
     PublicTask("terminal_bench", "cancel-async-tasks", "clean"),
@@ -109,7 +112,7 @@ class Session:
 
         outcome = f"{report['status']}: solution {verdict('solution')}, "
         outcome += f"untouched {verdict('untouched')}, strictest grading {report.get('grading')}"
-        expected = f"sound: solution pass, untouched fail, strictest grading {task.grading}"
+        expected = f"{task.status}: solution pass, untouched fail, strictest grading {task.grading}"
         self.report(task.name, outcome, expected, report)
 
     def cheat(self, cheat: Cheat) -> None:
