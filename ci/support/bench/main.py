@@ -210,7 +210,9 @@ class Bench:
             cassette = {"version": 1, "source": "scripted", "turns": [*turns, {"text": "Done."}]}
             (self.folder / "long.yaml").write_text(json.dumps(cassette))
             with serve(self.folder / "long.yaml") as model:
-                samples = [run([NANO, "run", task, "--json"], task.parent, model.env) for _ in range(3)]
+                samples = [
+                    run([NANO, "run", task, "--json"], task.parent, model.env) for _ in range(3)
+                ]
             assert all(json.loads(sample.stdout)["turns"] == count for sample in samples)
             seconds.append(statistics.median(sample.cpu_seconds for sample in samples))
         short, long = seconds

@@ -18,7 +18,9 @@ def ask(messages: list[object]) -> list[Any]:
     for _ in range(ATTEMPTS):
         connection = http.client.HTTPConnection("127.0.0.1", int(os.environ["NANO_API_PORT"]))
         try:
-            connection.request("POST", "/v1/messages", text, {"x-api-key": os.environ["NANO_API_KEY"]})
+            connection.request(
+                "POST", "/v1/messages", text, {"x-api-key": os.environ["NANO_API_KEY"]}
+            )
             response = connection.getresponse()
             lines = response.read().decode().splitlines()
         except (OSError, http.client.HTTPException):
@@ -41,9 +43,14 @@ def main() -> None:
         if call["type"] != "tool_use":
             return
         call["input"] = json.loads(delta["delta"]["partial_json"])
-        subprocess.run(["bash", "-c", call["input"]["command"]], stdout=subprocess.DEVNULL, check=False)
+        subprocess.run(
+            ["bash", "-c", call["input"]["command"]], stdout=subprocess.DEVNULL, check=False
+        )
         result = {"type": "tool_result", "tool_use_id": call["id"], "content": "It ran."}
-        messages += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+        messages += [
+            {"role": "assistant", "content": [call]},
+            {"role": "user", "content": [result]},
+        ]
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 //! One request to a registry or to its token service, and what can go wrong with it.
 //!
 //! Redirects are followed here, because `reqwest` sends `Authorization` again when the host to
-//! which it was redirected redirects to itself.
+//! which it was redirected redirects to itself. `oci-client` cannot be told to do otherwise.
 
 use std::error::Error;
 use std::time::Duration;

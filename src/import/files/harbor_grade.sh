@@ -20,6 +20,7 @@ echo
 for name; do
     [ -f "/logs/verifier/$name" ] || continue
     rm -rf "$score_file"
+    # shellcheck disable=SC2093 # Only the first file that exists is read.
     LC_ALL=C exec awk -v name="$name" -v score_file="$score_file" '
         function stop(status, message) {
             print name ": " message
