@@ -51,7 +51,7 @@ def node(folder: Path, tiers: list[str], rounds: int) -> Iterator[Comparison]:
     count = sum(len(files) for _, _, files in os.walk(installed))
     assert count >= MIN_INSTALLED_FILES, count
     path = f"{Path(shutil.which('node') or '').parent}:{CLEAN['PATH']}"
-    env = {"PATH": path, "NANO_CACHE_DIR": str(folder / "cache")}
+    env = {"PATH": path}
     project = {"package.json": "{}\n", "src/sum.js": SUM_JS, "test/sum.test.js": SUM_TEST}
     alone = write(folder / "alone", project)
     shutil.copytree(installed, alone / "node_modules", symlinks=True)
@@ -80,7 +80,8 @@ def node(folder: Path, tiers: list[str], rounds: int) -> Iterator[Comparison]:
 
     contenders: dict[str, Callable[[], Sample]] = {"oracle": oracle}
     for tier in tiers:
-        flags = [f"--sandbox={tier}", f"--allow-read={installed}"]
+        # In one cache, each tier would replace the files that the other has left in a slot.
+        flags = [f"--sandbox={tier}", f"--allow-read={installed}", f"--cache-dir=cache-{tier}"]
         contenders[f"run {tier}"] = partial(passing_trial, folder, env, task, "--replay", *flags)
         contenders[f"check {tier}"] = partial(check, tier, *flags)
     times = medians(contenders, rounds)

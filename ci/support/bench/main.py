@@ -200,7 +200,8 @@ class Bench:
     def turns(self) -> None:
         """Each turn reads a small file, so that no command's time hides nano's own."""
         task = self.folder / "long"
-        manifest = {"prompt": "Read.", "oracle": "true", "limits": {"turns": 2000, "cost": 1000}}
+        limits = {"turns": 2000, "tokens": 10**9, "cost": 1000}
+        manifest = {"prompt": "Read.", "oracle": "true", "limits": limits}
         files = {f"{number}.txt": f"line {number}\n" * 20 for number in range(10)}
         environments.write(task, {**files, "task.yaml": json.dumps(manifest)})
         seconds = []

@@ -24,7 +24,7 @@ GRADERS = [
 VARIANTS = {"built-in": {}, "external": {"agent": "agent/agent.yaml"}}
 LOCK_FILES = 8
 # Too little for all the entries, so that they are pruned while others are in use.
-CACHE_SIZE = "512KiB"
+CACHE_SIZE = "1MiB"
 
 
 def kill_an_experiment(job: Job, tasks: int, kills: int, seeded: random.Random) -> None:
