@@ -13,6 +13,7 @@ use super::records;
 use super::selection::TestSelection;
 use super::writable::ChangedPaths;
 use crate::problem::Problem;
+use crate::sandbox::DEFAULT_PATH;
 use crate::task;
 
 /// The conda environment of a published image. Only an interactive shell activates it.
@@ -20,8 +21,6 @@ const CONDA_PREFIX: &str = "/opt/miniconda3/envs/testbed";
 /// An image's clone may hold the commit with the fix.
 const DROP_LATER_COMMITS: &str = "git for-each-ref --no-merged HEAD --format='delete %(refname)' | \
     git update-ref --no-deref --stdin && git reflog expire --expire=now --all && git gc -q --prune=now";
-const IMAGE_PATH: &str =
-    "/opt/miniconda3/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Deserialize)]
 struct Instance {
@@ -94,7 +93,7 @@ pub(crate) fn swe_bench_in_images(
             "image": format!("swebench/sweb.eval.x86_64.{name}:latest"),
             "workdir": "/testbed",
             "env": {
-                "PATH": format!("{CONDA_PREFIX}/bin:{IMAGE_PATH}"),
+                "PATH": format!("{CONDA_PREFIX}/bin:/opt/miniconda3/bin:{DEFAULT_PATH}"),
                 "CONDA_PREFIX": CONDA_PREFIX,
                 "CONDA_DEFAULT_ENV": "testbed",
             },

@@ -49,6 +49,7 @@ pub use self::image::{
 pub use self::plan::SandboxSpec;
 pub use self::refusal::Refusal;
 pub use self::scratch::{Scratch, finish_deleting, wait_for_deletions};
+pub use self::toolchains::DEFAULT_PATH;
 
 /// Where the workspace is, as the model and every record name it.
 pub const WORKSPACE: &str = "/workspace";

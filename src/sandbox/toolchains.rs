@@ -10,7 +10,7 @@ use rustix::fs::Access;
 use super::view::{FileView, Visibility};
 use super::{confine, scratch};
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /nix/store /gnu/store \
     /home/linuxbrew/.linuxbrew /var/lib/ca-certificates /sys/devices/system /sys/fs/cgroup";

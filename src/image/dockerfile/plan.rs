@@ -9,9 +9,9 @@ use super::words::{Expander, Variables};
 use crate::image::manifest::{ARCHITECTURE, Config};
 use crate::image::paths;
 use crate::image::reference::Reference;
+use crate::sandbox::DEFAULT_PATH;
 use crate::text;
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// What a variable costs in memory apart from its text.
 const VARIABLE_SIZE: usize = 48;
 const MAX_PATH: usize = 4096;

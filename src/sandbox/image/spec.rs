@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::overlay::RootFs;
 use crate::sandbox::view::FileView;
-use crate::sandbox::{Host, environment};
+use crate::sandbox::{DEFAULT_PATH, Host, environment};
 
 /// The host's readable paths are mounted below this folder, so that they hide nothing of the image.
 pub(in crate::sandbox) const HOST: &str = "/run/nano-host";
 /// The folder that commands share with nano. `/tmp` is the image's own.
 pub(in crate::sandbox) const OWN_TMP: &str = "/run/nano-tmp";
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The image that a trial's sandbox runs in.
 #[derive(Clone)]
