@@ -156,6 +156,10 @@ fn globs(text: &str) -> Result<(GlobSet, GlobSet), String> {
     let words = text.split_whitespace();
     for glob in words.flat_map(|word| word.split(move |c| c == ',' && !word.contains('{'))) {
         let name = glob.trim_start_matches('!').trim_start_matches("./").trim_end_matches('/');
+        // `*.js, *.ts` has an empty item after the comma, which would match every file.
+        if name.is_empty() {
+            continue;
+        }
         let pattern = match name.contains('/') {
             true => name.trim_start_matches('/').to_owned(),
             false => format!("**/{name}"),

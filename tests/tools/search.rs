@@ -58,6 +58,7 @@ fn grep_takes_ripgreps_options() {
             (call("Grep", json!({"pattern": "find"})), ".hidden\nmain.js\nsrc/b.py\nsrc/deep/a.js"),
             (files(json!({"glob": "*.js"})), "main.js\nsrc/deep/a.js"),
             (files(json!({"glob": "*.js,*.py !deep"})), "main.js\nsrc/b.py"),
+            (files(json!({"glob": "main.*, *.py"})), "main.js\nsrc/b.py"),
             (files(json!({"glob": "deep/*", "path": "src"})), "src/deep/a.js"),
             (files(json!({"type": "py"})), "src/b.py"),
             (grep("me$", json!({"-C": 1})), "main.js-1-one\nmain.js:2:find me\nmain.js-3-three"),
