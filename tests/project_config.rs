@@ -108,6 +108,20 @@ fn what_the_configuration_imports_runs_and_links_comes_with_it_but_no_answer_doe
 }
 
 #[test]
+fn a_script_comes_with_a_skill_that_runs_it_in_either_form() {
+    let skill =
+        "Now: !`zsh tools/inline.zsh`\r\n```!\r\nsh tools/fenced.sh\r\n```\r\n`tools/named.sh`";
+    let new = [
+        (".claude/skills/s/SKILL.md", skill),
+        ("tools/inline.zsh", "true"),
+        ("tools/fenced.sh", "true"),
+        ("tools/named.sh", "true"),
+    ];
+    let project = repository(&[("a.txt", "")], &new, PASSES);
+    assert_eq!(seen(&project, "ls tools", "--config main"), "fenced.sh\ninline.zsh");
+}
+
+#[test]
 fn the_settings_hash_follows_the_content_and_a_failure_is_reproduced_by_its_commit() {
     let project = repository(&[("a.txt", "")], &[("CLAUDE.md", "One.")], "oracle: test -f done");
     let hash = |flags: &str| run(&project, "true", flags).exits(1).result()["settingsHash"].clone();

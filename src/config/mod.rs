@@ -25,9 +25,14 @@ pub(crate) use instructions::imports;
 pub use servers::{Server, Transport};
 pub use settings::Settings;
 pub use skills::Skill;
+pub(crate) use skills::skill_commands;
 
 use crate::problem::Problem;
 use files::ConfigFiles;
+
+/// The extensions by which a word in the command of a hook, a server or a skill is known as a script.
+pub(crate) const SCRIPT_EXTENSIONS: [&str; 10] =
+    ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
 
 /// The whole configuration of a workspace, read once from its starting state.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,10 @@
 //! Parses skills from `.claude/skills/NAME/SKILL.md` and `.claude/commands/NAME.md`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::diagnostics::{Diagnostics, Origin};
 use super::files::ConfigFiles;
@@ -32,6 +36,12 @@ const KEYS: &[&str] = &[
     "license",
     "compatibility",
 ];
+
+/// A fence that opens with `!`, or `!` before a code span at the start of a word.
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?m)^[ \t]*```![ \t]*\n((?s:.*?))\n[ \t]*```|(^|[ \t])!`([^`\n]+)`";
+    Regex::new(pattern).expect("a valid pattern")
+});
 
 /// A named set of instructions that the model can load with the Skill tool.
 #[derive(Clone, Debug, Default)]
@@ -93,6 +103,16 @@ pub(super) fn read(
         skills.insert(name, skill);
     }
     Ok(skills.into_values().collect())
+}
+
+/// The `!` commands in a skill's body, each with the range that its output replaces.
+pub(crate) fn skill_commands(body: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    COMMAND.captures_iter(body).map(|found| {
+        let whole = found.get_match();
+        let start = found.get(2).map_or(whole.start(), |space| space.end());
+        let command = found.get(1).or(found.get(3)).map_or("", |command| command.as_str());
+        (start..whole.end(), command)
+    })
 }
 
 impl Skill {

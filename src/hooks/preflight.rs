@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::config::{Handler, HookEvent, HookSet};
+use crate::config::{Handler, HookEvent, HookSet, SCRIPT_EXTENSIONS};
 use crate::record::{Failure, FailureKind, Journal};
 use crate::sandbox::{Command, Program, Sandbox, Termination, WORKSPACE};
 use crate::workspace::ExpectedChanges;
@@ -19,8 +19,6 @@ const INTERPRETERS: [&str; 13] = [
 ];
 /// Options of those programs that take no value, and leave the next argument a script.
 const PLAIN_OPTIONS: [&str; 7] = ["-u", "-x", "-B", "-eu", "-ue", "-w", "--"];
-const SCRIPT_EXTENSIONS: [&str; 10] =
-    ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
 
 const PROJECT_FOLDERS: [&str; 4] =
     ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/", "${CLAUDE_PROJECT_DIR:-.}/", "$PWD/"];

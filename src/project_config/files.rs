@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::names::{configured_folder, is_config};
 use super::references::{self, Reference};
+use crate::config::SCRIPT_EXTENSIONS;
 use crate::digest::digest;
 use crate::record::{ConfigInfo, Failure, FailureKind};
 use crate::text;
@@ -12,8 +13,7 @@ use crate::workspace::{FileTree, FileVersion, Template, is_test_file};
 
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: u64 = 64 << 20;
-const DOCUMENT_ENDINGS: [&str; 5] = ["md", "mdx", "markdown", "rst", "adoc"];
-const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
+const DOCUMENT_EXTENSIONS: [&str; 5] = ["md", "mdx", "markdown", "rst", "adoc"];
 
 /// The agent configuration of a folder or a commit, as it was when the run started.
 #[derive(Default)]
@@ -155,10 +155,10 @@ impl Role {
         match reference {
             None => Some(Self::Named),
             Some(Reference::Link) => Some(Self::Used),
-            Some(Reference::Import) if ends_in(&DOCUMENT_ENDINGS) => Some(Self::Used),
+            Some(Reference::Import) if ends_in(&DOCUMENT_EXTENSIONS) => Some(Self::Used),
             Some(Reference::Import) => Some(Self::Quoted),
             Some(Reference::Command) => {
-                (file.mode & 0o100 != 0 || ends_in(&SCRIPT_ENDINGS)).then_some(Self::Used)
+                (file.mode & 0o100 != 0 || ends_in(&SCRIPT_EXTENSIONS)).then_some(Self::Used)
             }
         }
     }

@@ -36,8 +36,8 @@ pub(super) fn of(path: &Path, file: &FileVersion) -> Vec<(PathBuf, Reference)> {
                 let paths = [folder.join(import), from_root(import)];
                 found.extend(paths.map(|path| (path, Reference::Import)));
             }
-            let inline = text.split("!`").skip(1).filter_map(|rest| rest.split('`').next());
-            commands.extend(inline.map(str::to_owned));
+            let body = text.replace("\r\n", "\n");
+            commands.extend(config::skill_commands(&body).map(|(_, command)| command.to_owned()));
         }
         Some("json") => {
             let parsed: Result<Value, _> =

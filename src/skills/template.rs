@@ -4,17 +4,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::config::Skill;
+use crate::config::{Skill, skill_commands};
 use crate::sandbox::WORKSPACE;
 use crate::text;
 
 const MAX_EXPANDED_BYTES: usize = 2 << 20;
-
-/// A fence that opens with `!`, or `!` before a code span at the start of a word.
-static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?m)^[ \t]*```![ \t]*\n((?s:.*?))\n[ \t]*```|(^|[ \t])!`([^`\n]+)`";
-    Regex::new(pattern).expect("a valid pattern")
-});
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(\\?)\$(ARGUMENTS\[[0-9]+\]|\{[A-Z_]+\}|[0-9A-Za-z_]+)";
@@ -40,17 +34,14 @@ pub(super) fn fill(
     let mut filler = Filler { skill, args, words, folder, session_id, used_args: false, size: 0 };
     let mut pieces = Vec::new();
     let mut done = 0;
-    for found in COMMAND.captures_iter(&skill.body) {
-        let whole = found.get_match();
-        let start = found.get(2).map_or(whole.start(), |space| space.end());
-        pieces.push(SkillPart::Text(filler.fill(&skill.body[done..start])?));
-        let command = found.get(1).or(found.get(3)).map_or("", |command| command.as_str());
+    for (range, command) in skill_commands(&skill.body) {
+        pieces.push(SkillPart::Text(filler.fill(&skill.body[done..range.start])?));
         pieces.push(if skill.runs_commands {
             SkillPart::Command(filler.fill(command)?)
         } else {
             SkillPart::Text("[not run: disableSkillShellExecution is set]".into())
         });
-        done = whole.end();
+        done = range.end;
     }
     pieces.push(SkillPart::Text(filler.fill(&skill.body[done..])?));
     if !filler.used_args && !args.is_empty() {
