@@ -31,8 +31,15 @@ pub trait Approver {
 /// The approver of a headless run, which denies every call that it is asked about.
 pub struct DenyAll;
 
+impl DenyAll {
+    /// The denial of a call that needs approval for this reason.
+    pub fn denial(reason: &str) -> String {
+        format!("{reason}, and there is nobody to ask")
+    }
+}
+
 impl Approver for DenyAll {
     fn approve(&self, question: &Question<'_>) -> Answer {
-        Answer::No(format!("{}, and there is nobody to ask", question.reason))
+        Answer::No(Self::denial(question.reason))
     }
 }

@@ -111,7 +111,7 @@ impl<'a> Agent<'a> {
         if let Some(reason) = before.halt.as_ref().or(before.block.as_ref()) {
             deny(record, reason.clone());
             notes.extend(hook_notes(&before.context));
-            return self.stop_if_halted(&before);
+            return Ok(before.check_halt(self.env.journal())?);
         }
         if let Some(input) = before.updated_input.take() {
             record.rewritten_input = Some(input);
@@ -158,12 +158,10 @@ impl<'a> Agent<'a> {
         if !output.is_error {
             notes.extend(self.rules_for(&tool, &input));
         }
-        if !restored.is_empty() {
-            record
-                .observation
-                .push_str(&format!("\n\nRead-only, and so put back: {}", restored.join(", ")));
+        if let Some(note) = restored {
+            record.observation.extend(["\n\n", &note]);
         }
-        self.stop_if_halted(&after)
+        Ok(after.check_halt(self.env.journal())?)
     }
 
     /// The project's rules for a file that the agent has just read or changed, each shown once.
@@ -236,11 +234,10 @@ impl<'a> Agent<'a> {
             return Err(format!("the subagent {} may not use {tool}", role.identity().1));
         }
         let call = Call { hook_allows: hooks.allow, ..self.as_call(tool, input) };
-        let reason = match (self.env.policy().decide(&call), &hooks.ask) {
-            (Decision::Deny(reason), _) => return Err(reason),
-            (Decision::Ask(reason), _) => reason,
-            (Decision::Allow, Some(reason)) => reason.clone(),
-            (Decision::Allow, None) => return Ok(()),
+        let reason = match hooks.apply_ask(self.env.policy().decide(&call)) {
+            Decision::Allow => return Ok(()),
+            Decision::Deny(reason) => return Err(reason),
+            Decision::Ask(reason) => reason,
         };
         let diff = || match action {
             Action::Builtin(builtin) => self.toolbox.diff(builtin),

@@ -104,13 +104,10 @@ impl<'a> AgentEnv<'a> {
     /// Runs the SessionEnd hooks and stops the MCP servers. Returns the guard, so that the caller
     /// can restore the read-only paths once more after every process has ended.
     pub async fn close(self) -> Option<Rc<Guard>> {
-        let cancel = CancellationToken::new();
-        let caller = Caller { mode: self.policy().mode, subagent: None, cancel: &cancel };
-        if let Err(failure) = self.fire(HookTrigger::SessionEnd, caller).await {
-            self.journal().warn(format!("the SessionEnd hooks did not run: {failure}"));
-        }
+        let guard = self.guard.take();
+        self.hooks(guard.as_deref()).end_session(self.policy().mode).await;
         self.servers.stop().await;
-        self.guard.into_inner()
+        guard
     }
 
     /// Records the read-only paths as they are now, because the user may have changed them.
@@ -150,13 +147,9 @@ impl<'a> AgentEnv<'a> {
         self.policy.replace(Rc::clone(&self.base_policy.borrow()));
     }
 
-    /// Undoes changes to read-only paths that the sandbox could not prevent, and returns the paths.
-    pub(super) fn restore(&self) -> Vec<String> {
-        let AgentConfig { workspace, journal, .. } = self.config;
-        self.guard
-            .borrow()
-            .as_ref()
-            .map_or_else(Vec::new, |guard| restore(guard, workspace, journal))
+    /// Undoes changes to read-only paths that the sandbox could not prevent. See [`restore`].
+    pub(super) fn restore(&self) -> Option<String> {
+        restore(self.guard.borrow().as_deref()?, self.config.workspace, self.config.journal)
     }
 
     pub(super) async fn fire(
@@ -221,10 +214,10 @@ impl<'a> AgentEnv<'a> {
     }
 }
 
-/// Restores the guard's paths, warns about each one that had changed, and returns those.
+/// Restores the guard's paths. If any had changed, warns and returns a note for the model.
 ///
 /// A failure to restore is only a warning: the agent caused it, so it must not become an ERROR.
-pub fn restore(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> Vec<String> {
+pub fn restore(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> Option<String> {
     let paths = guard.restore(workspace).unwrap_or_else(|failure| {
         journal.warn(format!("a read-only path was changed and cannot be put back: {failure}"));
         Vec::new()
@@ -232,5 +225,5 @@ pub fn restore(guard: &Guard, workspace: &Workspace, journal: &Journal<'_>) -> V
     for path in &paths {
         journal.warn(format!("{path} is read-only; a command changed it, and it was put back"));
     }
-    paths
+    (!paths.is_empty()).then(|| format!("Read-only, and so put back: {}", paths.join(", ")))
 }

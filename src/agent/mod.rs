@@ -20,5 +20,5 @@ pub use approver::{Answer, Approver, DenyAll, Question};
 pub use compact::SUMMARY_REQUEST;
 pub use env::{AgentConfig, AgentEnv, PromptContext, restore};
 pub use history::{History, HistoryChange, estimate_tokens};
-pub use run::{MAX_STOP_BLOCKS, STOP_FEEDBACK};
+pub use run::STOP_FEEDBACK;
 pub use state::Agent;

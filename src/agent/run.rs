@@ -7,9 +7,6 @@ use crate::hooks::HookTrigger;
 use crate::meter::{Meter, Stop};
 use crate::record::{Event, Finish, StopReason};
 
-/// After this many blocks in a row, Stop hooks are ignored, so that the loop always ends.
-pub const MAX_STOP_BLOCKS: u32 = 8;
-
 /// The first line of the message that passes the Stop hooks' feedback to the model.
 pub const STOP_FEEDBACK: &str = "Stop hook feedback:";
 
@@ -78,11 +75,7 @@ impl Agent<'_> {
             HookTrigger::UserPromptSubmit { prompt }
         };
         let response = self.fire(trigger, meter).await?;
-        if let Some(reason) = response.block {
-            self.env.journal().warn(format!("the prompt was rejected by {reason}"));
-            return Err(StopReason::Hook.into());
-        }
-        self.context.extend(response.context);
+        self.context.extend(response.into_prompt_context(self.env.journal())?);
         self.prompt = prompt.to_owned();
         self.push_user_message(prompt.to_owned());
         Ok(())
@@ -97,16 +90,7 @@ impl Agent<'_> {
     ) -> Result<Option<String>, Stop> {
         let response =
             self.fire(HookTrigger::Stop { active: blocks > 0, last_message }, meter).await?;
-        let feedback: Vec<String> = response.block.into_iter().chain(response.context).collect();
-        if feedback.is_empty() {
-            return Ok(None);
-        }
-        if blocks == MAX_STOP_BLOCKS {
-            let warning =
-                format!("a Stop hook blocked {MAX_STOP_BLOCKS} times in a row, and was overruled");
-            self.env.journal().warn(warning);
-            return Ok(None);
-        }
-        Ok(Some(format!("{STOP_FEEDBACK}\n{}", feedback.join("\n"))))
+        let feedback = response.into_stop_feedback(blocks, self.env.journal());
+        Ok(feedback.map(|feedback| format!("{STOP_FEEDBACK}\n{feedback}")))
     }
 }

@@ -11,7 +11,7 @@ use crate::hooks::{Caller, HookResponse, HookTrigger};
 use crate::message::{Message, ToolSpec};
 use crate::meter::{Meter, Stop};
 use crate::model::{Fingerprint, Model};
-use crate::record::{Event, StopReason};
+use crate::record::Event;
 use crate::tools::Toolbox;
 
 /// One conversation with a model, either the main one or a subagent's.
@@ -90,14 +90,8 @@ impl<'a> Agent<'a> {
     ) -> Result<HookResponse, Stop> {
         let response = self.env.fire(trigger, self.caller(meter)).await?;
         meter.check_clock()?;
-        self.stop_if_halted(&response)?;
+        response.check_halt(self.env.journal())?;
         Ok(response)
-    }
-
-    pub(super) fn stop_if_halted(&self, response: &HookResponse) -> Result<(), Stop> {
-        let Some(reason) = &response.halt else { return Ok(()) };
-        self.env.journal().warn(format!("the run was ended by {reason}"));
-        Err(StopReason::Hook.into())
     }
 
     pub(super) fn caller<'b>(&'b self, meter: &'b Meter<'_>) -> Caller<'b> {

@@ -1,24 +1,22 @@
 //! The JSON input that a hook reads on stdin.
 
-use std::path::{Component, Path, PathBuf};
-
 use serde_json::{Value, json};
 
-use super::transcript::Session;
+use super::run::Hooks;
 use super::trigger::{Caller, HookTrigger};
-use crate::policy::Call;
+use crate::policy::{Call, absolute, normalize};
 use crate::record::Failure;
 use crate::sandbox::WORKSPACE;
 
 pub(super) fn for_hooks(
-    session: &Session<'_>,
+    hooks: &Hooks<'_>,
     trigger: &HookTrigger<'_>,
     caller: Caller<'_>,
 ) -> Result<Value, Failure> {
     let (event, subject) = trigger.event_and_subject(caller);
     let mut input = json!({
-        "session_id": session.id,
-        "transcript_path": session.main_transcript()?,
+        "session_id": hooks.session_id,
+        "transcript_path": hooks.main_transcript()?,
         "cwd": trigger.call().map_or_else(|| WORKSPACE.to_owned(), |call| call.place.cwd()),
         "permission_mode": caller.mode,
         "hook_event_name": event.to_string(),
@@ -36,7 +34,7 @@ pub(super) fn for_hooks(
     match *trigger {
         HookTrigger::SessionStart { source } => {
             input["source"] = source.into();
-            input["model"] = session.journal.peek().model.id.as_str().into();
+            input["model"] = hooks.journal.peek().model.id.as_str().into();
         }
         HookTrigger::UserPromptSubmit { prompt } => input["prompt"] = prompt.into(),
         HookTrigger::AfterTool { output, duration_ms, .. } => {
@@ -54,7 +52,7 @@ pub(super) fn for_hooks(
             input["stop_hook_active"] = active.into();
             input["last_assistant_message"] = last_message.into();
             if caller.subagent.is_some() {
-                input["agent_transcript_path"] = session.subagent_transcript()?.into();
+                input["agent_transcript_path"] = hooks.subagent_transcript()?.into();
             }
         }
         HookTrigger::PreCompact { .. } => {
@@ -74,14 +72,7 @@ fn with_absolute_path(call: &Call<'_>) -> Value {
     if matches!(call.tool, "Read" | "Write" | "Edit")
         && let Some(Value::String(path)) = input.get_mut("file_path")
     {
-        let mut absolute = PathBuf::new();
-        for part in Path::new(WORKSPACE).join(&*path).components() {
-            match part {
-                Component::ParentDir => _ = absolute.pop(),
-                part => absolute.push(part),
-            }
-        }
-        *path = absolute.to_string_lossy().into_owned();
+        *path = normalize(&absolute(path));
     }
     input
 }

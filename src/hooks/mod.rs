@@ -3,12 +3,13 @@
 mod input;
 mod preflight;
 mod reply;
+mod response;
 mod run;
 mod transcript;
 mod trigger;
 
 pub(crate) use self::preflight::preflight;
-pub use self::reply::HookResponse;
+pub use self::response::HookResponse;
 pub use self::run::Hooks;
 pub use self::transcript::Transcript;
 pub use self::trigger::{Caller, HookTrigger};

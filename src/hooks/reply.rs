@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::response::HookResponse;
 use crate::config::{Handler, HookEvent};
 use crate::record::{HookOutcome, Journal};
 use crate::sandbox::{Output, Termination};
@@ -10,23 +11,6 @@ use crate::text;
 
 const MAX_TEXT_BYTES: usize = 10_000;
 const MAX_TOOL_OUTPUT_BYTES: usize = 100_000;
-
-/// The combined response of all the hooks that ran for one event.
-#[derive(Debug, Default)]
-pub struct HookResponse {
-    /// The reason given with `continue: false`, which ends the run.
-    pub halt: Option<String>,
-    /// The message for the model if a hook blocked, with exit status 2, `deny` or `block`.
-    pub block: Option<String>,
-    /// Whether a hook approved the tool call.
-    pub allow: bool,
-    /// The reason, if a hook wants the tool call to go to the approver.
-    pub ask: Option<String>,
-    pub updated_input: Option<Value>,
-    pub updated_output: Option<String>,
-    /// Additional text for the model.
-    pub context: Vec<String>,
-}
 
 /// The JSON that a hook may print.
 #[derive(Default, Deserialize)]

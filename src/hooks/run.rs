@@ -3,12 +3,15 @@
 use std::fs::File;
 
 use futures_util::{StreamExt, stream};
+use tokio_util::sync::CancellationToken;
 
 use super::input;
-use super::reply::{self, HookResponse};
-use super::transcript::{Session, Transcript};
+use super::reply;
+use super::response::HookResponse;
+use super::transcript::Transcript;
 use super::trigger::{Caller, HookTrigger};
 use crate::config::{Handler, HookEvent, HookSet};
+use crate::policy::Mode;
 use crate::record::{Failure, HookOutcome, HookRecord, Journal};
 use crate::sandbox::{Command, Output, Program, Sandbox, Termination, WORKSPACE};
 use crate::text;
@@ -50,18 +53,24 @@ impl Hooks<'_> {
             response.block = matches!(trigger, HookTrigger::PreToolUse { .. }).then_some(why);
             return Ok(response);
         }
-        let Self { sandbox, journal, transcript, session_id: id, .. } = *self;
-        let session = Session { id, journal, sandbox, transcript };
-        let stdin = input::for_hooks(&session, &trigger, caller)?.to_string() + "\n";
+        let stdin = input::for_hooks(self, &trigger, caller)?.to_string() + "\n";
         let runs = handlers.iter().map(|&(number, it)| self.run(number, it, &stdin, caller));
         // Outputs are taken in the order of the settings files, so that a replay decides the same.
         let outputs: Vec<_> = stream::iter(runs).buffered(MAX_PARALLEL_HOOKS).collect().await;
         for ((_, handler), output) in handlers.iter().zip(outputs) {
             let output = output?;
-            let outcome = reply::add(&mut response, handler, &output, journal);
-            journal.context().add_hook(record(handler, &trigger, caller, &output, outcome));
+            let outcome = reply::add(&mut response, handler, &output, self.journal);
+            self.journal.context().add_hook(record(handler, &trigger, caller, &output, outcome));
         }
         Ok(response)
+    }
+
+    /// Runs the SessionEnd hooks, even after an interrupt. A failure is only a warning.
+    pub async fn end_session(&self, mode: Mode) {
+        let caller = Caller { mode, subagent: None, cancel: &CancellationToken::new() };
+        if let Err(failure) = self.fire(HookTrigger::SessionEnd, caller).await {
+            self.journal.warn(format!("the SessionEnd hooks did not run: {failure}"));
+        }
     }
 
     /// The file of `export` lines that SessionStart hooks may write and Bash calls load, if any.

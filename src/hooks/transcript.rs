@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use crate::record::{CallOutcome, Failure, Journal, Turn};
-use crate::sandbox::Sandbox;
+use super::run::Hooks;
+use crate::record::{CallOutcome, Failure, Turn};
 
 const MAIN: &str = "transcript.jsonl";
 
@@ -20,24 +20,16 @@ struct Written {
     calls: usize,
 }
 
-/// The conversation that hooks are told about, and the sandbox in which they read it.
-pub(super) struct Session<'a> {
-    pub id: &'a str,
-    pub journal: &'a Journal<'a>,
-    pub sandbox: &'a Sandbox,
-    pub transcript: &'a Transcript,
-}
-
-impl Session<'_> {
+impl Hooks<'_> {
     /// Brings the main transcript up to date, and gives its path.
-    pub fn main_transcript(&self) -> Result<String, Failure> {
+    pub(super) fn main_transcript(&self) -> Result<String, Failure> {
         let so_far = self.journal.peek();
         let turns = &so_far.transcript;
         let now =
             Written { turns: turns.len(), calls: turns.last().map_or(0, |it| it.calls.len()) };
         let before = self.transcript.0.take();
         let prompt = before.is_none().then_some(&*so_far.prompt);
-        let lines = lines(prompt, turns, before.unwrap_or_default(), self.id);
+        let lines = lines(prompt, turns, before.unwrap_or_default(), self.session_id);
         let path = match before {
             None => self.sandbox.publish(MAIN, lines.as_bytes())?,
             Some(_) => self.sandbox.append_published(MAIN, lines.as_bytes())?,
@@ -47,8 +39,9 @@ impl Session<'_> {
     }
 
     /// Writes the transcript of the subagent that is running, and gives its path.
-    pub fn subagent_transcript(&self) -> Result<String, Failure> {
-        let lines = lines(None, &self.journal.subagent_turns(), Written::default(), self.id);
+    pub(super) fn subagent_transcript(&self) -> Result<String, Failure> {
+        let lines =
+            lines(None, &self.journal.subagent_turns(), Written::default(), self.session_id);
         self.sandbox.publish("subagent.jsonl", lines.as_bytes())
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::tools::Action;
-use crate::agent::{Answer, Approver, DenyAll, Question};
+use crate::agent::DenyAll;
 use crate::external::config::ExternalConfig;
 use crate::hooks::HookResponse;
 use crate::policy::{Call, Decision, Mode, PathResolver, Policy, absolute, below};
@@ -82,15 +82,10 @@ impl<'a> Judge<'a> {
             true => Decision::Allow,
             false => self.policy.decide(&call),
         };
-        let reason = match (decision, &hooks.ask) {
-            (Decision::Deny(reason), _) => return Err(reason),
-            (Decision::Ask(reason), _) => reason,
-            (Decision::Allow, Some(reason)) => reason.clone(),
-            (Decision::Allow, None) => return Ok(()),
-        };
-        match DenyAll.approve(&Question { call, reason: &reason, diff: &|| None, rule: &|| None }) {
-            Answer::No(why) => Err(why),
-            Answer::Yes | Answer::Always(_) => Ok(()),
+        match hooks.apply_ask(decision) {
+            Decision::Allow => Ok(()),
+            Decision::Deny(reason) => Err(reason),
+            Decision::Ask(reason) => Err(DenyAll::denial(&reason)),
         }
     }
 

@@ -3,12 +3,11 @@
 use std::cell::{Cell, RefCell};
 
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
 use super::judge::Judge;
 use super::ledger::{JudgedCall, Ledger};
 use super::tools;
-use crate::agent::{self, MAX_STOP_BLOCKS};
+use crate::agent;
 use crate::agent_spec::HookFormat;
 use crate::config::HookEvent;
 use crate::external::config::ExternalConfig;
@@ -64,9 +63,8 @@ impl<'a> HookServer<'a> {
         let caller = Caller { mode, subagent, cancel: meter.cancel() };
         let response = self.hooks().fire(trigger, caller).await?;
         meter.check_clock()?;
-        let Some(reason) = &response.halt else { return Ok(response) };
-        journal.warn(format!("the run was ended by {reason}"));
-        Err(StopReason::Hook.into())
+        response.check_halt(journal)?;
+        Ok(response)
     }
 
     /// Runs the hooks that come before the agent's first request.
@@ -75,20 +73,13 @@ impl<'a> HookServer<'a> {
             self.fire(HookTrigger::SessionStart { source: "startup" }, &Value::Null).await?;
         let prompt = self.config.prompt;
         let submitted = self.fire(HookTrigger::UserPromptSubmit { prompt }, &Value::Null).await?;
-        if let Some(reason) = submitted.block {
-            self.config.journal.warn(format!("the prompt was rejected by {reason}"));
-            return Err(StopReason::Hook.into());
-        }
-        let context = [started.context, submitted.context].concat();
+        let context =
+            [started.context, submitted.into_prompt_context(self.config.journal)?].concat();
         Ok(Preamble { context, env_file: self.hooks().env_file() })
     }
 
     pub async fn end_session(&self) {
-        let cancel = CancellationToken::new();
-        let caller = Caller { mode: self.config.mode, subagent: None, cancel: &cancel };
-        if let Err(failure) = self.hooks().fire(HookTrigger::SessionEnd, caller).await {
-            self.config.journal.warn(format!("the SessionEnd hooks did not run: {failure}"));
-        }
+        self.hooks().end_session(self.config.mode).await;
     }
 
     /// Answers one hook call. `Err` means that the agent must be stopped, and then it gets no answer.
@@ -191,11 +182,8 @@ impl<'a> HookServer<'a> {
             text::clip(&masked, MAX_OBSERVATION_BYTES).into(),
         );
 
-        let mut context = Vec::new();
-        let restored = guard.map(|guard| agent::restore(guard, workspace, journal));
-        if let Some(paths) = restored.filter(|paths| !paths.is_empty()) {
-            context.push(format!("Read-only, and so put back: {}", paths.join(", ")));
-        }
+        let restored = guard.and_then(|guard| agent::restore(guard, workspace, journal));
+        let mut context = Vec::from_iter(restored);
         let output = &ToolOutput { text, is_error, response: response.clone() };
         let duration_ms = hook["duration_ms"].as_u64().unwrap_or(0);
         let place = self.judge.place(hook["cwd"].as_str());
@@ -216,19 +204,12 @@ impl<'a> HookServer<'a> {
         let active = hook["stop_hook_active"] == true;
         let last_message = hook["last_assistant_message"].as_str().unwrap_or_default();
         let response = self.fire(HookTrigger::Stop { active, last_message }, hook).await?;
-        let feedback = Vec::from_iter(response.block.into_iter().chain(response.context));
         let blocks = if active { self.stop_blocks.get() } else { 0 };
-        if feedback.is_empty() {
+        let Some(feedback) = response.into_stop_feedback(blocks, self.config.journal) else {
             return Ok(json!({}));
-        }
-        if blocks >= MAX_STOP_BLOCKS {
-            let warning =
-                format!("a Stop hook blocked {MAX_STOP_BLOCKS} times in a row, and was overruled");
-            self.config.journal.warn(warning);
-            return Ok(json!({}));
-        }
+        };
         self.stop_blocks.set(blocks + 1);
-        Ok(json!({"decision": "block", "reason": feedback.join("\n")}))
+        Ok(json!({"decision": "block", "reason": feedback}))
     }
 
     /// Fails if Codex asks a model before any of its hooks has run. Only they show the commands
