@@ -1,20 +1,19 @@
 //! The steps of every tool call: validation, PreToolUse hooks, policy, execution, PostToolUse
 //! hooks.
 
-use std::path::Path;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use super::approver::{Answer, Question};
 use super::prompt;
-use super::role;
 use super::state::Agent;
 use super::subagent::Delegation;
+use crate::config::is_task_tool;
 use crate::hooks::{HookResponse, HookTrigger};
 use crate::message::{ToolCall, ToolOutput};
 use crate::meter::{Meter, Stop};
-use crate::policy::{Call, Decision, PathResolver};
+use crate::policy::{Call, Decision, PathResolver, absolute, below};
 use crate::record::{CallOutcome, CallRecord, Event, millis};
 use crate::sandbox::WORKSPACE;
 use crate::skills::{SkillInvocation, SkillPart};
@@ -43,11 +42,6 @@ pub(super) fn skipped(call: &ToolCall, why: &str) -> CallRecord {
         duration_ms: 0,
         subagent: Vec::new(),
     }
-}
-
-fn reject(record: &mut CallRecord, why: String) {
-    record.outcome = CallOutcome::Invalid;
-    record.observation = why;
 }
 
 fn deny(record: &mut CallRecord, reason: String) {
@@ -169,9 +163,8 @@ impl<'a> Agent<'a> {
         let ("Read" | "Write" | "Edit", Some(path)) = (tool, input["file_path"].as_str()) else {
             return Vec::new();
         };
-        let path = Path::new(WORKSPACE).join(path);
-        let path = self.toolbox.resolve(&path.to_string_lossy());
-        let relative = path.strip_prefix(WORKSPACE).unwrap_or(&path).trim_start_matches('/');
+        let path = self.toolbox.resolve(&absolute(path));
+        let Some(relative) = below(WORKSPACE, &path) else { return Vec::new() };
         let rules = self.env.project().instructions_for(relative).into_iter();
         let unseen = rules.filter(|rule| self.shown_rules.borrow_mut().insert(&rule.name));
         unseen.map(|rule| prompt::tagged(prompt::INSTRUCTIONS, &rule.text)).collect()
@@ -185,7 +178,7 @@ impl<'a> Agent<'a> {
             }
             None => self.parse(&record.tool, record.final_input()),
         };
-        let why = match parsed {
+        record.observation = match parsed {
             Ok(action) => return Some(action),
             Err(why) if record.rewritten_input.is_some() => {
                 let tool = &record.tool;
@@ -196,7 +189,7 @@ impl<'a> Agent<'a> {
             }
             Err(why) => why,
         };
-        reject(record, why);
+        record.outcome = CallOutcome::Invalid;
         None
     }
 
@@ -205,7 +198,7 @@ impl<'a> Agent<'a> {
             return match Builtin::parse(tool, input) {
                 Some(builtin) => builtin.map(Action::Builtin),
                 None if tool == "Skill" => self.env.skill(input).map(Action::Skill),
-                None if role::is_task_tool(tool) => self.delegation(input).map(Action::Delegate),
+                None if is_task_tool(tool) => self.delegation(input).map(Action::Delegate),
                 None => Ok(Action::Mcp),
             };
         }

@@ -10,8 +10,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::approver::Approver;
-use super::role;
-use crate::config::Project;
+use crate::config::{Project, is_task_tool};
 use crate::hooks::{Caller, HookResponse, HookTrigger, Hooks, Transcript};
 use crate::mcp::Servers;
 use crate::policy::{Effect, Mode, Policy, Rules};
@@ -182,7 +181,7 @@ impl<'a> AgentEnv<'a> {
     }
 
     pub(super) fn has_tool(&self, name: &str) -> bool {
-        self.tool_names.contains(name) || role::is_task_tool(name)
+        self.tool_names.contains(name) || is_task_tool(name)
     }
 
     pub(super) fn skill(&self, input: &Value) -> Result<SkillInvocation, String> {

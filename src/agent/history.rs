@@ -27,18 +27,7 @@ pub struct History<'a> {
 
 /// Estimates the number of tokens in a value from the size of its JSON.
 pub fn estimate_tokens(value: &(impl serde::Serialize + ?Sized)) -> u64 {
-    struct Counter(usize);
-    impl std::io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut bytes = Counter(0);
-    serde_json::to_writer(&mut bytes, value).map_or(0, |()| model::estimate_tokens(bytes.0))
+    serde_json::to_vec(value).map_or(0, |json| model::estimate_tokens(json.len()))
 }
 
 impl<'a> History<'a> {

@@ -28,11 +28,6 @@ pub(super) struct Role<'a> {
     pub turns: u32,
 }
 
-/// Whether `name` is the Task tool, whose newer name is `Agent`.
-pub(super) fn is_task_tool(name: &str) -> bool {
-    matches!(name, "Task" | "Agent")
-}
-
 /// Describes the Task tool. Returns `None` for a subagent that may not nest any deeper.
 pub(super) fn task_tool_spec(agents: &[AgentType], role: Option<&Role<'_>>) -> Option<ToolSpec> {
     if role.is_some_and(|role| role.depth >= MAX_DEPTH) {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 
 use crate::policy;
+use crate::sandbox::DEFAULT_PATH;
 
 /// Shell builtins that may come before the agent's program, or be the whole command.
 const BUILTINS: &str = ": [ . cd echo eval exit export false kill printf read set source test \
@@ -25,7 +26,7 @@ pub(super) fn program_of(line: &str) -> Option<String> {
 /// Looks a program up as a shell would. It runs nothing.
 pub(super) fn find(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").filter(|path| !path.is_empty());
-    let path = path.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let path = path.unwrap_or_else(|| DEFAULT_PATH.into());
     let mut candidates = env::split_paths(&path).map(|folder| folder.join(program));
     candidates.find(|file| {
         file.is_absolute() && file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()

@@ -104,26 +104,17 @@ impl Conversation {
         }
         let mut conversation = Self {
             id: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-            state: state.clone(),
-            folder: folder.to_owned(),
             path: Ok(path.clone()),
-            messages: Vec::new(),
-            shown: String::new(),
             pending: RefCell::default(),
-            file: RefCell::default(),
+            ..Self::new(state, folder)
         };
-        let mut notes = conversation.read(&file, &path, folder)?;
+        let mut notes = conversation.read(&file, &path)?;
         conversation.file.replace(Some(Ok(file)));
         notes.extend(conversation.answer_open_calls());
         Ok((conversation, notes))
     }
 
-    fn read(
-        &mut self,
-        mut file: &File,
-        path: &Path,
-        folder: &Path,
-    ) -> Result<Vec<String>, Problem> {
+    fn read(&mut self, mut file: &File, path: &Path) -> Result<Vec<String>, Problem> {
         let failed = |error: io::Error| Problem::new(path, format!("cannot be resumed: {error}"));
         let mut reader = BufReader::new(file);
         let mut bytes = Vec::new();
@@ -142,7 +133,7 @@ impl Conversation {
                     ));
                 }
                 Ok(Line::Conversation { folder: began_in, .. })
-                    if Path::new(&began_in) != folder =>
+                    if Path::new(&began_in) != self.folder =>
                 {
                     notes.push(format!("this conversation began in another folder, {began_in}"));
                 }
@@ -234,7 +225,7 @@ impl Conversation {
 
     fn create(&self) -> io::Result<File> {
         let path = self.path.as_ref().map_err(|why| io::Error::other(why.as_str()))?;
-        state::create_private(path.parent().unwrap_or(path))?;
+        state::create_private(path.parent().unwrap_or(path)).map_err(io::Error::other)?;
         let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
         // Some file systems have no locks; a conversation is worth saving all the same.
         let _ = file.try_lock();

@@ -1,7 +1,6 @@
 //! `$XDG_STATE_HOME/nano`: conversations, their records and the prompt's history.
 
 use std::fs::DirBuilder;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -39,16 +38,14 @@ impl StateDir {
     /// The path of `name` in the state folder, which is made if need be.
     pub fn file(&self, name: &str) -> Result<PathBuf, String> {
         let folder = self.folder()?;
-        create_private(folder)
-            .map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
+        create_private(folder)?;
         Ok(folder.join(name))
     }
 
     /// A new private folder for the records of one run.
     pub(super) fn records(&self, run_id: &str) -> Result<PathBuf, String> {
         let folder = self.folder()?.join("runs").join(run_id);
-        create_private(&folder)
-            .map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
+        create_private(&folder)?;
         Ok(folder)
     }
 
@@ -97,6 +94,7 @@ impl StateDir {
     }
 }
 
-pub(super) fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+pub(super) fn create_private(folder: &Path) -> Result<(), String> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.map_err(|error| format!("cannot create {}: {error}", folder.display()))
 }

@@ -143,14 +143,18 @@ fn tool_names(field: &Field<'_>, diagnostics: &mut Diagnostics) -> Vec<String> {
     field.words().into_iter().map(name).collect()
 }
 
+/// Whether `name` is the Task tool, whose newer name is `Agent`.
+pub(crate) fn is_task_tool(name: &str) -> bool {
+    matches!(name, "Task" | "Agent")
+}
+
 /// Whether an entry of `tools` or `disallowedTools` matches a tool.
 fn covers(name: &str, tool: &str) -> bool {
-    let is_task = |name| matches!(name, "Task" | "Agent");
     match name.strip_suffix('*') {
         Some(prefix) => tool.starts_with(prefix),
         None if name.starts_with("mcp__") => {
             tool.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
         }
-        None => name == tool || is_task(name) && is_task(tool),
+        None => name == tool || is_task_tool(name) && is_task_tool(tool),
     }
 }

@@ -35,7 +35,7 @@ impl Matcher {
 
     pub fn matches(&self, subject: &str) -> bool {
         let aliases: &[&str] =
-            if matches!(subject, "Task" | "Agent") { &["Task", "Agent"] } else { &[subject] };
+            if super::is_task_tool(subject) { &["Task", "Agent"] } else { &[subject] };
         let finds = |regex: &Regex| aliases.iter().any(|it| regex.is_match(it));
         match self {
             Self::All => true,

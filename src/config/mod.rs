@@ -16,6 +16,7 @@ mod settings;
 mod skills;
 
 pub use agents::AgentType;
+pub(crate) use agents::is_task_tool;
 #[doc(hidden)]
 pub use deprecated::*;
 pub use hooks::{Handler, HookEvent, HookSet};

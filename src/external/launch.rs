@@ -69,8 +69,7 @@ pub(super) async fn prepare(
     let own = Variable::ALL.into_iter().map(|variable| (variable.name(), value_of(variable)));
     let own = own.filter(|(_, value)| fits_a_variable(value));
     let stated = agent.spec.env.iter().map(|(name, value)| (name.as_str(), fill(value, value_of)));
-    let env = own.chain(agent_variables(protocol, &url, &listener.token));
-    let env = env.chain([("HOME", home.clone())]).chain(stated);
+    let env = own.chain(agent_variables(protocol, &url, &listener.token)).chain(stated);
     let env = env.map(|(name, value)| (name.to_owned(), value)).collect();
     for (path, template) in agent.spec.home_files() {
         let content = fill(template, value_of);

@@ -134,8 +134,7 @@ impl<'a> Connection<'a> {
 /// Returns the end of a server's stderr, to append to an error message.
 async fn stderr_tail(stderr: Option<&Stderr>, sandbox: &Sandbox) -> String {
     let Some(stderr) = stderr else { return String::new() };
-    stderr.closed().await;
-    sandbox.to_virtual_paths(&stderr.stderr_tail())
+    sandbox.to_virtual_paths(&stderr.tail().await)
 }
 
 /// Why a server did not start.

@@ -28,13 +28,10 @@ impl Stderr {
         Self(receiver)
     }
 
-    /// Waits a moment for the pipe to close, which it does when the server exits.
-    pub async fn closed(&self) {
-        let _ = tokio::time::timeout(GRACE, self.0.clone().wait_for(|_| false)).await;
-    }
-
     /// Returns text to append to an error message. It is empty if the server wrote nothing.
-    pub fn stderr_tail(&self) -> String {
+    pub async fn tail(&self) -> String {
+        // Waits a moment for the pipe to close, which it does when the server exits.
+        let _ = tokio::time::timeout(GRACE, self.0.clone().wait_for(|_| false)).await;
         let tail = self.0.borrow();
         let text = String::from_utf8_lossy(&tail);
         // A first line that was cut could hold the end of a secret, which masking would miss.
