@@ -283,7 +283,7 @@ fn a_mistake_in_the_variants_or_the_flags_is_named_before_the_run() {
         ("b: {price: [3, 15]}", "`price` takes one value"),
         ("b: {config: }", "`config` takes one value"),
         ("b: {offline: false}", "cannot undo --offline"),
-        ("b: {config: nowhere}", "variant b: --config: \"nowhere\" is no folder"),
+        ("b: {config: nowhere}", "variant b: --config: \"nowhere\" is neither a folder"),
         ("b: none", "write its flags as keys"),
         ("../b: {}", "names a folder"),
         ("summary.md: {}", "ends like a report's file"),

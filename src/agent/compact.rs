@@ -41,7 +41,7 @@ impl Agent<'_> {
         let asking = Message::User { text: SUMMARY_REQUEST.to_owned() };
         let messages = [self.history.messages(), &[asking]].concat();
         let request = Request { messages: &messages, summary: true, ..self.request() };
-        // An empty reply can be the model's own here, and then the log is tried.
+        // Here an empty reply is not an API error: the log is tried next.
         let expected = Expected::default();
         let mut usage = Usage::default();
         let summary = match self.ask_for_summary(request, expected, &mut usage, meter).await? {

@@ -79,11 +79,11 @@ impl Agent<'_> {
             }
         }
         let mut log = self.env.journal().context();
-        let as_it_is = |text: &str| text.to_owned();
+        let unchanged = |text: &str| text.to_owned();
         match &self.role {
-            None => log.add_request(ContextLog::MAIN, &shown, &as_it_is),
+            None => log.add_request(ContextLog::MAIN, &shown, &unchanged),
             Some(role) => {
-                log.add_request(&role.id, &shown, &as_it_is);
+                log.add_request(&role.id, &shown, &unchanged);
                 log.link(&role.id, &role.id);
             }
         }

@@ -129,7 +129,7 @@ impl ExternalAgent {
     /// Fails if the agent's program is not on this host.
     pub fn check_installed(&self) -> Result<(), Failure> {
         let Some(Err(program)) = &self.program else { return Ok(()) };
-        let place = if program.starts_with('/') { "no program" } else { "not on PATH" };
+        let place = if program.starts_with('/') { "not an executable file" } else { "not on PATH" };
         let fix = match &self.spec.install {
             Some(command) => format!("install it with `{command}`"),
             None => "install it, or correct `command`".to_owned(),

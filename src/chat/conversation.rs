@@ -49,8 +49,9 @@ pub struct Conversation {
     folder: PathBuf,
     /// `Err` if there is nowhere to store it.
     path: Result<PathBuf, String>,
-    /// What was stored, until a history takes it.
+    /// The stored messages, each with its [`Line::Shown`] digest, until a history takes them.
     messages: Vec<(Message, String)>,
+    /// The digest in the last [`Line::Shown`] that was read.
     shown: String,
     /// Lines that go before the next one, so that a conversation with no message leaves no file.
     pending: RefCell<Vec<Line>>,
@@ -168,7 +169,7 @@ impl Conversation {
         Ok(notes)
     }
 
-    /// No API accepts a call without its result.
+    /// Adds an error result for each call that has none, since no API accepts such a history.
     fn answer_open_calls(&mut self) -> Option<String> {
         let Some((Message::Assistant(turn), _)) = self.messages.last() else { return None };
         let answer = |id: &str| ToolResult {
@@ -187,8 +188,8 @@ impl Conversation {
         Some(format!("the conversation ended on {calls} with no result; the model is told so"))
     }
 
-    /// The stored messages, for a model that is now shown `digest`. Thinking is signed together with
-    /// all that came before it, so a turn made with another prompt or other tools goes without.
+    /// The stored messages, for a model that is now shown `digest`. A thinking signature covers all
+    /// that came before it, so a turn made with another prompt or other tools loses its thinking.
     pub(super) fn take_messages(&mut self, digest: &str) -> Vec<Message> {
         if self.shown != digest {
             self.pending.get_mut().push(Line::Shown { digest: digest.to_owned() });

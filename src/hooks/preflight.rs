@@ -26,7 +26,7 @@ const HOME_FOLDERS: [&str; 3] = ["~/", "$HOME/", "${HOME}/"];
 
 const MISSING: i32 = 3;
 const NOT_EXECUTABLE: i32 = 4;
-const ASK_SHELL: &str = r#"file=${IN_HOME:+$HOME/}$SCRIPT
+const CHECK_SCRIPT: &str = r#"file=${IN_HOME:+$HOME/}$SCRIPT
 [ -e "$file" ] && true <"$file" || exit 3
 [ -x "$file" ] || exit 4"#;
 
@@ -142,7 +142,7 @@ impl Script {
         let in_home = if *is_in_home { "yes" } else { "" };
         let command = Command {
             env: vec![("SCRIPT".into(), path.clone()), ("IN_HOME".into(), in_home.into())],
-            ..Command::new(Program::Shell(ASK_SHELL), Duration::from_secs(30))
+            ..Command::new(Program::Shell(CHECK_SCRIPT), Duration::from_secs(30))
         };
         Ok(match sandbox.run(command).await?.termination {
             Termination::Exited(MISSING) if *is_in_home => Some(format!(

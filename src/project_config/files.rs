@@ -164,7 +164,7 @@ impl Role {
     }
 }
 
-/// The instructions of a subfolder are for no task that lacks the subfolder.
+/// Whether the workspace has the folder that `path` configures. If not, `path` is left out.
 fn has_folder_for(workspace: &Template, path: &Path) -> bool {
     configured_folder(path).is_some_and(|it| it.as_os_str().is_empty() || workspace.has(it))
 }

@@ -35,7 +35,7 @@ impl ProjectConfig {
                     }
                     (None, None) => {
                         return Err(failure(format!(
-                            "{source:?} is no folder, and no git revision of the project in {}; \
+                            "{source:?} is neither a folder nor a git revision of the project in {}; \
                              check the name, and in a shallow clone fetch it first",
                             root.display()
                         )));

@@ -69,7 +69,7 @@ impl Grep {
             .size_limit(10 << 20)
             .dfa_size_limit(10 << 20)
             .build(&input.path("pattern")?)
-            .map_err(|error| format!("`pattern` is no valid regular expression: {error}"))?;
+            .map_err(|error| format!("`pattern` is not a valid regular expression: {error}"))?;
         let (wanted, unwanted) = globs(&input.optional_text("glob")?.unwrap_or_default())?;
         let only_matches = input.flag("-o")?.unwrap_or(false);
         let around = input.number("-C")?.or(input.number("context")?);

@@ -38,7 +38,7 @@ impl Input<'_> {
         }
     }
 
-    /// `path`, which is the workspace by default.
+    /// The `path` at which a search or a listing starts. The default is the workspace.
     pub fn start(self) -> Result<String, String> {
         self.given("path").map_or_else(|| Ok(".".to_owned()), |_| self.path("path"))
     }

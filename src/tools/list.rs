@@ -112,7 +112,7 @@ pub fn matcher(
     let globs: Result<Vec<_>, _> = patterns.into_iter().map(|it| glob(it.as_ref())).collect();
     globs
         .and_then(|globs| GlobSet::new(globs).map_err(|error| error.kind().to_string()))
-        .map_err(|error| format!("`{field}` is no valid glob: {error}"))
+        .map_err(|error| format!("`{field}` is not a valid glob: {error}"))
 }
 
 fn listing(

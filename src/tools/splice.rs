@@ -75,8 +75,10 @@ pub fn splice(
                 // A new line ends like the one that it replaces, or else like the one it is in.
                 let replaced = newlines.next_if(|at| *at < to);
                 last_newline = replaced.or(last_newline);
-                let model = replaced.or(newlines.peek().copied()).or(last_newline);
-                bytes.extend(model.filter(|at| view.crlf.binary_search(at).is_ok()).map(|_| b'\r'));
+                let example = replaced.or(newlines.peek().copied()).or(last_newline);
+                bytes.extend(
+                    example.filter(|at| view.crlf.binary_search(at).is_ok()).map(|_| b'\r'),
+                );
             }
             bytes.push(byte);
         }

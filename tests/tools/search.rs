@@ -39,7 +39,7 @@ fn ls_and_glob_list_in_order_of_name_with_ignored_files_last() {
             (glob("./src/**/*.{js,py}"), "src/b.py\nsrc/deep/a.js"),
             (glob("/workspace/*/deep/*"), "src/deep/a.js"),
             (call("Glob", json!({"pattern": "*/*", "path": "src"})), "src/deep/a.js"),
-            (glob("[a"), "…`pattern` is no valid glob…"),
+            (glob("[a"), "…`pattern` is not a valid glob…"),
             (bash(ignored), "(no output)"),
             (glob("**/*.js"), "main.js\nsrc/deep/a.js\na/dep.js"),
         ],
@@ -75,7 +75,7 @@ fn grep_takes_ripgreps_options() {
             (grep("me.*three", json!({"multiline": true})), "main.js:2:find me\nmain.js:3:three"),
             (grep("absent", json!({})), "No matches found."),
             (grep("find", json!({"path": "blob"})), "blob is a binary file."),
-            (grep("(", json!({})), "…`pattern` is no valid regular expression…"),
+            (grep("(", json!({})), "…`pattern` is not a valid regular expression…"),
             (grep("a", json!({"type": "nope"})), "…`type` must be a file type…"),
         ],
     );

@@ -20,7 +20,7 @@ pub(super) struct Ledger {
 
 /// A call as its hooks described it.
 pub(super) struct JudgedCall {
-    /// The mark of the subagent that made it.
+    /// The `agent_id` of the subagent that made it.
     pub subagent: Option<String>,
     pub record: CallRecord,
     pub has_ended: bool,
@@ -66,7 +66,7 @@ impl JudgedCall {
 
 impl Ledger {
     /// Counts a report of this size. Returns false once there have been too many.
-    pub fn has_room_for(&mut self, bytes: usize) -> bool {
+    pub fn reserve(&mut self, bytes: usize) -> bool {
         self.bytes += bytes.max(MIN_CALL_BYTES);
         self.bytes <= MAX_BYTES
     }

@@ -1,11 +1,11 @@
 //! Answers the hook calls of Claude Code and Codex with the task's permission rules and hooks.
 //!
-//! `server` takes the calls. `tools` says what an agent's tool means to a rule, `judge` decides it,
-//! and `ledger` remembers each decision until the transcript has its call.
+//! `server` takes the calls. `tools` says what an agent's tool means to a rule, `permissions`
+//! decides it, and `ledger` remembers each decision until the transcript has its call.
 //! `reported` reads the hooks that Claude Code ran by itself.
 
-mod judge;
 mod ledger;
+mod permissions;
 mod reported;
 mod server;
 mod tools;

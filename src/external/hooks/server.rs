@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 
 use serde_json::{Value, json};
 
-use super::judge::Judge;
 use super::ledger::{JudgedCall, Ledger};
+use super::permissions::Permissions;
 use super::tools;
 use crate::agent;
 use crate::agent_spec::HookFormat;
@@ -21,11 +21,11 @@ use crate::text;
 
 const MAX_OBSERVATION_BYTES: usize = 30_000;
 
-/// The other end of an agent's hooks.
+/// Answers the hook calls that an external agent posts to nano.
 pub(in crate::external) struct HookServer<'a> {
     config: ExternalConfig<'a>,
     format: HookFormat,
-    judge: Judge<'a>,
+    permissions: Permissions<'a>,
     ledger: RefCell<Ledger>,
     transcript: Transcript,
     is_connected: Cell<bool>,
@@ -37,7 +37,7 @@ impl<'a> HookServer<'a> {
         Self {
             config,
             format,
-            judge: Judge::new(&config),
+            permissions: Permissions::new(&config),
             ledger: RefCell::default(),
             transcript: Transcript::default(),
             is_connected: Cell::new(false),
@@ -93,7 +93,7 @@ impl<'a> HookServer<'a> {
         };
         map_strings(&mut hook, &|text| self.config.sandbox.to_virtual_paths(text));
         let reply = match hook["hook_event_name"].as_str().unwrap_or_default() {
-            "PreToolUse" if !self.ledger.borrow_mut().has_room_for(body.len()) => {
+            "PreToolUse" if !self.ledger.borrow_mut().reserve(body.len()) => {
                 self.config.journal.warn("the agent made more tool calls than nano can record");
                 return Err(StopReason::Stalled.into());
             }
@@ -142,7 +142,7 @@ impl<'a> HookServer<'a> {
     ) -> Result<Result<Option<Value>, String>, Stop> {
         let id = hook["tool_use_id"].as_str().unwrap_or_default();
         let tool = hook["tool_name"].as_str().unwrap_or_default();
-        let place = self.judge.place(hook["cwd"].as_str());
+        let place = self.permissions.resolver(hook["cwd"].as_str());
         let mut rewritten = None;
         for action in tools::actions(self.format, tool, &hook["tool_input"]) {
             let trigger = HookTrigger::PreToolUse { id, call: action.as_call(&place) };
@@ -160,7 +160,7 @@ impl<'a> HookServer<'a> {
                     return Ok(Err(format!("a hook changed this call, which {tool} cannot take")));
                 }
             };
-            let permit = |action| self.judge.permit(action, &place, &response);
+            let permit = |action| self.permissions.permit(action, &place, &response);
             if let Err(reason) = final_actions.iter().try_for_each(permit) {
                 return Ok(Err(reason));
             }
@@ -186,7 +186,7 @@ impl<'a> HookServer<'a> {
         let mut context = Vec::from_iter(restored);
         let output = &ToolOutput { text, is_error, response: response.clone() };
         let duration_ms = hook["duration_ms"].as_u64().unwrap_or(0);
-        let place = self.judge.place(hook["cwd"].as_str());
+        let place = self.permissions.resolver(hook["cwd"].as_str());
         let tool = hook["tool_name"].as_str().unwrap_or_default();
         for action in tools::actions(self.format, tool, &hook["tool_input"]) {
             let call = action.as_call(&place);
@@ -219,7 +219,7 @@ impl<'a> HookServer<'a> {
             return Ok(());
         }
         let name = &self.config.agent.spec.name;
-        if self.judge.is_restrictive() || self.has_guarding_hooks() {
+        if self.permissions.is_restrictive() || self.has_guarding_hooks() {
             return Err(unenforced(&format!("{name} did not run nano's hooks")));
         }
         self.config
@@ -239,8 +239,8 @@ impl<'a> HookServer<'a> {
             call.outcome = CallOutcome::Invalid;
         }
         let Some((tool, input)) = tools::as_hooked(self.format, call) else { return Ok(()) };
-        let place = self.judge.place(None);
-        let permit = |action| self.judge.permit(action, &place, &HookResponse::default());
+        let place = self.permissions.resolver(None);
+        let permit = |action| self.permissions.permit(action, &place, &HookResponse::default());
         let refusal = tools::actions(self.format, &tool, &input).iter().try_for_each(permit).err();
         let name = &self.config.agent.spec.name;
         let unasked = format!("{name} ran {} without asking nano", text::one_line(&call.tool, 100));
@@ -253,7 +253,7 @@ impl<'a> HookServer<'a> {
             _ if !call.outcome.ran() => {}
             Some(reason) => return Err(unenforced(&format!("{unasked}, against this: {reason}"))),
             None if self.has_guarding_hooks() => return Err(unenforced(&unasked)),
-            None if self.judge.is_restrictive() => {
+            None if self.permissions.is_restrictive() => {
                 self.config.journal.warn(format!("{unasked}; the rules allow what it did"));
             }
             None => {}
@@ -279,7 +279,8 @@ impl CallReview for HookServer<'_> {
                 call.reason.get_or_insert_with(|| call.observation.clone());
             }
         }
-        // The commands of a script. One that is still running is left for a later turn.
+        // Calls that only the hooks saw, such as the commands of a Codex script. One that is still
+        // running is left for a later turn.
         let is_over = |call: &JudgedCall| call.has_ended || !call.record.outcome.ran();
         let ledger = &mut self.ledger.borrow_mut();
         calls.extend(ledger.take_all(|call| call.subagent.as_deref() == subagent && is_over(call)));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::agent_spec::HookFormat;
 use crate::record::{CallOutcome, CallRecord};
 
-/// Claude Code's tools that only keep its own books, or talk to its subagents.
+/// Claude Code's tools that only change its own state, or talk to its subagents.
 const BOOKKEEPING: &str = "ToolSearch TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop \
     ListAgents SendMessage ReportFindings ScheduleWakeup StructuredOutput";
 

@@ -11,8 +11,8 @@ use crate::sandbox::{Sandbox, WORKSPACE};
 use crate::tools::{self, Toolbox};
 
 /// The policy of a trial, and the workspace whose paths it resolves.
-pub(super) struct Judge<'a> {
-    pub policy: Policy,
+pub(super) struct Permissions<'a> {
+    policy: Policy,
     files: Toolbox<'a>,
     sandbox: &'a Sandbox,
 }
@@ -43,7 +43,7 @@ impl Action {
     }
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Permissions<'a> {
     pub fn new(config: &ExternalConfig<'a>) -> Self {
         let ExternalConfig { workspace, sandbox, read_only, project, mode, .. } = *config;
         let files = Toolbox::new(tools::Context {
@@ -57,7 +57,7 @@ impl<'a> Judge<'a> {
         Self { policy: Policy { mode, rules: project.settings.rules.clone() }, files, sandbox }
     }
 
-    pub fn place<'b>(&'b self, cwd: Option<&'b str>) -> CallPathResolver<'b> {
+    pub fn resolver<'b>(&'b self, cwd: Option<&'b str>) -> CallPathResolver<'b> {
         CallPathResolver {
             files: &self.files,
             cwd: cwd.filter(|it| it.starts_with('/')).unwrap_or(WORKSPACE),
@@ -89,8 +89,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// nano's own file tools stay in the workspace. An external agent's run in the sandbox, and it
-    /// keeps long output and notes in its HOME and TMPDIR.
+    /// Whether a file tool may use this path outside the workspace. nano's own tools never can, but
+    /// an external agent keeps long output and notes in its HOME and TMPDIR.
     fn may_reach_outside(&self, action: &Action) -> bool {
         let (key, only_reads) = match action.tool.as_str() {
             "Read" => ("file_path", true),
@@ -100,7 +100,7 @@ impl<'a> Judge<'a> {
         };
         let path = absolute(action.input[key].as_str().unwrap_or_default());
         let is_below = |folder: &str| below(folder, &path).is_some();
-        // The last ones have other names for the files of the workspace.
+        // The workspace's files can also be reached through /proc, /dev and an image's workdir.
         let workdir = self.sandbox.image_workdir();
         let mut of_workspace = [WORKSPACE, "/proc", "/dev"].into_iter().chain(workdir);
         if of_workspace.any(is_below) || self.policy.hides(&path) {
