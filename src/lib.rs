@@ -17,6 +17,7 @@ mod duration;
 mod external;
 mod graders;
 mod hooks;
+mod http;
 mod image;
 mod import;
 mod mcp;

@@ -42,9 +42,12 @@ fn a_module_uses_only_the_rows_below_its_own() {
 #[test]
 fn each_risky_dependency_has_one_user() {
     for (module, path, text) in sources() {
-        for (name, user) in
-            [("serde_yaml::", "yaml"), ("rmcp::", "mcp"), ("brush_parser::", "policy")]
-        {
+        for (name, user) in [
+            ("serde_yaml::", "yaml"),
+            ("rmcp::", "mcp"),
+            ("brush_parser::", "policy"),
+            ("rustls::", "http"),
+        ] {
             assert!(module == user || !text.contains(name), "{path} uses {name}");
         }
     }

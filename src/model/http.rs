@@ -1,4 +1,4 @@
-//! Builds the HTTP client for all of nano's own requests.
+//! Builds the HTTP client for model APIs and MCP servers.
 
 use std::time::Duration;
 
@@ -8,12 +8,7 @@ const PROXY_VARIABLES: [&str; 6] =
 /// A client for `url`. It follows no redirect, which could carry a key elsewhere, and takes proxies
 /// and certificate authorities from the usual variables.
 pub fn http_client(url: &str) -> reqwest::ClientBuilder {
-    // This fails only if a provider is installed already.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("nano/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
+    let builder = crate::http::client_builder()
         .connect_timeout(Duration::from_secs(5))
         .tcp_keepalive(Duration::from_secs(60));
     let is_https = |url: &str| url.get(..6).is_some_and(|s| s.eq_ignore_ascii_case("https:"));

@@ -29,14 +29,8 @@ pub(super) enum TryError {
 }
 
 pub(super) fn client(location: &Location) -> reqwest::Result<reqwest::Client> {
-    // This fails only if a provider is installed already.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("nano/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT);
+    let builder =
+        crate::http::client_builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
     // A proxy would see the password, and has another loopback.
     if location.is_loopback() { builder.no_proxy() } else { builder }.build()
 }
