@@ -1,8 +1,9 @@
 //! Looks up the price and the limits of any model, in the user's flags and in `catalog.json`.
 
-use super::options::{Options, Provider};
+use super::options::Options;
 use super::price::Price;
 use super::price_file::{Capabilities, Entry, PriceFile};
+use super::protocol::Protocol;
 use crate::problem::Problem;
 use crate::record::Usage;
 
@@ -60,7 +61,7 @@ impl Catalog {
     fn in_file(&self, id: &str) -> Option<(Entry, f64)> {
         // People also copy the whole value of `--model`, with its provider.
         let with_provider = |name: &str| {
-            let mut keys = Provider::ALL.into_iter().map(|it| format!("{it}/{name}"));
+            let mut keys = Protocol::ALL.into_iter().map(|it| format!("{it}/{name}"));
             keys.find_map(|key| self.file.models.get(&key))
         };
         find(id, |name| self.file.models.get(name).or_else(|| with_provider(name)).copied())
@@ -128,6 +129,16 @@ mod tests {
             assert_eq!(found.price().to_string(), entry.price().to_string(), "{id}");
             let Capabilities { window, max_output, .. } = found.capabilities();
             assert!(window.is_some() && max_output.is_some(), "{id}");
+        }
+    }
+
+    #[test]
+    fn a_price_file_may_name_a_model_with_its_provider() {
+        for provider in ["anthropic", "openai", "openai-chat", "gemini"] {
+            let text = format!("models:\n  {provider}/m: {{input: 1, output: 2}}");
+            let file = crate::yaml::parse(&text, "prices.yaml".as_ref()).unwrap();
+            let price = Catalog { flag: None, file }.price("m");
+            assert_eq!(price.map(|it| it.to_string()).as_deref(), Some("1,2"), "{provider}");
         }
     }
 

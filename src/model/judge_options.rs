@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::endpoint::variable;
 use super::options::{Options, serialize_text};
 use super::price::Price;
+use super::protocol::Protocol;
 
 /// The flags that choose the model for `judge` graders.
 #[derive(Clone, Debug, Default, clap::Args, Serialize)]
@@ -44,6 +45,7 @@ impl JudgeOptions {
 
     /// The options of the judge's client. With no model named, it is the agent's model.
     pub fn client_options(&self, agent: &Options) -> Options {
+        let protocol = |options: &Options| Protocol::of_model(options.model_name()).0;
         let mut options = match self.named_model() {
             None => agent.clone(),
             Some(name) => {
@@ -51,7 +53,7 @@ impl JudgeOptions {
                 options.prices.clone_from(&agent.prices);
                 options.retry_time = agent.retry_time;
                 options.idle_timeout = agent.idle_timeout;
-                if options.model().0 == agent.model().0 {
+                if protocol(&options) == protocol(agent) {
                     options.api_base.clone_from(&agent.api_base);
                 }
                 options
@@ -71,5 +73,20 @@ impl JudgeOptions {
         let place = url.as_ref().map(|url| (url.host_str(), url.path()));
         (self.named_model().is_some() || place.is_some())
             .then(|| json!([self.named_model(), place]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_judge_takes_the_agents_url_only_if_they_have_one_provider() {
+        let judge = JudgeOptions { judge_model: Some("claude-a".into()), ..Default::default() };
+        for (model, is_shared) in [("claude-b", true), ("gpt-b", false), ("gemini/b", false)] {
+            let mut agent = Options::for_model(model);
+            agent.api_base = Some("http://127.0.0.1:1".into());
+            assert_eq!(judge.client_options(&agent).api_base.is_some(), is_shared, "{model}");
+        }
     }
 }

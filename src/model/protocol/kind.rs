@@ -25,6 +25,8 @@ pub(crate) enum Protocol {
 }
 
 impl Protocol {
+    pub const ALL: [Self; 4] = [Self::Anthropic, Self::Responses, Self::Chat, Self::Gemini];
+
     /// Splits a value of `--model` into the protocol and the bare id, as for an external agent.
     pub fn of_model(name: &str) -> (Self, &str) {
         match name.strip_prefix("gemini/") {
