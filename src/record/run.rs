@@ -1,7 +1,6 @@
 //! The format of `run.json`, which is written before a run's first trial.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
@@ -80,7 +79,7 @@ pub struct Shard {
 /// killed before it wrote a result.
 pub fn billed(trial: &Path) -> Usage {
     let mut total = Usage::default();
-    let Ok(events) = File::open(trial.join(folder::EVENTS)) else { return total };
+    let Ok(events) = folder::open(&trial.join(folder::EVENTS)) else { return total };
     for line in BufReader::new(events).split(b'\n').map_while(Result::ok) {
         if let Ok(Event::Billed { usage } | Event::JudgeBilled { usage }) =
             serde_json::from_slice(&line)
@@ -89,4 +88,20 @@ pub fn billed(trial: &Path) -> Usage {
         }
     }
     total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_regular_file_is_read_for_the_bill() {
+        let [trial, linked] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let events = trial.path().join(folder::EVENTS);
+        let usage = Usage { output_tokens: 7, ..Usage::default() };
+        std::fs::write(&events, serde_json::to_vec(&Event::Billed { usage }).unwrap()).unwrap();
+        std::os::unix::fs::symlink(&events, linked.path().join(folder::EVENTS)).unwrap();
+        assert_eq!(billed(trial.path()), usage);
+        assert_eq!(billed(linked.path()), Usage::default());
+    }
 }
