@@ -20,6 +20,7 @@ mod hooks;
 mod http;
 mod image;
 mod import;
+mod json;
 mod mcp;
 mod message;
 mod meter;

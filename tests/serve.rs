@@ -84,6 +84,24 @@ fn a_request_that_is_not_streamed_gets_plain_json() {
 }
 
 #[test]
+fn a_freeform_call_in_the_history_leads_to_the_next_turn() {
+    let project = Project::new();
+    let call = json!({"tool": "apply_patch", "freeform": true, "input": {"input": "x"}});
+    project.script("t", &[json!({"calls": [call]}), say("Done.")]);
+    let served = Served::start(&project, &["t"]);
+    let reply_to = |input: Value| {
+        let request = json!({"model": "m", "input": input}).to_string();
+        let (_, body) = post(&format!("{}/v1/responses", served.url), &request);
+        serde_json::from_str::<Value>(&body).unwrap()["output"][0].take()
+    };
+    let prompt = json!({"role": "user", "content": "Hi."});
+    let call = reply_to(json!([prompt]));
+    assert_eq!(call["type"], "custom_tool_call");
+    let result = json!({"type": "custom_tool_call_output", "call_id": call["call_id"]});
+    assert_eq!(reply_to(json!([prompt, call, result]))["content"][0]["text"], "Done.");
+}
+
+#[test]
 fn a_request_that_it_cannot_answer_is_told_why() {
     let project = Project::with_task("oracle: 'true'");
     project.script("t", &[bash("true")]);

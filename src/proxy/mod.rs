@@ -28,6 +28,6 @@ mod transcript;
 pub(crate) use gateway::{Gateway, GatewayConfig, ReplySource};
 pub(crate) use listener::{Incoming, Listener};
 pub(crate) use paths::{PathMap, map_strings};
-pub(crate) use request::parse_json;
+pub(crate) use request::{is_from_model, parse_json};
 pub(crate) use route::Route;
 pub(crate) use transcript::CallReview;

@@ -8,13 +8,13 @@ use tokio::sync::watch;
 use super::threads::Threads;
 use crate::clock;
 use crate::meter::Stop;
+use crate::model::respond::UNRECORDED_SUMMARY;
 use crate::model::{Cassette, ScriptedTurn, SidePurpose};
 use crate::record::{Failure, FailureKind, Finish, Journal, StopReason};
 use crate::text;
 
 /// How long a reply waits for the requests that came before it in the recording.
 const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
-const UNRECORDED_SUMMARY: &str = "The work is under way.";
 
 /// The state of one replay of a cassette.
 pub(super) struct Playback<'a> {

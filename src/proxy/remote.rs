@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::request::{one_or_many, text_of};
+use crate::json::{one_or_many, text_of};
 
 /// How the types of tools begin that run in the agent. Any other tool runs at the provider.
 const LOCAL_TOOLS: [&str; 10] = [

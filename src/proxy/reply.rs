@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::request::{one_or_many, text_of};
+use crate::json::{list, text_of};
 use crate::message::ToolCall;
 use crate::model::{Reply, ReportedTokens, ScriptedCall, ScriptedTurn};
 use crate::record::Usage;
@@ -22,8 +22,7 @@ pub(super) struct GivenReply {
 
 impl From<Reply> for GivenReply {
     fn from(Reply { turn, finish, usage }: Reply) -> Self {
-        let native = turn.native.as_ref().map_or(&Value::Null, |native| &native.content);
-        let items = if native.is_array() { one_or_many(native) } else { &[] };
+        let items = turn.native.as_ref().map(|native| list(&native.content)).unwrap_or_default();
         let mut calls: Vec<_> = turn.calls.into_iter().map(|call| json_call(call, items)).collect();
         // The built-in agent has no tool that takes plain text, so its reader leaves those calls out.
         calls.extend(items.iter().filter(|item| item["type"] == "custom_tool_call").map(text_call));

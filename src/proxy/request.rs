@@ -1,17 +1,20 @@
 //! Reads from an agent's request what the proxy needs to know, in each of the four protocols.
 
 use std::collections::HashMap;
-use std::slice;
 
 use serde_json::Value;
 
 use super::route::ModelRoute;
 use crate::digest::digest;
+use crate::json::{one_or_many, text_of};
 use crate::model::Protocol;
 use crate::model::respond::Delivery;
 
 /// A parsed value takes far more memory than its text, so their number has a limit of its own.
 const MAX_VALUES: usize = 1 << 20;
+/// The keys under which an entry of `tools` holds its definition, or a group of further tools.
+pub(super) const TOOL_HOLDERS: [&str; 5] =
+    ["tools", "function", "custom", "functionDeclarations", "function_declarations"];
 
 /// A request to a model.
 pub(super) struct ModelRequest {
@@ -87,8 +90,7 @@ impl ModelRequest {
         let mut ahead: Vec<&Value> = lists.flat_map(one_or_many).collect();
         let mut names = Vec::new();
         while let Some(tool) = ahead.pop() {
-            let inner = ["tools", "function", "functionDeclarations", "function_declarations"];
-            ahead.extend(inner.into_iter().flat_map(|key| one_or_many(&tool[key])));
+            ahead.extend(TOOL_HOLDERS.into_iter().flat_map(|key| one_or_many(&tool[key])));
             if !text_of(&tool["type"]).starts_with("web_") {
                 names.extend(tool["name"].as_str());
             }
@@ -120,19 +122,8 @@ impl ModelRequest {
     }
 }
 
-pub(super) fn one_or_many(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        one => slice::from_ref(one),
-    }
-}
-
-pub(super) fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn is_from_model(entry: &Value) -> bool {
+/// Whether an entry of a history is a part of a reply.
+pub(crate) fn is_from_model(entry: &Value) -> bool {
     let kind = text_of(&entry["type"]);
     matches!(text_of(&entry["role"]), "assistant" | "model")
         || kind == "reasoning"
@@ -184,5 +175,20 @@ fn sent_result(result: &Value) -> SentResult {
     SentResult {
         text: if is_empty { String::new() } else { Vec::from_iter(pieces).join("\n") },
         is_error: result["is_error"] == true || !result["error"].is_null(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_custom_tool_of_chat_completions_counts_as_offered() {
+        let body = json!({"tools": [{"type": "custom", "custom": {"name": "patch"}}]});
+        let delivery = Delivery::of(&body);
+        let request = ModelRequest { model: "m".into(), delivery, body, protocol: Protocol::Chat };
+        assert_eq!(request.tool_names(), ["patch"]);
     }
 }

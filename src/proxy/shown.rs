@@ -2,15 +2,14 @@
 
 use serde_json::Value;
 
-use super::request::{ModelRequest, blocks, is_from_model, one_or_many, text_of};
+use super::request::{ModelRequest, TOOL_HOLDERS, blocks, is_from_model};
+use crate::json::{one_or_many, text_of};
 use crate::record::{OfferedTool, ShownRequest, TextRole};
 
 const SYSTEM_KEYS: [&str; 4] =
     ["system", "instructions", "systemInstruction", "system_instruction"];
 const SCHEMA_KEYS: [&str; 5] =
     ["input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema", "format"];
-const TOOL_HOLDERS: [&str; 5] =
-    ["tools", "function", "custom", "functionDeclarations", "function_declarations"];
 
 /// `results` are the texts of the request's new results.
 pub(super) fn shown<'a>(request: &'a ModelRequest, results: &'a [String]) -> ShownRequest<'a> {

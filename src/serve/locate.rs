@@ -9,7 +9,10 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::agent::SUMMARY_REQUEST;
+use crate::json::list;
+use crate::model::respond::UNRECORDED_SUMMARY;
 use crate::model::{Cassette, Position, Provider, ScriptedTurn};
+use crate::proxy::is_from_model;
 use crate::record::Finish;
 use crate::text;
 
@@ -68,7 +71,7 @@ impl TurnIndex {
         let turn = position.find(&self.cassette);
         if history.wants_summary {
             let summary = turn.and_then(|turn| turn.summary.as_deref());
-            let summary = summary.unwrap_or("The work is under way.");
+            let summary = summary.unwrap_or(UNRECORDED_SUMMARY);
             let text = format!("{summary}\n\n{BOOKMARK}{position}]");
             return Ok((position, Cow::Owned(ScriptedTurn { text, ..ScriptedTurn::default() })));
         }
@@ -132,8 +135,7 @@ impl<'a> History<'a> {
         let mut history = Self::default();
         let mut in_reply = false;
         for entry in entries {
-            let from_model = entry["role"] == "assistant"
-                || matches!(entry["type"].as_str(), Some("function_call" | "reasoning"));
+            let from_model = is_from_model(entry);
             // In the Responses API, one reply is a run of items.
             let continues =
                 std::mem::replace(&mut in_reply, from_model) && provider == Provider::OpenAi;
@@ -159,10 +161,6 @@ impl<'a> History<'a> {
         history.wants_summary = last_text.is_some_and(|text| text.ends_with(SUMMARY_REQUEST));
         Ok(history)
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn texts(message: &Value) -> impl Iterator<Item = &str> {

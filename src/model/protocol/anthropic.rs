@@ -10,8 +10,9 @@ use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
     append, check_for_error, is_blank, native, notes_after, or_placeholder, reported_cost, take,
-    text_of, to_native,
+    to_native,
 };
+use crate::json::text_of;
 use crate::message::{AssistantTurn, Message, ToolResult, ToolSpec};
 use crate::model::Request;
 use crate::model::error::AttemptError;

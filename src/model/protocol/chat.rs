@@ -10,9 +10,9 @@ use serde_json::{Map, Value, json};
 use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, ReplyState, RequestSettings, StreamStatus, append,
-    check_for_error, is_blank, native, notes_after, or_placeholder, result_text, take, text_of,
-    to_native,
+    check_for_error, is_blank, native, notes_after, or_placeholder, result_text, take, to_native,
 };
+use crate::json::text_of;
 use crate::message::{AssistantTurn, Message};
 use crate::model::Request;
 use crate::model::error::AttemptError;

@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    Assembler, CallCollector, MAX_PARTS, ReplyState, StreamStatus, check_for_error, take, text_of,
-};
+use super::{Assembler, CallCollector, MAX_PARTS, ReplyState, StreamStatus, check_for_error, take};
+use crate::json::text_of;
 use crate::message::AssistantTurn;
 use crate::model::error::AttemptError;
 use crate::record::{Finish, Usage};

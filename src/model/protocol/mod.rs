@@ -185,10 +185,6 @@ fn take(value: &mut Value, field: &str) -> Value {
     value.get_mut(field).map(Value::take).unwrap_or_default()
 }
 
-fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// Appends a streamed piece to a string, which it starts if there is none.
 fn append(text: &mut Value, piece: &str) {
     match text {

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::calls::identifier;
 use super::{
     Assembler, CallCollector, MAX_PARTS, PLACEHOLDER, ReplyState, RequestSettings, StreamStatus,
-    check_for_error, is_blank, native, notes_after, or_placeholder, result_text, take, text_of,
-    to_native,
+    check_for_error, is_blank, native, notes_after, or_placeholder, result_text, take, to_native,
 };
+use crate::json::{list, text_of};
 use crate::message::{AssistantTurn, Message};
 use crate::model::Request;
 use crate::model::error::AttemptError;
@@ -246,7 +246,7 @@ impl Assembler for ResponsesAssembler {
 }
 
 fn parts(item: &Value) -> impl Iterator<Item = &Value> {
-    item["content"].as_array().into_iter().flatten()
+    list(&item["content"]).iter()
 }
 
 fn message_text(message: &Value) -> String {

@@ -50,10 +50,6 @@ pub(super) fn with_fields(object: &Value, fields: Value) -> Value {
     all.into()
 }
 
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 pub(super) fn unix_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }

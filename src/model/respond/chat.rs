@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::answer::{Answer, arguments, list, unix_time, with_fields};
+use super::answer::{Answer, arguments, unix_time, with_fields};
+use crate::json::list;
 use crate::record::Finish;
 
 pub fn response_body(answer: &Answer<'_>) -> Value {

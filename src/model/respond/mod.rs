@@ -13,6 +13,8 @@ use super::protocol::Protocol;
 
 pub(crate) const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
+/// The reply to a request for a summary that the cassette does not have.
+pub(crate) const UNRECORDED_SUMMARY: &str = "The work is under way.";
 
 /// How a request wants its reply.
 #[derive(Clone, Copy)]
