@@ -16,6 +16,7 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     short_hex(hasher)
 }
 
+/// A short digest of a regular file's content.
 pub fn file_digest(path: &Path) -> io::Result<String> {
     if !path.is_file() {
         return Err(io::Error::other("not a regular file"));

@@ -18,6 +18,11 @@ impl Problem {
         Self { file: file.as_ref().to_owned(), line: None, message: message.into() }
     }
 
+    /// The problem of a file that could not be opened or read.
+    pub(crate) fn unreadable(file: impl AsRef<Path>, error: std::io::Error) -> Self {
+        Self::new(file, format!("cannot be read: {error}"))
+    }
+
     #[must_use]
     pub fn at_line(self, line: impl Into<Option<usize>>) -> Self {
         Self { line: line.into(), ..self }

@@ -16,6 +16,7 @@ pub struct ModelCall<'a> {
     meter: &'a Meter<'a>,
     journal: &'a Journal<'a>,
     depth: usize,
+    /// Set when a cap forbids the next attempt.
     capped: SetOnce<Stop>,
     /// `None` if all of this call's time counts.
     deadline: Option<DeferredDeadline<'a>>,
@@ -44,6 +45,7 @@ impl<'a> ModelCall<'a> {
         self.deadline.iter().for_each(DeferredDeadline::check);
     }
 
+    /// Applies an event of the request to the meter and the journal.
     pub fn note(&self, progress: Progress<'_>) {
         let Self { meter, journal, depth, .. } = *self;
         match progress {

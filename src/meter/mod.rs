@@ -113,6 +113,7 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
+    /// The token that is cancelled at the deadline or on an interrupt.
     pub fn cancel(&self) -> &CancellationToken {
         &self.cancel
     }
@@ -136,6 +137,7 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// Counts a turn, unless the time or the turns have run out.
     pub fn start_turn(&self) -> Result<(), Stop> {
         self.check_clock()?;
         if self.turns.get() >= self.limits.turns {
@@ -181,10 +183,11 @@ impl<'a> Meter<'a> {
             stop = self.cancelled() => return Err(stop),
             reservation = budget.reserve() => reservation,
         };
-        self.extend_deadline(clock::now().saturating_sub(queued));
+        self.extend_deadline(clock::since(queued));
         Ok(Some(reservation?))
     }
 
+    /// Adds to the trial's usage, and to what the run has spent of its budget.
     pub fn charge(&self, usage: Usage) {
         let mut total = self.usage.get();
         total += usage;
@@ -195,13 +198,13 @@ impl<'a> Meter<'a> {
     }
 
     /// Moves the deadline later, for a wait that is not the agent's fault.
-    pub fn extend_deadline(&self, wait: Duration) {
+    fn extend_deadline(&self, wait: Duration) {
         self.deadline
             .send_modify(|deadline| *deadline = deadline.map(|at| at.saturating_add(wait)));
     }
 
     /// Undoes an extension of the deadline, and cancels the work if no time is left.
-    pub fn shorten_deadline(&self, time: Duration) {
+    fn shorten_deadline(&self, time: Duration) {
         self.deadline
             .send_modify(|deadline| *deadline = deadline.map(|at| at.saturating_sub(time)));
         if self.deadline.borrow().is_some_and(|at| at <= clock::now()) {
@@ -216,6 +219,7 @@ impl<'a> Meter<'a> {
         DeferredDeadline(self)
     }
 
+    /// Stops the clock until the guard is dropped.
     pub fn pause(&self) -> PauseGuard<'_> {
         let left = self.deadline.send_replace(None).map(|at| at.saturating_sub(clock::now()));
         PauseGuard { deadline: &self.deadline, left }

@@ -233,7 +233,6 @@ impl Cassette {
             Some(old) => old.agent.clone(),
             None => Some(result.agent.clone()).filter(AgentInfo::is_external),
         };
-        let side_threads = Vec::new();
         Self {
             version: Version,
             source,
@@ -242,7 +241,7 @@ impl Cassette {
             date,
             fingerprint,
             turns,
-            side_threads,
+            side_threads: Vec::new(),
             stop,
             verdicts: Vec::new(),
         }
@@ -293,7 +292,7 @@ impl Fingerprint {
         // A checkout with other line endings holds the same task.
         let digest = |text: &str| {
             let hash = Sha256::digest(text.replace("\r\n", "\n"));
-            crate::text::hex(&hash[..6])
+            text::hex(&hash[..6])
         };
         Self {
             prompt: digest(prompt),

@@ -20,10 +20,9 @@ use super::retry::{Pause, Retries};
 use super::{
     Catalog, Expected, ModelError, Progress, Reply, Request, estimate_tokens, http, receive,
 };
-use crate::clock;
 use crate::message::AssistantTurn;
 use crate::record::{Failure, FailureKind, Finish, ModelInfo, ModelSource, Usage};
-use crate::text;
+use crate::{clock, text};
 
 const DEFAULT_RETRY_TIME: Duration = Duration::from_mins(5);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
@@ -128,12 +127,9 @@ impl Client {
             self.wait_out_pause(progress).await;
             let began = clock::now();
             let attempt = self.attempt(request, body.clone(), progress).await;
-            if !attempt.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
-                self.reached.store(true, Relaxed);
-            }
+            self.note_attempt(&attempt);
             let error = match attempt {
                 Ok(mut reply) => {
-                    self.answered.store(true, Relaxed);
                     if expected.content && reply.finish == Finish::Complete && reply.turn.is_empty()
                     {
                         reply.finish = Finish::Discarded;
@@ -170,6 +166,13 @@ impl Client {
     fn body(&self, request: Request<'_>, encoded: &EncodedMessages) -> Result<Bytes, ModelError> {
         let internal = |error| ModelError::Failed(Failure::new(FailureKind::Internal, error));
         self.settings.body(request, encoded).map(Bytes::from).map_err(internal)
+    }
+
+    /// Remembers how far an attempt got, for [`Self::stops_the_run`].
+    fn note_attempt(&self, attempt: &Result<Reply, AttemptError>) {
+        let is_unreachable = attempt.as_ref().is_err_and(|it| it.kind == ErrorKind::Unreachable);
+        self.reached.fetch_or(!is_unreachable, Relaxed);
+        self.answered.fetch_or(attempt.is_ok(), Relaxed);
     }
 
     async fn wait_out_pause(&self, progress: &dyn Fn(Progress<'_>)) {

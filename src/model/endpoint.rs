@@ -165,12 +165,12 @@ impl Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&public(&self.url))
+        f.write_str(&without_credentials(&self.url))
     }
 }
 
 /// Formats a URL without its credentials and query.
-pub(super) fn public(url: &Url) -> String {
+pub(super) fn without_credentials(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 

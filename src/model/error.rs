@@ -159,7 +159,10 @@ impl AttemptError {
         }
         let target = header("location").and_then(|url| reqwest::Url::parse(url).ok());
         if let Some(target) = target {
-            cause = format!("HTTP {status}, a redirect to {}", super::endpoint::public(&target));
+            cause = format!(
+                "HTTP {status}, a redirect to {}",
+                super::endpoint::without_credentials(&target)
+            );
         }
         let milliseconds = header("retry-after-ms").and_then(|text| parse_retry_delay(text, 0.001));
         let retry_after = milliseconds.or_else(|| {
@@ -173,7 +176,7 @@ impl AttemptError {
     }
 
     /// The error that a body or an event holds, although the status was 200.
-    pub fn within(event: &Value) -> Option<Self> {
+    pub fn in_event(event: &Value) -> Option<Self> {
         let error = &event["error"];
         let reported = error.as_object().is_some_and(|fields| !fields.is_empty())
             || error.as_str().is_some_and(|message| !message.is_empty())

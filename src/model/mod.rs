@@ -24,9 +24,8 @@ mod timeout;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use cassette::JudgeVerdict;
 pub use cassette::{Cassette, Fingerprint, ScriptedCall, ScriptedTurn};
-pub(crate) use cassette::{Recording, SideThread};
+pub(crate) use cassette::{JudgeVerdict, Recording, SideThread};
 pub(crate) use catalog::Catalog;
 pub use client::Client;
 pub(crate) use client::{RelayError, RelayRequest};
@@ -165,12 +164,12 @@ pub struct Request<'a> {
     pub summary: bool,
 }
 
-/// What a working API does with one request, given where the conversation stands.
+/// What the caller expects of the API for one request. Anything else is the fault of the API.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Expected {
-    /// It takes the request, whose size is not the agent's doing. An overflow is then a failure.
+    /// The request must fit, because the agent did not cause its size. An overflow is a failure.
     pub fits: bool,
-    /// It gives text or a call. An empty reply is then discarded.
+    /// The reply must have text or a call. An empty one is discarded.
     pub content: bool,
 }
 

@@ -192,14 +192,11 @@ impl Replay {
     }
 
     /// The limit that ended the recording, if that happened in or after this turn of the main loop.
-    /// Every other stop follows from the turns, so a replay has to reach it by itself.
     fn limit_at(&self, position: &Position) -> Option<StopReason> {
-        use StopReason::{ContextFull, MaxCost, MaxTurns, Timeout, TokenLimit};
         let main_turn = position.within.first().map_or(position.turn, |(turn, _)| *turn);
-        self.cassette.stop.filter(|stop| {
-            matches!(stop, MaxTurns | MaxCost | TokenLimit | Timeout | ContextFull)
-                && main_turn + 1 >= self.cassette.turns.len()
-        })
+        self.cassette
+            .stop
+            .filter(|stop| stop.is_limit() && main_turn + 1 >= self.cassette.turns.len())
     }
 
     fn ran_out(&self) -> ModelError {

@@ -55,7 +55,7 @@ impl<'a> IdleTimeout<'a> {
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, AttemptError> {
-        let patience = if self.is_complete.get() {
+        let content_timeout = if self.is_complete.get() {
             self.idle.min(USAGE_WAIT)
         } else {
             self.idle * KEEP_ALIVE_FACTOR
@@ -64,7 +64,7 @@ impl<'a> IdleTimeout<'a> {
             (self.progress)(Progress::Silent(self.since_content()));
         }
         let bytes_due = clock::now() + self.idle;
-        let content_due = self.last_content.get() + patience;
+        let content_due = self.last_content.get() + content_timeout;
         match clock::timeout(bytes_due.min(content_due).saturating_sub(clock::now()), step).await {
             Ok(outcome) => outcome.map_err(|error| AttemptError::of_network(&error)),
             Err(_) if bytes_due <= content_due => Err(AttemptError::broken(format!(
@@ -74,9 +74,9 @@ impl<'a> IdleTimeout<'a> {
             Err(_) => {
                 let cause = format!(
                     "the server sent only keep-alives for {} ({KEEP_ALIVE_FACTOR} times --idle-timeout)",
-                    format_duration(patience)
+                    format_duration(content_timeout)
                 );
-                Err(AttemptError { kept_alive: patience, ..AttemptError::broken(cause) })
+                Err(AttemptError { kept_alive: content_timeout, ..AttemptError::broken(cause) })
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::clock;
 use crate::meter::Stop;
 use crate::model::respond::UNRECORDED_SUMMARY;
 use crate::model::{Cassette, ScriptedTurn, SidePurpose};
-use crate::record::{Failure, FailureKind, Finish, Journal, StopReason};
+use crate::record::{Failure, FailureKind, Finish, Journal};
 use crate::text;
 
 /// How long a reply waits for the requests that came before it in the recording.
@@ -113,10 +113,7 @@ impl<'a> Playback<'a> {
     }
 
     async fn run_out(&self, index: usize, turns: &[ScriptedTurn]) -> Result<ScriptedTurn, Stop> {
-        use StopReason::{ContextFull, MaxCost, MaxTurns, Timeout, TokenLimit};
-        let is_limit =
-            |stop: &_| matches!(stop, MaxTurns | MaxCost | TokenLimit | Timeout | ContextFull);
-        if let Some(limit) = self.cassette.stop.filter(is_limit) {
+        if let Some(limit) = self.cassette.stop.filter(|stop| stop.is_limit()) {
             self.wait_for_requests(self.recorded_turns()).await;
             return Err(limit.into());
         }

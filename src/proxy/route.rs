@@ -48,7 +48,7 @@ impl ModelRoute {
             protocol: self.protocol,
             path: &self.path,
             query: self.query.clone(),
-            headers: headers_for_api(headers),
+            headers: only_listed(headers, REQUEST_HEADERS),
             body,
             model,
             first_failure: Default::default(),
@@ -106,10 +106,6 @@ impl Route {
 
 pub(super) fn query_value<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
     uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-}
-
-pub(super) fn headers_for_api(headers: &HeaderMap) -> HeaderMap {
-    only_listed(headers, REQUEST_HEADERS)
 }
 
 pub(super) fn headers_for_agent(headers: &HeaderMap) -> HeaderMap {

@@ -27,7 +27,8 @@ pub(super) struct Threads {
 #[derive(Default)]
 pub(super) struct Thread {
     /// The value of the agent's `thread_header`.
-    pub mark: Option<String>,
+    pub header: Option<String>,
+    /// The [`ModelRequest::opening`] of its latest request.
     opening: String,
     /// What the user said in its first request.
     pub task: String,
@@ -37,6 +38,7 @@ pub(super) struct Thread {
     pub turns: Vec<ThreadTurn>,
     /// How many of `turns` are in the journal with their calls.
     pub reported: usize,
+    /// What the user said since its last reply. The next turn takes it, as it does `compaction`.
     pub told: Option<String>,
     pub compaction: Option<Compaction>,
     /// How its last request failed, if it did.
@@ -72,10 +74,10 @@ impl Threads {
         self.clock
     }
 
-    /// Finds or starts the thread of a request from an agent that marks its threads.
-    pub fn by_mark(&mut self, mark: Option<&str>, request: &ModelRequest) -> usize {
-        let known = self.all.iter().position(|thread| thread.mark.as_deref() == mark);
-        known.unwrap_or_else(|| self.start(mark, request))
+    /// Finds or starts the thread of a request from an agent that names its threads in a header.
+    pub fn by_header(&mut self, header: Option<&str>, request: &ModelRequest) -> usize {
+        let known = self.all.iter().position(|thread| thread.header.as_deref() == header);
+        known.unwrap_or_else(|| self.start(header, request))
     }
 
     /// Finds or starts the thread of a request by its history. A new history that no call asked for
@@ -102,9 +104,9 @@ impl Threads {
         index
     }
 
-    fn start(&mut self, mark: Option<&str>, request: &ModelRequest) -> usize {
-        let mark = mark.map(str::to_owned);
-        self.all.push(Thread { mark, task: task_of(request), ..Thread::default() });
+    fn start(&mut self, header: Option<&str>, request: &ModelRequest) -> usize {
+        let header = header.map(str::to_owned);
+        self.all.push(Thread { header, task: task_of(request), ..Thread::default() });
         self.link();
         self.all.len() - 1
     }
@@ -121,6 +123,7 @@ impl Threads {
         }
     }
 
+    /// Makes a thread the subagent of this call.
     pub fn adopt(&mut self, index: usize, call: CallPlace) {
         self.all[index].depth = self.all[call.thread].depth + 1;
         self.all[index].parent = Some(call);

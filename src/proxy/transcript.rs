@@ -17,10 +17,10 @@ const MAX_OBSERVATION_BYTES: usize = 100_000;
 const MAX_HANDLES: usize = 64;
 const NO_RESULT: &str = "The agent sent the model no result for this call.";
 
-/// What knows more about an agent's calls than its requests show.
+/// A second source of facts about an agent's calls, such as its hooks.
 pub(crate) trait CallReview {
     /// Corrects the records of one turn, and appends the calls that ran inside those calls.
-    /// `subagent` is the mark of a subagent's thread. `Err` stops the agent.
+    /// `subagent` is a subagent's `thread_header`. `Err` stops the agent.
     fn review(&self, subagent: Option<&str>, calls: &mut Vec<CallRecord>) -> Result<(), Stop>;
 
     /// The calls that no review has taken.
@@ -130,7 +130,7 @@ impl Transcript<'_> {
             calls.map(|((call, id), sent)| self.record(id, call, sent)).collect();
 
         let thread = &mut self.threads.all[index];
-        let subagent = thread.mark.as_deref().filter(|_| index > 0);
+        let subagent = thread.header.as_deref().filter(|_| index > 0);
         let status = self.review.map_or(Ok(()), |review| review.review(subagent, &mut records));
         let Some(open) = thread.turns.last_mut() else { return status };
         for ((call, record), handles) in open.reply.turn.calls.iter_mut().zip(&records).zip(handles)
@@ -185,7 +185,8 @@ impl Transcript<'_> {
         }
     }
 
-    /// Writes the turns that have ended. A subagent's wait until the call that started it is there.
+    /// Writes the turns that have ended. Those of a subagent are held back until the call that
+    /// started it is in the journal.
     fn emit_closed_turns(&mut self) {
         for index in 0..self.threads.all.len() {
             let parent = self.threads.all[index].parent;

@@ -147,6 +147,7 @@ pub trait Observer {
     fn lease(&self) -> Option<&Lease> {
         None
     }
+
     /// The trial is still at work, although it has no event to record.
     fn heartbeat(&self) {}
 }

@@ -47,18 +47,17 @@ impl ExperimentPlan {
             let is_plain = name.len() <= MAX_NAME_BYTES
                 && name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            let mistake = match () {
-                () if !is_plain => format!(
+            let mistake = if !is_plain {
+                format!(
                     "must start with a letter or a digit, and have at most {MAX_NAME_BYTES} ASCII \
                      letters, digits, dots, dashes and underscores"
-                ),
-                () if FILE_ENDINGS.iter().any(|ending| name.ends_with(ending)) => {
-                    "ends like a report's file".to_owned()
-                }
-                () if names[..index].iter().any(|other| other.eq_ignore_ascii_case(name)) => {
-                    "is used twice".to_owned()
-                }
-                () => continue,
+                )
+            } else if FILE_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+                "ends like a report's file".to_owned()
+            } else if names[..index].iter().any(|other| other.eq_ignore_ascii_case(name)) {
+                "is used twice".to_owned()
+            } else {
+                continue;
             };
             let name = crate::text::one_line(name, 80);
             return Err(format!("the variant name `{name}` names a folder, and {mistake}"));

@@ -90,7 +90,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
 /// Opens a stored file. A link is not followed, because in a downloaded artifact it could point
 /// anywhere.
 pub fn open(path: &Path) -> Result<fs::File, Problem> {
-    let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
+    let unreadable = |error| Problem::unreadable(path, error);
     let metadata = path.symlink_metadata().map_err(unreadable)?;
     if !metadata.is_file() {
         return Err(Problem::new(path, "is not a regular file; a link is not followed"));

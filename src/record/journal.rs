@@ -26,6 +26,7 @@ pub struct Journal<'a> {
 }
 
 /// The part of a journal that changes with each event.
+#[derive(Default)]
 struct JournalState {
     file: Option<File>,
     /// The end of the log that is not in the file yet, because a write failed.
@@ -45,19 +46,12 @@ impl<'a> Journal<'a> {
         observer: &'a dyn Observer,
         secrets: Secrets,
     ) -> Self {
-        let state = JournalState {
-            file,
-            unwritten: Vec::new(),
-            result,
-            subagents: Vec::new(),
-            upcoming: Turn::default(),
-        };
+        let state = JournalState { file, result, ..JournalState::default() };
         Self { observer, secrets, state: RefCell::new(state), context: RefCell::default() }
     }
 
     /// Rebuilds a result from an `events.jsonl`. The result is an ERROR unless the trial finished.
     pub fn read(path: &Path) -> Result<TrialResult, Problem> {
-        let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
         let unfinished = Failure::new(
             FailureKind::Interrupted,
             "the trial is still running, or nano was killed",
@@ -67,11 +61,12 @@ impl<'a> Journal<'a> {
             error: Some(unfinished),
             ..TrialResult::default()
         };
-        let mut state = Journal::new(result, None, &(), Secrets::default()).state.into_inner();
+        let mut state = JournalState { result, ..JournalState::default() };
         for line in io::BufReader::new(folder::open(path)?).split(b'\n') {
+            let line = line.map_err(|error| Problem::unreadable(path, error))?;
             // The last line may be incomplete after a kill, and a later nano may write kinds of
             // event that this one does not know.
-            let Ok(line) = serde_json::from_slice::<EventLine>(&line.map_err(unreadable)?) else {
+            let Ok(line) = serde_json::from_slice::<EventLine>(&line) else {
                 continue;
             };
             if line.depth > MAX_DEPTH {

@@ -147,6 +147,17 @@ pub enum StopReason {
     Error,
 }
 
+impl StopReason {
+    /// Whether the agent reached a limit. A replay takes such a stop from its cassette, and has to
+    /// reach any other by itself.
+    pub(crate) fn is_limit(self) -> bool {
+        matches!(
+            self,
+            Self::MaxTurns | Self::MaxCost | Self::TokenLimit | Self::Timeout | Self::ContextFull
+        )
+    }
+}
+
 /// A tool call that ran in the main loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Step")]

@@ -134,6 +134,7 @@ impl Usage {
     }
 }
 
+/// No tokens, at a known cost of zero.
 impl Default for Usage {
     fn default() -> Self {
         Self {

@@ -5,7 +5,7 @@ mod deprecated;
 
 use std::borrow::Cow;
 use std::fs::OpenOptions;
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -20,7 +20,7 @@ use crate::problem::Problem;
 
 /// Reads a regular UTF-8 file of at most `limit` bytes. Removes a BOM and keeps line endings.
 pub fn read_file(path: &Path, limit: u64) -> Result<String, Problem> {
-    let unreadable = |error: io::Error| Problem::new(path, format!("cannot be read: {error}"));
+    let unreadable = |error| Problem::unreadable(path, error);
     // Without O_NONBLOCK, opening a FIFO waits for a writer.
     let file = OpenOptions::new()
         .read(true)
@@ -47,7 +47,7 @@ pub fn read(file: impl Read, name: &Path, limit: u64) -> Result<String, Problem>
     let mut bytes = Vec::with_capacity(4096);
     file.take(limit.saturating_add(1))
         .read_to_end(&mut bytes)
-        .map_err(|error| Problem::new(name, format!("cannot be read: {error}")))?;
+        .map_err(|error| Problem::unreadable(name, error))?;
     if bytes.len() as u64 > limit {
         return Err(too_large(name, limit));
     }

@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,7 +19,7 @@ use crate::record::{Failure, StopReason, wire_name};
 
 const GARBLED: &str = "a part of a reply could not be read, so the transcript may lack it";
 
-/// A request as an external agent sent it, less what must not reach the API.
+/// A request as an external agent sent it, without what must not reach the API.
 pub(crate) struct RelayRequest<'a> {
     pub protocol: Protocol,
     /// What follows the vendor's base URL.
@@ -84,26 +83,19 @@ impl Client {
             let began = clock::now();
             let tap = Tap::new(start, &self.endpoint.secrets);
             let attempt = self.relay_once(request, &tap, progress).await;
-            if !attempt.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
-                self.reached.store(true, Relaxed);
-            }
+            self.note_attempt(&attempt);
             let error = match attempt {
                 Ok(_) if tap.is_unread() => return Err(RelayError::Unread),
-                Ok(reply) => {
-                    self.answered.store(true, Relaxed);
-                    return Ok(reply);
-                }
+                Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            match retries.wait_after(&error, began) {
-                Some(wait) if !tap.has_started() => {
-                    self.announce_retry(&error, retries.failures, began, wait, progress);
+            if let Some(wait) = retries.wait_after(&error, began) {
+                self.announce_retry(&error, retries.failures, began, wait, progress);
+                // Once the agent has seen a part of the response, it retries by itself.
+                if !tap.has_started() {
                     tokio::time::sleep(wait).await;
                     continue;
                 }
-                // The agent sends the request again by itself.
-                Some(wait) => self.announce_retry(&error, retries.failures, began, wait, progress),
-                None => {}
             }
             request.first_failure.set(retries.first_failure);
             let is_retried_by_agent = tap.has_started()
@@ -111,15 +103,14 @@ impl Client {
                 && retries.has_time_for(Duration::ZERO);
             let is_own_model = request.model == self.settings.model;
             let failure = self.failure(&error, retries.failures);
-            // The key may be good for some models only.
-            let of_other_model = Failure { fatal: false, ..failure.clone() };
             let outcome = match error.kind {
                 ErrorKind::Overflow { .. } => RelayError::Declined(StopReason::ContextFull),
                 ErrorKind::Refused => RelayError::Declined(StopReason::Refusal),
                 ErrorKind::Unauthorized | ErrorKind::NotFound | ErrorKind::Rejected(_)
                     if !is_own_model =>
                 {
-                    RelayError::Passed(of_other_model)
+                    // The key may be good for some models only.
+                    RelayError::Passed(Failure { fatal: false, ..failure })
                 }
                 // Claude Code drops the features that a server rejects, and asks again.
                 ErrorKind::NotFound | ErrorKind::Rejected(_) => RelayError::Passed(failure),

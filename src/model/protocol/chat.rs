@@ -104,7 +104,7 @@ impl<'a> Body<'a> {
             parameters: &tool.input_schema,
         });
         // OpenAI's models refuse the old name of the cap, and other servers may know no other.
-        let openai = matches!(settings.model.as_bytes(), [b'g', b'p', b't', b'-', digit, ..] | [b'o', digit, ..] if digit.is_ascii_digit());
+        let openai = is_openai_model(&settings.model);
         // Claude caches only when asked. This is how OpenRouter names it, and takes that request.
         let asks_to_cache = settings.cache && settings.model.contains("anthropic/");
         Self {
@@ -120,6 +120,12 @@ impl<'a> Body<'a> {
             messages: wire_messages(request, openai || settings.model.contains("claude")),
         }
     }
+}
+
+/// Whether this is a name such as `gpt-6-luna` or `o3`, and not one such as `gpt-oss`.
+fn is_openai_model(name: &str) -> bool {
+    let version = name.strip_prefix("gpt-").or_else(|| name.strip_prefix('o'));
+    version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// `separates_notes` says that the model takes a user's message directly after results. Many chat

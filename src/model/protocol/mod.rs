@@ -21,7 +21,7 @@ use super::error::AttemptError;
 use super::options::{Effort, Options, Provider, Thinking};
 use super::tap::Tap;
 use super::{Catalog, Progress};
-use crate::message::{AssistantTurn, ToolResult};
+use crate::message::{AssistantTurn, ProviderContent, ToolResult};
 use crate::record::{Finish, Usage};
 
 /// Stands in for an empty message, which the APIs refuse.
@@ -103,7 +103,7 @@ pub trait Assembler {
     fn event(&mut self, event: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError>;
 
     /// Handles the `[DONE]` marker of a stream.
-    fn done(&mut self, _reception: &mut ReplyState<'_>) {}
+    fn done(&mut self, _state: &mut ReplyState<'_>) {}
 
     /// Handles a reply that was not streamed.
     fn unstreamed(&mut self, reply: Value, state: &mut ReplyState<'_>) -> Result<(), AttemptError>;
@@ -139,6 +139,7 @@ impl<'a> ReplyState<'a> {
         Self { progress, status: StreamStatus::Open, usage: None, garbled: false, tap: None }
     }
 
+    /// Reports a piece of the text of the reply as progress.
     fn show(&self, text: &Value) {
         if let Some(text) = text.as_str().filter(|text| !text.is_empty()) {
             (self.progress)(Progress::Text(text));
@@ -177,7 +178,7 @@ fn reported_cost(usage: &Value) -> Option<f64> {
 }
 
 fn check_for_error(event: &Value) -> Result<(), AttemptError> {
-    AttemptError::within(event).map_or(Ok(()), Err)
+    AttemptError::in_event(event).map_or(Ok(()), Err)
 }
 
 /// Moves a field out. Indexing mutably would panic on anything but an object.
@@ -209,9 +210,9 @@ fn native(turn: &AssistantTurn, provider: Provider) -> Option<&Value> {
 
 /// Wraps a turn in the provider's own format, to be sent back later. Returns `None` if it nests so
 /// deeply that a stored conversation could not be read again.
-fn to_native(content: Value, provider: Provider) -> Option<crate::message::ProviderContent> {
+fn to_native(content: Value, provider: Provider) -> Option<ProviderContent> {
     (calls::depth(&content) <= MAX_NATIVE_DEPTH)
-        .then(|| crate::message::ProviderContent { provider: provider.name().to_owned(), content })
+        .then(|| ProviderContent { provider: provider.name().to_owned(), content })
 }
 
 /// The notes that go with these results, as the text of one message. Models are trained to distrust

@@ -218,35 +218,35 @@ impl<'a> Gateway<'a> {
         let texts = request.new_texts();
         let tools = request.tool_names();
         // No hook sees the calls of a command's own conversation, so it must not enter a thread.
-        let is_unjudged = sender == Sender::Command && self.config.review.is_some();
+        let bypasses_hooks = sender == Sender::Command && self.config.review.is_some();
         let is_summary = spec.summary_request.as_ref().is_some_and(|pattern| {
             let in_headers = headers.values().filter_map(|value| value.to_str().ok());
             self.accepted.get() > 1
-                && !is_unjudged
+                && !bypasses_hooks
                 && in_headers.chain(texts.iter().copied()).any(|text| pattern.0.is_match(text))
         });
         // Some agents never offer tools. For the others, a request without any is not a turn.
-        let may_open = self.accepted.get() <= MAX_OPENING_SIDE_CALLS
+        let is_opening_side_call = self.accepted.get() <= MAX_OPENING_SIDE_CALLS
             && !request.model.starts_with(self.config.model);
-        let is_aside =
-            is_unjudged || (tools.is_empty() && (self.has_offered_tools.get() || may_open));
+        let is_side_call = bypasses_hooks
+            || (tools.is_empty() && (self.has_offered_tools.get() || is_opening_side_call));
         let side = |thread, purpose| RequestKind::Side {
             thread,
             purpose,
             opening: opening_digest(paths, &texts.join("\n")),
         };
-        if (is_summary || is_aside) && self.side_threads.borrow().len() >= MAX_SIDE_CALLS {
+        if (is_summary || is_side_call) && self.side_threads.borrow().len() >= MAX_SIDE_CALLS {
             return Err(StopReason::MaxTurns.into());
         }
-        if is_aside && !is_summary {
+        if is_side_call && !is_summary {
             return Ok(side(None, SidePurpose::Other));
         }
 
         let transcript = &mut *self.transcript.borrow_mut();
         let index = match &spec.thread_header {
             Some(name) => {
-                let mark = headers.get(name.as_str()).and_then(|value| value.to_str().ok());
-                transcript.threads.by_mark(mark, request)
+                let header = headers.get(name.as_str()).and_then(|value| value.to_str().ok());
+                transcript.threads.by_header(header, request)
             }
             None => transcript.threads.by_history(request),
         };
