@@ -217,6 +217,44 @@ fn a_spent_budget_settles_nothing() {
     assert_eq!(outcomes(&project, "out"), ["base baseline 2", "head better 2"]);
 }
 
+/// Stores the experiment `out`, in which each of six tasks has these trials.
+fn stored_experiment(base: &str, head: &str, repeat: u32, stop_early: bool) -> Project {
+    let project = Project::new();
+    for (name, letters) in [("base", base), ("head", head)] {
+        let tasks = Vec::from_iter((0..6).map(|task| (format!("t{task}"), letters)));
+        project.store_run(&format!("out/{name}"), &tasks);
+    }
+    let plan = json!({
+        "schemaVersion": 1, "variants": ["base", "head"], "repeat": repeat, "stopEarly": stop_early,
+    });
+    project.write("out/variants.json", plan.to_string());
+    project
+}
+
+#[test]
+fn a_round_with_a_trial_that_left_no_result_settles_nothing() {
+    let project = stored_experiment("FF", "PP", 10, true);
+    project.run_line("report out").exits(0).says("head is better than base");
+    std::fs::remove_file(project.path("out/head/trials/t5/2/result.json")).unwrap();
+    project.run_line("report out").exits(2).says("head against base is inconclusive");
+}
+
+#[test]
+fn only_a_variant_that_stopped_early_is_compared_with_a_part_of_the_baseline() {
+    let note = "head is compared with the first 2 rounds of base";
+    stored_experiment("FFF", "PP", 10, true).run_line("report out").says(note);
+    let whole = stored_experiment("FFF", "PP", 3, false).run_line("report out").exits(0);
+    assert!(!whole.stdout.contains(note), "{whole:?}");
+}
+
+#[test]
+fn show_points_to_a_run_of_the_experiment() {
+    let project = stored_experiment("F", "P", 1, false);
+    project.run_line("show out").exits(2).says("name one of its runs, such as out/base");
+    project.sh("", "mkdir -p .nano/runs && mv out .nano/runs/new");
+    project.run_line("show").exits(2).says(".nano/runs/new/base");
+}
+
 #[test]
 fn an_experiment_survives_a_kill_and_only_an_edited_variant_runs_again() {
     let project = project(6, "Be quick.", "Be careful.");

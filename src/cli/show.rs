@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
 use super::exit::{CommandResult, Exit};
@@ -44,7 +45,8 @@ struct StoredTrial {
 
 pub fn main(args: Args) -> CommandResult {
     let path = args.path.map_or_else(newest_run, Ok)?;
-    let is_run = path.join(folder::RUN).exists() && !has_trial(&path);
+    // For an experiment, `read_run_info` fails with advice to name one of its runs.
+    let is_run = plan_written_at(&path).is_some() && !has_trial(&path);
     let run = is_run.then(|| report::read_run_info(&path)).transpose()?;
     let trials = find_trials(&path, run.as_ref())?;
     let mut exit = Exit::Success;
@@ -74,14 +76,20 @@ pub fn main(args: Args) -> CommandResult {
 fn newest_run() -> Result<PathBuf, Problem> {
     let here = std::env::current_dir().unwrap_or_default();
     let runs = here.ancestors().map(|folder| folder.join(".nano/runs")).find(|runs| runs.is_dir());
-    let started =
-        |run: &PathBuf| run.join(folder::RUN).metadata().and_then(|file| file.modified()).ok();
     let entries = runs.and_then(|runs| runs.read_dir().ok()).into_iter().flatten().flatten();
-    let newest =
-        entries.map(|entry| entry.path()).filter_map(|run| Some((started(&run)?, run))).max();
+    let newest = entries
+        .map(|entry| entry.path())
+        .filter_map(|run| Some((plan_written_at(&run)?, run)))
+        .max();
     newest
         .map(|(_, run)| run)
         .ok_or_else(|| Problem::new(".nano/runs", "holds no run; name a run's or a trial's folder"))
+}
+
+/// When the plan of a run or an experiment was written. `None` if the folder holds neither.
+fn plan_written_at(run: &Path) -> Option<SystemTime> {
+    let modified = |name| run.join(name).metadata().and_then(|file| file.modified()).ok();
+    modified(folder::RUN).or_else(|| modified(folder::VARIANTS))
 }
 
 fn has_trial(folder: &Path) -> bool {

@@ -47,9 +47,10 @@ impl Finding {
     }
 }
 
-/// Whether the trial has not had its chance yet.
+/// Whether the trial never started or was cut short. One that `--resume` is about to run again has
+/// a folder and no result.
 fn is_outstanding(trial: &Trial) -> bool {
-    trial.completion == Completion::NeverStarted
+    trial.completion != Completion::Finished
         || matches!(trial.error_kind, Some(FailureKind::Budget | FailureKind::Interrupted))
 }
 

@@ -136,7 +136,7 @@ impl ExperimentSummary {
                     base.name
                 ));
             }
-            if variant.rounds < base.rounds {
+            if self.stop_early && variant.rounds < base.rounds {
                 let rounds = count(variant.rounds, "round");
                 notes.push(format!("{name} is compared with the first {rounds} of {}", base.name));
             }
