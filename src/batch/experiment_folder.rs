@@ -1,11 +1,11 @@
 //! The folder of an experiment, which holds a run's folder for each variant.
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::Path;
-use std::{fs, io};
 
 use super::resume;
-use super::run_folder::RunFolder;
+use super::run_folder::{RunFolder, unusable};
 use crate::problem::Problem;
 use crate::record::{ExperimentPlan, Usage, folder};
 use crate::report;
@@ -20,8 +20,7 @@ impl ExperimentFolder {
             let message = "holds a run that is no experiment; give --out a new or empty folder";
             return Err(Problem::new(&out.path, message));
         }
-        let unwritable =
-            |error: io::Error| Problem::new(&out.path, format!("cannot hold the run: {error}"));
+        let unwritable = |error| unusable(&out.path, &error);
         report::remove_all(&out.path).map_err(unwritable)?;
         folder::write_json(&out.path.join(folder::VARIANTS), plan).map_err(unwritable)?;
         Ok(Self(out))

@@ -22,6 +22,7 @@ pub(crate) use experiment_folder::ExperimentFolder;
 pub use plan::{BatchOptions, RunPlan};
 pub(crate) use regrade::{RegradeOptions, StoredRun};
 pub use run_folder::RunFolder;
+pub(crate) use schedule::hang_timeout;
 pub use schedule::{EarlyStop, FinishedTrial, SharedObserver, max_trial_time, run};
 pub use suite::{Filter, Selection, Suite, SuiteEntry};
 pub(crate) use variants::{Variant, VariantEvent, run_variants};

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use super::pool;
 use super::resume::{self, ReplacedAttempts};
-use super::run_folder::RunFolder;
+use super::run_folder::{RunFolder, unusable};
 use super::suite::{Suite, SuiteEntry};
 use crate::meter::Budget;
 use crate::model::Cassette;
@@ -30,7 +30,7 @@ pub struct BatchOptions {
     /// In dollars, for the run and all its resumes together.
     pub budget: Option<f64>,
     /// It is left out of every workspace.
-    pub cache_folder: Option<std::path::PathBuf>,
+    pub cache_folder: Option<PathBuf>,
 }
 
 /// The trials of a run: those still to do, and those whose stored result is reused.
@@ -65,8 +65,7 @@ impl RunPlan {
             Self { suite, folder, options, reused: HashSet::new(), spent: Usage::default() };
         let mut info = plan.describe(sandbox);
         let path = plan.folder.path.clone();
-        let unwritable =
-            |error: io::Error| Problem::new(&path, format!("cannot hold the run: {error}"));
+        let unwritable = |error| unusable(&path, &error);
         // With `run.json` gone, results may still be there, and must not be taken for this run's.
         if path.join(folder::TRIALS).exists() {
             report::remove_all(&path).map_err(unwritable)?;
@@ -107,8 +106,7 @@ impl RunPlan {
             kept.extend((1..=task.trials).map(|number| folder::trial(path, &task.id, number)));
         }
         info.earlier_usage = resume::earlier_usage(path, &kept);
-        folder::write_json(&path.join(folder::RUN), &info)
-            .map_err(|error| Problem::new(path, format!("cannot hold the run: {error}")))
+        folder::write_json(&path.join(folder::RUN), &info).map_err(|error| unusable(path, &error))
     }
 
     pub(crate) fn tasks(&self) -> usize {

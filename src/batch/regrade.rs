@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::pool::{self, Job};
-use super::run_folder::RunFolder;
-use super::schedule::{HeartbeatObserver, SharedObserver, UNCOUNTED_TIME, max_trial_time};
+use super::run_folder::{RunFolder, unusable};
+use super::schedule::{HeartbeatObserver, SharedObserver, hang_timeout};
+use super::suite::load_task;
 use crate::problem::Problem;
 use crate::record::{self, Failure, FailureKind, PlannedTask, RunInfo, TrialResult, Usage, folder};
 use crate::settings::RunSettings;
@@ -59,8 +60,7 @@ impl StoredRun {
                 Failure::new(FailureKind::Task, format!("{} is no task", path.display()))
             })?;
         location.id.clone_from(&planned.id);
-        pool::contain(|| Task::load(&location, &settings.allow_read))?
-            .map_err(|problem| Failure::new(FailureKind::Task, problem))
+        load_task(&location, &settings.allow_read)
     }
 
     /// Writes the new run's `run.json`, and gives the options for its trials.
@@ -74,7 +74,7 @@ impl StoredRun {
         info.started_at = record::timestamp();
         info.earlier_usage = Usage::default();
         folder::write_json(&out.path.join(folder::RUN), &info)
-            .map_err(|error| Problem::new(&out.path, format!("cannot hold the run: {error}")))?;
+            .map_err(|error| unusable(&out.path, &error))?;
         Ok(RunOptions {
             run_id: info.run_id,
             settings_hash: info.settings_hash,
@@ -99,7 +99,7 @@ impl StoredRun {
                 Arc::new(SharedTask::new(task))
             });
             (1..=planned.trials).map(move |number| {
-                let limits = task.as_ref().map(|task| max_trial_time(&task.task, context));
+                let patience = hang_timeout(task.as_ref().ok().map(|task| &task.task), context);
                 let serial = task.as_ref().is_ok_and(|task| task.task.serial);
                 let trial = self.trial(planned, number, out, options);
                 let task = task.clone();
@@ -108,7 +108,7 @@ impl StoredRun {
                 Job {
                     key: (planned, number),
                     serial,
-                    patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
+                    patience,
                     work: Box::new(move |heartbeat| {
                         let observer = HeartbeatObserver { heartbeat, observer: &*observer };
                         trial.grade(&context, task.as_deref().map_err(Failure::clone), &observer)

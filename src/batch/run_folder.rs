@@ -121,7 +121,7 @@ fn lock(path: &Path) -> Result<File, Problem> {
     }
 }
 
-fn unusable(path: &Path, error: &io::Error) -> Problem {
+pub(super) fn unusable(path: &Path, error: &io::Error) -> Problem {
     Problem::new(
         path,
         format!("cannot hold the run's files: {error}; name another folder with --out"),

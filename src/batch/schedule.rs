@@ -15,7 +15,7 @@ use crate::task::Task;
 use crate::trial::{self, RunContext, SharedTask, TrialSlot};
 
 /// For what no limit counts and no event marks: copying, and waiting out a rate limit.
-pub(super) const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
+const UNCOUNTED_TIME: Duration = Duration::from_secs(15 * 60);
 
 /// An observer that sees the events of all trials, each on its trial's thread.
 pub type SharedObserver = Arc<dyn Observer + Send + Sync>;
@@ -148,11 +148,10 @@ pub(super) fn job(
     let folder = trial_folder(plan, key);
     let model = plan.options.model.clone();
     let location = entry.location.clone();
-    let limits = task.as_ref().map(|task| max_trial_time(&task.task, &context));
     Job {
         key,
         serial: entry.serial,
-        patience: limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME),
+        patience: hang_timeout(task.as_ref().ok().map(|task| &task.task), &context),
         work: Box::new(move |heartbeat| {
             let slot = TrialSlot { number, folder: &folder, model: &model };
             let observer = HeartbeatObserver { heartbeat, observer: &*observer };
@@ -169,6 +168,12 @@ fn within_budget(context: &RunContext) -> Result<(), Failure> {
         Some(budget) if budget.is_spent() => Err(budget.failure()),
         _ => Ok(()),
     }
+}
+
+/// How long a job may go without a heartbeat. `task` is `None` if it could not be loaded.
+pub(crate) fn hang_timeout(task: Option<&Task>, context: &RunContext) -> Duration {
+    let limits = task.map(|task| max_trial_time(task, context));
+    limits.unwrap_or_default().saturating_add(UNCOUNTED_TIME)
 }
 
 /// The longest that a trial of this task may take by its own limits.

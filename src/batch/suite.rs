@@ -1,11 +1,13 @@
 //! Selects the tasks that a command works on.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use globset::{Glob, GlobMatcher};
 
 use super::{pool, shard};
+use crate::digest::digest;
 use crate::record::{Failure, FailureKind, Shard};
 use crate::task::{self, Location, Task};
 use crate::text;
@@ -90,16 +92,11 @@ impl Suite {
             ));
         }
         let mut entries = Vec::with_capacity(locations.len());
-        let mut unmet_tags: Vec<&String> = tags.iter().collect();
-        let mut nearest_tag = None;
+        let mut known_tags = BTreeSet::new();
         for location in locations {
-            let task = load(&location, allow_read);
+            let task = load_task(&location, allow_read);
             if let Ok(task) = &task {
-                unmet_tags.retain(|tag| !task.tags.contains(tag));
-                if let (None, Some(tag)) = (&nearest_tag, unmet_tags.first()) {
-                    let known = task.tags.iter().map(String::as_str);
-                    nearest_tag = text::nearest(tag, known).map(str::to_owned);
-                }
+                known_tags.extend(task.tags.iter().cloned());
                 let has_any = |tags: &[String]| tags.iter().any(|tag| task.tags.contains(tag));
                 if has_any(skipped_tags) || !(tags.is_empty() || has_any(tags)) {
                     continue;
@@ -108,11 +105,13 @@ impl Suite {
             entries.push(SuiteEntry::new(location, task, entries.len() < MAX_LOADED_TASKS));
         }
         if entries.is_empty() {
-            let hint = nearest_tag.filter(|_| unmet_tags.len() == tags.len());
+            let mut unknown = tags.iter().filter(|tag| !known_tags.contains(*tag));
+            let nearest = |tag: &String| text::nearest(tag, known_tags.iter().map(String::as_str));
+            let hint = unknown.find_map(nearest);
             let hint = hint.map(|tag| format!("; did you mean {tag}?")).unwrap_or_default();
             return Err(format!("no task is left by --tag and --skip-tag{hint}"));
         }
-        let hash = super::digest(entries.iter().map(|entry| &entry.location.id));
+        let hash = digest(entries.iter().map(|entry| &entry.location.id));
         Ok(Self { entries, hash, shard: None, allow_read: allow_read.to_vec() })
     }
 
@@ -129,7 +128,7 @@ impl Suite {
         match (&entry.task, &entry.problem) {
             (Some(task), _) => Ok(Task::clone(task)),
             (_, Some(problem)) => Err(Failure::clone(problem)),
-            _ => load(&entry.location, &self.allow_read),
+            _ => load_task(&entry.location, &self.allow_read),
         }
     }
 }
@@ -152,7 +151,7 @@ impl SuiteEntry {
     }
 }
 
-fn load(location: &Location, allow_read: &[PathBuf]) -> Result<Task, Failure> {
+pub(super) fn load_task(location: &Location, allow_read: &[PathBuf]) -> Result<Task, Failure> {
     pool::contain(|| Task::load(location, allow_read))?
         .map_err(|problem| Failure::new(FailureKind::Task, problem))
 }

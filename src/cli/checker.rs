@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::console;
 use super::exit::{CommandResult, Exit};
@@ -17,9 +16,6 @@ use crate::record::Failure;
 use crate::task::Task;
 use crate::text::one_line;
 use crate::trial::{RunContext, RunOptions};
-
-/// For copying, which no limit of a task covers.
-const COPY_TIME: Duration = Duration::from_secs(15 * 60);
 
 type Checked = Result<CheckReport, Failure>;
 
@@ -61,11 +57,10 @@ impl Checker {
             task.source.leave_out.extend(self.cache_folder.clone());
         }
         let context = Arc::clone(&self.context);
-        let limits = task.as_ref().map(|task| batch::max_trial_time(task, &context));
         Job {
             key,
             serial: task.as_ref().is_ok_and(|task| task.serial),
-            patience: limits.unwrap_or_default().saturating_add(COPY_TIME),
+            patience: batch::hang_timeout(task.as_ref().ok(), &context),
             work: Box::new(move |heartbeat: &Heartbeat| {
                 let task = task?;
                 let id = task.location.id.clone();
