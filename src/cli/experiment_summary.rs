@@ -21,7 +21,7 @@ pub fn print(experiment: &Experiment, summary: &ExperimentSummary, stream: Strea
         let files = figures::some_of(&variant.changed_config);
         stream.line(format_args!("{}  {} differs in {files}", label("config"), variant.name));
     }
-    stream.line(format_args!("{}  {}", label("ran"), summary.extent()));
+    stream.line(format_args!("{}  {}", label("ran"), summary.totals()));
     let page = escaped_path(&experiment.folder.join(report::PAGE));
     stream.line(format_args!("{}  {page}\n", label("report")));
     for note in &summary.notes {

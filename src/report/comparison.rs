@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::counts::Counts;
 use super::figures::{
-    dollars, duration, one_decimal, percent, points, score, signed_points, some_of, tokens,
+    duration, known_dollars, one_decimal, percent, points, score, signed_points, some_of, tokens,
 };
 use super::run::{Run, Task, Trial, total_usage};
 use super::stats::{
@@ -112,11 +112,12 @@ impl Comparison {
             changed,
             warnings: [setting_warnings(base, new), task_warnings(base, new, &matches)].concat(),
         };
-        comparison.judge_both_ways(&matches);
+        comparison.set_outcome(&matches);
         comparison
     }
 
-    fn judge_both_ways(&mut self, matches: &[PairedTask<'_>]) {
+    /// Sets `outcome`, `difference` and `rise_p_value`, which need a test for a rise as well.
+    fn set_outcome(&mut self, matches: &[PairedTask<'_>]) {
         let design = Design::single();
         let look = design.last_look();
         let passes = Vec::from_iter(matches.iter().map(|PairedTask { scores, .. }| ScorePair {
@@ -200,21 +201,18 @@ impl Comparison {
             ("mean score", [test.base_mean_score, test.new_mean_score].map(score).join(" to "))
         }));
         let Self { base, new, .. } = self;
-        let costs =
-            describe_change(base.cost_usd_per_trial, new.cost_usd_per_trial, |c| dollars(Some(c)));
-        let used =
-            describe_change(base.tokens_per_trial, new.tokens_per_trial, |n| tokens(n as u64));
-        rows.extend(costs.map(|text| ("cost a trial", text)));
-        let solved = describe_change(base.cost_usd_per_solved, new.cost_usd_per_solved, |c| {
-            dollars(Some(c))
+        let mut compare = |label, before, after, show: fn(f64) -> String| {
+            rows.extend(describe_change(before, after, show).map(|text| (label, text)));
+        };
+        compare("cost a trial", base.cost_usd_per_trial, new.cost_usd_per_trial, known_dollars);
+        compare("cost a solve", base.cost_usd_per_solved, new.cost_usd_per_solved, known_dollars);
+        compare("tokens a trial", base.tokens_per_trial, new.tokens_per_trial, |n| {
+            tokens(n as u64)
         });
-        rows.extend(solved.map(|text| ("cost a solve", text)));
-        rows.extend(used.map(|text| ("tokens a trial", text)));
-        let turns = describe_change(base.mean_turns, new.mean_turns, one_decimal);
-        rows.extend(turns.map(|text| ("turns a trial", text)));
-        let time =
-            describe_change(base.mean_duration_ms, new.mean_duration_ms, |n| duration(n as u64));
-        rows.extend(time.map(|text| ("time a trial", text)));
+        compare("turns a trial", base.mean_turns, new.mean_turns, one_decimal);
+        compare("time a trial", base.mean_duration_ms, new.mean_duration_ms, |n| {
+            duration(n as u64)
+        });
         rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()
     }
 }
@@ -290,13 +288,11 @@ impl ComparedRun {
     /// Each of `paired` has a PASS or a FAIL.
     pub(super) fn of<'a>(run: &Run, paired: impl Iterator<Item = &'a Task>) -> Self {
         let paired = Vec::from_iter(paired);
-        let is_judged = |trial: &&Trial| trial.verdict != Verdict::Error;
         let mean = |figure: fn(&Trial) -> f64| {
-            let of_task =
-                |task: &&Task| stats::mean(task.trials.iter().filter(is_judged).map(figure));
+            let of_task = |task: &&Task| stats::mean(task.judged_trials().map(figure));
             stats::mean(paired.iter().filter_map(of_task))
         };
-        let all = total_usage(paired.iter().flat_map(|task| &task.trials).filter(is_judged));
+        let all = total_usage(paired.iter().flat_map(|task| task.judged_trials()));
         let cost = all.cost_usd.and(mean(|trial| trial.usage.cost_usd.unwrap_or_default()));
         let rate =
             mean(|trial| f64::from(trial.verdict == Verdict::Pass)).filter(|rate| *rate > 0.0);

@@ -118,7 +118,7 @@ fn looks_like_failure(line: &str) -> bool {
 pub(super) fn command(run: &Run, task: &Task, trial: &Trial) -> String {
     let cassette = run.trial_folder(task, trial.number).join(folder::CASSETTE);
     let mut words = vec![program(), "run".to_owned(), path_argument(Path::new(&task.path))];
-    if trial.verdict != Verdict::Error && cassette.exists() {
+    if trial.is_judged() && cassette.exists() {
         words.extend(without_model_flags(&run.info.flags));
         words.extend(["--cassette".to_owned(), path_argument(&cassette)]);
     } else {

@@ -43,11 +43,11 @@ fn with_sign(change: f64, size: String) -> String {
 
 /// Formats a cost, as in `$1.25`, `$0.0042` or `unknown`.
 pub fn dollars(amount: Option<f64>) -> String {
-    match amount {
-        None => "unknown".to_owned(),
-        Some(amount) if amount > 0.0 && amount < 0.1 => format!("${amount:.4}"),
-        Some(amount) => format!("${amount:.2}"),
-    }
+    amount.map_or_else(|| "unknown".to_owned(), known_dollars)
+}
+
+pub(super) fn known_dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
 /// Formats a token count, as in `950`, `12.3k` or `4M`.

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::counts::Counts;
-use super::figures::{distinct_scores, dollars, percent, score};
+use super::figures::{distinct_scores, known_dollars, percent, score};
 use super::run::Run;
 use crate::record::Verdict;
 use crate::text::count;
@@ -103,7 +103,7 @@ impl Gate {
         };
         // A sum of costs can miss the limit that it equals by a rounding error.
         let is_within = after <= before * (1.0 + max) * (1.0 + 1e-9);
-        let [before, after] = [before, after].map(|cost| dollars(Some(cost)));
+        let [before, after] = [before, after].map(known_dollars);
         let limit = percent(max);
         Self {
             name,

@@ -111,9 +111,8 @@ fn section(title: &str, body: String) -> String {
 }
 
 fn table(rows: Vec<(String, String)>) -> String {
-    // GitHub reads what stands between two dollar signs as mathematics.
     let row =
-        |(label, text): (String, String)| format!("\n| {label} | {} |", text.replace('$', "\\$"));
+        |(label, text): (String, String)| format!("\n| {label} | {} |", escape_dollars(&text));
     let body = String::from_iter(rows.into_iter().map(row));
     if body.is_empty() { body } else { format!("| Figure | Value |\n|---|---|{body}") }
 }
@@ -137,6 +136,11 @@ pub(super) fn code(text: &str) -> String {
     let fence = "`".repeat(longest_backticks(&line) + 1);
     let padding = if line.is_empty() || fence.len() > 1 { " " } else { "" };
     format!("{fence}{padding}{line}{padding}{fence}")
+}
+
+/// GitHub reads what stands between two dollar signs as mathematics.
+pub(super) fn escape_dollars(text: &str) -> String {
+    text.replace('$', "\\$")
 }
 
 fn longest_backticks(text: &str) -> usize {

@@ -148,7 +148,7 @@ impl Run {
 
     /// Whether any trial passed or failed.
     pub fn has_verdicts(&self) -> bool {
-        self.trials().any(|trial| trial.verdict != Verdict::Error)
+        self.trials().any(Trial::is_judged)
     }
 
     /// Returns all that was billed, including the judge and the attempts that `--resume` replaced.
@@ -243,6 +243,10 @@ impl Task {
         self.trials.iter().map(|trial| u32::from(trial.verdict == verdict)).sum()
     }
 
+    pub fn judged_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(|trial| trial.is_judged())
+    }
+
     pub fn is_flaky(&self) -> bool {
         self.count(Verdict::Pass) > 0 && self.count(Verdict::Fail) > 0
     }
@@ -250,10 +254,10 @@ impl Task {
     /// Scores the task's independent samples, if it has any. An ERROR is not a sample. All replays
     /// together are one sample, which passes if each of them passed.
     pub fn score(&self) -> Option<Score> {
-        let judged = || self.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
         let passed = |trial: &Trial| trial.verdict == Verdict::Pass;
-        let live = judged().filter(|trial| !trial.replayed).map(passed);
-        let replay = judged().filter(|trial| trial.replayed).map(passed).reduce(|a, b| a && b);
+        let live = self.judged_trials().filter(|trial| !trial.replayed).map(passed);
+        let replay =
+            self.judged_trials().filter(|trial| trial.replayed).map(passed).reduce(|a, b| a && b);
         let (passes, samples) = live
             .chain(replay)
             .fold((0, 0), |(passes, samples), pass| (passes + u32::from(pass), samples + 1));
@@ -262,9 +266,8 @@ impl Task {
 
     /// The score of each independent sample. The one sample of all replays has their lowest score.
     pub fn sample_scores(&self) -> Vec<f64> {
-        let judged = || self.trials.iter().filter(|trial| trial.verdict != Verdict::Error);
-        let live = judged().filter(|trial| !trial.replayed).map(|trial| trial.score);
-        let replays = judged().filter(|trial| trial.replayed).map(|trial| trial.score);
+        let live = self.judged_trials().filter(|trial| !trial.replayed).map(|trial| trial.score);
+        let replays = self.judged_trials().filter(|trial| trial.replayed).map(|trial| trial.score);
         live.chain(replays.reduce(f64::min)).collect()
     }
 
@@ -336,6 +339,11 @@ impl Trial {
         };
         let reason = text::one_line(&reason, REASON_WIDTH).into();
         Self { number, completion, reason, usage: billed(folder), ..Self::default() }
+    }
+
+    /// Whether it passed or failed. No figure but the usage counts the others.
+    pub fn is_judged(&self) -> bool {
+        self.verdict != Verdict::Error
     }
 
     /// Returns the verdict that counts for the run: a PASS that differs from its golden file is a

@@ -100,7 +100,7 @@ impl<'a> Summary<'a> {
     /// Computes the figures of `run`, and applies `gates` to get its verdict.
     pub fn of(run: &'a Run, gates: &Gates) -> Self {
         let scores = Vec::from_iter(run.tasks.iter().filter_map(Task::score));
-        let judged = || run.trials().filter(|trial| trial.verdict != Verdict::Error);
+        let judged = || run.tasks.iter().flat_map(Task::judged_trials);
         let mut summary = Self {
             schema_version: SCHEMA_VERSION,
             run_id: &run.info.run_id,

@@ -1,6 +1,6 @@
 //! Applies an experiment's test to the stored trials of one variant and of the baseline.
 
-use crate::record::{FailureKind, Verdict};
+use crate::record::FailureKind;
 use crate::report::run::{Completion, Run, Task, Trial};
 use crate::report::stats::{Contrast, Design, Difference, Outcome, ScorePair};
 
@@ -56,8 +56,8 @@ fn is_outstanding(trial: &Trial) -> bool {
 
 fn pairs(base: &Run, new: &Run, rounds: u32) -> Vec<ScorePair> {
     let scores = |task: &Task| {
-        let judged = |trial: &&Trial| trial.number <= rounds && trial.verdict != Verdict::Error;
-        Vec::from_iter(task.trials.iter().filter(judged).map(|trial| trial.score))
+        let trials = task.judged_trials().filter(|trial| trial.number <= rounds);
+        Vec::from_iter(trials.map(|trial| trial.score))
     };
     (base.tasks.iter().zip(&new.tasks))
         .map(|(base, new)| ScorePair { base: scores(base), new: scores(new) })

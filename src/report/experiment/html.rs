@@ -33,7 +33,7 @@ pub(super) fn write(
     write_block(page, "experiment", summary)?;
     let texts = json!({
         "headline": summary.headline(),
-        "extent": summary.extent(),
+        "totals": summary.totals(),
         "conclusions": Vec::from_iter(summary.variants.iter().map(|it| summary.conclusion(it))),
         "tasks": Vec::from_iter(runs[0].tasks.iter().map(|task| &task.id)),
     });

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::summary::{ExperimentSummary, VariantSummary};
 use crate::record::Verdict;
 use crate::report::comparison::TaskChange;
-use crate::report::markdown::{append_within_limit, code, join, list};
+use crate::report::markdown::{append_within_limit, code, escape_dollars, join, list};
 use crate::report::stats::Outcome;
 use crate::text::count;
 
@@ -43,7 +43,7 @@ fn render_with(summary: &ExperimentSummary, length: usize) -> String {
         format!("## nano: {verdict}{}", summary.headline()),
         conclusions.join("\n\n"),
         table(&summary.table()),
-        escape_dollars(&format!("{}.", summary.extent())),
+        escape_dollars(&format!("{}.", summary.totals())),
         list(remarks.into_iter(), usize::MAX, |remark| remark),
     ];
     blocks.extend(others().map(|variant| changed_tasks(variant, length)));
@@ -94,9 +94,4 @@ fn changed_tasks(variant: &VariantSummary, length: usize) -> String {
         count(changed.len() - fell, "task"),
         list(changed.iter().copied(), length, line),
     )
-}
-
-/// GitHub reads what stands between two dollar signs as mathematics.
-fn escape_dollars(text: &str) -> String {
-    text.replace('$', "\\$")
 }

@@ -4,7 +4,7 @@
 
 use super::summary::{ExperimentSummary, Measure, VariantSummary};
 use crate::report::figures::{
-    dollars, duration, one_decimal, percent, points, score, signed_points, signed_score,
+    duration, known_dollars, one_decimal, percent, points, score, signed_points, signed_score,
 };
 use crate::report::stats::{Difference, Outcome};
 use crate::text::count;
@@ -42,7 +42,7 @@ impl ExperimentSummary {
     }
 
     /// What was run, as in `30 tasks, 240 trials (stopped early, of 600), $11.50`.
-    pub fn extent(&self) -> String {
+    pub fn totals(&self) -> String {
         let trials: usize = self.variants.iter().map(|it| it.trials.planned as usize).sum();
         let mut text = format!("{}, {}", count(self.tasks, "task"), count(trials, "trial"));
         if self.stop_early && self.variants.iter().any(|variant| variant.rounds < self.repeat) {
@@ -50,7 +50,7 @@ impl ExperimentSummary {
             text += &format!(" (stopped early, of at most {most})");
         }
         match self.cost_usd {
-            Some(cost) if cost > 0.0 => format!("{text}, {}", dollars(Some(cost))),
+            Some(cost) if cost > 0.0 => format!("{text}, {}", known_dollars(cost)),
             _ => text,
         }
     }
@@ -59,7 +59,7 @@ impl ExperimentSummary {
     pub fn table(&self) -> Vec<Vec<String>> {
         let has_scores = self.measure == Measure::MeanScore;
         let cell = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-        let cost = |amount: Option<f64>| cell(amount.map(|amount| dollars(Some(amount))));
+        let cost = |amount: Option<f64>| cell(amount.map(known_dollars));
         let mut headings = vec!["variant", "outcome", "pass rate"];
         headings.extend(has_scores.then_some("mean score"));
         headings.extend(["change (90% interval)", "cost a trial", "cost a solve", "turns", "time"]);

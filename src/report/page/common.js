@@ -48,6 +48,7 @@ function button(selector, action, ...children) {
   return node;
 }
 
+const GLYPHS = { pass: "✓", fail: "✕", error: "!" };
 const badge = (verdict) => make(`span.badge.${verdict}`, verdict.toUpperCase());
 const term = (name, ...value) => make("div", make("dt", name), make("dd", value));
 
@@ -85,6 +86,16 @@ function duration(millis) {
 
 /** Formats a cost without the zeros at its end, for an axis. */
 const shortDollars = (amount) => dollars(amount).replace(/(\.\d\d\d*?)0+$/, "$1");
+
+/** Draws an interval and its estimate. All three are shares of the bar's width. */
+function gauge(low, estimate, high, ...more) {
+  const band = make("span.band");
+  band.style.left = `${low * 100}%`;
+  band.style.width = `${(high - low) * 100}%`;
+  const mark = make("span.mark");
+  mark.style.left = `${estimate * 100}%`;
+  return make("div.gauge", band, more, mark);
+}
 
 function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);

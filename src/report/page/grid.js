@@ -1,7 +1,6 @@
 // The grid of tasks by trials, its filters and its keys. All state is in the URL.
 
 const ROWS_PER_PAGE = 200;
-const GLYPHS = { pass: "✓", fail: "✕", error: "!" };
 
 const TRIAL_FILTERS = new Map([
   ["", ["All", () => true]],

@@ -14,14 +14,9 @@ function showAbout() {
 }
 
 function intervalGauge({ low, high }, rate) {
-  const band = make("span.band");
-  const mark = make("span.mark");
-  band.style.left = `${low * 100}%`;
-  band.style.width = `${(high - low) * 100}%`;
-  mark.style.left = `${rate * 100}%`;
   const caption = make("span", "95% interval ", make("b", `${percent(low)} to ${percent(high)}`));
   const scale = make("div.scale", make("small", "0%"), caption, make("small", "100%"));
-  return make("div", make("div.gauge", band, mark), scale);
+  return make("div", gauge(low, rate, high), scale);
 }
 
 function showHeadline() {

@@ -18,7 +18,7 @@ function signed(change) {
 function showAnswer() {
   fill(
     byId("about"),
-    term("experiment", texts.extent),
+    term("experiment", texts.totals),
     term("started", experiment.startedAt.replace("T", " ").replace(/:\d\d\.\d+Z$/, " UTC")),
   );
   const conclusion = (variant) => make(`li.dot.${tone(variant)}`, `${texts.conclusions[variant.index]}.`);
@@ -39,16 +39,6 @@ function showAnswer() {
     make("h2", texts.headline, badge(experiment.verdict)),
     make("ul", challengers.map(conclusion), challengers.map(files), variants.map(gates), experiment.notes.map((note) => make("li.dot", note))),
   );
-}
-
-/** Draws an interval and its estimate. All three are shares of the bar's width. */
-function gauge(low, estimate, high, ...more) {
-  const band = make("span.band");
-  band.style.left = `${low * 100}%`;
-  band.style.width = `${(high - low) * 100}%`;
-  const mark = make("span.mark");
-  mark.style.left = `${estimate * 100}%`;
-  return make("div.gauge", band, more, mark);
 }
 
 function showRanking() {

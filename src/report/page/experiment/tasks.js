@@ -3,7 +3,6 @@
 const ROWS_AT_ONCE = 100;
 /** A cell shows this many trials. The lists above the two panes have them all. */
 const MAX_CELL_TRIALS = 30;
-const GLYPHS = { pass: "✓", fail: "✕", error: "!" };
 
 const grids = readData("grids");
 const tasks = texts.tasks.map((id, index) => {
