@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::console::Stream;
+use super::console::{Stream, escaped_path};
 use super::exit::{CommandResult, Exit};
 use super::flags::CachePlace;
 use crate::cache::Cache;
 use crate::record::wire_name;
-use crate::text::{self, escape_for_log, one_line};
+use crate::text::{self, one_line};
 
 /// List, prune or clear the cache of setup steps
 ///
@@ -70,8 +70,7 @@ fn print_total(entries: &Path, folder: &Path) -> std::io::Result<()> {
     let left = Cache::list(entries)?;
     let bytes = left.iter().fold(0, |sum: u64, (_, info, _)| sum.saturating_add(info.bytes));
     let noun = if left.len() == 1 { "entry" } else { "entries" };
-    let folder = folder.to_string_lossy();
-    let folder = escape_for_log(&folder);
+    let folder = escaped_path(folder);
     Stream::Out.line(format_args!("{} {noun}, {}, in {folder}", left.len(), text::size(bytes)));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::console::{self, Stream};
+use super::console::Stream;
 use super::exit::CommandResult;
 use super::{gates, run_summary};
 use crate::record::Verdict;
@@ -55,7 +55,7 @@ pub fn main(args: Args) -> CommandResult {
         run_summary::print_gate(&errors, stream);
     }
     cost.iter().for_each(|gate| run_summary::print_gate(gate, stream));
-    let word = stream.paint(console::verdict_style(verdict), verdict);
+    let word = stream.paint_verdict(verdict);
     let caveat = if errors.verdict == Verdict::Error {
         "the new run has ERRORs; apart from them, "
     } else if cost.is_some_and(|gate| gate.verdict != Verdict::Pass) {

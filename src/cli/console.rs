@@ -4,6 +4,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -110,6 +111,10 @@ impl Stream {
             format!("{style}{text}{style:#}")
         }
     }
+
+    pub fn paint_verdict(self, verdict: Verdict) -> String {
+        self.paint(verdict_style(verdict), verdict)
+    }
 }
 
 /// Writes all of `bytes` without `std`'s buffer. Waits if the parent left a pipe non-blocking and it
@@ -180,6 +185,10 @@ pub fn draw_status_line(text: &str) {
 
 pub fn erase_status_line() {
     Stream::Err.write(ERASE_LINE);
+}
+
+pub fn escaped_path(path: &Path) -> String {
+    text::escape_for_log(&path.to_string_lossy()).into()
 }
 
 pub fn verdict_style(verdict: Verdict) -> Style {

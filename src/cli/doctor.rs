@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream};
+use super::console::{BAD, BOLD, CAUTION, DIM, GOOD, Stream, escaped_path};
 use super::exit::{CommandResult, Exit};
 use crate::agent_spec::ExternalAgent;
 use crate::sandbox::{self, CheckOutcome, GuaranteeCheck, Host, TierChoice, UnavailableTier};
@@ -156,8 +156,7 @@ impl HostReport {
             });
         section("Guarantees, each tried just now", checks.collect());
         section("Left open by this tier", self.gaps.clone());
-        let readable =
-            self.readable.iter().map(|path| text::escape_for_log(&path.to_string_lossy()).into());
+        let readable = self.readable.iter().map(|path| escaped_path(path));
         section("Readable by commands (add to it with --allow-read)", readable.collect());
         let variables = self
             .variables

@@ -1,7 +1,7 @@
 //! Prints an experiment's ERRORs, table and answer on the console.
 
-use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
-use super::run_summary::{escaped_path, print_gate};
+use super::console::{BAD, BOLD, DIM, GOOD, Stream, escaped_path};
+use super::run_summary::print_gate;
 use crate::record::Verdict;
 use crate::report::experiment::{Experiment, ExperimentSummary};
 use crate::report::stats::Outcome;
@@ -37,7 +37,7 @@ pub fn print(experiment: &Experiment, summary: &ExperimentSummary, stream: Strea
         [_, only] => summary.conclusion(only),
         _ => summary.headline(),
     };
-    let verdict = stream.paint(console::verdict_style(summary.verdict), summary.verdict);
+    let verdict = stream.paint_verdict(summary.verdict);
     stream.line(format_args!("{verdict} {answer}"));
 }
 
@@ -48,7 +48,7 @@ fn print_errors(experiment: &Experiment, stream: Stream) {
         for group in errors.take(MAX_ERRORS) {
             stream.line(format_args!(
                 "\n{} {name}: {}{}\n      {}",
-                stream.paint(console::verdict_style(Verdict::Error), Verdict::Error),
+                stream.paint_verdict(Verdict::Error),
                 stream.paint(BOLD, one_line(group.task(), 200)),
                 group.which_trials(),
                 group.reason(),

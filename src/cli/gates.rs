@@ -10,6 +10,7 @@ use super::{experiment_summary, run_summary};
 use crate::problem::Problem;
 use crate::report::experiment::{self, Experiment};
 use crate::report::{self, Run, Summary};
+use crate::task::parse_score;
 
 /// The gate and JUnit flags that `run` and `report` share.
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub struct Args {
     min_pass_rate: Option<f64>,
 
     /// Forgive FAILs while the mean score is at least this: 0.8 or 80%
-    #[arg(long, value_name = "SCORE", value_parser = crate::task::parse_score, help_heading = "Gates")]
+    #[arg(long, value_name = "SCORE", value_parser = parse_score, help_heading = "Gates")]
     min_score: Option<f64>,
 
     /// Forgive FAILs unless passes or scores dropped significantly since the run in this folder
@@ -41,10 +42,8 @@ pub struct Args {
 }
 
 fn parse_rate(text: &str) -> Result<f64, &'static str> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    let rate = number.trim().parse().map(|number: f64| number / whole).ok();
-    rate.filter(|rate| (0.0..=1.0).contains(rate))
-        .ok_or("write a rate from 0 to 1, such as 0.8, or a percentage, such as 80%")
+    parse_score(text)
+        .map_err(|_| "write a rate from 0 to 1, such as 0.8, or a percentage, such as 80%")
 }
 
 /// A bare number above 1 is refused, because it is most likely meant as a percentage.

@@ -13,7 +13,7 @@ use super::exit::{CommandResult, Exit};
 use super::flags::{CacheFlags, SandboxFlags};
 use super::runtime::cpus;
 use super::trajectory::quoted;
-use crate::check::{CheckOptions, CheckReport, Soundness};
+use crate::check::{CheckOptions, CheckReport, FindingKind, Soundness};
 use crate::import::{CommitFlags, CommitTask, Commits, Destination, SkippedCommit};
 use crate::record::{self, Failure, FailureKind};
 use crate::report::figures::duration;
@@ -246,14 +246,15 @@ impl Import<'_> {
             }
             (None, None) => return,
         };
-        let has_no_failure = kind == "passes_untouched";
+        // The output of an oracle that passed explains nothing.
+        let oracle_passed = kind == record::wire_name(FindingKind::PassesUntouched);
         out.line(format_args!(
             "{} {}: {}",
             out.paint(BAD, "dropped"),
             report.task,
             one_line(why, 600)
         ));
-        if self.args.verbose || (!has_no_failure && self.shown.insert(kind)) {
+        if self.args.verbose || (!oracle_passed && self.shown.insert(kind)) {
             out.write(&details);
         }
     }

@@ -1,6 +1,6 @@
 //! Prints a run's failures, figures and verdict on the console.
 
-use super::console::{self, BAD, BOLD, DIM, GOOD, Stream};
+use super::console::{self, BAD, BOLD, DIM, GOOD, Stream, escaped_path};
 use crate::record::Verdict;
 use crate::report::{self, Comparison, Gate, Run, Summary, figures};
 use crate::text::{count, one_line};
@@ -29,7 +29,7 @@ pub fn print_table(run: &Run, summary: &Summary<'_>, stream: Stream) {
         stream.line(format_args!("{} {note}", stream.paint(BOLD, "note:")));
     }
     summary.gates.iter().for_each(|gate| print_gate(gate, stream));
-    let verdict = stream.paint(console::verdict_style(summary.verdict), summary.verdict);
+    let verdict = stream.paint_verdict(summary.verdict);
     let replayed = if summary.trials.replayed > 0 { ", replayed" } else { "" };
     let tasks = count(summary.tasks.len(), "task");
     stream.line(format_args!("{verdict} {} ({tasks}{replayed})", summary.tally()));
@@ -60,23 +60,21 @@ fn print_graders(summary: &Summary<'_>, stream: Stream) {
 }
 
 fn print_failures(run: &Run, stream: Stream) {
-    let mut failure_groups = report::failure_groups(run);
-    for failure_group in failure_groups.by_ref().take(MAX_LIST_ITEMS) {
-        let verdict = failure_group.verdict();
+    let mut groups = report::failure_groups(run);
+    for group in groups.by_ref().take(MAX_LIST_ITEMS) {
+        let verdict = group.verdict();
+        let detail = group.oracle_detail().map(|detail| format!("\n      | {detail}"));
         stream.line(format_args!(
             "\n{} {}{}\n      {}{}\n      {}",
             stream.paint(console::verdict_style(verdict), format_args!("{verdict:5}")),
-            stream.paint(BOLD, one_line(failure_group.task(), NAME_WIDTH)),
-            failure_group.which_trials(),
-            failure_group.reason(),
-            failure_group
-                .oracle_detail()
-                .map(|oracle_detail| format!("\n      | {oracle_detail}"))
-                .unwrap_or_default(),
-            stream.paint(DIM, format_args!("$ {}", failure_group.command())),
+            stream.paint(BOLD, one_line(group.task(), NAME_WIDTH)),
+            group.which_trials(),
+            group.reason(),
+            detail.unwrap_or_default(),
+            stream.paint(DIM, format_args!("$ {}", group.command())),
         ));
     }
-    if let more @ 1.. = failure_groups.count() {
+    if let more @ 1.. = groups.count() {
         stream.line(format_args!("\nand {more} more, in {}", report::PAGE));
     }
 }
@@ -122,8 +120,4 @@ fn print_rows(rows: &[(String, String)], stream: Stream) {
     for (label, text) in rows {
         stream.line(format_args!("{}  {text}", stream.paint(DIM, format_args!("{label:width$}"))));
     }
-}
-
-pub fn escaped_path(path: &std::path::Path) -> String {
-    crate::text::escape_for_log(&path.to_string_lossy()).into()
 }

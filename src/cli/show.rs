@@ -66,7 +66,7 @@ pub fn main(args: Args) -> CommandResult {
             let folder = if trial.is_file() { trial.parent().unwrap_or(trial) } else { trial };
             OUT.line(page(&result, folder, args.full));
         } else {
-            let location = OUT.paint(DIM, escape_for_log(&trial.display().to_string()));
+            let location = OUT.paint(DIM, console::escaped_path(trial));
             OUT.line(format_args!("{}\n  {location}", trajectory::verdict_line(OUT, &result)));
         }
     }

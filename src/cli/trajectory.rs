@@ -68,7 +68,7 @@ pub fn indent(depth: usize) -> String {
     "  ".repeat(depth + 1)
 }
 
-pub fn call_line(stream: Stream, depth: usize, call: &CallRecord) -> String {
+fn call_line(stream: Stream, depth: usize, call: &CallRecord) -> String {
     let tool = stream.paint(BOLD, format!("{:<9}", one_line(&call.tool, INPUT_WIDTH)));
     let input = one_line(&main_input(&call.tool, call.final_input()), INPUT_WIDTH);
     let observation = match call.outcome {

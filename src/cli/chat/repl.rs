@@ -1,7 +1,5 @@
 //! The loop of `nano chat`, which reads a line and sends it as a prompt or runs it as a command.
 
-use std::ops::ControlFlow;
-
 use super::keyboard::{Input, Keyboard};
 use super::screen::Screen;
 use super::signals::Signals;
@@ -71,20 +69,21 @@ impl Chat<'_, '_> {
                 continue;
             }
             self.keyboard.remember(line);
-            if self.is_command(line) {
-                if let ControlFlow::Break(ending) = self.run_command(line) {
-                    return ending;
+            match line {
+                _ if !self.is_command(line) => {
+                    let send = |interrupt: &_| self.session.send(line, interrupt);
+                    let stop = self.signals.interruptible(send);
+                    self.explain_stop(stop)?;
                 }
-            } else {
-                let stop = self.signals.during(|interrupt| self.session.send(line, interrupt));
-                self.explain(stop)?;
+                "/exit" | "/quit" => break,
+                command => self.run_command(command)?,
             }
         }
         Ok(())
     }
 
     /// Says why the agent stopped. `Err` if no later prompt could work.
-    fn explain(&mut self, stop: Stop) -> Result<(), Failure> {
+    fn explain_stop(&mut self, stop: Stop) -> Result<(), Failure> {
         self.screen.end_line();
         match (stop.reason, stop.failure) {
             (_, Some(failure)) if failure.kind == FailureKind::Sandbox => return Err(failure),
@@ -113,27 +112,14 @@ impl Chat<'_, '_> {
         leading_command(line).is_some() || (is_word && !self.session.has_skill(rest))
     }
 
-    /// Runs a slash command. `Break` ends the chat.
-    fn run_command(&mut self, command: &str) -> ControlFlow<Result<(), Failure>> {
-        let done = match command {
-            "/exit" | "/quit" => return ControlFlow::Break(Ok(())),
+    /// Runs a slash command. `Err` if no later prompt could work.
+    fn run_command(&mut self, command: &str) -> Result<(), Failure> {
+        match command {
             "/clear" => {
                 self.session.clear();
                 aside("A new conversation.");
-                Ok(())
             }
-            "/compact" => self.compact(),
-            other => {
-                self.run_local_command(other);
-                Ok(())
-            }
-        };
-        if done.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(done) }
-    }
-
-    /// Runs a command that cannot fail and does not call the model.
-    fn run_local_command(&mut self, command: &str) {
-        match command {
+            "/compact" => self.compact()?,
             "/plan" => {
                 let mode =
                     if self.session.mode() == Mode::Plan { self.usual_mode } else { Mode::Plan };
@@ -150,16 +136,17 @@ impl Chat<'_, '_> {
             }
             other => aside(explain_bad_command(other)),
         }
+        Ok(())
     }
 
     fn compact(&mut self) -> Result<(), Failure> {
         self.screen.show_working();
-        let compacted = self.signals.during(|interrupt| self.session.compact(interrupt));
+        let compacted = self.signals.interruptible(|interrupt| self.session.compact(interrupt));
         self.screen.end_line();
         match compacted {
             Ok(true) => {}
             Ok(false) => aside("There is nothing to compact yet."),
-            Err(stop) => self.explain(stop)?,
+            Err(stop) => self.explain_stop(stop)?,
         }
         Ok(())
     }

@@ -2,15 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::cli::console::{DIM, Stream};
+use crate::cli::console::{self, DIM, Stream};
 use crate::cli::trajectory::{self, Trajectory};
 use crate::record::{Event, EventLine, Observer};
 use crate::text;
 
-const ERASE_LINE: &str = "\r\x1b[2K";
-/// Wrapping is turned off for the status line, because a wrapped line could not be erased.
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
 const STATUS_WIDTH: usize = 70;
 
 /// An observer that prints a chat's replies and calls as they arrive.
@@ -40,14 +36,14 @@ impl Screen {
     fn show_status(&self, status: &str) {
         if Stream::Err.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb") {
             let status = Stream::Err.paint(DIM, text::one_line(status, STATUS_WIDTH));
-            Stream::Err.write(&format!("{WRAP_OFF}  {status} ... {WRAP_ON}"));
+            console::draw_status_line(&format!("  {status} ..."));
             self.has_status.set(true);
         }
     }
 
     fn erase_status(&self) {
         if self.has_status.take() {
-            Stream::Err.write(ERASE_LINE);
+            console::erase_status_line();
         }
     }
 }

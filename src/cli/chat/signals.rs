@@ -74,7 +74,7 @@ impl Signals {
     }
 
     /// Runs `work` with a token that SIGINT cancels.
-    pub fn during<T>(&self, work: impl FnOnce(&CancellationToken) -> T) -> T {
+    pub fn interruptible<T>(&self, work: impl FnOnce(&CancellationToken) -> T) -> T {
         let interrupt = self.leave.child_token();
         self.state().work = Some(interrupt.clone());
         let done = work(&interrupt);

@@ -12,6 +12,7 @@ use crate::cli::judge::{self, AgentModel};
 use crate::cli::runtime;
 use crate::graders::Judge;
 use crate::project_config::ProjectConfig;
+use crate::settings::RunSettings;
 use crate::trial::ModelChoice;
 
 /// One run, or one variant of an experiment, before it has a folder.
@@ -29,11 +30,27 @@ impl Request {
         let (model, identity) = model::choose(args, &suite)?;
         let has_judge = suite.entries.iter().any(|entry| entry.has_judge);
         let judge = if has_judge { choose_judge(args, &model)? } else { None };
-        let config =
-            args.config.as_deref().map(|source| load_config(source, &suite)).transpose()?;
+        let live = matches!(model, ModelChoice::Live(_));
+        let settings = RunSettings {
+            judge: has_judge.then(|| args.judge.or_from_env()),
+            config: args.config.as_deref().map(|source| load_config(source, &suite)).transpose()?,
+            ..args.settings(live)
+        };
         let project_root = suite.entries.first().map(|entry| entry.location.root.clone());
         args.shard.inspect(|shard| suite.keep_shard(*shard));
-        let options = batch_options(args, model, &identity, has_judge, config);
+        if !live && args.repeat > 1 {
+            note("a replay is the same every time, so each task runs once, whatever --repeat says");
+        }
+        let options = BatchOptions {
+            model,
+            settings_hash: settings.hash(&identity),
+            settings,
+            repeat: args.repeat,
+            jobs: args.jobs.map_or_else(|| default_jobs(live), usize::from),
+            fail_fast: args.fail_fast,
+            cache_folder: args.cache.private_folder(),
+            budget: args.budget.filter(|_| live || has_judge),
+        };
         Ok(Self { suite, options, judge, project_root })
     }
 }
@@ -54,34 +71,10 @@ fn choose_judge(args: &Args, model: &ModelChoice) -> CommandResult<Option<Judge>
     judge::choose(&args.judge, &agent, args.budget.is_some())
 }
 
-/// `has_judge` says whether a task has a `judge` grader. If not, the judge's flags have no effect.
-fn batch_options(
-    args: &Args,
-    model: ModelChoice,
-    model_identity: &str,
-    has_judge: bool,
-    config: Option<Arc<ProjectConfig>>,
-) -> BatchOptions {
-    let live = matches!(model, ModelChoice::Live(_));
-    if !live && args.repeat > 1 {
-        note("a replay is the same every time, so each task runs once, whatever --repeat says");
-    }
-    // A live trial mostly waits for the model; but very many at once only meet its rate limit.
-    let default_jobs = || match runtime::cpus() {
+/// A live trial mostly waits for the model; but very many at once only meet its rate limit.
+fn default_jobs(live: bool) -> usize {
+    match runtime::cpus() {
         cpus if live => (cpus * 4).min(32).max(cpus + 4),
         cpus => cpus,
-    };
-    let mut settings = args.settings(live);
-    settings.judge = has_judge.then(|| args.judge.or_from_env());
-    settings.config = config;
-    BatchOptions {
-        model,
-        settings_hash: settings.hash(model_identity),
-        settings,
-        repeat: args.repeat,
-        jobs: args.jobs.map_or_else(default_jobs, usize::from),
-        fail_fast: args.fail_fast,
-        cache_folder: args.cache.private_folder(),
-        budget: args.budget.filter(|_| live || has_judge),
     }
 }
