@@ -195,6 +195,11 @@ fn lint_lock_file_and_docs_commits_are_skipped_unless_named_alone() {
     assert_eq!(subjects(&project), ["fix-formatting-of-dates", "fix-it"]);
     import(&project, &["HEAD", "bench", "--oracle", "pytest"]).exits(0).says("1 task written");
 
+    commit(&project, "Cache", &[("a.py", "a = 3\n"), (".github/workflows/tests.yaml", "")]);
+    import(&project, &["HEAD~1..", "bench", "--oracle", "pytest"])
+        .exits(2)
+        .says("Cache: it adds or changes no test");
+
     with_git(&project, "for n in $(seq 21); do echo $n > n; save Count; done");
     let long = ["HEAD~21..", "bench", "--oracle", "pytest"];
     let run =

@@ -29,7 +29,7 @@ const SUBJECTS: [(&str, &str); 7] = [
     ),
     (r"^(reformat\b|format (the )?code\b|(fix |apply )?formatting( \(#\d+\))?$)", LINT),
     (
-        r"^(\w+\(deps(-dev)?\):|(chore: )?(bump \S+ (from |to )?v?\d|(update|refresh) (the )?(lock ?file|dependencies|deps)\b))",
+        r"^(\w+\(deps(-dev)?\):|(chore: )?(bump \S+ (from |to )?v?\d|(update|refresh) (the )?(dev(elopment)? )?(lock ?file|dependencies|deps)\b))",
         DEPENDENCIES,
     ),
     (r"^docs?(\(.*\))?:", DOCS),
@@ -61,11 +61,27 @@ mod tests {
     use super::*;
 
     #[test]
+    fn code_that_starts_like_a_comment_is_a_change() {
+        for (file, hunk, is_skipped) in [
+            ("a.rs", " let total = price\n-    * rate;\n+    * (1 + rate);", false),
+            ("a.c", "-/* old */ f(1);\n+/* old */ f(2);", false),
+            ("a.go", "-//go:build linux\n+//go:build unix", false),
+            ("a.js", " f()\n /**\n- * Old.\n+ * New.\n  */", true),
+            ("a.js", "  * More.\n- * Old.\n+ * New. */", true),
+            ("a.lua", "--- Old.\n+-- New.", true),
+        ] {
+            let patch = format!("diff --git a/{file} b/{file}\n@@ -1 +1 @@\n{hunk}\n");
+            assert_eq!(why_skipped("Fix it", &patch).is_some(), is_skipped, "{hunk}");
+        }
+    }
+
+    #[test]
     fn a_chore_is_told_from_a_fix_by_its_subject() {
         let patch = "diff --git a/a.c b/a.c\n@@ -1 +1 @@\n-#define A 1\n+#define A 2\n";
         for (subjects, expected) in [
             ("chore: lint|style: quotes|use ruff linter|Lint (#5)|Reformat comments", Some(LINT)),
             ("chore(deps): update x|Bump x from 1.0 to 1.1|Update lockfile", Some(DEPENDENCIES)),
+            ("update dev dependencies", Some(DEPENDENCIES)),
             ("docs(api): more|Fix typos in names", Some(DOCS)),
             ("Fix formatting of dates|Format totals|fix(lint): crash|feat: add docs command", None),
             ("Bump the counter on retry|Fix typo in a header's name", None),

@@ -2,9 +2,6 @@
 
 use crate::import::selection::program_extension;
 
-/// In other languages, a comment starts as in C.
-const HASH_COMMENTS: [&str; 3] = ["py", "rb", "sh"];
-
 /// One line of a hunk.
 pub struct Line<'a> {
     /// `+`, `-`, or a space for a line that stays.
@@ -17,22 +14,34 @@ pub struct Line<'a> {
 pub fn lines(patch: &str) -> impl Iterator<Item = Line<'_>> {
     let mut extension = None;
     let mut is_in_hunk = false;
+    let mut follows_code = false;
     patch.lines().filter_map(move |line| {
         if line.starts_with("diff --git ") {
             extension = program_extension(line.trim_end_matches('"'));
             is_in_hunk = false;
         }
-        is_in_hunk |= line.starts_with("@@");
+        if line.starts_with("@@") {
+            (is_in_hunk, follows_code) = (true, false);
+        }
         let sign = line.chars().next().filter(|sign| is_in_hunk && "+- ".contains(*sign))?;
         let text = line[1..].trim();
-        let is_comment = extension.is_some_and(|it| text.is_empty() || starts_comment(text, it));
+        let is_comment =
+            extension.is_some_and(|it| text.is_empty() || is_comment(text, it, follows_code));
+        follows_code = !is_comment;
         Some(Line { sign, text, is_comment })
     })
 }
 
-fn starts_comment(text: &str, extension: &str) -> bool {
-    if HASH_COMMENTS.contains(&extension) {
-        return text.starts_with('#') && !text.starts_with("#!");
+fn is_comment(text: &str, extension: &str, follows_code: bool) -> bool {
+    match extension {
+        "py" | "rb" | "sh" => text.starts_with('#') && !text.starts_with("#!"),
+        "lua" => text.starts_with("--"),
+        _ if text.starts_with("//") => !text.starts_with("//go:"),
+        _ => {
+            // After code, `* rate` continues a product, and no block comment.
+            let is_inside = text == "*" || text.starts_with("* ") || text.starts_with("*/");
+            let ends_in_code = text.split_once("*/").is_some_and(|(_, rest)| !rest.is_empty());
+            (text.starts_with("/*") || (is_inside && !follows_code)) && !ends_in_code
+        }
     }
-    text == "*" || ["//", "/*", "* ", "*/"].iter().any(|start| text.starts_with(start))
 }

@@ -19,6 +19,8 @@ use crate::workspace::{Patterns, ProtectionRules, is_test_file};
 
 /// This may also be a library's helpers for its users, so it is no test folder for every task.
 const DEFAULT_TESTS: &str = "/testing/";
+/// A `tests.yaml` there is named like a test, but no oracle runs it.
+const WORKFLOWS: &str = ".github/workflows/";
 const SUBMODULE: &str = "160000";
 const MAX_WORDS_IN_NAME: usize = 6;
 const NO_ORACLE: &str = "the project's files do not say how to run its tests; give --oracle";
@@ -97,7 +99,9 @@ impl<'a> Importer<'a> {
                 return Ok(Err("it changes a submodule"));
             }
             change.paths.push(path.to_owned());
-            change.tests.extend((self.is_test(path) && !modes.ends_with('D')).then(|| path.into()));
+            if self.is_test(path) && !modes.ends_with('D') && !path.starts_with(WORKFLOWS) {
+                change.tests.push(path.to_owned());
+            }
         }
         if self.is_range && change.tests.is_empty() {
             return Ok(Err("it adds or changes no test"));

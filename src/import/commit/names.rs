@@ -25,6 +25,14 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a fixed pattern")
 });
 
+static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("a fixed pattern"));
+
+/// A line that only imports. In Go's list of imports, that is a path in quotes.
+static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^(import|use|using|#include|from \S+ import) |^"[\w./-]+"$"#)
+        .expect("a fixed pattern")
+});
+
 type Search<'a> = &'a dyn for<'t> Fn(&[&'t str]) -> Result<Vec<&'t str>, String>;
 
 /// The parts of a commit in which names are looked for.
@@ -42,14 +50,19 @@ pub struct Texts<'a> {
 pub fn unknown(texts: &Texts<'_>) -> Result<Vec<String>, String> {
     let used = Used::by(added_code(texts.test_patch));
     let solution = Vec::from_iter(added_code(texts.source_patch)).join("\n");
-    let defined: BTreeSet<_> = words(&solution).collect();
+    let in_solution: BTreeSet<_> = words(&solution).collect();
     // The old lines in the patches rule out the most common words, which spares a long search.
     let old_lines = diff::lines(texts.test_patch).chain(diff::lines(texts.source_patch));
     let old_lines = old_lines.filter(|line| line.sign != '+').map(|line| line.text);
     let known: BTreeSet<_> = old_lines.chain([texts.prompt]).flat_map(words).collect();
     let is_new = |name: &&str| used.names.contains(name) && !known.contains(name);
 
-    let names: Vec<_> = defined.into_iter().filter(is_new).collect();
+    // A name that neither the solution nor the tests can have defined is a library's.
+    let added = added_code(texts.source_patch).chain(added_code(texts.test_patch));
+    let in_paths = texts.new_files.iter().copied().flat_map(words);
+    let own: BTreeSet<_> = added.flat_map(possible_definitions).chain(in_paths).collect();
+
+    let names: Vec<_> = in_solution.intersection(&own).copied().filter(is_new).collect();
     let is_needed = |text: &&str| solution.contains(text) && !texts.prompt.contains(text);
     let messages: Vec<_> = used.messages.iter().copied().filter(is_needed).collect();
     let mut unknown = (texts.absent_from_parent)(&names)?;
@@ -106,6 +119,33 @@ impl<'a> Used<'a> {
     }
 }
 
+/// The words of a line, without those that it only imports or reads, as in `reflect.ValueOf(x)`.
+fn possible_definitions(line: &str) -> Vec<&str> {
+    if IMPORT.is_match(line) && !line.contains(" as ") {
+        return Vec::new();
+    }
+    let mut found = Vec::new();
+    for code in STRING_OR_COMMENT.split(line) {
+        let may_define =
+            |word: &regex::Match<'_>| !is_reference(&code[..word.start()], &code[word.end()..]);
+        found.extend(WORD.find_iter(code).filter(may_define).map(|word| word.as_str()));
+    }
+    found.extend(STRING_OR_COMMENT.captures_iter(line).filter_map(group).flat_map(words));
+    found
+}
+
+/// Whether the word between these texts is part of a path such as `a.b` or `a::b` that is only read.
+fn is_reference(before: &str, after: &str) -> bool {
+    let is_path = |it: &&str| before.ends_with(*it) || after.starts_with(*it);
+    let is_own = ["self.", "this.", ".."].iter().any(|it| before.ends_with(it));
+    let is_assigned =
+        after.trim_start().strip_prefix('=').is_some_and(|it| !it.starts_with(['=', '>']));
+    // Ruby writes `def self.name`, and Lua `function M.name`.
+    let is_declared =
+        ["def ", "function "].iter().any(|it| before.starts_with(it)) && !before.contains('(');
+    [".", "::"].iter().any(is_path) && !(is_own || is_assigned || is_declared)
+}
+
 /// The text of the group that matched, if one did.
 fn group(found: regex::Captures<'_>) -> Option<&str> {
     found.iter().skip(1).flatten().next().map(|group| group.as_str())
@@ -124,4 +164,39 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     all_words(text).filter(|word| {
         (MIN_LENGTH..=MAX_LENGTH).contains(&word.len()) && !word.starts_with(char::is_numeric)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn patch(code: &str) -> String {
+        format!("diff --git a/a.go b/a.go\n@@ -0,0 +1 @@\n+{}\n", code.replace('\n', "\n+"))
+    }
+
+    #[test]
+    fn a_name_is_unknown_only_if_the_commit_may_define_it() {
+        let library = "\"reflect\"\nreflect.ValueOf(h).IsValid()";
+        for (source, test, expected) in [
+            (library, library, ""),
+            ("use std::mem;\nmem::swap(a, b)", "std::mem::swap(a, b)", ""),
+            ("func (r *R) Close() {", "r.Close()", "Close"),
+            ("self.total, x = 1, 2", "c.total", "total"),
+            ("m.limit = 3", "m.limit", "limit"),
+            ("function M.parse(s)", "M.parse(s)", "parse"),
+            ("o.onError(e)", "f({ onError })", "onError"),
+            ("e.NEW_FLAG == 1", "e.NEW_FLAG = 1", "NEW_FLAG"),
+            ("c[\"a.timeout\"]", "c[\"a.timeout\"]", "timeout"),
+            ("from a import b as Alias", "a.Alias", "Alias"),
+        ] {
+            let names = unknown(&Texts {
+                prompt: "",
+                test_patch: &patch(test),
+                source_patch: &patch(source),
+                new_files: Vec::new(),
+                absent_from_parent: &|texts| Ok(texts.to_vec()),
+            });
+            assert_eq!(names.unwrap().join(" "), expected, "{source}");
+        }
+    }
 }
