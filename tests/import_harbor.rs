@@ -154,6 +154,11 @@ fn what_behaves_differently_is_imported_with_a_warning() {
     let compose = "environment/docker-compose.yaml";
     for (file, content, warning) in [
         ("environment/Dockerfile", "FROM a\nENTRYPOINT [\"/x\"]", "its ENTRYPOINT is not run"),
+        (
+            "environment/Dockerfile",
+            "FROM a AS b\nENTRYPOINT x\nFROM b",
+            "its ENTRYPOINT is not run",
+        ),
         ("environment/Dockerfile", "FROM a\nUSER app", "as root, not as the user app"),
         ("task.toml", "[agent]\nuser = 1000", "as root, not as the user 1000"),
         ("task.toml", "[agent]\nnetwork_mode = 'no-network'", "the network is off"),
@@ -162,6 +167,10 @@ fn what_behaves_differently_is_imported_with_a_warning() {
         ("task.toml", "[environment.healthcheck]\ncommand = 'x'", "environment.healthcheck"),
         ("task.toml", "[verifier]\nenv = {'a;b' = 'x'}", "`a;b` cannot be the name"),
         (compose, "services: {main: {privileged: true}}", "not imported: services.main.privileged"),
+        (compose, "services: {main: {command: ./serve}}", "services.main.command"),
+        (compose, "services: {main: {build: {args: [A=1]}}}", "services.main.build"),
+        (compose, "services: {main: {volumes: ['${KEYS}:/keys']}}", "services.main.volumes"),
+        (compose, "services: {main: {environment: [A=x$B]}}", "A comes from the host"),
         ("tests/test.sh", "#!/bin/sh\r\ntrue\r\n", "tests/test.sh has CRLF line endings"),
     ] {
         let project = harbor_task("");
@@ -182,6 +191,20 @@ fn a_compose_file_with_one_service_gives_its_variables() {
     let manifest = manifest(&project, "out/t");
     assert_eq!(manifest["env"], json!({"A": "1=2", "B": "from toml", "TEST_DIR": "/tests"}));
     assert_eq!(manifest["workdir"], "/srv");
+}
+
+#[test]
+fn a_compose_file_is_interpolated_and_harbors_own_settings_need_no_warning() {
+    let project = harbor_task("");
+    let compose = "services:
+      main:
+        build: {context: '${CONTEXT_DIR}', dockerfile: Dockerfile}
+        command: [sh, -c, sleep infinity]
+        environment: {PRICE: 5$$, URL: '${HOST:-db}:${PORT-80}', DATA: $TEST_DIR/data}";
+    project.write("src/t/environment/docker-compose.yaml", compose);
+    assert_eq!(import(&project).exits(0).stderr, "");
+    let expected = json!({"DATA": "/tests/data", "PRICE": "5$", "URL": "db:80"});
+    assert_eq!(manifest(&project, "out/t")["env"], expected);
 }
 
 #[test]

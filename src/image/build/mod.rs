@@ -24,7 +24,6 @@ use super::load::CachedImage;
 use super::manifest::Config;
 use super::options::ImageOptions;
 use super::registry;
-use crate::problem::Problem;
 use crate::record::Failure;
 use crate::sandbox::RootFs;
 use crate::text;
@@ -50,8 +49,7 @@ pub(super) fn build(
     options: &ImageOptions,
     log: &mut String,
 ) -> Result<CachedImage, Failure> {
-    let mistake =
-        |LineError { line, message }| failure(Problem::new(dockerfile, message).at_line(line));
+    let mistake = |error: LineError| failure(error.in_file(dockerfile));
     let text = text::read_file(dockerfile, MAX_DOCKERFILE).map_err(failure)?;
     let file = Dockerfile::parse(&text).map_err(mistake)?;
     let outline = Outline::new(&file).map_err(mistake)?;

@@ -1,8 +1,10 @@
 //! What a Dockerfile itself says about the container, read without its base image.
 
+use std::path::Path;
+
 use super::instructions::Dockerfile;
-use super::lines::{self, LineError};
 use super::plan::Outline;
+use super::steps::Stage;
 use crate::problem::Problem;
 
 /// The settings that a Dockerfile states for the image that it builds.
@@ -15,17 +17,14 @@ pub struct FinalStage {
 
 impl FinalStage {
     /// Fails for a Dockerfile that nano cannot build. `path` is only for the message.
-    pub fn read(text: &str, path: &std::path::Path) -> Result<Self, Problem> {
-        let read = || {
-            let file = Dockerfile::parse(text)?;
-            let config = Outline::new(&file)?.plan(&|_| Default::default())?.pop();
-            let config = config.map(|stage| stage.config).unwrap_or_default();
-            let lines = lines::read(text)?;
-            let mut last_stage = lines.iter().rev().take_while(|line| line.keyword != "FROM");
-            let entrypoint = last_stage.find(|line| line.keyword == "ENTRYPOINT");
-            let has_entrypoint = entrypoint.is_some_and(|it| it.arguments.replace(' ', "") != "[]");
-            Ok(Self { workdir: config.workdir, user: config.user, has_entrypoint })
-        };
-        read().map_err(|LineError { line, message }| Problem::new(path, message).at_line(line))
+    pub fn read(text: &str, path: &Path) -> Result<Self, Problem> {
+        let stages = Dockerfile::parse(text)
+            .and_then(|file| Outline::new(&file)?.plan(&|_| Default::default()));
+        let last = stages.map_err(|error| error.in_file(path))?.pop();
+        Ok(last.map_or_else(Self::default, |Stage { config, has_entrypoint, .. }| Self {
+            workdir: config.workdir,
+            user: config.user,
+            has_entrypoint,
+        }))
     }
 }

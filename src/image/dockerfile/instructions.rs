@@ -47,6 +47,10 @@ pub(super) enum Instruction {
     Shell(Vec<String>),
     Run(Command),
     Copy(CopyText),
+    /// It is never run, but `import` warns of it.
+    Entrypoint {
+        is_empty: bool,
+    },
 }
 
 pub(super) enum Command {
@@ -112,6 +116,7 @@ impl Dockerfile {
 fn parse_instruction(line: Line) -> Result<Option<Instruction>, String> {
     let Line { keyword, arguments, heredocs, .. } = line;
     Ok(Some(match keyword.as_str() {
+        "ENTRYPOINT" => Instruction::Entrypoint { is_empty: arguments.replace(' ', "") == "[]" },
         keyword if WITHOUT_EFFECT.contains(&keyword) => return Ok(None),
         keyword if BUILT.contains(&keyword) && arguments.is_empty() => {
             return Err(format!("{keyword} needs an argument"));

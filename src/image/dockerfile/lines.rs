@@ -1,6 +1,9 @@
 //! Splitting a Dockerfile into instructions: comments, continued lines and heredocs.
 
+use std::path::Path;
+
 use super::words;
+use crate::problem::Problem;
 use crate::text;
 
 const MAX_INSTRUCTIONS: usize = 1000;
@@ -10,6 +13,12 @@ const MAX_INSTRUCTIONS: usize = 1000;
 pub(in crate::image) struct LineError {
     pub line: usize,
     pub message: String,
+}
+
+impl LineError {
+    pub fn in_file(self, path: &Path) -> Problem {
+        Problem::new(path, self.message).at_line(self.line)
+    }
 }
 
 /// One instruction, with its continued lines joined.

@@ -30,11 +30,12 @@ pub(in crate::image) struct Outline<'a> {
 }
 
 /// The state of a stage after some of its instructions.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Scope {
     config: Config,
     /// Those of `ENV` and those of `ARG`. As in BuildKit, the last to set a name wins.
     variables: Variables,
+    has_entrypoint: bool,
 }
 
 impl<'a> Outline<'a> {
@@ -46,7 +47,7 @@ impl<'a> Outline<'a> {
             bases: BTreeMap::new(),
             origins: BTreeMap::new(),
         };
-        let mut scope = Scope { config: Config::default(), variables: platform_arguments() };
+        let mut scope = Scope { variables: platform_arguments(), ..Scope::default() };
         for argument in &file.arguments {
             outline.apply(argument, &mut scope).map_err(|message| argument.error(message))?;
         }
@@ -102,7 +103,8 @@ impl<'a> Outline<'a> {
                     self.apply(instruction, &mut scope).map_err(|it| instruction.error(it))?;
                 steps.extend(step.map(|step| instruction.with(step)));
             }
-            stages.push(Stage { index, base, steps, config: scope.config.clone() });
+            let (config, has_entrypoint) = (scope.config.clone(), scope.has_entrypoint);
+            stages.push(Stage { index, base, steps, config, has_entrypoint });
             scopes.insert(index, scope);
         }
         Ok(stages)
@@ -174,6 +176,7 @@ impl<'a> Outline<'a> {
                     Some(expander.word(user, &scope.variables)?).filter(|it| !it.is_empty());
             }
             Instruction::Shell(shell) => scope.config.shell = Some(shell.clone()),
+            Instruction::Entrypoint { is_empty } => scope.has_entrypoint = !is_empty,
             Instruction::Workdir(path) => {
                 let path = scope.absolute(&expander.word(path, &scope.variables)?)?;
                 expander.spend(scope.size())?;
@@ -196,7 +199,7 @@ impl<'a> Outline<'a> {
 impl Scope {
     fn new(mut config: Config) -> Self {
         config.env.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
-        Self { variables: config.env.clone(), config }
+        Self { variables: config.env.clone(), config, has_entrypoint: false }
     }
 
     /// About how many bytes a copy of it takes.

@@ -16,6 +16,8 @@ pub(in crate::image) struct Stage {
     pub steps: Vec<Located<Step>>,
     /// The settings after its last instruction.
     pub config: Config,
+    /// Whether it, or a stage that it starts from, states an `ENTRYPOINT`.
+    pub has_entrypoint: bool,
 }
 
 /// What a stage starts from, or what `COPY --from` reads.

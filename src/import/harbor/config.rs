@@ -25,6 +25,7 @@ const HARMLESS_KEYS: [&str; 10] = [
 type OtherKeys = BTreeMap<String, IgnoredAny>;
 pub type Variables = BTreeMap<String, Scalar>;
 
+/// A `task.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Config {
@@ -39,6 +40,7 @@ pub struct Config {
     other: OtherKeys,
 }
 
+/// The `[task]` table.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Package {
@@ -47,6 +49,7 @@ pub struct Package {
     pub keywords: Vec<String>,
 }
 
+/// The `[agent]` table.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Agent {
@@ -57,6 +60,7 @@ pub struct Agent {
     other: OtherKeys,
 }
 
+/// The `[verifier]` table, which says how the tests run.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Verifier {
@@ -70,6 +74,7 @@ pub struct Verifier {
     other: OtherKeys,
 }
 
+/// The `[solution]` table.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Solution {
@@ -78,6 +83,7 @@ pub struct Solution {
     other: OtherKeys,
 }
 
+/// The `[environment]` table, which describes a container.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Environment {
@@ -98,6 +104,7 @@ pub struct Environment {
     other: OtherKeys,
 }
 
+/// One entry of `environment.mcp_servers`.
 #[derive(Deserialize)]
 pub struct McpServer {
     pub name: String,
@@ -107,6 +114,7 @@ pub struct McpServer {
     pub args: Vec<String>,
 }
 
+/// What a container may reach.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NetworkMode {
@@ -172,6 +180,15 @@ impl Environment {
     pub fn memory_limit(&self) -> Option<String> {
         let megabytes = self.memory_mb.map(|it| it.0).or(self.memory.map(|it| it.0))?;
         (megabytes > 0.0).then(|| format!("{}MiB", megabytes.ceil()))
+    }
+}
+
+/// The text itself, or the default of `${NAME:-default}`. `None` if only the host has a value.
+pub fn stated_value(written: &str) -> Option<&str> {
+    match written.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+        None => Some(written),
+        Some("TEST_DIR") => Some("/tests"),
+        Some(template) => template.split_once(":-").map(|it| it.1).filter(|it| !it.is_empty()),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::compose::{Compose, Service};
-use super::config::{Config, NetworkMode, SIZE_LIMIT, Scalar, Seconds, Variables};
+use super::config::{Config, NetworkMode, SIZE_LIMIT, Scalar, Seconds, Variables, stated_value};
 use super::folder::{CONFIG, Listing, TaskFolder};
 use crate::image::{FinalStage, Reference};
 use crate::import::destination::{TaskDraft, prompt};
@@ -45,6 +45,7 @@ pub struct Converted {
     pub warnings: Vec<String>,
 }
 
+/// Why a Harbor task gives no task.
 pub enum NotImported {
     /// The task is valid, but needs something that nano lacks.
     Unsupported(String),
@@ -356,15 +357,6 @@ impl Conversion<'_> {
 
     fn invalid(&self, message: String) -> Problem {
         Problem::new(self.folder.path.join(CONFIG), message)
-    }
-}
-
-/// The text itself, or the default of `${NAME:-default}`. `None` if only the host has a value.
-fn stated_value(written: &str) -> Option<&str> {
-    match written.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
-        None => Some(written),
-        Some("TEST_DIR") => Some("/tests"),
-        Some(template) => template.split_once(":-").map(|it| it.1).filter(|it| !it.is_empty()),
     }
 }
 
