@@ -8,6 +8,7 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 const BUFFER: usize = 64 << 10;
 
+/// How a layer or an archive is compressed.
 #[derive(PartialEq, Eq)]
 pub(super) enum Compression {
     None,

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use super::error::failure;
+use crate::record::Failure;
 use crate::text;
 
 /// `sha256:` and 64 hexadecimal digits, so it is safe in a path and in a URL.
@@ -29,11 +31,11 @@ impl Digest {
     }
 
     /// Fails unless `found` is this digest. `what` names the content.
-    pub fn verify(&self, found: &Self, what: &str) -> Result<(), String> {
+    pub fn verify(&self, found: &Self, what: &str) -> Result<(), Failure> {
         if self == found {
             return Ok(());
         }
-        Err(format!("{what} is damaged: its digest should be {self}, but is {found}"))
+        Err(failure(format!("{what} is damaged: its digest should be {self}, but is {found}")))
     }
 }
 

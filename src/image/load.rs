@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::compression::decompress;
 use super::digest::{Digest, DigestReader};
-use super::error::{failure, unreadable, within};
+use super::error::{unreadable, within};
 use super::layers::{LayerStack, Recipe};
 use super::manifest::{Blob, Config, Description, Layer};
 use super::options::ImageOptions;
@@ -78,5 +78,5 @@ fn unpack(
     // A failed download or a wrong digest is the cause of whatever else went wrong.
     let digest = stored.finish(layer.blob.size).map_err(|error| unreadable(what, error))?;
     layer.blob.verify(&digest, what)?;
-    layer.diff_id.verify(&diff_id?, &format!("the content of {what}")).map_err(failure)
+    layer.diff_id.verify(&diff_id?, &format!("the content of {what}"))
 }

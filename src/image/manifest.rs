@@ -45,6 +45,7 @@ pub(super) struct Config {
     pub has_on_build: bool,
 }
 
+/// One tar of an image.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Layer {
@@ -79,6 +80,7 @@ struct Manifest {
     layers: Option<Vec<Descriptor>>,
 }
 
+/// The entry by which an index or a manifest refers to a blob.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Descriptor {
@@ -99,6 +101,7 @@ struct Platform {
     variant: Option<String>,
 }
 
+/// An image's configuration, as it is stored.
 #[derive(Deserialize)]
 struct ConfigFile {
     #[serde(flatten)]
@@ -223,7 +226,7 @@ impl Description {
 impl Blob {
     /// Fails if the blob has a digest, and `found` is another.
     pub fn verify(&self, found: &Digest, what: &str) -> Result<(), Failure> {
-        self.digest.as_ref().map_or(Ok(()), |digest| digest.verify(found, what).map_err(failure))
+        self.digest.as_ref().map_or(Ok(()), |digest| digest.verify(found, what))
     }
 }
 

@@ -35,10 +35,6 @@ pub struct Conditions {
 }
 
 impl Commands {
-    pub(super) fn oracle(&self) -> &str {
-        &self.oracle
-    }
-
     /// The JUnit file, if the oracle is known to write one.
     pub(super) fn junit(&self) -> Option<&str> {
         let is_named = ["{junit}", "junit.xml"].iter().any(|name| self.oracle.contains(name));

@@ -9,6 +9,7 @@ use std::{fs, io};
 
 use serde_json::{Map, Value};
 
+use super::unwritable;
 use crate::problem::Problem;
 use crate::{text, yaml};
 
@@ -71,6 +72,7 @@ impl TaskDraft {
     }
 }
 
+/// Removes the keys that are null or an empty list.
 pub(super) fn prune(manifest: &mut Value) {
     if let Value::Object(keys) = manifest {
         keys.retain(|_, value| {
@@ -168,8 +170,7 @@ impl<'a> Destination<'a> {
                     write!(partial, "{SHARED_HEADER}{}", yaml::render(settings)?)?;
                     partial.persist_noclobber(&file).map_err(io::Error::from)
                 };
-                write()
-                    .map_err(|error| Problem::new(&file, format!("cannot be written: {error}")))?;
+                write().map_err(|error| unwritable(&file, error))?;
                 return Ok(name);
             }
             let text = text::read_file(&file, MAX_SHARED_BYTES);
@@ -199,8 +200,7 @@ impl<'a> Destination<'a> {
                 draft.write(partial.path())?;
                 fs::rename(partial.path(), &folder)
             };
-            write()
-                .map_err(|error| Problem::new(&folder, format!("cannot be written: {error}")))?;
+            write().map_err(|error| unwritable(&folder, error))?;
             self.written.insert(below);
             (self.listener)(ImportEvent::Written);
         }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::destination::{Destination, TaskDraft, prompt};
 use super::selection::quoted;
+use super::unreadable;
 use crate::problem::Problem;
-
 use crate::{task, text};
 
 const CONFIG: &str = ".meta/config.json";
@@ -87,10 +87,6 @@ fn walk(top: &Path) -> ignore::Walk {
         .sort_by_file_name(Ord::cmp)
         .filter_entry(|entry| !NOT_COPIED.iter().any(|name| entry.file_name() == *name))
         .build()
-}
-
-fn unreadable(path: &Path, error: impl std::fmt::Display) -> Problem {
-    Problem::new(path, format!("cannot be read: {error}"))
 }
 
 struct Exercise<'a> {
@@ -259,8 +255,8 @@ impl<'a> Exercise<'a> {
         let mut draft =
             self.draft("javascript", "Use only the packages that package.json lists.")?;
         // `test.skip` stays: the track marks with it what is too slow for most right answers.
-        let switched_off = regex::Regex::new(r"^(\s*)x(test|it|describe)\b")
-            .map_err(|error| Problem::new(self.folder, error.to_string()))?;
+        let switched_off =
+            regex::Regex::new(r"^(\s*)x(test|it|describe)\b").expect("a fixed pattern");
         for test in &self.config.files.test {
             rewrite(&mut draft, test.as_ref(), |line| {
                 Some(switched_off.replace(line, "$1$2").into())

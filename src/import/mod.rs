@@ -15,13 +15,24 @@ mod starter;
 mod swe_bench;
 mod writable;
 
+use std::fmt::Display;
+use std::path::Path;
+
 pub use self::commands::Commands;
 pub use self::commit::{CommitFlags, CommitTask, Commits, SkippedCommit};
 pub use self::destination::{Destination, ImportEvent};
 pub use self::exercism::exercism;
-pub(crate) use self::harbor::harbor;
+pub use self::harbor::harbor;
 pub use self::humaneval::humaneval;
 pub use self::skill_evals::skill_evals;
 pub use self::starter::starter;
-pub use self::swe_bench::swe_bench;
-pub(crate) use self::swe_bench::swe_bench_in_images;
+pub use self::swe_bench::{swe_bench, swe_bench_in_images};
+use crate::problem::Problem;
+
+fn unreadable(path: &Path, error: impl Display) -> Problem {
+    Problem::new(path, format!("cannot be read: {error}"))
+}
+
+fn unwritable(path: &Path, error: impl Display) -> Problem {
+    Problem::new(path, format!("cannot be written: {error}"))
+}

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::destination::Destination;
+use super::unreadable;
 use crate::problem::Problem;
 use crate::text;
 
@@ -46,7 +47,7 @@ pub fn each<T: DeserializeOwned>(
 }
 
 fn read(path: &Path) -> Result<String, Problem> {
-    let unreadable = |error| Problem::new(path, format!("cannot be read: {error}"));
+    let unreadable = |error| unreadable(path, error);
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let content: Box<dyn Read> = match file.fill_buf().map_err(unreadable)? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
+use super::unwritable;
 use crate::problem::Problem;
 
 /// The manifest is last, so that a folder is never a task with files missing.
@@ -23,15 +24,15 @@ const RESERVED: [&str; 6] =
 /// written.
 pub fn starter(folder: &Path) -> Result<Vec<&'static str>, Problem> {
     let names: Vec<&str> = FILES.iter().rev().map(|(name, _)| *name).collect();
-    let paths = names.iter().chain(&RESERVED).map(|name| folder.join(name));
-    if let Some(taken) = paths.into_iter().find(|path| path.symlink_metadata().is_ok()) {
+    let mut paths = names.iter().chain(&RESERVED).map(|name| folder.join(name));
+    if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
         return Err(Problem::new(taken, "exists, and init overwrites nothing; name a new folder"));
     }
     for (name, content) in FILES {
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| fs::File::create_new(&path)?.write_all(content.as_bytes()))
-            .map_err(|error| Problem::new(&path, format!("cannot be written: {error}")))?;
+            .map_err(|error| unwritable(&path, error))?;
     }
     Ok(names)
 }

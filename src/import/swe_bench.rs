@@ -11,8 +11,8 @@ use super::destination::{Destination, TaskDraft, prompt};
 use super::git::Git;
 use super::records;
 use super::selection::TestSelection;
+use super::unreadable;
 use super::writable::ChangedPaths;
-use crate::problem::Problem;
 use crate::sandbox::DEFAULT_PATH;
 use crate::task;
 
@@ -58,15 +58,14 @@ impl TryFrom<Value> for TestNames {
     }
 }
 
+/// Imports the instances of `file`, each as a commit of its clone in `repos`.
 pub fn swe_bench(
     file: &Path,
     repos: &Path,
     commands: &Commands,
     destination: &mut Destination<'_>,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let repos = repos
-        .canonicalize()
-        .map_err(|error| Problem::new(repos, format!("cannot be read: {error}")))?;
+    let repos = repos.canonicalize().map_err(|error| unreadable(repos, error))?;
     import_instances(file, commands, destination, &|instance, destination| {
         let clone = clone_of(&instance.repo, &repos).ok_or_else(|| {
             let place = repos.join(instance.repo.replace('/', "__"));
@@ -79,7 +78,7 @@ pub fn swe_bench(
 }
 
 /// As [`swe_bench`], but each task runs in the image that is published for its instance.
-pub(crate) fn swe_bench_in_images(
+pub fn swe_bench_in_images(
     file: &Path,
     commands: &Commands,
     destination: &mut Destination<'_>,
@@ -146,13 +145,13 @@ impl Instance {
     fn fault(&self) -> Option<&'static str> {
         let is_commit =
             self.base_commit.len() >= 7 && self.base_commit.chars().all(|c| c.is_ascii_hexdigit());
-        let paths = changed_paths(&self.patch).chain(changed_paths(&self.test_patch));
+        let mut paths = changed_paths(&self.patch).chain(changed_paths(&self.test_patch));
         let faults = [
             (task::relative(&self.repo).is_none(), "repo is not OWNER/NAME"),
             (!is_commit, "base_commit is not a commit's id"),
             (prompt(&self.problem_statement).is_empty(), "problem_statement is empty"),
             (
-                paths.into_iter().any(|(path, _)| task::relative(&path).is_none()),
+                paths.any(|(path, _)| task::relative(&path).is_none()),
                 "a patch leaves the repository",
             ),
         ];

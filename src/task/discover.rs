@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::problem::Problem;
 use crate::workspace::{MANIFEST_NAMES, is_task};
 
-/// Folders that are skipped, because a `task.yaml` in them does not belong to the project.
-const NOT_SEARCHED: [&str; 4] = [".git", ".nano", "node_modules", ".venv"];
+/// Folders that are skipped, because a task in them does not belong to the project.
+pub(crate) const NOT_SEARCHED: [&str; 4] = [".git", ".nano", "node_modules", ".venv"];
 
 /// A task folder that was found and not yet read.
 #[derive(Clone, Debug)]

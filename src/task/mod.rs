@@ -20,6 +20,7 @@ use std::time::Duration;
 
 pub use self::allowed_paths::{pattern_for_path, relative};
 pub(crate) use self::digest::TaskDigests;
+pub(crate) use self::discover::NOT_SEARCHED;
 pub use self::discover::{Location, discover};
 pub(crate) use self::grader::{
     CallPattern, Check, FileCheck, Grader, JudgeCheck, MatchCheck, MatchedText, RunCheck, ToolCheck,

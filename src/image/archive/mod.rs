@@ -86,7 +86,7 @@ fn describe_docker(archive: &Archive, image: &DockerManifest) -> Result<Descript
     let config = document(archive, &image.config)?;
     let digest = Digest::of(&config);
     if let Some(named) = image.config.rsplit(['/', ':', '.']).find_map(Digest::from_hex) {
-        named.verify(&digest, "the configuration").map_err(failure)?;
+        named.verify(&digest, "the configuration")?;
     }
     let blobs = image.layers.iter().flatten().map(|name| {
         Ok(Blob { name: name.clone(), digest: None, size: archive.reader(name)?.limit() })

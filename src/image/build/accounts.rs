@@ -9,6 +9,7 @@ use crate::{sandbox, text};
 
 const MAX_FILE: u64 = 4 << 20;
 
+/// The user and the group of a file.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Owner {
     pub uid: u32,

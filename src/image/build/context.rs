@@ -27,6 +27,7 @@ const LARGE_SELECTION: u64 = 256 << 10;
 /// A file that changed this many seconds ago could change again and keep its ctime.
 const RECENT_SECONDS: u64 = 2;
 
+/// The Dockerfile's folder, without what `COPY` must not see.
 pub(super) struct Context<'a> {
     folder: &'a Path,
     handle: Dir,
@@ -47,6 +48,7 @@ pub(super) struct Source {
     files: Vec<Listed>,
 }
 
+/// A file, folder or symlink of a source.
 #[derive(Debug, PartialEq, Eq)]
 struct Listed {
     /// Relative to the context.
@@ -58,6 +60,7 @@ struct Listed {
     stat: Option<FileStat>,
 }
 
+/// What shows that a regular file has changed, without reading it.
 #[derive(Debug, PartialEq, Eq)]
 struct FileStat {
     inode: (u64, u64),
@@ -87,15 +90,15 @@ impl<'a> Context<'a> {
     /// Lists the sources. As in Docker, a wildcard may match nothing.
     pub fn select(&self, paths: &[String]) -> Result<Vec<Source>, Failure> {
         let mut sources = Vec::new();
-        let mut room = MAX_FILES;
+        let mut files_left = MAX_FILES;
         for path in paths {
             if paths::has_wildcard(path) {
                 for name in self.matches(&Wildcard::new(path).map_err(failure)?) {
-                    sources.extend(self.source(name, &mut room)?);
+                    sources.extend(self.source(name, &mut files_left)?);
                 }
                 continue;
             }
-            sources.push(self.source(path.into(), &mut room)?.ok_or_else(|| {
+            sources.push(self.source(path.into(), &mut files_left)?.ok_or_else(|| {
                 failure(format!(
                     "{} is not in the build context, {}, or it holds answers, or .dockerignore leaves it out",
                     text::one_line(path, 200),
@@ -110,8 +113,10 @@ impl<'a> Context<'a> {
     pub fn digest(&self, sources: &[Source]) -> Result<Digest, Failure> {
         let stats = || sources.iter().flat_map(|it| &it.files).flat_map(|it| &it.stat);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let is_settled = stats().all(|it| it.changed.0.unsigned_abs() + RECENT_SECONDS < now);
-        if !is_settled || stats().map(|it| it.size).fold(0, u64::saturating_add) < LARGE_SELECTION {
+        let can_trust_ctime = stats().all(|it| it.changed.0.unsigned_abs() + RECENT_SECONDS < now);
+        if !can_trust_ctime
+            || stats().map(|it| it.size).fold(0, u64::saturating_add) < LARGE_SELECTION
+        {
             return self.hash(sources);
         }
         let note = Note::open(&format!("context {sources:?}"), self.options)?;
@@ -191,7 +196,7 @@ impl<'a> Context<'a> {
     }
 
     /// `None` if it does not exist or is ignored. A symlink is followed here, and nowhere below.
-    fn source(&self, name: PathBuf, room: &mut usize) -> Result<Option<Source>, Failure> {
+    fn source(&self, name: PathBuf, files_left: &mut usize) -> Result<Option<Source>, Failure> {
         let is_ignored = self.ignored.ignores(&name);
         let real = match self.handle.canonicalize(Path::new(".").join(&name)) {
             Ok(real) => real.strip_prefix(".").unwrap_or(&real).to_owned(),
@@ -211,22 +216,27 @@ impl<'a> Context<'a> {
         };
         let mut files = Vec::new();
         if !is_ignored || real == name {
-            self.list(&real, &mut files, room)?;
+            self.list(&real, &mut files, files_left)?;
         }
         Ok((!files.is_empty()).then_some(Source { name, real, files }))
     }
 
-    fn list(&self, path: &Path, files: &mut Vec<Listed>, room: &mut usize) -> Result<(), Failure> {
+    fn list(
+        &self,
+        path: &Path,
+        files: &mut Vec<Listed>,
+        files_left: &mut usize,
+    ) -> Result<(), Failure> {
         let is_ignored = self.ignored.ignores(path);
         if (is_ignored && !self.ignored.has_exceptions()) || self.holds_answers(path) {
             return Ok(());
         }
-        if *room == 0 || path.iter().count() > MAX_DEPTH {
+        if *files_left == 0 || path.iter().count() > MAX_DEPTH {
             return Err(failure(format!(
                 "it copies more than {MAX_FILES} files, or folders more than {MAX_DEPTH} deep; list them in .dockerignore"
             )));
         }
-        *room -= 1;
+        *files_left -= 1;
         let (listed, children) = match self.inspect(path) {
             Ok(Some(found)) => found,
             Err(error) if !is_ignored => return Err(self.cannot_copy(path, error)),
@@ -234,7 +244,7 @@ impl<'a> Context<'a> {
         };
         files.push(listed);
         let count = files.len();
-        children.iter().try_for_each(|child| self.list(child, files, room))?;
+        children.iter().try_for_each(|child| self.list(child, files, files_left))?;
         if is_ignored && files.len() == count {
             files.pop();
         }

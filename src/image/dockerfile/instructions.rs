@@ -32,6 +32,7 @@ pub(super) struct StageText {
     pub instructions: Vec<Located<Instruction>>,
 }
 
+/// The arguments of a `FROM`.
 pub(super) struct Base {
     pub image: String,
     pub platform: Option<String>,
@@ -39,6 +40,7 @@ pub(super) struct Base {
     pub name: Option<String>,
 }
 
+/// An instruction other than `FROM`, as it is written.
 pub(super) enum Instruction {
     Arg(Vec<(String, Option<String>)>),
     Env(Vec<(String, String)>),
@@ -53,6 +55,7 @@ pub(super) enum Instruction {
     },
 }
 
+/// What a `RUN` runs.
 pub(super) enum Command {
     Shell(String),
     Exec(Vec<String>),
@@ -60,6 +63,7 @@ pub(super) enum Command {
     Script(String),
 }
 
+/// The arguments of a `COPY`.
 #[derive(Default)]
 pub(super) struct CopyText {
     pub from: Option<String>,

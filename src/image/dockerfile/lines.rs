@@ -31,6 +31,7 @@ pub(super) struct Line {
     pub heredocs: Vec<Heredoc>,
 }
 
+/// The text that follows a `<<DELIMITER`.
 pub(super) struct Heredoc {
     pub delimiter: String,
     /// The delimiter has no quotes, so variables in the body count.

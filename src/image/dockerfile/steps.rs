@@ -41,6 +41,7 @@ pub(in crate::image) enum Step {
     },
 }
 
+/// A `RUN`, with the settings that are in force for it.
 #[derive(Debug, Serialize)]
 pub(in crate::image) struct RunStep {
     pub program: Program,
@@ -49,6 +50,7 @@ pub(in crate::image) struct RunStep {
     pub user: Option<String>,
 }
 
+/// What a step starts.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub(in crate::image) enum Program {
     /// A program and its arguments.
@@ -57,6 +59,7 @@ pub(in crate::image) enum Program {
     Script(String),
 }
 
+/// A `COPY`.
 #[derive(Debug, Default, Serialize)]
 pub(in crate::image) struct CopyStep {
     /// `None` for the build context. What it holds is keyed apart.

@@ -71,8 +71,10 @@ impl<'a> Client<'a> {
             Version::Digest(digest) => Some(digest),
             Version::Tag(_) => stated.as_ref(),
         };
-        let verified = expected.map(|digest| digest.verify(&Digest::of(&bytes), "the manifest"));
-        verified.transpose().map(|_| bytes).map_err(failure)
+        if let Some(digest) = expected {
+            digest.verify(&Digest::of(&bytes), "the manifest")?;
+        }
+        Ok(bytes)
     }
 
     /// Asks for a blob from `offset` on. The registry may send all of it nonetheless.

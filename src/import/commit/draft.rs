@@ -117,14 +117,14 @@ impl<'a> Importer<'a> {
         let Some((commands, found)) = self.commands(change, recipe.as_ref()) else {
             return Ok(Err(NO_ORACLE));
         };
-        let oracle = Oracle::command(commands.oracle());
+        let oracle = Oracle::command(&commands.oracle);
         let protection = oracle::protection_for(&oracle, &found, ProtectionRules::default());
         // The agent cannot change a protected file, so that change goes into the hidden patch.
         let (hidden, solution): (Vec<_>, Vec<_>) = (change.paths.iter().cloned())
             .partition(|path| self.is_test(path) || protection.covers_committed(path));
         let prompt = prompt(&without_trailers(message));
         let selection = TestSelection { found: &found, changed: tests, listed: &[] };
-        let names_tests = commands.oracle().contains("{tests}");
+        let names_tests = commands.oracle.contains("{tests}");
         let why_not = [
             (solution.is_empty(), "it changes nothing but tests and protected files"),
             (names_tests && selection.is_empty(), "it changes no test file for {tests}"),
@@ -204,7 +204,7 @@ impl<'a> Importer<'a> {
     fn apply(&self, recipe: &Recipe, commands: &Commands, manifest: &mut Value) -> Option<Choice> {
         let chooses_oracle = self.flags.oracle.is_none();
         let mut chosen = Vec::new();
-        if self.flags.setup.is_none() && (chooses_oracle || recipe.serves(commands.oracle())) {
+        if self.flags.setup.is_none() && (chooses_oracle || recipe.serves(&commands.oracle)) {
             manifest["env"] = recipe.env();
             manifest["setup"] = recipe.setup();
             let steps = manifest["setup"].as_array().into_iter().flatten();
@@ -214,7 +214,7 @@ impl<'a> Importer<'a> {
         if chooses_oracle {
             manifest["requires"] = json!(recipe.requires());
             manifest["test"] = json!(recipe.test());
-            chosen.push(("oracle", commands.oracle().to_owned()));
+            chosen.push(("oracle", commands.oracle.clone()));
         }
         (!chosen.is_empty()).then(|| Choice { project: recipe.name(), commands: chosen })
     }

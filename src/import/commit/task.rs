@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, json};
 
 use crate::import::destination::{Destination, SHARED_KEYS, TaskDraft, prune};
+use crate::import::unwritable;
 use crate::problem::Problem;
 use crate::task::{Location, Task};
 
@@ -40,7 +41,7 @@ impl CommitTask {
     /// Loads a copy of the task from the empty `folder`, so that nothing unchecked is ever in the
     /// destination. `allow_read` is `--allow-read`.
     pub fn load_copy(&self, folder: &Path, allow_read: &[PathBuf]) -> Result<Task, Problem> {
-        let unwritable = |error| Problem::new(folder, format!("cannot be written: {error}"));
+        let unwritable = |error| unwritable(folder, error);
         self.draft.clone().write(folder).map_err(unwritable)?;
         let folder = folder.canonicalize().map_err(unwritable)?;
         let location = Location {

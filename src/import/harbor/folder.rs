@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::config::SIZE_LIMIT;
+use crate::import::unreadable;
 use crate::problem::Problem;
+use crate::task::NOT_SEARCHED;
 use crate::text;
 
 pub const CONFIG: &str = "task.toml";
-const NOT_SEARCHED: [&str; 4] = [".git", ".nano", "node_modules", ".venv"];
 const MAX_ENTRIES: usize = 500_000;
 const MAX_BYTES: u64 = 20 << 30;
 
@@ -112,8 +113,4 @@ impl TaskFolder {
         }
         Ok(resolved)
     }
-}
-
-fn unreadable(path: &Path, error: impl std::fmt::Display) -> Problem {
-    Problem::new(path, format!("cannot be read: {error}"))
 }

@@ -12,7 +12,8 @@ use super::destination::Destination;
 use crate::problem::Problem;
 use crate::record::Grading;
 
-pub(crate) fn harbor(
+/// Imports every Harbor task at or below `source`.
+pub fn harbor(
     source: &Path,
     grading: Grading,
     destination: &mut Destination<'_>,

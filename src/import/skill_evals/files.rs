@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::import::unreadable;
 use crate::problem::Problem;
 use crate::text;
 use crate::workspace::is_task;
@@ -147,8 +148,4 @@ fn walk(top: &Path) -> ignore::WalkBuilder {
         !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name) && !is_task(entry.path())
     });
     walk
-}
-
-fn unreadable(path: &Path, error: impl std::fmt::Display) -> Problem {
-    Problem::new(path, format!("cannot be read: {error}"))
 }
