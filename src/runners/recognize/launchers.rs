@@ -55,9 +55,10 @@ pub fn launched(words: &[String]) -> Option<&[String]> {
     LAUNCHERS.iter().find_map(|(launcher, valued, operands)| {
         let rest = match launcher.split_once(' ') {
             None => (*launcher == program).then_some(arguments)?,
-            Some((name, subcommand)) => {
+            Some((name, _)) if name != program => return None,
+            Some((_, subcommand)) => {
                 let (first, rest) = after_options(arguments, valued).split_first()?;
-                (name == program && first == subcommand).then_some(rest)?
+                (first == subcommand).then_some(rest)?
             }
         };
         let rest = after_options(rest, valued).get(*operands..)?;

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::budget::Budget;
 use crate::runners::adapter::is_listed;
 
-const MAX_EXPANSIONS: usize = 200;
-const MAX_LINES: usize = 200;
-const MAX_LINE_BYTES: usize = 64 << 10;
+/// Variables may refer to each other in a circle, so they are followed only this deep.
+const MAX_VARIABLE_DEPTH: usize = 16;
 /// A Makefile with a line that starts with one of these may not do what its recipes seem to say.
 const UNCERTAIN_DIRECTIVES: &str = "include -include sinclude define override .ONESHELL .IGNORE \
     .RECIPEPREFIX .SHELLFLAGS MAKEFLAGS";
@@ -48,9 +48,9 @@ impl<'a> MakeCall<'a> {
         call
     }
 
-    /// The lines that the targets and their prerequisites run, in order. Only the last
-    /// `MAX_LINES` are given.
-    pub fn recipe_lines(&self, makefile: &str) -> Vec<RecipeLine> {
+    /// The lines that the targets and their prerequisites run, in order. A line that cannot be
+    /// expanded is left out.
+    pub fn recipe_lines(&self, makefile: &str, budget: &mut Budget) -> Vec<RecipeLine> {
         let text = makefile.replace("\r\n", "\n").replace("\\\n", " ");
         let mut makefile = Makefile::parse(&text);
         makefile.variables.insert("MAKE", "make");
@@ -68,8 +68,8 @@ impl<'a> MakeCall<'a> {
             let always_runs = !makes_file || makefile.phony.contains(target);
             let is_certain =
                 always_runs && !(self.is_uncertain || makefile.is_uncertain || rule.is_uncertain);
-            for line in rule.recipe.iter().rev().take(MAX_LINES - lines.len()) {
-                let line = makefile.expand(line);
+            for line in rule.recipe.iter().rev() {
+                let Some(line) = makefile.expand(line, 0, budget) else { continue };
                 let script = line.trim_start_matches(['@', '-', '+', ' ', '\t']);
                 let is_ignored = line[..line.len() - script.len()].contains('-');
                 lines.push(RecipeLine {
@@ -107,7 +107,7 @@ impl<'a> Makefile<'a> {
         let mut target = None;
         let mut conditionals = 0_usize;
         let mut had_recipe = false;
-        for line in text.lines() {
+        for line in text.lines().filter(|line| !line.is_empty()) {
             if let Some(command) = line.strip_prefix('\t') {
                 if let Some(rule) = target.and_then(|target| makefile.rules.get_mut(target)) {
                     rule.recipe.push(command);
@@ -153,27 +153,31 @@ impl<'a> Makefile<'a> {
         self.variables.insert(name, if is_unknown { "$$UNKNOWN" } else { value });
     }
 
-    fn expand(&self, line: &str) -> String {
+    /// Replaces variables by their values. A call of a function stays as it is written.
+    fn expand(&self, mut text: &str, depth: usize, budget: &mut Budget) -> Option<String> {
+        if depth > MAX_VARIABLE_DEPTH {
+            return None;
+        }
         let mut expanded = String::new();
-        let mut rest = line.to_owned();
-        for _ in 0..MAX_EXPANSIONS {
-            let Some((before, after)) = rest.split_once('$') else { return expanded + &rest };
+        while let Some((before, after)) = text.split_once('$') {
             expanded.push_str(before);
-            let reference = after.strip_prefix(['(', '{']).and_then(|it| it.split_once([')', '}']));
-            rest = match reference {
-                Some((name, after)) if !name.contains(' ') => {
-                    format!("{}{after}", self.variables.get(name).unwrap_or(&""))
-                }
-                _ => {
-                    expanded.push('$');
-                    after.strip_prefix('$').unwrap_or(after).to_owned()
-                }
-            };
-            if expanded.len() + rest.len() > MAX_LINE_BYTES {
-                break;
+            let reference = after.strip_prefix(['(', '{']).unwrap_or_default();
+            let end = reference.find([')', '}', ' ', '$']).unwrap_or(reference.len());
+            let (name, rest) = reference.split_at(end);
+            if let Some(rest) = rest.strip_prefix([')', '}']) {
+                let value = self.variables.get(name).unwrap_or(&"");
+                budget.spend(value.len())?;
+                expanded += &self.expand(value, depth + 1, budget)?;
+                text = rest;
+            } else if rest.starts_with('$') {
+                // The name is itself computed.
+                return None;
+            } else {
+                expanded.push('$');
+                text = after.strip_prefix('$').unwrap_or(after);
             }
         }
-        String::new()
+        Some(expanded + text)
     }
 }
 

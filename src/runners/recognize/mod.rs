@@ -2,6 +2,7 @@
 //!
 //! A wrong guess could fail honest work, so a call counts as deciding only where that is certain.
 
+mod budget;
 mod found;
 mod launchers;
 mod makefile;
@@ -15,8 +16,10 @@ pub use walk::{may_call_runner, recognize};
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
     use std::path::Path;
 
+    use super::budget::MAX_BYTES;
     use super::*;
 
     const FILES: &[(&str, &str)] = &[
@@ -115,6 +118,47 @@ mod tests {
         ] {
             assert_eq!(calls(command), "", "{command}");
         }
+    }
+
+    #[test]
+    fn files_that_multiply_their_work_are_followed_only_within_the_budget() {
+        let name = "x".repeat(4000);
+        let scripts = serde_json::json!({"scripts": {"test": "npm test; ".repeat(1000)}});
+        let doubling = (0..15).map(|at| format!("V{at} = $(V{0})$(V{0})\n", at + 1));
+        let doubling = String::from_iter(doubling) + "V15 = " + &name;
+        for (command, file) in [
+            ("./s", "./s; ".repeat(2000)),
+            ("./s word", "./s $@ $@; pytest $@; ".repeat(500)),
+            ("sh s", format!("cd {name}; pytest; ").repeat(100)),
+            ("sh s", format!("cd {name}; sh s; echo {}", "$(dirname $0)".repeat(1000))),
+            ("npm test", scripts.to_string()),
+            ("make", format!("all:\n\t{}", "make; ".repeat(2000))),
+            ("make", format!("all:\n{}{doubling}", "\techo $(V0)\n".repeat(100))),
+        ] {
+            let bytes_read = Cell::new(0);
+            let read = |_: &Path| {
+                bytes_read.update(|bytes| bytes + file.len());
+                Some(file.clone())
+            };
+            let found = recognize(&format!("{command} && ctest"), &read);
+            let size = |call: &Invocation| {
+                call.arguments.concat().len()
+                    + call.folder.as_ref().map_or(0, |it| it.as_os_str().len())
+            };
+            let bytes_kept = found.text.len() + found.invocations.iter().map(size).sum::<usize>();
+            let start = &file[..20];
+            assert!(bytes_read.get() <= MAX_BYTES + file.len(), "{start}");
+            assert!(bytes_kept <= MAX_BYTES + file.len(), "{start}");
+            assert_eq!(found.invocations.last().unwrap().runner.name, "CTest", "{start}");
+        }
+    }
+
+    #[test]
+    fn a_variable_that_refers_to_itself_hides_only_its_own_line() {
+        let makefile = "A := $(A) -g\nB = $(C) -q\nC = pytest\nall:\n\t${B} $$HOME\n\tjest $(A)\n";
+        let found = recognize("make", &|_| Some(makefile.to_owned()));
+        let [call] = &found.invocations[..] else { panic!("{}", found.text) };
+        assert_eq!(call.arguments, ["-q", "$HOME"]);
     }
 
     #[test]

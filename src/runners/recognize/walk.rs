@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
+use super::budget::Budget;
 use super::found::{Invocation, ReadFile, Recognition};
 use super::launchers::launched;
 use super::makefile::MakeCall;
@@ -15,8 +16,6 @@ use crate::sandbox::WORKSPACE;
 
 /// Scripts may call each other in a circle, so only this many are followed.
 const MAX_SCRIPTS: usize = 64;
-/// A script that calls itself can double its arguments each time.
-const MAX_WORDS: usize = 10_000;
 const SHELLS: &str = "sh bash dash ash";
 /// The ways in which a script names its own folder.
 const OWN_FOLDER: [&str; 4] = [
@@ -28,7 +27,12 @@ const OWN_FOLDER: [&str; 4] = [
 
 /// Finds the runners that a shell command calls. Only the files that `read` gives are followed.
 pub fn recognize(command: &str, read: ReadFile<'_>) -> Recognition {
-    let mut walk = Walk { read, found: Recognition::default(), scripts_left: MAX_SCRIPTS };
+    let mut walk = Walk {
+        read,
+        found: Recognition::default(),
+        scripts_left: MAX_SCRIPTS,
+        budget: Budget::full(),
+    };
     let caller = Caller { folder: Some(PathBuf::new()), decides: true, is_redirected: false };
     walk.script(command, Shell::started_by(&caller), &[]);
     walk.found
@@ -109,9 +113,18 @@ struct Walk<'a> {
     read: ReadFile<'a>,
     found: Recognition,
     scripts_left: usize,
+    budget: Budget,
 }
 
 impl Walk<'_> {
+    fn read(&mut self, path: &Path) -> Option<String> {
+        if self.budget.is_spent() {
+            return None;
+        }
+        let text = (self.read)(path)?;
+        self.budget.spend(text.len()).map(|()| text)
+    }
+
     fn script(&mut self, script: &str, shell: Shell, arguments: &[String]) {
         let Some(scripts_left) = self.scripts_left.checked_sub(1) else { return };
         self.scripts_left = scripts_left;
@@ -119,15 +132,28 @@ impl Walk<'_> {
         let mut shells = vec![shell];
         let mut subshells: Vec<usize> = Vec::new();
         let mut follows_cd = false;
+        let argument_bytes = arguments.iter().map(|word| size_of::<String>() + word.len()).sum();
         for (words, context) in policy::commands_in_context(script) {
             let wanted = || context.subshells.iter().rev();
             let shared = wanted().zip(&subshells).take_while(|(new, old)| new == old).count();
             subshells = wanted().copied().collect();
             shells.truncate(shared + 1);
+            // Each command copies the folder, which each `cd` can make longer.
+            let folder = &mut shells[shared].caller.folder;
+            folder.take_if(|folder| self.budget.spend(folder.as_os_str().len()).is_none());
             shells.resize(subshells.len() + 1, shells[shared].clone());
             let shell = &mut shells[subshells.len()];
-            let words = with_arguments(words, arguments);
-            let Some((program, rest)) = words.split_first() else { continue };
+            let mut expanded = Vec::new();
+            for word in words {
+                if !is_listed("$@ ${@} $*", &word) {
+                    expanded.push(word);
+                } else if self.budget.spend(argument_bytes).is_some() {
+                    expanded.extend_from_slice(arguments);
+                } else {
+                    return;
+                }
+            }
+            let Some((program, rest)) = expanded.split_first() else { continue };
             match program.as_str() {
                 "cd" | "pushd" => {
                     shell.caller.folder = rest.last().and_then(|to| shell.caller.resolve(to));
@@ -141,7 +167,7 @@ impl Walk<'_> {
                 "trap" => shell.caller.decides &= !rest.iter().any(|word| word.contains("exit")),
                 "exec" if rest.is_empty() => shell.caller.is_redirected |= context.is_redirected,
                 _ => {
-                    self.command(&words, &shell.caller_of(&context));
+                    self.command(&expanded, &shell.caller_of(&context));
                     shell.caller.decides &= program != "exec";
                 }
             }
@@ -227,11 +253,14 @@ impl Walk<'_> {
             return;
         }
         let Some(path) = caller.resolve(name) else { return };
-        let Some(mut script) = (self.read)(&path) else { return };
+        let Some(mut script) = self.read(&path) else { return };
         let Some(shell) = shell.or_else(|| interpreter(&script, caller)) else { return };
         let folder = Path::new(WORKSPACE).join(path.parent().unwrap_or(&path));
+        let folder = folder.to_string_lossy();
         for spelling in OWN_FOLDER {
-            script = script.replace(spelling, &folder.to_string_lossy());
+            let added = script.matches(spelling).count().saturating_mul(folder.len());
+            let Some(()) = self.budget.spend(added) else { return };
+            script = script.replace(spelling, &folder);
         }
         let calls_before = self.found.invocations.len();
         self.script(&script, shell, arguments);
@@ -243,7 +272,7 @@ impl Walk<'_> {
     fn package_script(&mut self, manager: &str, arguments: &[String], caller: &Caller) {
         let Some(call) = ScriptCall::parse(manager, arguments) else { return };
         let caller = caller.in_folder(call.folder);
-        let manifest = caller.resolve("package.json").and_then(|path| (self.read)(&path));
+        let manifest = caller.resolve("package.json").and_then(|path| self.read(&path));
         match manifest.as_deref().map(|manifest| call.line(manifest)) {
             Some(Some(line)) => self.script(&line, Shell::started_by(&caller), &[]),
             // Yarn and pnpm also run a dependency's program by its name.
@@ -256,11 +285,12 @@ impl Walk<'_> {
         let call = MakeCall::parse(arguments);
         let caller = caller.in_folder(call.folder.unwrap_or("."));
         let names = call.file.map_or(MAKEFILES.to_vec(), |file| vec![file]);
-        let read = |name: &&str| (self.read)(&caller.resolve(name)?);
+        let read = |name: &&str| self.read(&caller.resolve(name)?);
         let Some(makefile) = names.iter().find_map(read) else { return };
         // A Makefile can export variables outside its recipes.
         self.found.text.extend(makefile.split_inclusive('\n').filter(|it| !it.starts_with('\t')));
-        for line in call.recipe_lines(&makefile) {
+        let lines = call.recipe_lines(&makefile, &mut self.budget);
+        for line in lines.into_iter().take(self.scripts_left) {
             let caller = Caller { decides: caller.decides && line.decides, ..caller.clone() };
             self.script(&line.script, Shell::started_by(&caller), &[]);
         }
@@ -275,10 +305,4 @@ fn interpreter(script: &str, caller: &Caller) -> Option<Shell> {
     let (program, options) = launched(&words).unwrap_or(&words).split_first()?;
     shell.set(options);
     is_listed(SHELLS, file_name(program)).then_some(shell)
-}
-
-fn with_arguments(words: Vec<String>, arguments: &[String]) -> Vec<String> {
-    let expand =
-        |word: String| if is_listed("$@ ${@} $*", &word) { arguments.to_vec() } else { vec![word] };
-    words.into_iter().flat_map(expand).take(MAX_WORDS).collect()
 }
