@@ -66,6 +66,8 @@ mod tests {
             ("(cd web && npm t) && npm test", "node --test, jest"),
             ("npm --prefix web test && ci/web.sh", "node --test, node --test"),
             ("./strict.sh -q", "pytest"),
+            ("bash --noprofile --norc -eo pipefail loose.sh", "pytest"),
+            ("bash --login -xeuo pipefail -c 'pytest | tee log'", "pytest"),
             ("make -s", "pytest, go test"),
         ] {
             assert_eq!(calls(command), expected, "{command}");
@@ -110,6 +112,7 @@ mod tests {
             "python3 check.py -m pytest",
             "./strict.sh --collect-only",
             "./tool.py",
+            "bash -n strict.sh",
             "node app.js --test",
             "cargo test --no-run && go test -run '^$' ./... && mvn test -DskipTests",
             "npm test --workspaces",

@@ -10,7 +10,7 @@ use super::makefile::MakeCall;
 use super::package_script::ScriptCall;
 use super::paths::resolve;
 use crate::policy::{self, CommandContext, StatusUse};
-use crate::runners::adapter::{RunsTests, after_options, file_name, is_listed};
+use crate::runners::adapter::{RunsTests, file_name, is_listed};
 use crate::runners::table::{MAKEFILES, RUNNERS};
 use crate::sandbox::WORKSPACE;
 
@@ -232,9 +232,17 @@ impl Walk<'_> {
     }
 
     fn shell(&mut self, arguments: &[String], caller: &Caller) {
-        let operands = after_options(arguments, "-o -eo -euo -uo -exo -euxo");
+        let mut operands = arguments;
+        while let [option, rest @ ..] = operands
+            && option.starts_with(['-', '+'])
+        {
+            let has_value =
+                option.ends_with(['o', 'O']) || is_listed("--rcfile --init-file", option);
+            operands = rest.get(usize::from(has_value)..).unwrap_or(&[]);
+        }
         let options = &arguments[..arguments.len() - operands.len()];
-        let has = |flag| options.iter().any(|it| it.starts_with('-') && it.contains(flag));
+        let letters = options.iter().filter_map(|option| option.strip_prefix('-'));
+        let has = |flag| letters.clone().any(|it| !it.starts_with('-') && it.contains(flag));
         let mut shell = Shell::started_by(caller);
         shell.set(options);
         match operands {
