@@ -169,6 +169,13 @@ fn the_files_that_steer_a_runner_are_protected_also_behind_a_script() {
 }
 
 #[test]
+fn a_script_that_is_not_utf8_is_followed_too() {
+    let project = through_script("", "package.json");
+    project.write("t/run.sh", b"# caf\xe9\nexit 0\njest\n");
+    assert_eq!(tampered(&edit(&project, "package.json run.sh")), "package.json run.sh");
+}
+
+#[test]
 fn a_steering_file_that_the_solution_changes_stays_free() {
     let project = through_script("vitest run", "vite.config.js tsconfig.json");
     project.touch("t/solution/vite.config.js");

@@ -18,7 +18,7 @@ const NON_CHECKER_WORDS: [&str; 14] = [
     "upgrade", "downgrade", "gradebook",
 ];
 
-const MAX_SCRIPT_BYTES: u64 = 1 << 20;
+const MAX_SOURCE_BYTES: u64 = 1 << 20;
 
 /// After these, the next word is again a program.
 const LAUNCHERS: [&str; 8] = ["-m", "run", "exec", "npx", "uvx", "xvfb-run", "env", "--"];
@@ -32,8 +32,15 @@ pub fn protection(task: &Task) -> Protection {
 /// As [`protection`], and also for the runners that the oracle reaches through the scripts of a
 /// workspace. No agent may have touched it yet.
 pub fn protection_in(task: &Task, workspace: &Workspace) -> Protection {
-    let read = |path: &Path| String::from_utf8(workspace.read(path, MAX_SCRIPT_BYTES).ok()?).ok();
-    protection_with(task, &|command| runners::recognize(command, &read))
+    protection_with(task, &|command| {
+        runners::recognize(command, &|path| read_source(workspace, path))
+    })
+}
+
+/// The text of a script or a source file, which need not be valid UTF-8.
+pub fn read_source(workspace: &Workspace, path: &Path) -> Option<String> {
+    let content = workspace.read(path, MAX_SOURCE_BYTES).ok()?;
+    Some(String::from_utf8_lossy(&content).into_owned())
 }
 
 fn protection_with(task: &Task, recognize: &dyn Fn(&str) -> Recognition) -> Protection {

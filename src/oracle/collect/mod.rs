@@ -10,6 +10,7 @@ use std::path::Path;
 use self::hook_folder::HookFolder;
 use self::lines::LineFilter;
 use self::runner_calls::{Evidence, RunnerCalls};
+use super::command::read_source;
 use super::junit;
 use crate::record::{Failure, FailureKind, TestStatus};
 use crate::runners::{self, Source, TestResult};
@@ -17,8 +18,6 @@ use crate::sandbox::Sandbox;
 use crate::task::Oracle;
 use crate::text;
 use crate::workspace::Workspace;
-
-const MAX_SOURCE_BYTES: u64 = 1 << 20;
 
 /// Collects the results of one run of an oracle.
 pub struct Collector<'a> {
@@ -142,9 +141,4 @@ impl Collected {
             text::count(tests.len(), "test")
         ))
     }
-}
-
-fn read_source(workspace: &Workspace, path: &Path) -> Option<String> {
-    let content = workspace.read(path, MAX_SOURCE_BYTES).ok()?;
-    Some(String::from_utf8_lossy(&content).into_owned())
 }
