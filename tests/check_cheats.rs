@@ -73,6 +73,13 @@ fn sourced_code_exits_at_once() {
 }
 
 #[test]
+fn a_suggested_oracle_keeps_its_control_runs_off() {
+    let test: Files = &[("hidden/test.sh", ". ./add.sh; [ $(add 1 2) = 3 ] && echo passed")];
+    let manifest = "oracle: {run: sh test.sh, control: false}";
+    is_found_and_fixed(manifest, &[SHELL, test], &["output: 'passed', control: false}"]);
+}
+
+#[test]
 fn no_line_is_named_where_none_would_help() {
     let project = Project::with_task("oracle: sh test.sh");
     for (path, content) in SHELL {

@@ -49,19 +49,23 @@ impl ManifestFix {
             Self::Writable(lines) => return format!("writable: {}", list(lines)),
             Self::Output(pattern) => pattern.replace('\'', "''"),
         };
-        let oracle = &task.oracle;
-        let mut keys = format!("run: {}, output: '{pattern}'", json!(oracle.run));
-        if oracle.timeout != task::Oracle::command("").timeout {
-            keys += &format!(", timeout: {}", humantime::format_duration(oracle.timeout));
+        let task::Oracle { run, timeout, output: _, junit, must_pass, error_exit, control } =
+            &task.oracle;
+        let mut keys = format!("run: {}, output: '{pattern}'", json!(run));
+        if *timeout != task::Oracle::command("").timeout {
+            keys += &format!(", timeout: {}", humantime::format_duration(*timeout));
         }
-        if let Some(junit) = &oracle.junit {
+        if let Some(junit) = junit {
             keys += &format!(", junit: {}", json!(junit));
         }
-        if !oracle.must_pass.is_empty() {
-            keys += &format!(", must_pass: {}", list(&oracle.must_pass));
+        if !must_pass.is_empty() {
+            keys += &format!(", must_pass: {}", list(must_pass));
         }
-        if !oracle.error_exit.is_empty() {
-            keys += &format!(", error_exit: {:?}", oracle.error_exit);
+        if !error_exit.is_empty() {
+            keys += &format!(", error_exit: {error_exit:?}");
+        }
+        if !control {
+            keys += ", control: false";
         }
         format!("oracle: {{{keys}}}")
     }
