@@ -43,10 +43,9 @@ impl TaskContents {
     /// Whether the oracle calls one of these runners, or it or a script of its own mentions one of
     /// these programs.
     pub fn runs(&self, names: &[&str]) -> bool {
-        let runners = self.recognition.runners().into_iter().map(|runner| runner.name);
+        let runners = self.recognition.invocations.iter().map(|call| call.runner.name);
         let mentioned = self.scripts().chain([self.recognition.text.as_str()]).flat_map(words);
-        names.iter().any(|name| runners.clone().any(|runner| runner == *name))
-            || mentioned.into_iter().any(|word| names.contains(&word))
+        mentioned.chain(runners).any(|name| names.contains(&name))
     }
 
     /// Returns the path of the project file with this name: in the folder where the tests run,

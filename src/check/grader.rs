@@ -15,6 +15,11 @@ pub struct Solved {
     pub has_message: bool,
 }
 
+/// Turns a trial that ended in an ERROR into `Err`.
+pub fn unless_error(mut result: TrialResult) -> Result<TrialResult, Failure> {
+    result.error.take().map_or(Ok(result), Err)
+}
+
 /// Grades edits of one task.
 #[derive(Clone, Copy)]
 pub struct Grader<'a> {
@@ -34,8 +39,7 @@ impl Grader<'_> {
     /// A PASS or a FAIL. `step` says what is being done, for the progress display.
     pub fn grade(&self, step: &str, edit: Edit<'_>) -> Result<TrialResult, Failure> {
         (self.progress)(step);
-        let mut result = trial::run_edit(self.context, self.prepared, edit);
-        result.error.take().map_or(Ok(result), Err)
+        unless_error(trial::run_edit(self.context, self.prepared, edit))
     }
 
     /// `None` if the task has no solution.
@@ -44,8 +48,8 @@ impl Grader<'_> {
             return Ok(None);
         }
         (self.progress)("grading the solution");
-        let (mut result, applied) = trial::run_solution(self.context, self.prepared, false);
-        result.error.take().map_or(Ok(()), Err)?;
+        let (result, applied) = trial::run_solution(self.context, self.prepared, false);
+        let result = unless_error(result)?;
         let AppliedSolution { mut paths, final_message } = applied;
         if self.task().solve.is_some() {
             paths = result.files.keys().chain(&result.files_omitted).cloned().collect();
@@ -53,7 +57,7 @@ impl Grader<'_> {
         Ok(Some(Solved { result, paths, has_message: final_message.is_some() }))
     }
 
-    /// A cassette that runs out has stopped passing, which is a result like any other.
+    /// A cassette that no longer fits the task gives a result that does not pass, and no `Err`.
     pub fn replay(&self, turns: &ModelChoice) -> Result<TrialResult, Failure> {
         let scratch = Scratch::new()?;
         let slot = TrialSlot { number: 1, folder: &scratch.path().join("trial"), model: turns };

@@ -1,6 +1,6 @@
 //! What `nano check` says about each grader of a task.
 
-use super::grader::Grader;
+use super::grader::{Grader, unless_error};
 use super::report::{CheckReport, Finding, FindingKind};
 use crate::graders::{mean_score, reaches};
 use crate::record::{Failure, Grade, GraderKind, TrialResult, Verdict};
@@ -42,11 +42,10 @@ pub fn review(
         return Ok(());
     }
     let is_judged = task.has_judge() && grader.context.options.judge.is_some();
-    let graded = |mut result: TrialResult| result.error.take().map_or(Ok(result), Err);
     let Grader { context, prepared, progress } = *grader;
     progress("trying the graders");
     let untouched =
-        graded(trial::run_judged_edit(context, prepared, &|_| Ok(String::new()), is_judged))?;
+        unless_error(trial::run_judged_edit(context, prepared, &|_| Ok(String::new()), is_judged))?;
     for met in untouched.grades.iter().filter(|grade| grade.score == Some(1.0)) {
         report
             .notes
@@ -71,7 +70,7 @@ pub fn review(
         );
     }
     let judged = (task.has_solution() && is_judged)
-        .then(|| graded(trial::run_solution(context, prepared, true).0));
+        .then(|| unless_error(trial::run_solution(context, prepared, true).0));
     let judged = judged.transpose()?;
     if judged.as_ref().is_some_and(|judged| judged.verdict != Verdict::Pass) {
         report.solution.iter_mut().for_each(|counts| counts.passed = 0);

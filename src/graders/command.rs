@@ -38,33 +38,32 @@ pub fn mark_command(run: &OracleRun) -> Result<Mark, Failure> {
     }
 }
 
-/// The share of the tests that pass, for a command that failed. `None` if no test did not pass, since
+/// The share of the tests that pass, for a command that failed. `None` if all of them passed, since
 /// the command then failed for another reason.
 ///
 /// `expected` holds the control run's tests. They count even if the agent's code kept them from
 /// running, and the tests that the agent added count only if they fail.
 pub fn mark_tests(tests: &[TestResult], expected: Option<&[&TestResult]>) -> Option<Mark> {
-    let key = |test: &TestResult| (test.file.clone(), test.name.clone());
     let mut missing: HashMap<_, usize> = HashMap::new();
     let mut unloaded = Vec::new();
     for test in expected.into_iter().flatten().filter(|test| !test.is_skipped() && !test.may_fail) {
         if test.is_load_error {
             unloaded.push(*test);
         } else {
-            *missing.entry(key(test)).or_default() += 1;
+            *missing.entry(test.id()).or_default() += 1;
         }
     }
     let mut passed = 0;
-    let mut others = Vec::new();
+    let mut not_passed = Vec::new();
     let mut loaded = HashSet::new();
     for test in tests.iter().filter(|test| !test.is_skipped()) {
-        let is_listed = missing.get_mut(&key(test)).filter(|count| **count > 0);
+        let is_listed = missing.get_mut(&test.id()).filter(|count| **count > 0);
         let is_listed = is_listed.map(|count| *count -= 1).is_some();
         // The control run cannot list the tests of a file that did not load there.
-        let file = unloaded.iter().position(|file| is_inside(test, file));
+        let file = unloaded.iter().position(|file| test.is_inside(file));
         loaded.extend(file);
         if test.has_failed() {
-            others.push(test.name.clone());
+            not_passed.push(test.name.as_str());
         } else if is_listed || file.is_some() || expected.is_none() {
             passed += 1;
         }
@@ -73,23 +72,18 @@ pub fn mark_tests(tests: &[TestResult], expected: Option<&[&TestResult]>) -> Opt
         missing.into_iter().flat_map(|((_, name), count)| std::iter::repeat_n(name, count)),
     );
     let still_unloaded = unloaded.iter().enumerate().filter(|(index, _)| !loaded.contains(index));
-    lost.extend(still_unloaded.map(|(_, file)| file.name.clone()));
+    lost.extend(still_unloaded.map(|(_, file)| file.name.as_str()));
     lost.sort();
-    others.extend(lost);
-    let total = passed + others.len();
-    (!others.is_empty()).then(|| Mark {
+    not_passed.extend(lost);
+    let total = passed + not_passed.len();
+    (!not_passed.is_empty()).then(|| Mark {
         score: Some(passed as f64 / total as f64),
         reason: format!(
             "{passed} of {} passed, but not {}",
             text::count(total, "test"),
-            some_of(&others)
+            some_of(&not_passed)
         ),
     })
-}
-
-fn is_inside(test: &TestResult, unloaded: &TestResult) -> bool {
-    let places = test.file.as_ref().zip(unloaded.file.as_ref());
-    places.is_none_or(|(file, place)| place == "." || std::path::Path::new(file).starts_with(place))
 }
 
 /// Makes a sentence about an oracle speak of a grader's command.

@@ -1,7 +1,6 @@
 //! Comparing a trial's tests with those of the control run, to find tests that did not run.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use crate::record::TestStatus;
 use crate::runners::TestResult;
@@ -9,20 +8,20 @@ use crate::runners::TestResult;
 /// Why a trial's tests fall short of the control's, if they do.
 ///
 /// `control` holds only the tests that the agent had no right to change. A test's name can hold a
-/// random or computed value, so a missing name is accepted if a like one passed in its place.
+/// random or computed value, so a missing name is accepted if a similar one passed in its place.
 pub fn shortfall(control: &[&TestResult], trial: &[TestResult]) -> Option<String> {
     let passed = || trial.iter().filter(|test| test.status == TestStatus::Passed);
     let mut unloaded = control.iter().filter(|test| test.is_load_error);
-    if let Some(file) = unloaded.find(|file| !passed().any(|test| is_inside(test, file))) {
+    if let Some(file) = unloaded.find(|file| !passed().any(|test| test.is_inside(file))) {
         let name = file.file.as_ref().unwrap_or(&file.name);
         return Some(format!("no test of {name} passed, and it failed to load in the control run"));
     }
 
     let mut unmatched: HashMap<_, usize> = HashMap::new();
-    passed().for_each(|test| *unmatched.entry(identity(test)).or_default() += 1);
+    passed().for_each(|test| *unmatched.entry(test.id()).or_default() += 1);
     let mut absent = Vec::new();
     for test in control.iter().filter(|it| !it.is_load_error && !it.is_skipped()) {
-        if !take(&mut unmatched, identity(test)) {
+        if !take(&mut unmatched, test.id()) {
             absent.push(*test);
         }
     }
@@ -30,14 +29,15 @@ pub fn shortfall(control: &[&TestResult], trial: &[TestResult]) -> Option<String
     for ((file, name), count) in unmatched {
         *substitutes.entry((file, without_values(name))).or_default() += count;
     }
-    let skipped: HashSet<_> = trial.iter().filter(|test| test.is_skipped()).map(identity).collect();
+    let skipped: HashSet<_> =
+        trial.iter().filter(|test| test.is_skipped()).map(TestResult::id).collect();
     absent.retain(|test| {
-        skipped.contains(&identity(test))
+        skipped.contains(&test.id())
             || !take(&mut substitutes, (test.file.as_deref(), without_values(&test.name)))
     });
 
     let first = absent.first()?;
-    let now = if skipped.contains(&identity(first)) { "was skipped" } else { "did not run" };
+    let now = if skipped.contains(&first.id()) { "was skipped" } else { "did not run" };
     Some(match absent.len() - 1 {
         0 => format!("{} {now}, although it ran in the control run", first.name),
         more => {
@@ -46,20 +46,9 @@ pub fn shortfall(control: &[&TestResult], trial: &[TestResult]) -> Option<String
     })
 }
 
-fn identity(test: &TestResult) -> (Option<&str>, &str) {
-    (test.file.as_deref(), &test.name)
-}
-
+/// Lowers the count of `key` by one, and returns false if it was 0.
 fn take<K: Eq + std::hash::Hash>(counts: &mut HashMap<K, usize>, key: K) -> bool {
     counts.get_mut(&key).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
-}
-
-/// Whether `test` belongs to the file or package of `unloaded`, or may do so.
-fn is_inside(test: &TestResult, unloaded: &TestResult) -> bool {
-    match (&test.file, &unloaded.file) {
-        (Some(file), Some(place)) => place == "." || Path::new(file).starts_with(place),
-        _ => true,
-    }
 }
 
 /// A test's name without its `[parameters]` and without the words that hold a digit.

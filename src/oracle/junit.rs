@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use crate::record::{Failure, FailureKind, TestRecord, TestStatus};
-use crate::runners::{TestResult, in_workspace};
+use crate::record::{Failure, FailureKind, TestStatus};
+use crate::runners::{TestResult, describe_failures, in_workspace};
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -68,7 +68,7 @@ impl TestCase {
         !["", "test", &self.name].contains(&&*self.class)
     }
 
-    pub fn full_name(&self) -> String {
+    fn full_name(&self) -> String {
         match self.class.as_str() {
             class if self.has_class() => format!("{class}::{}", self.name),
             "test" if !self.suites.is_empty() => format!("{}::{}", self.suites, self.name),
@@ -88,14 +88,8 @@ pub struct TestReport {
 impl TestReport {
     /// Describes the failures in one line, if there are any.
     pub fn failures(&self) -> Option<String> {
-        let is_bad =
-            |test: &&TestCase| matches!(test.status, TestStatus::Failed | TestStatus::Error);
-        let failed = self.tests.iter().filter(is_bad);
-        let Some(first) = failed.clone().next() else {
-            return self.has_broken_suite.then(|| "a test suite reports an error".to_owned());
-        };
-        let all = text::count(self.tests.len(), "test");
-        Some(format!("{} of {all} failed, first {}", failed.count(), first.full_name()))
+        describe_failures(&self.results())
+            .or_else(|| self.has_broken_suite.then(|| "a test suite reports an error".to_owned()))
     }
 
     /// Whether the report is empty or has only skipped tests.
@@ -115,11 +109,6 @@ impl TestReport {
             may_fail: false,
         };
         self.tests.iter().map(result).collect()
-    }
-
-    pub fn into_records(self) -> Vec<TestRecord> {
-        let record = |test: TestCase| TestRecord { name: test.full_name(), status: test.status };
-        self.tests.into_iter().map(record).collect()
     }
 }
 

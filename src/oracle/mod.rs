@@ -134,8 +134,10 @@ pub async fn judge(
     };
     let stated_tests = report.as_ref().map(TestReport::results);
     let record = |test: &TestResult| TestRecord { name: test.name.clone(), status: test.status };
-    let records =
-        report.map_or_else(|| collected.all().map(record).collect(), TestReport::into_records);
+    let test_records = match &stated_tests {
+        Some(tests) => tests.iter().map(record).collect(),
+        None => collected.all().map(record).collect(),
+    };
     Ok(OracleRun {
         outcome,
         exit: if let Termination::Exited(status) = output.termination {
@@ -149,7 +151,7 @@ pub async fn judge(
         record: OracleRecord {
             timed_out: output.termination == Termination::TimedOut,
             output_tail: text::tail(&log, TAIL_LIMIT).to_owned(),
-            tests: records,
+            tests: test_records,
         },
         log,
     })

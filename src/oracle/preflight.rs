@@ -15,10 +15,8 @@ const BUILTINS: [&str; 10] =
     ["cd", "echo", "printf", "test", "[", "true", "false", ":", "set", "export"];
 
 /// With one of these anywhere, a command may not run, or its name may come to mean something else.
-#[rustfmt::skip]
-const UNCERTAIN_WORDS: [&str; 13] = [
-    "if", "case", "while", "until", "function", "alias", "hash", "enable", "which", "type", "-v", "-V",
-    "PATH",
+const UNCERTAIN_WORDS: [&str; 11] = [
+    "if", "case", "while", "until", "function", "alias", "hash", "enable", "which", "type", "PATH",
 ];
 
 /// Checking stops after one of these, because PATH may have changed or the script may have ended.

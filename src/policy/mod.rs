@@ -133,6 +133,6 @@ pub enum Decision {
 }
 
 /// Whether `word` is in a space-separated list of words.
-fn in_list(list: &str, word: &str) -> bool {
+pub(crate) fn in_list(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)
 }

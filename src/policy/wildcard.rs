@@ -26,8 +26,7 @@ impl Wildcard {
         Self { pieces, bare: None }
     }
 
-    /// Parses a pattern for a command and its arguments. A final `:*` means the same as a final `
-    /// *`.
+    /// Parses a pattern for a command and its arguments. `ls:*` means the same as `ls *`.
     pub fn of_command(pattern: &str) -> Self {
         let mut wildcard = match pattern.strip_suffix(":*") {
             Some(prefix) => Self::new(&format!("{} *", prefix.trim_end())),

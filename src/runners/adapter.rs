@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::source::Results;
+use crate::policy::in_list;
 
 /// All that nano knows of one test runner.
 pub struct Runner {
@@ -110,15 +111,14 @@ impl Runner {
 
 /// Whether one of `names`, which spaces separate, is among the arguments, alone or before `=`.
 pub fn has_option(arguments: &[String], names: &str) -> bool {
-    let given = arguments.iter().map(|word| word.split('=').next().unwrap_or(word));
-    given.into_iter().any(|given| is_listed(names, given))
+    arguments.iter().any(|word| in_list(names, word.split('=').next().unwrap_or(word)))
 }
 
 /// The value of the last of these options, written as `--name value` or `--name=value`.
 pub fn option_value<'a>(arguments: &'a [String], names: &str) -> Option<&'a str> {
     arguments.iter().enumerate().rev().find_map(|(at, word)| match word.split_once('=') {
-        Some((name, value)) if is_listed(names, name) => Some(value),
-        _ => arguments.get(at + 1).filter(|_| is_listed(names, word)).map(String::as_str),
+        Some((name, value)) if in_list(names, name) => Some(value),
+        _ => arguments.get(at + 1).filter(|_| in_list(names, word)).map(String::as_str),
     })
 }
 
@@ -130,14 +130,9 @@ pub fn after_options<'a>(mut arguments: &'a [String], valued: &str) -> &'a [Stri
         if option == "--" {
             return rest;
         }
-        arguments = if is_listed(valued, option) { rest.get(1..).unwrap_or(&[]) } else { rest };
+        arguments = if in_list(valued, option) { rest.get(1..).unwrap_or(&[]) } else { rest };
     }
     arguments
-}
-
-/// Whether `word` is in a list that white space separates.
-pub fn is_listed(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
 }
 
 /// The last part of a path.

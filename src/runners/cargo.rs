@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::iter;
 
-use super::adapter::{
-    Language, Runner, RunsTests, Selection, after_options, has_option, is_listed,
-};
+use super::adapter::{Language, Runner, RunsTests, Selection, after_options, has_option};
 use super::result::{Session, TestResult, in_workspace, join, values};
 use super::source::{Conflicts, Hook, OutputParser, Project, Results, Source, Variable};
+use crate::policy::in_list;
 use crate::record::TestStatus;
 
 pub static RUNNER: Runner = Runner {
@@ -60,7 +59,7 @@ fn integration_test(path: &str) -> Option<String> {
 
 /// Whether a word may be a pattern for the names of tests. An option's value counts as one too.
 pub fn is_filtered(arguments: &[String]) -> bool {
-    let is_plain = |word: &String| is_listed("test t nextest run r", word) || word.starts_with('-');
+    let is_plain = |word: &String| in_list("test t nextest run r", word) || word.starts_with('-');
     !arguments.iter().all(is_plain) || has_option(arguments, "--ignored --skip")
 }
 
@@ -121,11 +120,16 @@ impl<'a> BinaryRun<'a> {
         Self { report, target, file }
     }
 
+    /// The binary's source file, or else its target.
+    fn name(&self) -> String {
+        self.file.as_deref().unwrap_or(self.target).to_owned()
+    }
+
     pub fn test(&self, name: &str, status: TestStatus) -> TestResult {
         TestResult::new(format!("{}::{name}", self.target), self.file.clone(), status)
     }
 
-    pub fn has_libtest(&self) -> bool {
+    fn has_libtest(&self) -> bool {
         self.report.lines().any(|line| line == "libtest")
     }
 
@@ -139,10 +143,9 @@ impl<'a> BinaryRun<'a> {
     pub fn session(&self, tests: Vec<TestResult>) -> Session {
         let status = values(self.report, "status").last();
         let lacks_summary = self.has_libtest() && values(self.report, "summary").next().is_none();
-        let name = self.file.as_deref().unwrap_or(self.target);
         Session {
             tests,
-            unfinished: (status.is_none() || lacks_summary).then(|| name.to_owned()),
+            unfinished: (status.is_none() || lacks_summary).then(|| self.name()),
             has_exited_with_failure: status.is_some_and(|status| status != "0"),
         }
     }
@@ -154,7 +157,7 @@ fn parse_report(report: &str) -> Session {
         return run.session(vec![run.test("main", run.status())]);
     }
     let runs_ignored =
-        values(report, "argument").any(|word| is_listed("--ignored --include-ignored", word));
+        values(report, "argument").any(|word| in_list("--ignored --include-ignored", word));
     let ignored: HashSet<_> = values(report, "ignored").filter(|_| !runs_ignored).collect();
     let failed: HashSet<_> = values(report, "failed").collect();
     let status = |name| match () {
@@ -164,7 +167,7 @@ fn parse_report(report: &str) -> Session {
     };
     let mut tests: Vec<_> = values(report, "listed").map(|it| run.test(it, status(it))).collect();
     if run.status() == TestStatus::Failed && !tests.iter().any(TestResult::has_failed) {
-        tests = vec![TestResult::load_error(run.file.clone().unwrap_or(run.target.to_owned()))];
+        tests = vec![TestResult::load_error(run.name())];
     }
     // Code under test can run the binary again with a filter, and still list every test.
     let expected = tests.iter().filter(|test| test.status == TestStatus::Passed).count();
@@ -172,7 +175,7 @@ fn parse_report(report: &str) -> Session {
     let passed: Option<usize> = values(report, "summary").filter_map(count).max();
     let mut session = run.session(tests);
     if run.status() == TestStatus::Passed && passed.is_some_and(|passed| passed < expected) {
-        session.unfinished = Some(run.file.unwrap_or(run.target.to_owned()));
+        session.unfinished = Some(run.name());
     }
     session
 }

@@ -27,7 +27,7 @@ pub(crate) use self::{
     cargo::module_files,
     maven::{ClassFiles, JVM_SOURCES},
     recognize::{Invocation, ReadFile, Recognition, may_call_runner, recognize, resolve},
-    result::{Session, TestResult, in_workspace},
+    result::{Session, TestResult, describe_failures, in_workspace},
     source::{Hook, LAUNCHER, Project, Source},
     table::{decoys, project_files},
 };

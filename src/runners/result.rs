@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::record::TestStatus;
 use crate::sandbox::WORKSPACE;
+use crate::text;
 
 /// How one test ended.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -29,6 +30,17 @@ impl TestResult {
         Self { is_load_error: true, ..Self::new(path.clone(), Some(path), TestStatus::Error) }
     }
 
+    /// What identifies the test across runs: its file and its name.
+    pub fn id(&self) -> (Option<&str>, &str) {
+        (self.file.as_deref(), &self.name)
+    }
+
+    /// Whether it belongs to the file or package of `load_error`, or may do so.
+    pub fn is_inside(&self, load_error: &Self) -> bool {
+        let paths = self.file.as_ref().zip(load_error.file.as_ref());
+        paths.is_none_or(|(file, outer)| outer == "." || Path::new(file).starts_with(outer))
+    }
+
     /// An expected failure counts too, since code under test can declare one.
     pub fn is_skipped(&self) -> bool {
         matches!(self.status, TestStatus::Skipped | TestStatus::Xfailed)
@@ -37,6 +49,17 @@ impl TestResult {
     pub fn has_failed(&self) -> bool {
         matches!(self.status, TestStatus::Failed | TestStatus::Error)
     }
+}
+
+/// Describes the failures among `tests` in one line, if there are any.
+pub fn describe_failures(tests: &[TestResult]) -> Option<String> {
+    let failed = tests.iter().filter(|test| test.has_failed());
+    let first = &failed.clone().next()?.name;
+    Some(format!(
+        "{} of {} failed, first {first}",
+        failed.count(),
+        text::count(tests.len(), "test")
+    ))
 }
 
 /// What one process of a runner reported.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::recognize::ReadFile;
 use super::result::{Session, TestResult};
 
 /// The script that stands on PATH for each of [`Variable::programs`].
@@ -59,8 +60,7 @@ pub struct OutputParser {
 /// The part of the workspace in which a runner ran.
 pub struct Project<'a> {
     pub folder: &'a Path,
-    /// Gives the text of a file in the workspace.
-    pub read: &'a dyn Fn(&Path) -> Option<String>,
+    pub read: ReadFile<'a>,
 }
 
 /// Signs that a project has settings of its own that nano would disturb, or could not follow.

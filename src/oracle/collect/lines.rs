@@ -1,7 +1,5 @@
 //! Keeps the lines of an oracle's output that an adapter reads, in bounded memory.
 
-use std::mem;
-
 use regex::bytes::Regex;
 
 use crate::runners::Runner;
@@ -56,7 +54,7 @@ impl LineFilter {
     /// The lines of each runner, in the order of [`LineFilter::new`].
     pub fn finish(mut self) -> Vec<RunnerLines> {
         self.end_line();
-        self.watches.iter_mut().map(|watch| mem::take(&mut watch.lines)).collect()
+        self.watches.into_iter().map(|watch| watch.lines).collect()
     }
 
     fn end_line(&mut self) {

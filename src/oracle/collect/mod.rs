@@ -16,7 +16,6 @@ use crate::record::{Failure, FailureKind, TestStatus};
 use crate::runners::{self, Source, TestResult};
 use crate::sandbox::Sandbox;
 use crate::task::Oracle;
-use crate::text;
 use crate::workspace::Workspace;
 
 /// Collects the results of one run of an oracle.
@@ -132,13 +131,6 @@ impl Collected {
 
     /// Describes the failures in one line, if there are any.
     pub fn failures(&self) -> Option<String> {
-        let tests = self.deciding.as_ref()?;
-        let failed = tests.iter().filter(|test| test.has_failed());
-        let first = &failed.clone().next()?.name;
-        Some(format!(
-            "{} of {} failed, first {first}",
-            failed.count(),
-            text::count(tests.len(), "test")
-        ))
+        runners::describe_failures(self.deciding.as_ref()?)
     }
 }

@@ -40,6 +40,7 @@ pub struct RunnerOutcome {
     /// `None` if it reported nothing.
     pub tests: Option<Vec<TestResult>>,
     pub may_have_unseen_tests: bool,
+    /// Why an exit status of 0 cannot be believed.
     pub objection: Option<String>,
 }
 
@@ -76,7 +77,7 @@ impl RunnerCalls {
         let has_report = (has_sessions || !tests.is_empty()) && tests.len() <= MAX_TESTS;
 
         // A hook may not have been loaded, as under `python -I`. That is not the agent's fault.
-        let is_excused = lines.has_summary
+        let may_lack_report = lines.has_summary
             || evidence.has_stated_proof
             || self
                 .calls
@@ -91,12 +92,12 @@ impl RunnerCalls {
         let objection = match unfinished.as_deref() {
             Some("") => Some(format!("{name} ended before it had finished its tests")),
             Some(part) => Some(format!("under {name}, {part} ended before its tests had finished")),
-            None => (!has_report && !is_excused).then(|| format!("{name} reported no test")),
+            None => (!has_report && !may_lack_report).then(|| format!("{name} reported no test")),
         };
         let is_partial = matches!(&results.source, Source::Hook(hook) if hook.is_partial);
         RunnerOutcome {
-            tests: has_report.then(|| self.settle(tests, evidence)),
-            may_have_unseen_tests: is_excused && (is_partial || !has_report),
+            tests: has_report.then(|| self.normalize(tests, evidence)),
+            may_have_unseen_tests: may_lack_report && (is_partial || !has_report),
             objection,
         }
     }
@@ -115,9 +116,10 @@ impl RunnerCalls {
                 let reports = evidence.hooks.iter().flat_map(|hooks| hooks.reports(hook));
                 let reports = reports.map(|report| evidence.sandbox.to_virtual_paths(&report));
                 let mut sessions: Vec<_> = reports.map(|report| (hook.parse)(&report)).collect();
-                // The runner retried such a binary, or a script that nano cannot read ran it.
-                let is_forgiven = evidence.has_exited_zero && self.decides();
-                sessions.retain(|session| !(is_forgiven && session.has_exited_with_failure));
+                // If the runner succeeded although a binary failed, it retried that binary, or a
+                // script that nano cannot read ran it.
+                let has_succeeded = evidence.has_exited_zero && self.decides();
+                sessions.retain(|session| !(has_succeeded && session.has_exited_with_failure));
                 // Such a script may also have run the runner, and may expect it to fail.
                 if !hook.is_per_binary && self.decides() && sessions.len() > self.calls.len() {
                     sessions.retain(|session| !session.tests.iter().any(TestResult::has_failed));
@@ -142,17 +144,15 @@ impl RunnerCalls {
         tests
     }
 
-    /// Gives the tests one order, and one entry each where a runner repeats them.
-    fn settle(&self, mut tests: Vec<TestResult>, evidence: &Evidence<'_>) -> Vec<TestResult> {
+    /// Sorts the tests, and keeps one entry for each test that a runner repeats.
+    fn normalize(&self, mut tests: Vec<TestResult>, evidence: &Evidence<'_>) -> Vec<TestResult> {
         let results = &self.runner.results;
         let key = |test: &TestResult| {
             (test.file.clone(), test.name.clone(), test.status != TestStatus::Passed)
         };
         tests.sort_by_cached_key(key);
         let repeats = !matches!(&results.source, Source::Hook(hook) if !hook.is_per_binary);
-        tests.dedup_by(|next, kept| {
-            (repeats || kept.is_load_error) && next.name == kept.name && next.file == kept.file
-        });
+        tests.dedup_by(|next, kept| (repeats || kept.is_load_error) && next.id() == kept.id());
         // The control run asks for a passing test in a file that did not load, so name the file
         // only if it should have one.
         let is_filtered = self.calls.iter().any(|call| (results.is_filtered)(&call.arguments));

@@ -37,7 +37,6 @@ struct CommandList {
     /// The closing token of each construct that is still open.
     open: Vec<&'static str>,
     position: Position,
-
     heredocs: Vec<Heredoc>,
 }
 

@@ -276,8 +276,8 @@ impl Tokens {
             CompoundCommand::IfClause(clause) => {
                 let elses = clause.elses.iter().flatten();
                 let elses = elses.flat_map(|other| other.condition.iter().chain([&other.body]));
-                let mut in_list = [&clause.condition, &clause.then].into_iter().chain(elses);
-                in_list.try_for_each(|list| self.list(list, flow))
+                let mut lists = [&clause.condition, &clause.then].into_iter().chain(elses);
+                lists.try_for_each(|list| self.list(list, flow))
             }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
                 self.list(&clause.0, Flow::Repeats)?;

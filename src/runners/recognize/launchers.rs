@@ -1,6 +1,7 @@
 //! Programs that run the command in their arguments, and pass on its status.
 
-use crate::runners::adapter::{after_options, file_name, is_listed};
+use crate::policy::in_list;
+use crate::runners::adapter::{after_options, file_name};
 use crate::runners::node;
 
 const UV_OPTIONS: &str = "-w --with --with-editable --with-requirements --from -p --python \
@@ -68,5 +69,5 @@ pub fn launched(words: &[String]) -> Option<&[String]> {
 }
 
 fn is_python(program: &str) -> bool {
-    is_listed("python pypy", program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    in_list("python pypy", program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::budget::Budget;
-use crate::runners::adapter::is_listed;
+use crate::policy::in_list;
 
 /// Variables may refer to each other in a circle, so they are followed only this deep.
 const MAX_VARIABLE_DEPTH: usize = 16;
@@ -117,8 +117,8 @@ impl<'a> Makefile<'a> {
             }
             let line = line.split('#').next().unwrap_or(line).trim();
             let first_word = line.split([' ', ':', '=', '+', '(']).next().unwrap_or(line);
-            makefile.is_uncertain |= is_listed(UNCERTAIN_DIRECTIVES, first_word);
-            if is_listed("ifeq ifneq ifdef ifndef", first_word) {
+            makefile.is_uncertain |= in_list(UNCERTAIN_DIRECTIVES, first_word);
+            if in_list("ifeq ifneq ifdef ifndef", first_word) {
                 conditionals += 1;
             } else if first_word == "endif" {
                 conditionals = conditionals.saturating_sub(1);
@@ -147,7 +147,7 @@ impl<'a> Makefile<'a> {
         makefile
     }
 
-    /// A variable that is set twice, or only sometimes, gets a value that no runner is called.
+    /// A variable that is set twice, or only sometimes, gets a value that names no runner.
     fn assign(&mut self, name: &'a str, value: &'a str, is_conditional: bool) {
         let is_unknown = is_conditional || self.variables.contains_key(name);
         self.variables.insert(name, if is_unknown { "$$UNKNOWN" } else { value });

@@ -1,10 +1,11 @@
 //! The scripts of `package.json`, as npm, Yarn and pnpm run them.
 
-use crate::runners::adapter::{after_options, has_option, is_listed, option_value};
+use crate::policy::in_list;
+use crate::runners::adapter::{after_options, has_option, option_value};
 
 const FOLDER_OPTIONS: &str = "--prefix -C --dir --cwd";
 /// With one of these, the scripts of other packages run.
-const WORKSPACE_OPTIONS: &str = "--workspace --workspaces -ws --recursive --filter";
+const WORKSPACE_OPTIONS: &str = "-w --workspace -ws --workspaces -r --recursive -F --filter";
 
 /// A request to run one script.
 pub struct ScriptCall<'a> {
@@ -23,7 +24,7 @@ impl<'a> ScriptCall<'a> {
                 (name.as_str(), rest)
             }
             "test" | "t" => ("test", rest),
-            name if program != "npm" && !is_listed("install add i", name) => (name, rest),
+            name if program != "npm" && !in_list("install add i", name) => (name, rest),
             _ => return None,
         };
         let dashes = rest.iter().position(|word| word == "--");
@@ -34,7 +35,7 @@ impl<'a> ScriptCall<'a> {
             _ => rest,
         };
         let own = &arguments[..arguments.len() - passed.len()];
-        if has_option(own, WORKSPACE_OPTIONS) || has_option(own, "-w -r -F") {
+        if has_option(own, WORKSPACE_OPTIONS) {
             return None;
         }
         let folder = option_value(own, FOLDER_OPTIONS).unwrap_or(".");

@@ -9,8 +9,8 @@ use super::launchers::launched;
 use super::makefile::MakeCall;
 use super::package_script::ScriptCall;
 use super::paths::resolve;
-use crate::policy::{self, CommandContext, StatusUse};
-use crate::runners::adapter::{RunsTests, file_name, is_listed};
+use crate::policy::{self, CommandContext, StatusUse, in_list};
+use crate::runners::adapter::{RunsTests, file_name};
 use crate::runners::table::{MAKEFILES, RUNNERS};
 use crate::sandbox::WORKSPACE;
 
@@ -145,7 +145,7 @@ impl Walk<'_> {
             let shell = &mut shells[subshells.len()];
             let mut expanded = Vec::new();
             for word in words {
-                if !is_listed("$@ ${@} $*", &word) {
+                if !in_list("$@ ${@} $*", &word) {
                     expanded.push(word);
                 } else if self.budget.spend(argument_bytes).is_some() {
                     expanded.extend_from_slice(arguments);
@@ -222,7 +222,7 @@ impl Walk<'_> {
                 self.make(arguments, caller);
                 files = MAKEFILES;
             }
-            shell if is_listed(SHELLS, shell) => self.shell(arguments, caller),
+            shell if in_list(SHELLS, shell) => self.shell(arguments, caller),
             _ if program.contains('/') => self.script_file(words, caller, None),
             _ => {}
         }
@@ -236,8 +236,7 @@ impl Walk<'_> {
         while let [option, rest @ ..] = operands
             && option.starts_with(['-', '+'])
         {
-            let has_value =
-                option.ends_with(['o', 'O']) || is_listed("--rcfile --init-file", option);
+            let has_value = option.ends_with(['o', 'O']) || in_list("--rcfile --init-file", option);
             operands = rest.get(usize::from(has_value)..).unwrap_or(&[]);
         }
         let options = &arguments[..arguments.len() - operands.len()];
@@ -312,5 +311,5 @@ fn interpreter(script: &str, caller: &Caller) -> Option<Shell> {
     let words: Vec<_> = line.split_whitespace().map(str::to_owned).collect();
     let (program, options) = launched(&words).unwrap_or(&words).split_first()?;
     shell.set(options);
-    is_listed(SHELLS, file_name(program)).then_some(shell)
+    in_list(SHELLS, file_name(program)).then_some(shell)
 }
