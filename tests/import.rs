@@ -299,7 +299,11 @@ fn another_right_fix_may_use_new_files_but_not_the_projects_tools() {
 fn go_gets_packages_and_output_is_guessed_only_where_results_are_not_read() {
     for (oracle, run, output) in [
         ("go test {tests}", "go test . ./sub", Value::Null),
-        ("go test {tests} | tee log", "go test . ./sub | tee log", json!(r"^ok\s")),
+        (
+            "go test {tests} | tee log",
+            "set -o pipefail; go test . ./sub | tee log",
+            json!(r"^ok\s"),
+        ),
     ] {
         let project = Project::new();
         let script = "git init -q; mkdir sub; echo 1 > a.go; save Start

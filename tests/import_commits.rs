@@ -57,8 +57,10 @@ fn the_commands_of_each_package_manager_are_worked_out_and_printed() {
     let py = [("a.py", "2"), ("tests/test_a.py", ""), ("tests/util.py", "")];
     let package = ("package.json", PACKAGE);
     let groups = "[project]\nname = 'a'\n[dependency-groups]\ntests = ['freezegun>1']";
+    let poetry = "[tool.poetry.dev-dependencies]\nsix = '^1'\n\
+                  [tool.poetry.group.test.dependencies]\nmock = '*'\nown = {path = 'own'}";
     type Files<'a> = &'a [(&'a str, &'a str)];
-    let cases: [(Files<'_>, Files<'_>, &str, &str); 12] = [
+    let cases: [(Files<'_>, Files<'_>, &str, &str); 13] = [
         (&[package, ("package-lock.json", "")], &js, "npm ci", "npx vitest run a.test.js"),
         (&[package], &js, "npm install", "npx vitest run a.test.js"),
         (
@@ -84,6 +86,12 @@ fn the_commands_of_each_package_manager_are_worked_out_and_printed() {
             &[("pyproject.toml", groups), ("requirements/tests.txt", "")],
             &py,
             "pip install pytest 'freezegun>1'",
+            ".venv/bin/python -m pytest tests/test_a.py",
+        ),
+        (
+            &[("pyproject.toml", poetry)],
+            &py,
+            "pip install pytest six mock\n",
             ".venv/bin/python -m pytest tests/test_a.py",
         ),
         (
@@ -259,6 +267,7 @@ fn verify_keeps_the_newest_sound_tasks_up_to_the_limit() {
         .says("2 tasks written to bench, 2 dropped")
         .says("Next: nano run bench");
     assert_eq!(subjects(&project), ["newest", "older"]);
+    import(&project, &[&flags[..], &["2"]].concat()).exits(0).says("Nothing is new");
     import(&project, &[&flags[..], &["3"]].concat()).exits(0).says("1 task written");
     project.nano(&["check", "bench"]).exits(0).says("3 sound");
 
@@ -267,6 +276,22 @@ fn verify_keeps_the_newest_sound_tasks_up_to_the_limit() {
     import(&project, &broken).exits(2).says("no way").says("give --setup and --oracle");
     assert!(!project.path("none").exists());
     assert_eq!(fs::read_dir(project.tmp()).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_folder_that_is_said_to_hold_no_tests_is_part_of_the_solution() {
+    let test = ("src/spec/parse_test.sh", "[ \"$(sh src/spec/parse.sh)\" = 2 ]");
+    let project =
+        repository(&[("src/spec/parse.sh", "echo 1")], &[("src/spec/parse.sh", "echo 2"), test]);
+    let flags = ["HEAD", "bench", "--oracle", "sh {tests} | cat", "--tests", "!/src/spec/"];
+    import(&project, &flags).exits(0);
+    let task = task(&project, "fix-it");
+    assert!(project.read(&format!("{task}/solution.patch")).contains("+echo 2"));
+    let own = manifest(&project, &task);
+    assert_eq!(own["protect"], json!(["/src/spec/", "!/src/spec/", "/src/spec/parse_test.sh"]));
+    assert_eq!(own["oracle"]["run"], "set -o pipefail; sh src/spec/parse_test.sh | cat");
+    project.nano(&["check", &task]).exits(0);
 }
 
 /// The task is sound, and an agent with no network can run `tests`. They are still the old ones,

@@ -62,7 +62,7 @@ fn the_settings_of_a_task_reach_its_manifest() {
         .says("give --pass-env TOKEN");
     let mut manifest = manifest(&project, "out/org/answer");
     let protect = manifest.as_object_mut().unwrap().remove("protect").unwrap();
-    for path in ["/.harbor", "/pytest.py"] {
+    for path in ["/.harbor", "/pytest.py", "!target"] {
         assert!(protect.as_array().unwrap().contains(&json!(path)), "{protect}");
     }
     let run = "export MODE=\"it's strict\"\nsh .harbor/grade.sh reward.txt";
@@ -75,8 +75,9 @@ fn the_settings_of_a_task_reach_its_manifest() {
         "network": true,
         "env": {"LEVEL": "3", "REGION": "eu"},
         "limits": {"time": "15m", "command": "15m", "memory": "2048MiB"},
+        "setup": [{"run": "mkdir -p /logs/verifier /logs/agent /logs/artifacts", "cache": []}],
         "requires": ["awk"],
-        "graders": [{"name": "reward", "run": run, "error_exit": [3], "timeout": "1m 31s"}],
+        "graders": [{"name": "reward", "run": run, "timeout": "1m 31s"}],
     });
     assert_eq!(manifest, expected);
     let servers: Value = serde_json::from_str(&project.read("out/org/answer/.mcp.json")).unwrap();
@@ -159,6 +160,7 @@ fn what_behaves_differently_is_imported_with_a_warning() {
             "FROM a AS b\nENTRYPOINT x\nFROM b",
             "its ENTRYPOINT is not run",
         ),
+        ("environment/Dockerfile", "FROM a", "it states no work folder, so /app is a guess"),
         ("environment/Dockerfile", "FROM a\nUSER app", "as root, not as the user app"),
         ("task.toml", "[agent]\nuser = 1000", "as root, not as the user 1000"),
         ("task.toml", "[agent]\nnetwork_mode = 'no-network'", "the network is off"),
@@ -195,7 +197,7 @@ fn a_compose_file_with_one_service_gives_its_variables() {
 
 #[test]
 fn a_compose_file_is_interpolated_and_harbors_own_settings_need_no_warning() {
-    let project = harbor_task("");
+    let project = harbor_task("[environment]\nworkdir = '/app'");
     let compose = "services:
       main:
         build: {context: '${CONTEXT_DIR}', dockerfile: Dockerfile}
@@ -228,6 +230,7 @@ fn a_bad_task_is_named_with_its_line_and_the_others_are_imported() {
     let empty = Project::new();
     empty.write("src/task.yaml", "");
     import(&empty).exits(2).says("holds no task.toml");
+    empty.nano(&["import", "harbor", "nope", "out"]).exits(2).says("nope: cannot be read: No such");
 }
 
 #[test]

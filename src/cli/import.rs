@@ -12,7 +12,7 @@ use crate::text::{count, escape_for_log, one_line};
 /// Make task folders from commits, a public benchmark or a skill's evals
 ///
 /// Nothing is overwritten. Prove the tasks with `nano check DEST`, or with `commit --verify`.
-/// Exits 2 if a record is bad or no task was written.
+/// Exits 2 if a record is bad or no task was written, unless `commit` finds its tasks in DEST.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nano import commit main~200..main bench --verify

@@ -69,6 +69,7 @@ pub fn main(args: &Args, destination: &mut Destination<'_>) -> CommandResult {
         room: args.limit.map_or(usize::MAX, NonZero::get),
         skipped: BTreeMap::new(),
         written: 0,
+        existing: 0,
         dropped: 0,
         shown: HashSet::new(),
     };
@@ -92,10 +93,14 @@ pub fn main(args: &Args, destination: &mut Destination<'_>) -> CommandResult {
     }
     if exit != Exit::Success {
         console::note(format_args!("{summary}. Interrupted; the same command continues"));
-    } else if import.written == 0 {
+    } else if import.written == 0 && import.existing == 0 {
         let hint = if import.dropped > 0 { HINT_FOR_NONE_SOUND } else { "" };
         return Err(format!("{summary}{hint}").into());
     } else {
+        if import.written == 0 {
+            summary +=
+                &format!(". Nothing is new: it already has {}", count(import.existing, "task"));
+        }
         let command = if args.verify { "run" } else { "check" };
         let next = next_command(command, &args.dest, Some(commits.repository()))?;
         Stream::Out.line(escape_for_log(&format!("{summary}. Next: {next}")));
@@ -112,6 +117,8 @@ struct Import<'a> {
     /// The number of commits for each reason.
     skipped: BTreeMap<&'static str, usize>,
     written: usize,
+    /// The tasks that DEST already had.
+    existing: usize,
     dropped: usize,
     /// The choices, and the kinds of failure, whose details have been printed.
     shown: HashSet<String>,
@@ -132,6 +139,7 @@ impl Import<'_> {
                 Some(Err(skipped)) => self.skip(skipped),
                 Some(Ok(task)) if task.exists_in(destination) => {
                     self.room -= 1;
+                    self.existing += 1;
                     let why = "its folder exists, and import overwrites nothing";
                     self.skip(SkippedCommit { what: task.name, why });
                 }

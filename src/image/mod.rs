@@ -41,6 +41,17 @@ pub enum ImageSource {
     Archive(PathBuf),
 }
 
+impl ImageSource {
+    /// Finds the mistakes that show without fetching or building anything.
+    #[expect(dead_code)]
+    pub fn validate(&self) -> Result<(), Failure> {
+        match self {
+            Self::Dockerfile(path) => build::validate(path),
+            Self::Registry(_) | Self::Archive(_) => Ok(()),
+        }
+    }
+}
+
 /// An image whose layers are in the cache. Nothing prunes them while this value lives.
 pub struct Image {
     /// The manifest's digest. For a build, a digest of the base's digest and the steps.

@@ -8,16 +8,18 @@ use serde_json::{Value, json};
 use super::selection::{self, TestSelection, quoted};
 use super::writable::ChangedPaths;
 use crate::runners::{self, Recognition};
-use crate::task;
+use crate::{task, text};
+
+const PLACEHOLDERS: [&str; 6] = ["tests", "junit", "base_commit", "instance_id", "repo", "version"];
 
 /// The flags that say how to set up and test an imported repository.
 #[derive(clap::Args)]
 pub struct Commands {
     /// The command that runs the tests; {tests} stands for the changed tests, as the runner names them
-    #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "CMD", value_parser = parse_oracle)]
     pub(super) oracle: String,
     /// A command that runs first, with the network on
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", value_parser = parse_template)]
     pub(super) setup: Option<String>,
     #[command(flatten)]
     pub(super) conditions: Conditions,
@@ -72,6 +74,37 @@ impl Commands {
     }
 }
 
+/// Refuses a misspelled placeholder. Other braces may be the shell's, or those of awk.
+pub(super) fn parse_template(template: &str) -> Result<String, String> {
+    for (at, _) in template.match_indices('{').filter(|(at, _)| !template[..*at].ends_with('$')) {
+        if let Some((name, _)) = template[at + 1..].split_once('}')
+            && name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c))
+            && !name.is_empty()
+            && !PLACEHOLDERS.contains(&name)
+            && let Some(meant) = text::nearest(name, PLACEHOLDERS)
+            && strsim::damerau_levenshtein(&name.to_lowercase(), meant) <= 2
+        {
+            return Err(format!("{{{name}}} is no placeholder; did you mean {{{meant}}}?"));
+        }
+    }
+    Ok(template.to_owned())
+}
+
+/// Also makes a failure in a pipe count, since the pipe's status is that of its last command.
+pub(super) fn parse_oracle(template: &str) -> Result<String, String> {
+    if template.trim().is_empty() {
+        return Err("give the command that runs the tests".to_owned());
+    }
+    let oracle = parse_template(template)?;
+    // `grep -q` is meant to decide, and by ending early it can make the command before it fail.
+    let hides_status = |stage: &str| !stage.trim_start().starts_with("grep -q");
+    let has_pipe = oracle.replace("||", ";").split('|').skip(1).any(hides_status);
+    Ok(match has_pipe && !oracle.contains("pipefail") {
+        true => format!("set -o pipefail; {oracle}"),
+        false => oracle,
+    })
+}
+
 /// The line that shows that tests ran, where nano cannot judge by the runner's own results.
 fn summary_line(found: &Recognition) -> Option<&'static str> {
     let is_judged = found.invocations.iter().all(|call| call.decides && !call.is_redirected);
@@ -94,6 +127,16 @@ pub(super) fn fill(template: &str, word_for: &dyn Fn(&str, &str) -> Option<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failure_in_a_pipe_counts_and_a_misspelled_placeholder_is_refused() {
+        assert_eq!(parse_oracle("a | tee log").unwrap(), "set -o pipefail; a | tee log");
+        for kept in ["a || b", "a | grep -q ok", "set -o pipefail; a | b", "awk '{print}' ${test}"]
+        {
+            assert_eq!(parse_oracle(kept).unwrap(), kept);
+        }
+        assert!(parse_oracle("pytest {test}").unwrap_err().contains("did you mean {tests}?"));
+    }
 
     #[test]
     fn only_known_placeholders_are_filled() {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::destination::{Destination, TaskDraft, prompt};
 use super::selection::quoted;
-use super::unreadable;
+use super::unwalkable;
 use crate::problem::Problem;
 use crate::{task, text};
 
@@ -40,10 +40,10 @@ struct Files {
 
 /// Imports every Python, Rust and JavaScript exercise at or below `top`.
 pub fn exercism(top: &Path, destination: &mut Destination<'_>) -> Result<(), Problem> {
-    let top = top.canonicalize().map_err(|error| unreadable(top, error))?;
+    let top = top.canonicalize().map_err(|error| Problem::unreadable(top, error))?;
     let mut folders = Vec::new();
     for entry in walk(&top) {
-        let folder = entry.map_err(|error| unreadable(&top, error))?.into_path();
+        let folder = entry.map_err(|error| unwalkable(&top, error))?.into_path();
         folders.extend(folder.join(CONFIG).is_file().then_some(folder));
     }
     if folders.is_empty() {
@@ -170,8 +170,9 @@ impl<'a> Exercise<'a> {
 
     fn copy_into(&self, draft: &mut TaskDraft) -> Result<(), Problem> {
         for entry in walk(self.folder) {
-            let path = entry.map_err(|error| unreadable(self.folder, error))?.into_path();
-            let metadata = path.symlink_metadata().map_err(|error| unreadable(&path, error))?;
+            let path = entry.map_err(|error| unwalkable(self.folder, error))?.into_path();
+            let metadata =
+                path.symlink_metadata().map_err(|error| Problem::unreadable(&path, error))?;
             let below = path.strip_prefix(self.folder).unwrap_or(&path).to_owned();
             if metadata.is_dir() {
                 continue;
@@ -186,7 +187,9 @@ impl<'a> Exercise<'a> {
             if metadata.permissions().mode() & 0o100 != 0 {
                 draft.executables.push(below.clone());
             }
-            draft.files.insert(below, fs::read(&path).map_err(|error| unreadable(&path, error))?);
+            draft
+                .files
+                .insert(below, fs::read(&path).map_err(|error| Problem::unreadable(&path, error))?);
         }
         Ok(())
     }

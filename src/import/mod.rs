@@ -15,7 +15,9 @@ mod starter;
 mod swe_bench;
 mod writable;
 
+use std::error::Error;
 use std::fmt::Display;
+use std::io;
 use std::path::Path;
 
 pub use self::commands::Commands;
@@ -29,8 +31,8 @@ pub use self::starter::starter;
 pub use self::swe_bench::{swe_bench, swe_bench_in_images};
 use crate::problem::Problem;
 
-fn unreadable(path: &Path, error: impl Display) -> Problem {
-    Problem::new(path, format!("cannot be read: {error}"))
+fn unwalkable(top: &Path, error: impl Error + Send + Sync + 'static) -> Problem {
+    Problem::unreadable(top, io::Error::other(error))
 }
 
 fn unwritable(path: &Path, error: impl Display) -> Problem {

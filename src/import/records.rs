@@ -7,7 +7,6 @@ use std::path::Path;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::destination::Destination;
-use super::unreadable;
 use crate::problem::Problem;
 use crate::text;
 
@@ -47,7 +46,7 @@ pub fn each<T: DeserializeOwned>(
 }
 
 fn read(path: &Path) -> Result<String, Problem> {
-    let unreadable = |error| unreadable(path, error);
+    let unreadable = |error| Problem::unreadable(path, error);
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let content: Box<dyn Read> = match file.fill_buf().map_err(unreadable)? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),

@@ -11,8 +11,8 @@ use super::destination::{Destination, TaskDraft, prompt};
 use super::git::Git;
 use super::records;
 use super::selection::TestSelection;
-use super::unreadable;
 use super::writable::ChangedPaths;
+use crate::problem::Problem;
 use crate::sandbox::DEFAULT_PATH;
 use crate::task;
 
@@ -65,7 +65,7 @@ pub fn swe_bench(
     commands: &Commands,
     destination: &mut Destination<'_>,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let repos = repos.canonicalize().map_err(|error| unreadable(repos, error))?;
+    let repos = repos.canonicalize().map_err(|error| Problem::unreadable(repos, error))?;
     import_instances(file, commands, destination, &|instance, destination| {
         let clone = clone_of(&instance.repo, &repos).ok_or_else(|| {
             let place = repos.join(instance.repo.replace('/', "__"));

@@ -61,12 +61,12 @@ fn is_shared_settings(path: &Path) -> bool {
 }
 
 fn resolve(path: &Path) -> Result<PathBuf, Problem> {
-    fs::canonicalize(path).map_err(|error| unreadable(path, &error))
+    fs::canonicalize(path).map_err(|error| unreadable(path, error))
 }
 
-fn unreadable(path: &Path, error: &std::io::Error) -> Problem {
+fn unreadable(path: &Path, error: std::io::Error) -> Problem {
     if error.kind() != std::io::ErrorKind::NotFound {
-        return Problem::new(path, format!("cannot be read: {error}"));
+        return Problem::unreadable(path, error);
     }
     let siblings = names_in(parent_or_here(path));
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -90,7 +90,7 @@ fn names_in(folder: &Path) -> Vec<String> {
 
 /// Returns the folder that a command-line path refers to. A manifest refers to its own folder.
 fn folder_for(path: &Path) -> Result<PathBuf, Problem> {
-    if fs::metadata(path).map_err(|error| unreadable(path, &error))?.is_dir() {
+    if fs::metadata(path).map_err(|error| unreadable(path, error))?.is_dir() {
         Ok(path.components().collect())
     } else if MANIFEST_NAMES.iter().any(|name| path.ends_with(name)) {
         Ok(parent_or_here(path).to_owned())
@@ -126,14 +126,14 @@ impl Search<'_> {
                 found.push(self.locate(path)?);
                 continue;
             }
-            for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, &error))? {
-                let entry = entry.map_err(|error| unreadable(&path, &error))?;
+            for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, error))? {
+                let entry = entry.map_err(|error| unreadable(&path, error))?;
                 let child = entry.path();
                 if NOT_SEARCHED.iter().any(|name| entry.file_name() == *name) {
                     continue;
                 }
                 // A symlink may stand for one task. Following others could loop, or search the host.
-                match entry.file_type().map_err(|error| unreadable(&child, &error))? {
+                match entry.file_type().map_err(|error| unreadable(&child, error))? {
                     kind if kind.is_dir() => pending.push(child),
                     kind if kind.is_symlink() && is_task(&child) => {
                         if !resolve(&child)?.starts_with(self.root_of(&resolve(&path)?)) {

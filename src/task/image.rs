@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::allowed_paths::{self, AllowedPaths};
+use super::lints;
 use super::manifest::{Manifest, StatedImage};
 use super::manifest_file::ManifestFile;
 use super::values::{Shorthand, Text};
@@ -58,6 +59,9 @@ impl MergedImage {
             None => {}
             Some(Shorthand::Text(name)) if name.trim().is_empty() => *self = Self::default(),
             Some(Shorthand::Text(name)) => {
+                if let Some(fault) = lints::image_file_error(name.trim()) {
+                    return Err(file.problem("image", fault));
+                }
                 let reference = name.trim().parse().map_err(|why| file.problem("image", why))?;
                 self.source = Some((ImageSource::Registry(reference), name.trim().to_owned()));
             }

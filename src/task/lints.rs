@@ -57,6 +57,19 @@ pub fn malformed_list_error(lone: &str) -> Option<String> {
     }
 }
 
+/// Explains the mistake if a file is given where an image's name belongs.
+pub fn image_file_error(name: &str) -> Option<String> {
+    let file = name.rsplit('/').next().filter(|file| !file.contains(':'))?;
+    let is_archive = [".tar", ".tar.gz", ".tgz", ".tar.zst"].iter().any(|it| file.ends_with(it));
+    let is_dockerfile = ["Dockerfile", "Containerfile"].iter().any(|it| file.contains(it))
+        || file.ends_with(".dockerfile");
+    let key = if is_archive { "archive" } else { is_dockerfile.then_some("dockerfile")? };
+    Some(format!(
+        "is a file, not an image's name; write `{{{key}: {}}}`",
+        text::one_line(name, 100)
+    ))
+}
+
 /// Whether the value of `variable` only makes sense if a shell expands it.
 pub fn needs_shell_expansion(variable: &str, value: &str) -> bool {
     [variable, "HOME", "PWD"]

@@ -286,6 +286,21 @@ fn copy_reads_nothing_outside_the_context() {
 }
 
 #[test]
+fn a_context_inside_the_task_is_copied_whole_even_if_it_looks_like_a_task() {
+    let script = "cat /all/task.yaml /all/hidden/x /all/cfg/task.yaml";
+    let Some(build) = Build::new("FROM base\nCOPY . /all", script) else { return };
+    build.write("task.yaml", "a").write("hidden/x", "b").write("cfg/task.yaml", "c");
+    assert_eq!(build.shown(), "abc");
+}
+
+#[test]
+fn check_refuses_an_instruction_that_nano_does_not_build_without_building() {
+    let project = task(json!({"dockerfile": "env/Dockerfile"}), "true");
+    project.write("t/env/Dockerfile", "FROM base\nADD a /");
+    project.nano(&["check", "t", "--no-run"]).exits(2).says("nano does not build ADD");
+}
+
+#[test]
 fn what_nano_does_not_build_is_refused_before_any_step_runs() {
     let Some(build) = Build::new("FROM base\nRUN touch /a\nADD a /", "true") else { return };
     assert!(

@@ -251,6 +251,8 @@ fn a_build_context_that_holds_the_task_gives_away_no_answer() {
     let mirror = format!("--registry-mirror=docker.io={}", registry.host);
     let listed = shown(&project, &[&mirror, "--root", "."]);
     assert!(listed.ends_with("other:\n\nt:\nkept") && !listed.contains(".nano"), "{listed}");
+    let log = run(&project, &[&mirror, "--root", "."]).trial_file(&project, "setup.log");
+    assert!(log.contains("[left out, as it may hold answers] other/hidden\n"), "{log}");
 }
 
 #[test]
@@ -263,6 +265,8 @@ fn an_image_is_an_error_in_another_tier_and_its_keys_are_checked() {
         ("image: {dockerfile: missing}", "does not exist"),
         ("image: {timeout: 1m}", "needs one of `dockerfile` and `archive`"),
         ("image: 'Not A Name'", "image:"),
+        ("image: ./Dockerfile", "write `{dockerfile: ./Dockerfile}`"),
+        ("image: image.tar", "write `{archive: image.tar}`"),
         ("image: a\ngrading: shared", "clean"),
     ] {
         let project = Project::with_task(&format!("oracle: 'true'\n{keys}"));

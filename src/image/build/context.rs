@@ -2,6 +2,8 @@
 //!
 //! Every path is opened through the context's handle, which refuses to leave its folder.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -34,6 +36,10 @@ pub(super) struct Context<'a> {
     ignored: IgnoreFile,
     /// The device and inode of the cache, which may lie in the context.
     cache: (u64, u64),
+    /// Whether it is a folder of one task, such as `environment/`. Tasks do not nest, so a
+    /// `task.yaml` in it is data.
+    is_in_task: bool,
+    left_out: RefCell<BTreeSet<PathBuf>>,
     options: &'a ImageOptions<'a>,
 }
 
@@ -83,6 +89,8 @@ impl<'a> Context<'a> {
             handle: open(folder)?,
             ignored,
             cache: (cache.dev(), cache.ino()),
+            is_in_task: folder.parent().is_some_and(workspace::is_task),
+            left_out: RefCell::default(),
             options,
         })
     }
@@ -107,6 +115,11 @@ impl<'a> Context<'a> {
             })?);
         }
         Ok(sources)
+    }
+
+    /// The paths that [`Self::select`] has left out because they may hold answers.
+    pub fn left_out(&self) -> BTreeSet<PathBuf> {
+        self.left_out.take()
     }
 
     /// A digest of the names, modes and content, which is the same in every checkout.
@@ -228,7 +241,11 @@ impl<'a> Context<'a> {
         files_left: &mut usize,
     ) -> Result<(), Failure> {
         let is_ignored = self.ignored.ignores(path);
-        if (is_ignored && !self.ignored.has_exceptions()) || self.holds_answers(path) {
+        if is_ignored && !self.ignored.has_exceptions() {
+            return Ok(());
+        }
+        if self.holds_answers(path) {
+            self.left_out.borrow_mut().extend((!is_ignored).then(|| path.to_owned()));
             return Ok(());
         }
         if *files_left == 0 || path.iter().count() > MAX_DEPTH {
@@ -259,7 +276,7 @@ impl<'a> Context<'a> {
             let is_private = level.file_name().is_some_and(workspace::is_private);
             level.ends_with(".nano")
                 || self.options.hidden.contains(&full)
-                || (is_private && full.parent().is_some_and(workspace::is_task))
+                || (is_private && !self.is_in_task && full.parent().is_some_and(workspace::is_task))
         })
     }
 

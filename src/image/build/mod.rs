@@ -44,6 +44,13 @@ struct Build<'a> {
     log: &'a mut String,
 }
 
+/// Finds the mistakes in a Dockerfile that do not depend on its base images.
+pub(super) fn validate(dockerfile: &Path) -> Result<(), Failure> {
+    let text = text::read_file(dockerfile, MAX_DOCKERFILE).map_err(failure)?;
+    let outlined = Dockerfile::parse(&text).and_then(|file| Outline::new(&file).map(drop));
+    outlined.map_err(|error| failure(error.in_file(dockerfile)))
+}
+
 pub(super) fn build(
     dockerfile: &Path,
     options: &ImageOptions,
@@ -156,6 +163,9 @@ impl Build<'_> {
         }
         let context = Context::open(self.dockerfile, options)?;
         let selection = context.select(&copy.paths)?;
+        for path in context.left_out() {
+            let _ = writeln!(self.log, "[left out, as it may hold answers] {}", path.display());
+        }
         let digest = context.digest(&selection)?;
         self.push(step, digest.hex(), layers, |_, root| {
             let mut layer = CopyLayer::start(root, copy, options)?;

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::task::{Choice, CommitTask};
+use super::test_paths::TestPaths;
 use super::{chores, names};
-use crate::import::commands::{Commands, Conditions};
+use crate::import::commands::{Commands, Conditions, parse_oracle, parse_template};
 use crate::import::destination::{TaskDraft, folder_name, prompt};
 use crate::import::ecosystems::Recipe;
 use crate::import::git::Git;
@@ -15,10 +16,8 @@ use crate::import::writable::ChangedPaths;
 use crate::oracle;
 use crate::runners::Recognition;
 use crate::task::Oracle;
-use crate::workspace::{Patterns, ProtectionRules, is_test_file};
+use crate::workspace::ProtectionRules;
 
-/// This may also be a library's helpers for its users, so it is no test folder for every task.
-const DEFAULT_TESTS: &str = "/testing/";
 /// A `tests.yaml` there is named like a test, but no oracle runs it.
 const WORKFLOWS: &str = ".github/workflows/";
 const SUBMODULE: &str = "160000";
@@ -29,14 +28,14 @@ const NO_ORACLE: &str = "the project's files do not say how to run its tests; gi
 #[derive(clap::Args)]
 pub struct CommitFlags {
     /// The command that runs the tests; {tests} stands for the changed ones [default: from the project's files]
-    #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "CMD", value_parser = parse_oracle)]
     oracle: Option<String>,
     /// A command that runs first, with the network on; '' for none [default: from the project's files, cached]
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", value_parser = parse_template)]
     setup: Option<String>,
     #[command(flatten)]
     conditions: Conditions,
-    /// Also count these paths as tests, in gitignore syntax
+    /// Also count these paths as tests, in gitignore syntax; `!PATTERN` for paths that are none
     #[arg(long, value_name = "PATTERN")]
     tests: Vec<String>,
 }
@@ -45,7 +44,7 @@ pub struct CommitFlags {
 pub(super) struct Importer<'a> {
     pub top: PathBuf,
     flags: &'a CommitFlags,
-    tests: Patterns,
+    tests: TestPaths,
     /// Whether a range was given. A single commit is imported even if it is a merge, a chore, or
     /// changes no test.
     is_range: bool,
@@ -66,17 +65,12 @@ type Drafted = Result<Result<CommitTask, &'static str>, String>;
 
 impl<'a> Importer<'a> {
     pub fn new(top: PathBuf, flags: &'a CommitFlags, is_range: bool) -> Result<Self, String> {
-        let tests = Patterns::new(&[&[DEFAULT_TESTS.to_owned()], &*flags.tests].concat())
-            .map_err(|fault| format!("--tests: {fault}"))?;
+        let tests = TestPaths::new(&flags.tests).map_err(|fault| format!("--tests: {fault}"))?;
         Ok(Self { top, flags, tests, is_range })
     }
 
     fn git(&self) -> Git<'_> {
         Git(&self.top)
-    }
-
-    fn is_test(&self, path: &str) -> bool {
-        is_test_file(path.as_ref()) || self.tests.covers(path.as_ref())
     }
 
     pub fn draft(&self, commit: &str, parents: &str, message: &str) -> Drafted {
@@ -99,7 +93,7 @@ impl<'a> Importer<'a> {
                 return Ok(Err("it changes a submodule"));
             }
             change.paths.push(path.to_owned());
-            if self.is_test(path) && !modes.ends_with('D') && !path.starts_with(WORKFLOWS) {
+            if self.tests.contains(path) && !modes.ends_with('D') && !path.starts_with(WORKFLOWS) {
                 change.tests.push(path.to_owned());
             }
         }
@@ -118,10 +112,11 @@ impl<'a> Importer<'a> {
             return Ok(Err(NO_ORACLE));
         };
         let oracle = Oracle::command(&commands.oracle);
-        let protection = oracle::protection_for(&oracle, &found, ProtectionRules::default());
+        let rules = ProtectionRules { protect: self.tests.lifted.clone(), ..Default::default() };
+        let protection = oracle::protection_for(&oracle, &found, rules);
         // The agent cannot change a protected file, so that change goes into the hidden patch.
         let (hidden, solution): (Vec<_>, Vec<_>) = (change.paths.iter().cloned())
-            .partition(|path| self.is_test(path) || protection.covers_committed(path));
+            .partition(|path| self.tests.contains(path) || protection.covers_committed(path));
         let prompt = prompt(&without_trailers(message));
         let selection = TestSelection { found: &found, changed: tests, listed: &[] };
         let names_tests = commands.oracle.contains("{tests}");
@@ -162,6 +157,7 @@ impl<'a> Importer<'a> {
         let top_names = git.top_names(parent)?;
         let paths = ChangedPaths { solution: &solution, hidden: &hidden, top_names: &top_names };
         commands.complete(&mut manifest, &paths, &selection, &[("base_commit", parent)]);
+        manifest["protect"] = json!(self.tests.protect(Vec::from_iter(paths.protect()), &hidden));
         let choice = recipe.and_then(|recipe| self.apply(&recipe, &commands, &mut manifest));
         let mut draft =
             TaskDraft::new(manifest, [("solution.patch", git.patch(parent, commit, &solution)?)]);

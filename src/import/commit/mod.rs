@@ -5,6 +5,7 @@ mod diff;
 mod draft;
 mod names;
 mod task;
+mod test_paths;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};

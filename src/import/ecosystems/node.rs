@@ -174,12 +174,14 @@ impl Package {
 
 /// Makes a command of a script work outside it, where `node_modules/.bin` is not on PATH.
 fn with_exec(command: &str, exec: &str) -> String {
-    let is_assignment = |word: &&str| word.contains('=');
+    let is_assignment = |word: &&str| word.contains('=') || *word == "env ";
     let assignments = command.split_inclusive(' ').take_while(is_assignment).map(str::len).sum();
     let (variables, call) = command.split_at(assignments);
     let program = call.split(' ').next().unwrap_or(call);
-    if variables.contains(['"', '\'']) && shlex::split(variables).is_none() {
-        // A quoted value has a space in it, so the program's place is not known.
+    if program.starts_with('-')
+        || variables.contains(['"', '\'']) && shlex::split(variables).is_none()
+    {
+        // `env` has an option, or a quoted value has a space in it, so the program's place is not known.
         return format!("PATH=\"$PWD/node_modules/.bin:$PATH\" {command}");
     }
     if ["node", "npx", "npm", "pnpm", "yarn"].contains(&program) || program.contains('/') {
@@ -207,6 +209,11 @@ mod tests {
             (
                 json!({"test": "A='b c' jest"}),
                 "PATH=\"$PWD/node_modules/.bin:$PATH\" A='b c' jest {tests}",
+            ),
+            (json!({"test": "env A=b jest"}), "env A=b npx jest {tests}"),
+            (
+                json!({"test": "env -u A jest"}),
+                "PATH=\"$PWD/node_modules/.bin:$PATH\" env -u A jest {tests}",
             ),
             (json!({"test": "c8 --100 mocha"}), "npx c8 --100 mocha"),
             (json!({"test": "jest && mocha"}), "npx jest && npx mocha"),

@@ -62,12 +62,19 @@ fn pip_arguments(project: &Project<'_>) -> String {
         || !manifest["build-system"].is_null()
         || (!manifest["project"].is_null() && project.has_folder("src"));
     let mut arguments = Vec::new();
-    if is_package {
+    let poetry = &manifest["tool"]["poetry"];
+    if is_package && poetry["package-mode"] != false {
         let extra = extra.or_else(|| setuptools_extra(project));
         arguments.extend(["-e".into(), extra.map_or(".".into(), |name| format!(".[{name}]"))]);
     } else {
         arguments.extend(strings(&manifest["project"]["dependencies"]));
         arguments.extend(extra.into_iter().flat_map(|name| strings(&extras(&manifest)[name])));
+        arguments.extend(poetry_names(&poetry["dependencies"]));
+    }
+    arguments.extend(poetry_names(&poetry["dev-dependencies"]));
+    // Poetry installs every group, so projects spread what the tests need over several.
+    for name in TEST_NAMES {
+        arguments.extend(poetry_names(&poetry["group"][name]["dependencies"]));
     }
     // Only the newest versions of pip can read a group themselves.
     let groups = &manifest["dependency-groups"];
@@ -83,6 +90,20 @@ fn pip_arguments(project: &Project<'_>) -> String {
         next += 1;
     }
     quoted(arguments.iter().filter(|argument| *argument != "pytest"))
+}
+
+/// The packages of a Poetry table that come from an index, with their extras. pip cannot read
+/// Poetry's version constraints.
+fn poetry_names(table: &Value) -> impl Iterator<Item = String> + '_ {
+    let is_in_index =
+        |source: &Value| ["path", "git", "url"].iter().all(|key| source[key].is_null());
+    let entries = table.as_object().into_iter().flatten();
+    entries.filter(move |(name, source)| *name != "python" && is_in_index(source)).map(
+        |(name, source)| match Vec::from_iter(strings(&source["extras"])).join(",") {
+            extras if extras.is_empty() => name.clone(),
+            extras => format!("{name}[{extras}]"),
+        },
+    )
 }
 
 /// pip only warns of an extra that does not exist, so a loose search is enough.

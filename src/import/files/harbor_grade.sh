@@ -2,10 +2,11 @@
 # Runs a Harbor task's tests from /tests, and makes their reward the score.
 # The arguments name the reward files that count. The first that exists is read.
 # Exits 1 for no reward or a reward of 0, so that nano asks whether the solution fails too.
-# Exits 3 for a reward that is no score.
+# A reward above 1 is written as no score, so that nano gives an ERROR that quotes it.
 
-# Nothing that the agent put into these folders may stay.
-rm -rf /tests /logs &&
+# Nothing that the agent put into the verifier's folders may stay, and no link may redirect them.
+if [ -L /logs ] || [ ! -d /logs ]; then rm -f /logs; fi
+rm -rf /tests /logs/verifier &&
     mkdir -p /logs/verifier /logs/agent /logs/artifacts &&
     mv .harbor/tests /tests &&
     rm -r .harbor &&
@@ -53,7 +54,10 @@ for name; do
                 key = keys[i]
                 shown = shown (i > 1 ? ", " : "") key " " rewards[key]
                 if ("reward" in rewards && key != "reward") continue
-                if (rewards[key] > 1) stop(3, key " is " rewards[key] ", but a score is at most 1")
+                if (rewards[key] > 1) {
+                    print "a reward of " rewards[key] > score_file
+                    stop(0, key " is " rewards[key] ", but a score is at most 1")
+                }
                 if (rewards[key] > 0) sum += rewards[key]
                 counted++
             }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::compose::{Compose, Service};
 use super::config::{Config, NetworkMode, SIZE_LIMIT, Scalar, Seconds, Variables, stated_value};
 use super::folder::{CONFIG, Listing, TaskFolder};
+use super::protect;
 use crate::image::{FinalStage, Reference};
 use crate::import::destination::{TaskDraft, prompt};
 use crate::import::selection::quoted;
@@ -15,17 +16,17 @@ use crate::problem::Problem;
 use crate::record::Grading;
 use crate::report::figures::some_of;
 use crate::sandbox::WORKSPACE;
+use crate::text;
 use crate::workspace::is_private;
-use crate::{runners, text};
 
 const GRADE_SCRIPT: &str = include_str!("../files/harbor_grade.sh");
-/// The status by which that script says that the reward is no score.
-const BAD_REWARD: u8 = 3;
+/// Harbor mounts these folders before the agent starts.
+const MAKE_LOGS: &str = "mkdir -p /logs/verifier /logs/agent /logs/artifacts";
 
 /// Harbor grades whatever `solve.sh` leaves, so its status does not count.
 const SOLVE: &str = "\
 rm -rf /solution && mv .harbor/solution /solution && rmdir .harbor || exit 1
-mkdir -p /logs/verifier /logs/agent /logs/artifacts && chmod +x /solution/solve.sh || exit 1
+chmod +x /solution/solve.sh || exit 1
 /solution/solve.sh || echo \"solve.sh exited $?\"
 ";
 
@@ -33,7 +34,7 @@ const DOCKERFILE: &str = "environment/Dockerfile";
 const TEST_SCRIPT: &str = "tests/test.sh";
 const SOLVE_SCRIPT: &str = "solution/solve.sh";
 const DEFAULT_WORKDIR: &str = "/app";
-/// Grading and solving replace these folders.
+/// Grading and solving replace these folders, or one inside them.
 const HARBORS_FOLDERS: [&str; 3] = ["/tests", "/logs", "/solution"];
 
 /// A task that is ready to be written.
@@ -192,7 +193,14 @@ impl Conversion<'_> {
             self.warn(format!("every command runs as root, not as the user {user}"));
         }
         let stated = environment.workdir.as_ref().or(self.service.working_dir.as_ref());
-        self.set_workdir(stated.or(stage.workdir.as_ref()).map_or(DEFAULT_WORKDIR, |it| it))
+        let stated = stated.or(stage.workdir.as_ref());
+        if stated.is_none() {
+            self.warn(format!(
+                "it states no work folder, so {DEFAULT_WORKDIR} is a guess; if its image has \
+                 another WORKDIR, put that in `workdir`"
+            ));
+        }
+        self.set_workdir(stated.map_or(DEFAULT_WORKDIR, |it| it))
     }
 
     fn set_workdir(&mut self, workdir: &str) -> Result<(), NotImported> {
@@ -255,14 +263,16 @@ impl Conversion<'_> {
             self.draft.manifest["limits"] =
                 json!({"time": time, "command": time, "memory": memory});
         }
+        let mut setup = vec![json!({"run": MAKE_LOGS, "cache": []})];
         if let Some(skills) = &environment.skills_dir {
             let skills = quoted([format!("{skills}/.")]);
             let same = format!("[ {skills} -ef .claude/skills ]");
             let copy = format!(
                 "mkdir -p .claude/skills && {{ {same} || cp -R {skills} .claude/skills; }}"
             );
-            self.draft.manifest["setup"] = json!(copy);
+            setup.push(json!({"run": copy}));
         }
+        self.draft.manifest["setup"] = json!(setup);
         let mut servers = BTreeMap::new();
         for server in &environment.mcp_servers {
             let missing =
@@ -282,17 +292,12 @@ impl Conversion<'_> {
         let files = self.folder.list_upload("tests")?;
         let exports = self.exports(&self.config.verifier.env, "oracle:");
         let run = format!("{exports}sh .harbor/grade.sh {}", reward_files(&files));
-        let mut grader = json!({"name": "reward", "run": run, "error_exit": [BAD_REWARD]});
+        let mut grader = json!({"name": "reward", "run": run});
         if let Some(timeout) = self.config.verifier.timeout_sec {
             grader["timeout"] = json!(timeout.written());
         }
-        // `python -m pytest` would load a pytest.py of the work folder in the runner's place.
-        let words = Vec::from_iter(script.split(|c: char| c.is_whitespace() || ";&|)".contains(c)));
-        let modules = words.windows(2).filter(|pair| pair[0] == "-m");
-        let decoys = modules.flat_map(|pair| runners::decoys(pair[1]));
-        let protect = decoys.chain([".harbor"]).map(|name| format!("/{name}"));
         self.draft.manifest["requires"] = json!(["awk"]);
-        self.draft.manifest["protect"] = json!(BTreeSet::from_iter(protect));
+        self.draft.manifest["protect"] = json!(protect::lines(&script));
         self.draft.manifest["graders"] = json!([grader]);
         self.draft.files.insert("hidden/.harbor/grade.sh".into(), GRADE_SCRIPT.into());
         self.copy(files, "hidden/.harbor/tests");

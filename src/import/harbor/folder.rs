@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::config::SIZE_LIMIT;
-use crate::import::unreadable;
+use crate::import::unwalkable;
 use crate::problem::Problem;
 use crate::task::NOT_SEARCHED;
 use crate::text;
@@ -29,15 +29,16 @@ pub fn find(source: &Path) -> Result<Vec<TaskFolder>, Problem> {
         Some(folder) if folder == Path::new("") => Path::new("."),
         folder => folder.unwrap_or(source),
     };
+    top.metadata().map_err(|error| Problem::unreadable(top, error))?;
     let mut found = Vec::new();
     let mut walk = walkdir::WalkDir::new(top).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
-        let entry = entry.map_err(|error| unreadable(top, error))?;
+        let entry = entry.map_err(|error| unwalkable(top, error))?;
         let path = entry.path();
         let is_task = path.join(CONFIG).symlink_metadata().is_ok();
         let is_left_out = entry.depth() > 0 && NOT_SEARCHED.iter().any(|name| path.ends_with(name));
         if is_task && !is_left_out {
-            let resolved = path.canonicalize().map_err(|error| unreadable(path, error))?;
+            let resolved = path.canonicalize().map_err(|error| Problem::unreadable(path, error))?;
             found.push(TaskFolder { path: path.to_owned(), resolved });
         }
         if is_task && entry.depth() == 0 {
@@ -90,9 +91,10 @@ impl TaskFolder {
         let mut listing = Listing::new();
         let mut bytes = 0;
         for entry in walk.build().skip(1) {
-            let path = entry.map_err(|error| unreadable(&top, error))?.into_path();
+            let path = entry.map_err(|error| unwalkable(&top, error))?.into_path();
             let source = if is_upload { self.resolve(&path)? } else { path.clone() };
-            let metadata = source.symlink_metadata().map_err(|error| unreadable(&path, error))?;
+            let metadata =
+                source.symlink_metadata().map_err(|error| Problem::unreadable(&path, error))?;
             if !(metadata.is_file() || metadata.is_dir() || metadata.is_symlink()) {
                 return Err(Problem::new(path, "is not a file, a folder or a symlink; remove it"));
             }
@@ -107,7 +109,7 @@ impl TaskFolder {
     }
 
     fn resolve(&self, path: &Path) -> Result<PathBuf, Problem> {
-        let resolved = path.canonicalize().map_err(|error| unreadable(path, error))?;
+        let resolved = path.canonicalize().map_err(|error| Problem::unreadable(path, error))?;
         if !resolved.starts_with(&self.resolved) {
             return Err(Problem::new(path, "leads out of the task's folder; put a copy there"));
         }

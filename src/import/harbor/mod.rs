@@ -4,6 +4,7 @@ mod compose;
 mod config;
 mod convert;
 mod folder;
+mod protect;
 
 use std::path::Path;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::import::unreadable;
+use crate::import::unwalkable;
 use crate::problem::Problem;
 use crate::text;
 use crate::workspace::is_task;
@@ -34,7 +34,7 @@ pub struct Skill {
 pub fn case_files(top: &Path) -> Result<Vec<PathBuf>, Problem> {
     let mut found = Vec::new();
     for entry in walk(top).git_ignore(false).build() {
-        let path = entry.map_err(|error| unreadable(top, error))?.into_path();
+        let path = entry.map_err(|error| unwalkable(top, error))?.into_path();
         let is_in_evals = path.parent().is_some_and(|folder| folder.ends_with(EVALS));
         let is_json = path.extension().is_some_and(|ending| ending == "json");
         if ((is_in_evals && is_json) || is_named_as_cases(&path)) && path.is_file() {
@@ -74,7 +74,7 @@ impl Skill {
 
     /// Reads a skill without its evals. `left_out` is told of each symlink that is not copied.
     pub fn read(folder: &Path, cases: &Path, left_out: &mut Vec<PathBuf>) -> Result<Self, Problem> {
-        let folder = folder.canonicalize().map_err(|error| unreadable(folder, error))?;
+        let folder = folder.canonicalize().map_err(|error| Problem::unreadable(folder, error))?;
         let text = text::read_file(&folder.join(SKILL_FILE), SIZE_LIMIT)?;
         let front_matter =
             text.trim_start().strip_prefix("---").and_then(|it| it.split("\n---").next());
@@ -117,7 +117,7 @@ pub fn read_tree(
     let mut files = Files::new();
     let mut size = 0;
     for entry in walk(top).build() {
-        let entry = entry.map_err(|error| unreadable(top, error))?;
+        let entry = entry.map_err(|error| unwalkable(top, error))?;
         let path = entry.path();
         if entry.file_type().is_some_and(|kind| kind.is_dir()) || holds_answers(path) {
             continue;
@@ -128,12 +128,12 @@ pub fn read_tree(
             left_out.push(path.to_owned());
             continue;
         };
-        let metadata = resolved.metadata().map_err(|error| unreadable(path, error))?;
+        let metadata = resolved.metadata().map_err(|error| Problem::unreadable(path, error))?;
         size += metadata.len();
         if size > SIZE_LIMIT {
             return Err(Problem::new(top, format!("holds more than {}", text::size(SIZE_LIMIT))));
         }
-        let content = fs::read(&resolved).map_err(|error| unreadable(path, error))?;
+        let content = fs::read(&resolved).map_err(|error| Problem::unreadable(path, error))?;
         let below = path.strip_prefix(top).unwrap_or(path).to_owned();
         files.insert(below, (content, metadata.permissions().mode() & 0o100 != 0));
     }
