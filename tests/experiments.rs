@@ -280,13 +280,40 @@ fn an_experiment_survives_a_kill_and_only_an_edited_variant_runs_again() {
 }
 
 #[test]
+fn a_variant_that_is_edited_after_an_early_stop_is_judged_as_in_a_fresh_folder() {
+    let project = project(3, "Be careful.", "Be careful. Please.");
+    let solving = [bash("touch done"), say("Done.")];
+    let server = Server::by_prompt(&[
+        ("Be careful.", &solving[..]),
+        ("Do bench/t2", &solving[..]),
+        ("", &[say("No.")][..]),
+    ]);
+    let flags = "--against main --repeat 10 --stop-early --resume --out";
+    run(&server, &project, &format!("{flags} out")).exits(0).says("settled after round 5 of 10");
+    // One round of this head against four stored rounds of the base would already look settled.
+    project.write("CLAUDE.md", "Be quick.");
+    for folder in ["out", "fresh"] {
+        run(&server, &project, &format!("{flags} {folder}"))
+            .exits(1)
+            .says("head is settled after round 3 of 10: worse");
+        assert_eq!(outcomes(&project, folder), ["base baseline 3", "head worse 3"]);
+    }
+}
+
+#[test]
 fn shards_are_judged_only_together() {
     let project = project(10, "Be careful.", "Be quick.");
     let server = server();
     for shard in 1..=2 {
         run(&server, &project, &format!("--against main --shard {shard}/2 --out s{shard}"))
             .exits(0)
+            .says(&format!("PASS head against base is not judged (shard {shard} of 2)\n"))
             .says("`nano report` merges and judges them");
+        let comment = project.read(&format!("s{shard}/summary.md"));
+        assert_contains(&comment, &["## nano: head against base is not judged", "| not judged |"]);
+        assert!(!comment.contains("inconclusive") && !comment.contains("-100"), "{comment}");
+        let head = &project.record(&format!("s{shard}/experiment.json"))["variants"][1];
+        assert!(head["outcome"] == "inconclusive" && head["difference"].is_object(), "{head}");
     }
     project.run_line("report s1 --out part").exits(2).says("missing: 2/2");
     project.run_line("report s1 s2/head --out part").exits(2).says("not from the same experiment");

@@ -34,6 +34,7 @@ pub(super) fn write(
     let texts = json!({
         "headline": summary.headline(),
         "totals": summary.totals(),
+        "outcomes": Vec::from_iter(summary.variants.iter().map(|it| summary.outcome(it))),
         "conclusions": Vec::from_iter(summary.variants.iter().map(|it| summary.conclusion(it))),
         "tasks": Vec::from_iter(runs[0].tasks.iter().map(|task| &task.id)),
     });

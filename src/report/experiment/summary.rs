@@ -125,6 +125,11 @@ impl ExperimentSummary {
         summary
     }
 
+    /// The shard, if this is only a part of an experiment and so has no outcomes.
+    pub(super) fn unjudged_shard(&self) -> Option<Shard> {
+        self.shard.filter(|shard| shard.total > 1)
+    }
+
     fn notes(&self, runs: &[Run]) -> Vec<String> {
         let base = &self.variants[0];
         let mut notes = Vec::new();
@@ -147,7 +152,7 @@ impl ExperimentSummary {
                 let trials = count(unfinished, "trial");
                 format!("{trials} never started or left no result; `--resume` runs those")
             }),
-            self.shard.filter(|shard| shard.total > 1).map(|Shard { index, total }| {
+            self.unjudged_shard().map(|Shard { index, total }| {
                 format!("this is shard {index} of {total}; `nano report` merges and judges them")
             }),
             runs.iter().any(Run::has_replays).then(|| {

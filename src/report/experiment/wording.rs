@@ -3,6 +3,7 @@
 //! They hold no text from a task or a model, and variants' names are plain, so none needs escaping.
 
 use super::summary::{ExperimentSummary, Measure, VariantSummary};
+use crate::record::Shard;
 use crate::report::figures::{
     duration, known_dollars, one_decimal, percent, points, score, signed_points, signed_score,
 };
@@ -14,7 +15,10 @@ impl ExperimentSummary {
     pub fn headline(&self) -> String {
         let [base, others @ ..] = &self.variants[..] else { return String::new() };
         if let [only] = others {
-            return only.answer(&base.name);
+            return self.answer(only);
+        }
+        if let Some(shard) = self.unjudged_shard() {
+            return format!("against {}: {}", base.name, not_judged(shard));
         }
         let tally = [Outcome::Better, Outcome::Worse, Outcome::Inconclusive].map(|outcome| {
             (others.iter().filter(|variant| variant.outcome == outcome).count(), outcome)
@@ -26,8 +30,8 @@ impl ExperimentSummary {
 
     /// One variant's outcome with its evidence, in a sentence without a full stop.
     pub fn conclusion(&self, variant: &VariantSummary) -> String {
-        let answer = variant.answer(&self.variants[0].name);
-        let Some(Difference { estimate, low, high }) = variant.difference else { return answer };
+        let answer = self.answer(variant);
+        let Some(Difference { estimate, low, high }) = self.difference(variant) else { return answer };
         let (measure, size) = match self.measure {
             Measure::PassRate => ("pass rate", points(estimate)),
             Measure::MeanScore => ("mean score", score(estimate.abs())),
@@ -65,11 +69,11 @@ impl ExperimentSummary {
         headings.extend(["change (90% interval)", "cost a trial", "cost a solve", "turns", "time"]);
         let mut rows = vec![Vec::from_iter(headings.into_iter().map(str::to_owned))];
         for variant in &self.variants {
-            let mut row = vec![variant.name.clone(), variant.outcome.to_string()];
+            let mut row = vec![variant.name.clone(), self.outcome(variant)];
             row.push(cell(variant.pass_rate.map(percent)));
             row.extend(has_scores.then(|| cell(variant.mean_score.map(score))));
             row.extend([
-                cell(variant.difference.map(|Difference { estimate, low, high }| {
+                cell(self.difference(variant).map(|Difference { estimate, low, high }| {
                     let [estimate, low, high] = [estimate, low, high].map(|it| self.signed(it));
                     format!("{estimate} ({low} to {high})")
                 })),
@@ -89,20 +93,42 @@ impl ExperimentSummary {
             Measure::MeanScore => signed_score(change),
         }
     }
-}
 
-impl VariantSummary {
-    fn answer(&self, baseline: &str) -> String {
-        let name = &self.name;
-        match self.outcome {
-            Outcome::Baseline => format!("{name} is the baseline"),
-            Outcome::Better | Outcome::Worse => {
-                format!("{name} is {} than {baseline}", self.outcome)
-            }
-            Outcome::Inconclusive if self.difference.is_none() => {
-                format!("no task passed or failed in both {name} and {baseline}")
-            }
-            Outcome::Inconclusive => format!("{name} against {baseline} is inconclusive"),
+    /// A variant's outcome, as a table shows it.
+    pub(super) fn outcome(&self, variant: &VariantSummary) -> String {
+        match variant.outcome {
+            Outcome::Inconclusive if self.unjudged_shard().is_some() => "not judged".to_owned(),
+            outcome => outcome.to_string(),
         }
     }
+
+    /// A shard shows none, since its interval would be read as an outcome.
+    fn difference(&self, variant: &VariantSummary) -> Option<Difference> {
+        variant.difference.filter(|_| self.unjudged_shard().is_none())
+    }
+
+    fn answer(&self, variant: &VariantSummary) -> String {
+        let name = &variant.name;
+        let baseline = &self.variants[0].name;
+        let shard = self.unjudged_shard();
+        // A shard may have no tasks, and that is no fault.
+        let is_empty_shard = shard.is_some() && variant.trials.planned == 0;
+        match variant.outcome {
+            Outcome::Baseline => format!("{name} is the baseline"),
+            Outcome::Better | Outcome::Worse => {
+                format!("{name} is {} than {baseline}", variant.outcome)
+            }
+            Outcome::Inconclusive if variant.difference.is_none() && !is_empty_shard => {
+                format!("no task passed or failed in both {name} and {baseline}")
+            }
+            Outcome::Inconclusive => {
+                let outcome = shard.map_or_else(|| variant.outcome.to_string(), not_judged);
+                format!("{name} against {baseline} is {outcome}")
+            }
+        }
+    }
+}
+
+fn not_judged(Shard { index, total }: Shard) -> String {
+    format!("not judged (shard {index} of {total})")
 }

@@ -5,6 +5,7 @@ const texts = readData("texts");
 const variants = experiment.variants.map((variant, index) => ({ ...variant, index }));
 const [baseline, ...challengers] = variants;
 const byScore = experiment.measure === "meanScore";
+const isJudged = (experiment.shard?.total ?? 1) === 1;
 
 const tone = ({ outcome }) => (outcome === "baseline" ? "baseline-variant" : outcome);
 const measured = (variant) => (byScore ? variant.meanScore : variant.passRate) ?? -1;
@@ -52,7 +53,7 @@ function showRanking() {
       gauge(interval.low, passRate, interval.high),
     ];
   const change = ({ difference }) =>
-    difference && [
+    isJudged && difference && [
       make("b", signed(difference.estimate)),
       make("small", `${signed(difference.low)} to ${signed(difference.high)}`),
       gauge(place(difference.low), place(difference.estimate), place(difference.high), make("span.zero")),
@@ -72,7 +73,7 @@ function showRanking() {
         withAttributes(make("a", make("b", variant.name)), { href: `./${variant.name}/report.html` }),
         make("small", variant.distinctFlags.join(" ")),
       ),
-      make("td", make("span.tag", variant.outcome)),
+      make("td", make("span.tag", texts.outcomes[variant.index])),
       make("td.range", rate(variant)),
       make("td.range", change(variant)),
       figures.map(([, key, show]) => make("td.number", variant[key] === null ? "–" : show(variant[key]))),
