@@ -262,6 +262,11 @@ impl ReplyMerger<'_, '_> {
 
 /// Converts a `tool_response` that a hook has changed into the text that the model reads.
 fn as_text(response: &Value) -> String {
+    let file = &response["file"];
+    if let (Some(content), Some(first)) = (file["content"].as_str(), file["startLine"].as_u64()) {
+        let lines = content.lines().zip(first..=u64::MAX);
+        return Vec::from_iter(lines.map(|(line, number)| format!("{number}\t{line}"))).join("\n");
+    }
     let texts: Vec<&str> = match response {
         Value::String(text) => vec![text],
         Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),

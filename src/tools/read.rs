@@ -33,6 +33,8 @@ pub struct Read {
 #[derive(Default)]
 struct Page {
     text: String,
+    /// The same lines with no numbers or notes, for hooks.
+    raw: String,
     shown: usize,
     /// How many lines were passed, up to the end of the page.
     passed: usize,
@@ -73,7 +75,7 @@ impl Read {
             false => None,
         };
         let response = json!({"type": "text", "file": {
-            "filePath": target.absolute, "content": page.text, "startLine": self.first,
+            "filePath": target.absolute, "content": page.raw, "startLine": self.first,
             "numLines": page.shown, "totalLines": total,
         }});
         let mut text = page.text;
@@ -106,7 +108,8 @@ impl Read {
             if length == 0 {
                 break;
             }
-            if line.pop_if(|byte| *byte == b'\n').is_some() {
+            let has_newline = line.pop_if(|byte| *byte == b'\n').is_some();
+            if has_newline {
                 line.pop_if(|byte| *byte == b'\r');
             } else {
                 length += reader.skip_until(b'\n')?;
@@ -119,6 +122,8 @@ impl Read {
             }
             let text = String::from_utf8_lossy(&line);
             page.has_invalid_bytes |= matches!(text, Cow::Owned(_));
+            page.raw.push_str(&text);
+            page.raw.extend((has_newline || is_cut).then_some('\n'));
             page.shown += 1;
             page.passed += 1;
             let number = page.passed;

@@ -114,6 +114,7 @@ fn hooks_get_each_response_in_claude_codes_shape() {
         call("Edit", json!({"file_path": "a.js", "old_string": "x", "new_string": "y"})),
         call("Glob", json!({"pattern": "*.js"})),
         call("Bash", json!({"command": "cat a.js"})),
+        call("Read", json!({"file_path": "a.js"})),
     ];
     let result = project.play(&turns, &[]).exits(0).result();
     let events = serde_json::Deserializer::from_str(result["files"]["seen"].as_str().unwrap());
@@ -129,6 +130,22 @@ fn hooks_get_each_response_in_claude_codes_shape() {
             json!({"filePath": path, "oldString": "x", "newString": "y", "replaceAll": false}),
             json!({"filenames": ["a.js"], "numFiles": 1, "truncated": false}),
             json!({"stdout": "y", "stderr": "", "interrupted": false}),
+            json!({"type": "text", "file": {
+                "filePath": path, "content": "y", "startLine": 1, "numLines": 1, "totalLines": 1,
+            }}),
         ]
     );
+}
+
+#[test]
+fn a_file_that_a_hook_rewrites_reaches_the_model_with_line_numbers() {
+    let project = Project::with_task(
+        "oracle: 'true'\nhooks: {PostToolUse: [{hooks: [{type: command, command: 'cat reply'}]}]}",
+    );
+    let output = json!({"file": {"content": "b\n***\n", "startLine": 2}});
+    let fields = json!({"hookEventName": "PostToolUse", "updatedToolOutput": output});
+    project.write("t/reply", json!({"hookSpecificOutput": fields}).to_string());
+    project.write("t/a.txt", "a\nb\nc\n");
+    let read = call("Read", json!({"file_path": "a.txt", "offset": 2}));
+    assert_eq!(project.play(&[read], &[]).exits(0).observations()[0], "2\tb\n3\t***");
 }
