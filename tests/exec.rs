@@ -204,6 +204,9 @@ fn its_records_can_be_shown_and_replayed_with_no_key() {
     assert_eq!(warnings("Fix it."), "[]");
     assert!(warnings("Break it.").contains("prompt"));
     exec(&project, &[], &["--out", "records"]).exits(2).says("choose one outside it");
+    exec(&project, &[], &["--out", "../missing/../app/records"])
+        .exits(2)
+        .says("choose one outside it");
 }
 
 #[test]

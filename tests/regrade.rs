@@ -121,7 +121,7 @@ fn a_patch_in_which_a_secret_is_masked_is_incomplete() {
 #[test]
 fn the_stored_run_is_never_the_output_and_tasks_may_have_moved() {
     let project = stored("");
-    for out in ["run", "run/inside", "t/../run/a/b"] {
+    for out in ["run", "run/inside", "t/../run/a/b", "missing/../run/x", "run/missing/../../x"] {
         project.run_line(&format!("grade run --out {out}")).exits(2).says("is never changed");
     }
     project.sh("", "mkdir moved && mv t moved/");

@@ -40,11 +40,11 @@ impl StoredRun {
         self.info.tasks.iter().map(|task| task.trials as usize).sum()
     }
 
-    /// Whether `path`, which need not exist, is this run's folder or is inside it.
+    /// Whether creating the folder `path` would write into this run's folder.
     pub fn holds(&self, path: &Path) -> bool {
-        let absolute = std::path::absolute(path).unwrap_or_default();
-        let existing = absolute.ancestors().find_map(|folder| folder.canonicalize().ok());
-        existing.is_some_and(|folder| folder.starts_with(&self.private))
+        // Each missing folder on the way is created too, even one that a `..` leaves again.
+        let written = path.ancestors().filter(|part| *part == path || !part.exists());
+        written.flat_map(folder::resolve).any(|part| part.starts_with(&self.private))
     }
 
     /// Loads a task as it is now: from where the run found it, or else by its id below `--root`.

@@ -123,3 +123,17 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
     }
     serde_json::from_str(&text).map_err(damaged)
 }
+
+/// Where a folder will be once it is created: its absolute path, with no symlink and no `..`.
+pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        if part == std::path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    Ok(resolved)
+}

@@ -162,13 +162,9 @@ fn folder(path: &str) -> Result<PathBuf, String> {
 }
 
 fn unused_folder(path: &str) -> Result<PathBuf, String> {
-    let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+    let path = record::folder::resolve(path.as_ref()).map_err(|error| error.to_string())?;
     if path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err("the folder is not empty".to_owned());
     }
-    // Resolved as far as it exists, so that a symlink cannot hide where it is.
-    let resolved = path
-        .ancestors()
-        .find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
-    Ok(resolved.unwrap_or(path))
+    Ok(path)
 }
