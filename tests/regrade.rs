@@ -158,6 +158,23 @@ fn a_judges_error_can_be_mended_but_an_agent_that_never_finished_stays_an_error(
 }
 
 #[test]
+fn a_url_that_is_not_stored_is_asked_for_and_the_usual_one_gets_no_key() {
+    let project = graded(&["{judge: It is clear.}"], "");
+    let broken = [say("").with("fault", http_error(400, "no"))];
+    let gateway = Server::by_prompt(&[("The criterion", &broken), ("", &[say("Done.")])]);
+    let usual = Server::start(&[verdict(true, "It is.")]);
+    let nano = |line: &str| Run::of(usual.point(&mut project.line(line), Protocol::Anthropic));
+    let url = format!("{}?team=a", gateway.url());
+    nano(&format!("run t --repeat 2 --out run --api-base {url}")).exits(2).says("--api-base URL");
+    nano("run t --api-base URL").exits(2).says("give it with --api-base");
+    for line in ["grade run".to_owned(), format!("grade run --judge-model {JUDGE}")] {
+        nano(&line).exits(2).says("give it with --judge-api-base");
+    }
+    assert!(usual.requests().is_empty());
+    nano(&format!("grade run --judge-api-base {}", usual.url())).exits(0);
+}
+
+#[test]
 fn a_run_of_the_first_release_is_graded_again() {
     let project = Project::new();
     for (path, (_, content)) in snapshot(&shipped("fixtures/formats/1")) {

@@ -74,11 +74,14 @@ pub fn main(args: Args) -> CommandResult {
     let mut tasks = stored.info.tasks.iter().flat_map(|task| StoredRun::load(task, &settings));
     let mut judge = None;
     if tasks.any(|task| task.has_judge()) {
-        // The stored flags may be a stranger's, so no key goes to a URL that they name.
-        let can_judge = stored.info.model.source == ModelSource::Live
-            && !stored.info.flags.iter().any(|flag| flag == "--api-base");
-        let options = &model::Options::for_model(&stored.info.model.id);
-        let agent = AgentModel::Stored { options, can_judge };
+        let mut options = model::Options::for_model(&stored.info.model.id);
+        // The stored flags may be a stranger's, so no key goes to a URL that they name. Nor may a
+        // gateway's key go to the vendor.
+        if stored.info.flags.iter().any(|flag| flag == "--api-base") {
+            options = options.at_unknown_url();
+        }
+        let can_judge = stored.info.model.source == ModelSource::Live;
+        let agent = AgentModel::Stored { options: &options, can_judge };
         judge = judge::choose(&args.judge, &agent, args.budget.is_some())?;
         settings.judge = Some(args.judge.or_from_env());
     }

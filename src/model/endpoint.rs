@@ -5,7 +5,7 @@ use std::{env, fmt};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::options::{Options, Provider};
+use super::options::{Options, Provider, URL_PLACEHOLDER};
 use super::protocol::Protocol;
 use crate::secrets::Secrets;
 use crate::text;
@@ -144,6 +144,9 @@ impl Endpoint {
             Some(url) => (Some(url.trim().to_owned()), "--api-base"),
             None => (variable(vendor.url_variable), vendor.url_variable),
         };
+        if own_url.as_deref() == Some(URL_PLACEHOLDER) {
+            return Err(format!("the stored run had a URL of its own; give it with {url_source}"));
+        }
         if own_url.is_none() {
             refuse_unknown_provider(id)?;
             if key_source.is_none() {

@@ -14,6 +14,9 @@ use crate::duration;
 const DEFAULT_MODEL: &str = "claude-haiku-5-5";
 const MIN_THINKING_BUDGET: u64 = 1024;
 
+/// Stands for a URL that is not stored, or not trusted. A client refuses it and asks for the URL.
+pub(crate) const URL_PLACEHOLDER: &str = "URL";
+
 /// The flags that choose a model.
 #[derive(Clone, Debug, Default, clap::Args, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -70,6 +73,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// These options for a model at a URL that the user has yet to give.
+    pub(crate) fn at_unknown_url(self) -> Self {
+        Self { api_base: Some(URL_PLACEHOLDER.to_owned()), ..self }
+    }
+
     /// The default options, for the model of this name.
     pub(crate) fn for_model(name: &str) -> Self {
         Self { model: Some(name.to_owned()), ..Self::default() }

@@ -18,8 +18,11 @@ pub fn to_flags(settings: Value) -> Vec<String> {
             match value {
                 Value::Null | Value::Bool(false) => {}
                 Value::Bool(true) => words.push(flag.clone()),
-                // A URL can carry a password or a token.
-                Value::String(url) if url.contains("://") && url.contains(['@', '?']) => {}
+                // A URL can carry a password or a token. Without its flag, the key that is meant
+                // for it would go to the vendor.
+                Value::String(url) if url.contains("://") && url.contains(['@', '?']) => {
+                    words.extend([flag.clone(), model::URL_PLACEHOLDER.to_owned()]);
+                }
                 Value::String(text) => words.extend([flag.clone(), text]),
                 number => words.extend([flag.clone(), number.to_string()]),
             }
@@ -61,8 +64,8 @@ mod tests {
         let flags = to_flags(settings);
         assert_eq!(
             flags.join(" "),
-            "--model m --offline --max-turns 3 --pass-env A --pass-env setup:B"
+            "--model m --offline --max-turns 3 --pass-env A --pass-env setup:B --api-base URL"
         );
-        assert_eq!(without_model_flags(&flags), flags[2..]);
+        assert_eq!(without_model_flags(&flags), flags[2..flags.len() - 2]);
     }
 }
