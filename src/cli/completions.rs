@@ -6,8 +6,11 @@ use super::exit::{CommandResult, Exit};
 /// Print a shell's completion script, for the name that this program was called by
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  mkdir -p ~/.local/share/bash-completion/completions
   nano completions bash > ~/.local/share/bash-completion/completions/nano
+  mkdir -p ~/.zfunc
   nano completions zsh > ~/.zfunc/_nano
+  mkdir -p ~/.config/fish/completions
   nano completions fish > ~/.config/fish/completions/nano.fish")]
 pub struct Args {
     shell: clap_complete::Shell,
