@@ -167,8 +167,7 @@ fn unusable(message: String) -> Failure {
 fn unknown_name(flag: &str) -> String {
     let names = KNOWN.map(|(name, _)| name);
     let guess = names.into_iter().find(|name| name.starts_with(flag) || flag.starts_with(name));
-    let guess = guess.or_else(|| text::nearest(flag, names));
-    let guess = guess.map(|name| format!(" (did you mean `{name}`?)")).unwrap_or_default();
+    let guess = text::did_you_mean(guess.or_else(|| text::nearest(flag, names)));
     format!(
         "there is no such agent{guess}; write nano, {}, or the path of a file",
         names.join(", ")

@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::text;
-
-const GIT_FILE_LIMIT: u64 = 8 << 10;
+use crate::workspace::Repository;
 
 /// The paths from which git or an agent would later run code, outside the sandbox.
 pub fn read_only_paths(folder: &Path) -> Vec<PathBuf> {
@@ -46,9 +44,8 @@ pub(super) fn git_warning(folder: &Path, readable: &[PathBuf]) -> Option<String>
 
 /// The `.git` folder that a linked worktree shares with the main one.
 fn linked_repository(folder: &Path) -> Option<PathBuf> {
-    let file = Some(folder.join(".git")).filter(|path| path.is_file())?;
-    let pointer = text::read_file(&file, GIT_FILE_LIMIT).ok()?;
-    let own = folder.join(pointer.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+    let repository = Repository::at(folder).filter(|_| folder.join(".git").is_file())?;
+    let own = repository.own_dir().canonicalize().ok()?;
     let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"))?;
     worktrees.parent().map(Path::to_owned)
 }

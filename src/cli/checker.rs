@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::console;
 use super::exit::{CommandResult, Exit};
 use super::flags::{CacheFlags, SandboxFlags};
-use super::runtime::Runtime;
+use super::runtime::{self, Runtime};
 use crate::batch;
 use crate::batch::pool::{self, Heartbeat, Job};
 use crate::check::{self, CheckOptions, CheckReport};
@@ -21,7 +21,6 @@ type Checked = Result<CheckReport, Failure>;
 
 /// The sandbox, the cache and the workers with which tasks are checked.
 pub struct Checker {
-    runtime: Runtime,
     context: Arc<RunContext>,
     cache_folder: Option<PathBuf>,
     width: usize,
@@ -42,7 +41,7 @@ impl Checker {
             cache.apply(RunOptions { checks_tasks: true, judge, ..RunOptions::default() });
         let context = Arc::new(runtime.context(host, settings, options));
         runtime.catch_signals()?;
-        Ok(Self { runtime, context, cache_folder: cache.private_folder(), width })
+        Ok(Self { context, cache_folder: cache.private_folder(), width })
     }
 
     /// The check of one task. `show_progress` gets a line as each of its steps starts.
@@ -94,6 +93,6 @@ impl Checker {
     /// Prunes the cache. Returns the status for the signal that was received, if any, or `exit`.
     pub fn finish(self, exit: Exit) -> Exit {
         self.context.options.cache.keep_within_limit();
-        self.runtime.exit(exit)
+        runtime::final_exit(exit)
     }
 }

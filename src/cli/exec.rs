@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::console::{DIM, Stream};
 use super::exit::{CommandResult, Exit};
 use super::flags::{AgentFlag, InPlaceFlags};
-use super::runtime::Runtime;
+use super::runtime::{self, Runtime};
 use super::trajectory::{self, Trajectory};
 use crate::agent::DenyAll;
 use crate::chat::{self, StateDir};
@@ -99,5 +99,5 @@ pub fn main(args: Args) -> CommandResult {
     );
     let cut_short =
         result.verdict == Verdict::Ungraded && result.stop_reason != StopReason::EndTurn;
-    Ok(runtime.exit(if cut_short { Exit::Failed } else { result.verdict.into() }))
+    Ok(runtime::final_exit(if cut_short { Exit::Failed } else { result.verdict.into() }))
 }

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use super::console;
 use crate::record::Verdict;
 
 /// How a command ended. When several variants apply, the last one wins.
@@ -29,6 +30,12 @@ impl From<Verdict> for Exit {
 }
 
 impl Exit {
+    /// Prints an error that must not skip the rest of a command.
+    pub fn after_printing(error: impl std::fmt::Display) -> Self {
+        console::error(error);
+        Self::Error
+    }
+
     pub fn status(self) -> u8 {
         match self {
             Self::Success => 0,

@@ -26,7 +26,7 @@ pub struct Args {
 
     /// Forgive FAILs unless passes or scores dropped significantly since the run in this folder
     #[arg(long, value_name = "DIR", help_heading = "Gates")]
-    pub baseline: Option<PathBuf>,
+    baseline: Option<PathBuf>,
 
     /// Fail if a trial costs this much more than in the baseline: 20% or 0.2
     #[arg(long, value_name = "RATE", value_parser = parse_increase, help_heading = "Gates")]
@@ -111,6 +111,11 @@ fn check_writable(file: &Path) -> Result<(), Problem> {
 }
 
 impl Gates {
+    /// The baseline's folder, which no sandbox may see: an earlier run's patches are answers.
+    pub fn hidden_folder(&self) -> Option<PathBuf> {
+        self.rules.baseline.as_ref()?.folder.canonicalize().ok()
+    }
+
     /// Finishes `nano run`. A single trial's verdict must stay the last line of stdout, so in that
     /// case there is no table and the rest goes to stderr.
     pub fn finish_run(&self, folder: &Path, stream: Stream) -> CommandResult {

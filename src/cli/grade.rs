@@ -89,7 +89,6 @@ pub fn main(args: Args) -> CommandResult {
     let jobs = args.jobs.map_or(default_jobs, usize::from);
     let runtime = Runtime::start(jobs.min(stored.trials()))?;
     let host = runtime.detect_host(&settings)?;
-    let baseline = Vec::from_iter(args.gates.baseline.iter().flat_map(std::fs::canonicalize));
     let gates = args.gates.load()?;
 
     runtime.catch_signals()?;
@@ -98,7 +97,7 @@ pub fn main(args: Args) -> CommandResult {
         None => RunFolder::fresh(args.root.as_deref())?,
     };
     let mut options = stored.begin(&out, &settings)?;
-    options.hidden.extend(baseline);
+    options.hidden.extend(gates.hidden_folder());
     options.judge = judge;
     options.budget = args.budget.map(|cap| Budget::new(cap, 0.0));
     let context = Arc::new(runtime.context(host, settings, args.cache.apply(options)));
@@ -112,11 +111,8 @@ pub fn main(args: Args) -> CommandResult {
     if let Some(failure) = fatal.filter(|_| stored.trials() > 1) {
         console::error(format_args!("every trial would end this way: {failure}"));
     }
-    let exit = gates.finish_run(&out.path, printer.text).unwrap_or_else(|error| {
-        console::error(error);
-        Exit::Error
-    });
-    Ok(runtime.exit(exit))
+    let exit = gates.finish_run(&out.path, printer.text).unwrap_or_else(Exit::after_printing);
+    Ok(runtime::final_exit(exit))
 }
 
 /// Each patch was made against the configuration of its run, so that is needed again.

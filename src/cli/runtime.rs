@@ -75,28 +75,19 @@ impl Runtime {
     /// is written in the background, so that no reader can delay the response to a signal.
     pub fn catch_signals(&self) -> io::Result<()> {
         let _inside = self.handle.enter();
-        let mut sigint = signal(SignalKind::interrupt())?;
-        let mut sigterm = signal(SignalKind::terminate())?;
-        let mut sighup = HangupSignal::catch()?;
+        let mut signals = SignalListener::catch()?;
         // With a handler, a write past `ulimit -f` fails like any other, and does not kill nano.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let interrupt = self.interrupt.clone();
         console::write_in_background(&interrupt);
         let _ = CATCHING.set(self.clone());
         self.handle.spawn(async move {
-            let mut next = async || {
-                tokio::select! {
-                    _ = sigint.recv() => Exit::Interrupted,
-                    _ = sigterm.recv() => Exit::Terminated,
-                    Some(()) = sighup.next() => Exit::Terminated,
-                }
-            };
-            let first = next().await;
+            let first = signals.next().await.exit();
             let _ = FIRST_SIGNAL.set(first);
             interrupt.cancel();
             let since = Instant::now();
             loop {
-                let second = next().await;
+                let second = signals.next().await.exit();
                 if second != first || since.elapsed() > DUPLICATE_SIGNAL_WINDOW {
                     // Sandboxes and scratch folders end with nano, however it ends.
                     std::process::exit(second.status().into());
@@ -110,25 +101,55 @@ impl Runtime {
     pub fn catching_signals() -> Option<&'static Self> {
         CATCHING.get()
     }
+}
 
-    /// Returns the status for the signal that was received, if any, and otherwise `exit`.
-    pub fn exit(&self, exit: Exit) -> Exit {
-        FIRST_SIGNAL.get().map_or(exit, |signalled| exit.max(*signalled))
+/// Returns the status for the signal that was received, if any, and otherwise `exit`.
+pub fn final_exit(exit: Exit) -> Exit {
+    FIRST_SIGNAL.get().map_or(exit, |signalled| exit.max(*signalled))
+}
+
+/// A signal that asks nano to stop.
+#[derive(Clone, Copy)]
+pub enum StopSignal {
+    Interrupt,
+    Terminate,
+    /// nano's terminal has closed.
+    Hangup,
+}
+
+impl StopSignal {
+    fn exit(self) -> Exit {
+        match self {
+            Self::Interrupt => Exit::Interrupted,
+            Self::Terminate | Self::Hangup => Exit::Terminated,
+        }
     }
 }
 
-/// A listener for SIGHUP, which arrives when nano's terminal closes.
-pub struct HangupSignal(Option<Signal>);
+/// A listener for SIGINT, SIGTERM and SIGHUP.
+pub struct SignalListener {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Option<Signal>,
+}
 
-impl HangupSignal {
-    /// Listens only if nano is attached to a terminal. Under `nohup` it is not, so the signal stays
-    /// ignored.
+impl SignalListener {
+    /// Listens for SIGHUP only if nano is attached to a terminal. Under `nohup` it is not, so that
+    /// signal stays ignored.
     pub fn catch() -> io::Result<Self> {
         let attached = io::stdin().is_terminal() || io::stderr().is_terminal();
-        attached.then(|| signal(SignalKind::hangup())).transpose().map(Self)
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: attached.then(|| signal(SignalKind::hangup())).transpose()?,
+        })
     }
 
-    pub async fn next(&mut self) -> Option<()> {
-        self.0.as_mut()?.recv().await
+    pub async fn next(&mut self) -> StopSignal {
+        tokio::select! {
+            _ = self.interrupt.recv() => StopSignal::Interrupt,
+            _ = self.terminate.recv() => StopSignal::Terminate,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => StopSignal::Hangup,
+        }
     }
 }

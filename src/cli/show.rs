@@ -128,9 +128,8 @@ fn find_trials(path: &Path, run: Option<&RunInfo>) -> Result<Vec<StoredTrial>, P
 /// Reads a trial's result. If the trial is still running or was killed, rebuilds it from the
 /// events. Of all links, only the path that the user `named` may lead elsewhere.
 fn load(trial: &StoredTrial, named: &Path, run: Option<&RunInfo>) -> Result<TrialResult, Problem> {
-    let resolve = |path: &Path| {
-        path.canonicalize().map_err(|error| Problem::new(path, format!("cannot be read: {error}")))
-    };
+    let resolve =
+        |path: &Path| path.canonicalize().map_err(|error| Problem::unreadable(path, error));
     let path = &trial.path;
     let real = resolve(path)?;
     if !real.starts_with(resolve(named)?) {

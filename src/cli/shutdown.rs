@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::console;
 use super::exit::Exit;
-use super::runtime::Runtime;
+use super::runtime::{Runtime, final_exit};
 use crate::sandbox;
 
 /// How long each of these waits may last after a signal. With the time that trials have to stop,
@@ -20,7 +20,7 @@ pub fn finish(mut exit: Exit) -> Exit {
         exit = exit.max(Exit::Error);
     }
     if let Some(runtime) = runtime {
-        exit = if is_complete { exit } else { runtime.exit(exit) };
+        exit = if is_complete { exit } else { final_exit(exit) };
         runtime.handle.spawn(watch_clean_up(runtime, exit));
     }
     sandbox::finish_deleting();
@@ -37,5 +37,5 @@ async fn watch_clean_up(runtime: &Runtime, exit: Exit) {
         "deleting the temporary workspaces; after a signal, that goes on in the background",
     );
     runtime.interrupt.cancelled().await;
-    std::process::exit(runtime.exit(exit).status().into());
+    std::process::exit(final_exit(exit).status().into());
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::console::{self, BAD, BOLD, CAUTION, DIM, Stream};
+use crate::config::is_task_tool;
 use crate::record::{
     AgentInfo, CallOutcome, CallRecord, Event, EventLine, Grading, ModelSource, Observer,
     StopReason, TrialResult, Verdict, wire_name,
@@ -40,7 +41,7 @@ impl Observer for Trajectory {
                 let label = if *cached { "setup, from the cache" } else { "setup" };
                 print_note(format!("{label}: {}", one_line(command, MESSAGE_WIDTH)))
             }
-            Event::CallStarted { tool, input, .. } if matches!(tool.as_str(), "Task" | "Agent") => {
+            Event::CallStarted { tool, input, .. } if is_task_tool(tool) => {
                 print_note(format!(
                     "subagent: {}",
                     one_line(&main_input(tool, input), MESSAGE_WIDTH)
@@ -91,7 +92,7 @@ pub fn main_input(tool: &str, input: &Value) -> String {
         "Read" | "Write" | "Edit" => &["file_path"],
         "LS" => &["path"],
         "Glob" | "Grep" => &["pattern", "path"],
-        "Task" | "Agent" => &["subagent_type", "prompt"],
+        name if is_task_tool(name) => &["subagent_type", "prompt"],
         "Skill" => &["skill", "args"],
         // The tools of external agents.
         _ if !tool.starts_with("mcp__") => &["command", "cmd", "file_path", "filePath", "input"],

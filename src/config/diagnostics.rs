@@ -81,7 +81,6 @@ pub(super) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     let word = text::one_line(word, 80);
     match text::nearest(&word, known.iter().copied()) {
         Some(near) if near == word => format!("{what} `{word}` has white space around it"),
-        Some(near) => format!("unknown {what} `{word}` (did you mean `{near}`?)"),
-        None => format!("unknown {what} `{word}`"),
+        near => format!("unknown {what} `{word}`{}", text::did_you_mean(near)),
     }
 }

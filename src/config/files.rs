@@ -93,7 +93,11 @@ impl<'a> ConfigFiles<'a> {
                     format!("takes the configuration past {MAX_ENTRIES} files; `exclude` some");
                 return Err(Problem::new(folder, message));
             }
-            match entry.map_err(|error| unreadable(folder, &error))?.file_name().into_string() {
+            match entry
+                .map_err(|error| Problem::unreadable(folder, error))?
+                .file_name()
+                .into_string()
+            {
                 Ok(name) if name.starts_with('.') => {}
                 Ok(name) => paths.push(format!("{folder}/{name}")),
                 Err(_) => self.warn(folder, "holds a name that is not UTF-8; it is ignored"),
@@ -163,7 +167,7 @@ impl<'a> ConfigFiles<'a> {
             _ if is_outside_workspace(&error) => "out of the workspace",
             NotFound => "nowhere",
             NotADirectory => return Ok(None),
-            _ => return Err(unreadable(path, &error)),
+            _ => return Err(Problem::unreadable(path, error)),
         };
         // The link may be a folder on the way, such as `.claude` itself.
         let mut ancestors = std::path::Path::new(path).ancestors();
@@ -207,8 +211,4 @@ pub(super) struct OutsideWorkspace;
 /// error number.
 fn is_outside_workspace(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none()
-}
-
-fn unreadable(path: &str, error: &io::Error) -> Problem {
-    Problem::new(path, format!("cannot be read: {error}"))
 }

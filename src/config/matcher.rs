@@ -2,6 +2,8 @@
 
 use regex::{Regex, RegexBuilder};
 
+use crate::text;
+
 /// The names that a hook applies to: all, a list of exact names, or a regular expression.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Matcher {
@@ -59,7 +61,7 @@ impl Matcher {
                 }
                 _ => return None,
             };
-            Some(format!("the matcher `{shown}` names no tool (did you mean `{meant}`?)"))
+            Some(format!("the matcher `{shown}` names no tool{}", text::did_you_mean(Some(&meant))))
         })
     }
 }

@@ -187,9 +187,7 @@ fn refuse_unknown_provider(id: &str) -> Result<(), String> {
                 .to_owned(),
         );
     }
-    let guess = text::nearest(prefix, Provider::ALL.map(Provider::name))
-        .map(|name| format!(" (did you mean `{name}`?)"))
-        .unwrap_or_default();
+    let guess = text::did_you_mean(text::nearest(prefix, Provider::ALL.map(Provider::name)));
     Err(format!(
         "`{prefix}` is not a provider{guess}; they are anthropic, openai and openai-chat. For a \
          model on another server, write --model openai-chat/ID --api-base URL"

@@ -241,6 +241,12 @@ pub enum TestStatus {
     Xfailed,
 }
 
+impl TestStatus {
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Error)
+    }
+}
+
 /// The agent that a trial put under test.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AgentInfo {

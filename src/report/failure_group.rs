@@ -6,7 +6,7 @@ use std::path::Path;
 use super::figures::{some_of, truncated_line};
 use super::graders::grade_line;
 use super::run::{Completion, Run, Task, Trial};
-use crate::record::{FailureKind, Grade, ModelSource, OracleRecord, TestStatus, Verdict, folder};
+use crate::record::{FailureKind, Grade, ModelSource, OracleRecord, Verdict, folder};
 use crate::settings::without_model_flags;
 use crate::text;
 
@@ -100,8 +100,7 @@ impl FailureGroup<'_> {
 }
 
 pub(super) fn failed_tests(oracle: &OracleRecord) -> impl Iterator<Item = &str> {
-    let failed = |status| matches!(status, TestStatus::Failed | TestStatus::Error);
-    oracle.tests.iter().filter(move |test| failed(test.status)).map(|test| &*test.name)
+    oracle.tests.iter().filter(|test| test.status.is_failure()).map(|test| &*test.name)
 }
 
 /// Whether the line is written the way common test runners and compilers report a failure.

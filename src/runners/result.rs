@@ -47,7 +47,7 @@ impl TestResult {
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.status, TestStatus::Failed | TestStatus::Error)
+        self.status.is_failure()
     }
 }
 

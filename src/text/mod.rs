@@ -172,6 +172,11 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// The suffix that offers a guess in a message, or nothing if there is no guess.
+pub(crate) fn did_you_mean(guess: Option<&str>) -> String {
+    guess.map(|guess| format!(" (did you mean `{guess}`?)")).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use rustix::process::{self, getpid, kill_process};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::exit::Exit;
-use crate::cli::runtime::{HangupSignal, Runtime};
+use crate::cli::runtime::{Runtime, SignalListener, StopSignal};
 
 /// A SIGINT wakes the line editor only if it comes in the middle of a read, so it is repeated.
 const WAKE_INTERVAL: Duration = Duration::from_millis(50);
@@ -41,9 +40,7 @@ impl Signals {
     pub fn catch(runtime: &Runtime) -> io::Result<Self> {
         let _inside = runtime.handle.enter();
         let terminal = io::stdin().is_terminal();
-        let mut sigint = signal(SignalKind::interrupt())?;
-        let mut sigterm = signal(SignalKind::terminate())?;
-        let mut sighup = HangupSignal::catch()?;
+        let mut listener = SignalListener::catch()?;
         let signals = Self { state: Arc::default(), leave: runtime.interrupt.clone() };
         let shared = signals.clone();
         runtime.handle.spawn(async move {
@@ -52,14 +49,15 @@ impl Signals {
             loop {
                 let stuck = shared.leave.is_cancelled() && shared.state().editing;
                 tokio::select! {
-                    _ = sigint.recv() => shared.on_interrupt(terminal),
-                    Some(()) = sighup.next() => shared.end(Exit::Terminated),
-                    _ = sigterm.recv() => {
-                        if std::mem::replace(&mut terminated, true) {
-                            exit_at_once();
+                    signal = listener.next() => match signal {
+                        StopSignal::Interrupt => shared.on_interrupt(terminal),
+                        StopSignal::Hangup => shared.end(Exit::Terminated),
+                        StopSignal::Terminate if terminated => exit_at_once(),
+                        StopSignal::Terminate => {
+                            terminated = true;
+                            shared.end(Exit::Terminated);
                         }
-                        shared.end(Exit::Terminated);
-                    }
+                    },
                     () = tokio::time::sleep(WAKE_INTERVAL), if stuck => {
                         wake_attempts += 1;
                         if wake_attempts > MAX_WAKE_ATTEMPTS {

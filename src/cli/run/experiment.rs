@@ -9,7 +9,7 @@ use super::variants::{self, VariantArgs};
 use crate::batch::{self, ExperimentFolder, RunFolder, RunPlan, Variant, VariantEvent};
 use crate::cli::console::{self, note};
 use crate::cli::exit::{CommandResult, Exit};
-use crate::cli::runtime::Runtime;
+use crate::cli::runtime::{self, Runtime};
 use crate::meter::Budget;
 use crate::record::{ExperimentPlan, SCHEMA_VERSION, Usage};
 use crate::report::figures::points;
@@ -51,7 +51,7 @@ pub fn main(args: Args) -> CommandResult {
     let reused: usize = runs.iter().map(|(run, _)| run.reused()).sum();
     note(announcement(&plan, &design, runs[0].0.tasks(), trials, args.shard.is_some()));
     if args.resume {
-        note(format_args!("resuming: {reused} of {} finished already", count(trials, "trial")));
+        super::note_resuming(reused, trials);
     }
     let printer = Arc::new(Printer::new(args.format, trials, reused, spent));
     let variant = |(name, (plan, context)): (&String, (RunPlan, RunContext))| Variant {
@@ -74,11 +74,9 @@ pub fn main(args: Args) -> CommandResult {
     }
     // This frees the tasks, to make room for the reports. The experiment's folder stays locked.
     drop(variants);
-    let exit = gates.finish_experiment(folder.path(), printer.text).unwrap_or_else(|error| {
-        console::error(error);
-        Exit::Error
-    });
-    Ok(runtime.exit(if fatal.is_some() { Exit::Error } else { exit }))
+    let exit =
+        gates.finish_experiment(folder.path(), printer.text).unwrap_or_else(Exit::after_printing);
+    Ok(runtime::final_exit(if fatal.is_some() { Exit::Error } else { exit }))
 }
 
 fn stated_variants(args: &Args) -> CommandResult<Vec<VariantArgs>> {

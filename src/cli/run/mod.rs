@@ -18,7 +18,7 @@ pub use self::printer::Printer;
 use self::request::Request;
 use super::console::{self, BAD, Stream, note};
 use super::exit::{CommandResult, Exit};
-use super::runtime::Runtime;
+use super::runtime::{self, Runtime};
 use crate::batch::{
     self, EarlyStop, Expectation, FinishedTrial, RunFolder, RunPlan, SharedObserver, Suite,
 };
@@ -48,8 +48,6 @@ pub fn main(mut args: Args) -> CommandResult {
     let runtime = Runtime::start(options.jobs.min(trials))?;
     let settings = options.settings.clone();
     let host = runtime.detect_host(&settings)?;
-    // An earlier run's patches are answers.
-    let baseline = Vec::from_iter(args.gates.baseline.iter().flat_map(std::fs::canonicalize));
     let gates = args.gates.load()?;
 
     runtime.catch_signals()?;
@@ -60,11 +58,10 @@ pub fn main(mut args: Args) -> CommandResult {
     let plan = RunPlan::new(suite, folder, options, host.info())?;
     let mut options =
         RunOptions { keep: args.keep, record: args.record, judge, ..plan.run_options() };
-    options.hidden.extend(baseline);
+    options.hidden.extend(gates.hidden_folder());
     let context = Arc::new(runtime.context(host, settings, args.cache.apply(options)));
     if args.resume {
-        let trials = text::count(plan.trials(), "trial");
-        note(format_args!("resuming: {} of {trials} finished already", plan.reused()));
+        note_resuming(plan.reused(), plan.trials());
     }
     let printer = Arc::new(Printer::new(args.format, plan.trials(), plan.reused(), plan.spent));
     let end = run_trials(&plan, &context, &printer, expectation.as_ref());
@@ -73,10 +70,8 @@ pub fn main(mut args: Args) -> CommandResult {
     end.explain_early_stop(&plan);
     let is_single = plan.trials() == 1;
     let folder = plan.into_folder();
-    let mut exit = gates.finish_run(&folder.path, printer.text).unwrap_or_else(|error| {
-        console::error(error);
-        Exit::Error
-    });
+    let mut exit =
+        gates.finish_run(&folder.path, printer.text).unwrap_or_else(Exit::after_printing);
     if end.unexpected > 0 {
         exit = exit.max(Exit::Failed);
         // There is no table to end with the run's verdict, and the trial's own may be PASS.
@@ -88,7 +83,11 @@ pub fn main(mut args: Args) -> CommandResult {
     if let Some(EarlyStop::Fatal(_)) = end.stop {
         exit = Exit::Error;
     }
-    Ok(runtime.exit(exit))
+    Ok(runtime::final_exit(exit))
+}
+
+fn note_resuming(reused: usize, trials: usize) {
+    note(format_args!("resuming: {reused} of {} finished already", text::count(trials, "trial")));
 }
 
 /// How a run ended, beyond what its records say.

@@ -107,7 +107,7 @@ fn flag_words(key: &str, value: &Value) -> Result<Vec<String>, String> {
     let Some(flag) = command.get_arguments().find(|flag| flag.get_long() == Some(key)) else {
         let key = text::one_line(key, 80);
         return Err(match text::nearest(&key, known) {
-            Some(near) => format!("unknown key `{key}` (did you mean `{near}`?)"),
+            near @ Some(_) => format!("unknown key `{key}`{}", text::did_you_mean(near)),
             None => format!("unknown key `{key}`; the keys are the long flags of `nano run`"),
         });
     };

@@ -31,7 +31,9 @@ impl ExperimentSummary {
     /// One variant's outcome with its evidence, in a sentence without a full stop.
     pub fn conclusion(&self, variant: &VariantSummary) -> String {
         let answer = self.answer(variant);
-        let Some(Difference { estimate, low, high }) = self.difference(variant) else { return answer };
+        let Some(Difference { estimate, low, high }) = self.difference(variant) else {
+            return answer;
+        };
         let (measure, size) = match self.measure {
             Measure::PassRate => ("pass rate", points(estimate)),
             Measure::MeanScore => ("mean score", score(estimate.abs())),
