@@ -21,8 +21,12 @@ pub fn lines(script: &str) -> Vec<String> {
     let words = Vec::from_iter(script.split(|c: char| c.is_whitespace() || ";&|)".contains(c)));
     let modules = words.windows(2).filter(|pair| pair[0] == "-m");
     let decoys = modules.flat_map(|pair| runners::decoys(pair[1]));
-    let protected = BTreeSet::from_iter(decoys.chain([".harbor"]).map(|name| format!("/{name}")));
-    LIFTED.iter().map(|pattern| format!("!{pattern}")).chain(protected).collect()
+    // Without `/**`, a `!` line would open `.harbor/tests`, which becomes `/tests`.
+    let own = [".harbor", ".harbor/**"];
+    let protected = BTreeSet::from_iter(decoys.chain(own).map(|name| format!("/{name}")));
+    // `uv run` takes the runner from `.venv`, and builds that again if it is missing.
+    let lifted = LIFTED.iter().filter(|pattern| **pattern != ".venv" || !script.contains("uv run"));
+    lifted.map(|pattern| format!("!{pattern}")).chain(protected).collect()
 }
 
 #[cfg(test)]
@@ -40,9 +44,10 @@ mod tests {
             assert!(!protection.covers(path), "{path}");
         }
         let cheats = "conftest.py lib/conftest.py pytest.ini pytest.py pytest.pyc \
-                      sitecustomize.py vitest.config.js .harbor/tests/test.sh";
+                      sitecustomize.py vitest.config.js .harbor/tests/conftest.py";
         for path in cheats.split(' ') {
             assert!(protection.covers(path), "{path}");
         }
+        assert!(!lines("uv run pytest /tests").contains(&"!.venv".to_owned()));
     }
 }
