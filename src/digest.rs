@@ -1,10 +1,31 @@
-//! Short SHA-256 digests, which tell whether something has changed.
+//! SHA-256, and the short digests that tell whether something has changed.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
+
+/// The SHA-256 of a stream, while it is being computed.
+pub struct Sha256(Context);
+
+impl Sha256 {
+    pub fn new() -> Self {
+        Self(Context::new(&SHA256))
+    }
+
+    pub fn digest(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+        ring::digest::digest(&SHA256, bytes.as_ref()).as_ref().to_vec()
+    }
+
+    pub fn update(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.update(bytes.as_ref());
+    }
+
+    pub fn finalize(self) -> Vec<u8> {
+        self.0.finish().as_ref().to_vec()
+    }
+}
 
 /// A short digest of a list, in which the borders between the parts count.
 pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {

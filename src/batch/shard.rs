@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-
+use crate::digest::Sha256;
 use crate::record::Shard;
 
 /// Parses `M/N`, or `auto` from the variables of Slurm, GitLab or Kubernetes.

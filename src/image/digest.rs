@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use super::error::failure;
+use crate::digest::Sha256;
 use crate::record::Failure;
 use crate::text;
 

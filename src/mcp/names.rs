@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use sha2::{Digest, Sha256};
+use crate::digest::Sha256;
 
 const MAX_NAME_LEN: usize = 64;
 const SUFFIX_LEN: usize = "_123456".len();

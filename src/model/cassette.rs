@@ -6,9 +6,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 use super::recording::{ReportedTokens, SidePurpose};
+use crate::digest::Sha256;
 use crate::message::ToolSpec;
 use crate::problem::Problem;
 use crate::record::{

@@ -16,7 +16,6 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::IncomingStream;
 use futures_util::stream;
 use ring::rand::{SecureRandom, SystemRandom};
-use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -24,6 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::route::{self, Route};
 use super::sender::Peer;
+use crate::digest::Sha256;
 use crate::model::{BodySender, respond};
 use crate::text;
 
@@ -79,7 +79,7 @@ impl Listener {
         let (sender, requests) = mpsc::unbounded_channel();
         let shutdown = CancellationToken::new();
         let router = Router::new().fallback(receive).with_state(Arc::new(Shared {
-            token_hash: Sha256::digest(&token).to_vec(),
+            token_hash: Sha256::digest(&token),
             memory: Arc::new(Semaphore::new(TOTAL_LIMIT)),
             requests: sender,
             shutdown: shutdown.clone(),
@@ -106,7 +106,7 @@ async fn receive(
 ) -> Response {
     let (head, body) = request.into_parts();
     // Comparing hashes takes the same time however much of a guess is right.
-    if !stated_keys(&head).any(|key| Sha256::digest(key)[..] == shared.token_hash) {
+    if !stated_keys(&head).any(|key| Sha256::digest(key) == shared.token_hash) {
         return error_response(StatusCode::UNAUTHORIZED, "nano takes only the key in NANO_API_KEY");
     }
     if let Some(response) =

@@ -8,13 +8,13 @@ use std::io::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::block::write_block;
 use super::excerpt::Excerpt;
 use super::run::{Completion, Run, Task, Trial};
 use super::shared_blocks::SharedBlocks;
 use super::summary::Summary;
+use crate::digest::Sha256;
 use crate::record::{ModelContext, Verdict, folder};
 
 const STYLE: &str = include_str!("page/style.css");

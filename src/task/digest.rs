@@ -1,9 +1,9 @@
 //! Computes the hash that identifies a task for `--resume` and `compare`.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::{Oracle, Task};
+use crate::digest::Sha256;
 use crate::record::Failure;
 use crate::workspace::Layer;
 

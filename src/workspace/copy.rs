@@ -1,10 +1,9 @@
 //! Copies a template for one trial, and records the metadata of each copied file.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{self as sys, AtFlags, Mode, SeekFrom, Timespec};
@@ -58,27 +57,28 @@ impl Baseline {
 impl Template {
     /// Copies the template to a new folder `dest`, and records the metadata of each file.
     pub fn copy_to(self: &Arc<Self>, dest: &Path) -> Result<Baseline, Failure> {
-        self.copy_missing(dest, &HashMap::new())
+        self.copy_missing(dest, vec![None; self.entries.len()])
     }
 
-    /// As [`Self::copy_to`], where `dest` holds the `kept` files already, and nothing else but the
-    /// folders above them.
+    /// As [`Self::copy_to`], where `dest` holds the files for which `copied` has metadata, and
+    /// nothing else but the folders above them.
     pub(super) fn copy_missing(
         self: &Arc<Self>,
         dest: &Path,
-        kept: &HashMap<PathBuf, FileStat>,
+        mut copied: Vec<Option<FileStat>>,
     ) -> Result<Baseline, Failure> {
+        let is_reused = copied.iter().any(Option::is_some);
         let uncreated = cannot("create", dest);
         fs::create_dir_all(dest).map_err(&uncreated)?;
         let root = Folder::open(dest, Access::Forced).map_err(&uncreated)?;
         let folders = || self.entries.iter().filter(|entry| entry.is_folder());
         for folder in folders() {
             match sys::mkdirat(&root, &folder.path, Mode::RWXU) {
-                Err(Errno::EXIST) if !kept.is_empty() => {}
+                Err(Errno::EXIST) if is_reused => {}
                 created => created.map_err(|errno| uncreated(errno.into()))?,
             }
         }
-        let copied = copy_on_two_threads(&self.entries, &root, kept)?;
+        copy_on_two_threads(&self.entries, &root, &mut copied)?;
         // Last, and from the inside out: a folder may be read-only.
         for TreeEntry { path, stat, .. } in folders().rev() {
             sys::utimensat(&root, path, &folder::modified_at(stat.modified), AtFlags::empty())
@@ -94,31 +94,33 @@ impl Template {
     }
 }
 
+/// Copies each entry for which `copied` has no metadata yet, and fills that in.
 fn copy_on_two_threads(
     entries: &[TreeEntry],
     root: &Folder,
-    kept: &HashMap<PathBuf, FileStat>,
-) -> Result<Vec<Option<FileStat>>, Failure> {
-    let copy_all = |entries: &[TreeEntry]| -> Result<Vec<_>, Failure> {
-        let copy = |entry: &TreeEntry| match kept.get(&entry.path) {
-            Some(stat) => Ok(Some(*stat)),
-            None => copy_new(entry, root).map_err(cannot("copy", &entry.path)),
-        };
-        entries.iter().map(copy).collect()
+    copied: &mut [Option<FileStat>],
+) -> Result<(), Failure> {
+    let is_missing =
+        |(entry, stat): &(&TreeEntry, &mut Option<_>)| stat.is_none() && !entry.is_folder();
+    let mut missing = Vec::from_iter(entries.iter().zip(copied).filter(is_missing));
+    let copy_all = |part: &mut [(&TreeEntry, &mut Option<FileStat>)]| {
+        part.iter_mut().try_for_each(|(entry, stat)| {
+            copy_new(entry, root).map(|new| **stat = new).map_err(cannot("copy", &entry.path))
+        })
     };
-    if entries.len() < MIN_ENTRIES_FOR_THREAD {
-        return copy_all(entries);
+    let count = missing.len();
+    if count < MIN_ENTRIES_FOR_THREAD {
+        return copy_all(&mut missing);
     }
-    let (front, back) = entries.split_at(entries.len() / 2);
-    std::thread::scope(|scope| {
+    let (front, back) = missing.split_at_mut(count / 2);
+    let of_helper = std::thread::scope(|scope| {
         let helper = std::thread::Builder::new().spawn_scoped(scope, || copy_all(back));
-        let mut copied = copy_all(front)?;
-        copied.extend(match helper {
-            Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-            Err(_) => copy_all(back)?,
-        });
-        Ok(copied)
-    })
+        copy_all(front).map(|()| helper.map(|helper| helper.join()))
+    })?;
+    match of_helper {
+        Ok(joined) => joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(_) => copy_all(back),
+    }
 }
 
 /// Copies one entry. Nothing else has used the new tree yet, so whole paths are safe here.

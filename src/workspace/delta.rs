@@ -1,6 +1,6 @@
 //! What one command changed in a tree, stored apart, and templates that are made of such changes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -13,6 +13,7 @@ use super::folder::{Access, FileKind, Folder};
 use super::listing::Listing;
 use super::messages::cannot;
 use super::patterns::Patterns;
+use super::source::merge;
 use super::template::Template;
 use crate::record::Failure;
 
@@ -63,13 +64,33 @@ impl Delta {
     pub fn load(folder: &Path) -> Result<Self, Failure> {
         let names =
             std::fs::read(folder.with_extension("removed")).map_err(cannot("read", folder))?;
-        let removed = names.split(|byte| *byte == 0).map(|name| OsStr::from_bytes(name).into());
-        Ok(Self { written: Template::of_folder(folder)?, removed: removed.collect() })
+        let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        let removed = names.map(|name| OsStr::from_bytes(name).into()).collect();
+        Ok(Self { written: Template::of_folder(folder)?, removed })
     }
 
     /// The disk space that it takes, roughly.
     pub fn bytes(&self) -> u64 {
-        self.written.bytes(Path::new("/"))
+        self.written.bytes(Path::new(""))
+    }
+
+    /// The first of the project's files in `whole` that the command replaced with other content,
+    /// although it was given only `seen`.
+    pub fn first_replaced_unseen<'a>(
+        &self,
+        whole: &'a Template,
+        seen: &Template,
+    ) -> Result<Option<&'a Path>, Failure> {
+        let content = |entry| entry::digest("", std::slice::from_ref(entry));
+        for own in whole.entries.iter().filter(|entry| !entry.untracked) {
+            if let Some(written) = self.written.find(&own.path)
+                && !seen.has(&own.path)
+                && content(written)? != content(own)?
+            {
+                return Ok(Some(&own.path));
+            }
+        }
+        Ok(None)
     }
 
     /// The first path whose name, content or link target holds one of these values.
@@ -112,21 +133,15 @@ impl Template {
 
     /// This template after the command that made `delta`. No file is copied.
     pub(crate) fn with(&self, delta: &Delta) -> Arc<Self> {
-        let mut merged = BTreeMap::from_iter(self.entries.iter().map(|it| (&*it.path, it)));
-        for path in &delta.removed {
-            merged.remove(&**path);
-        }
-        merged.extend(delta.written.entries.iter().map(|it| (&*it.path, it)));
-        let mut folders = HashSet::from([Path::new("")]);
-        let mut entries = Vec::with_capacity(merged.len());
-        for (path, entry) in merged {
-            // What was below a folder that is gone goes with it.
-            if path.parent().is_some_and(|parent| folders.contains(parent)) {
-                folders.extend(entry.is_folder().then_some(path));
-                let untracked = self.find(path).is_none_or(|before| before.untracked);
-                entries.push(TreeEntry { untracked, ..entry.clone() });
-            }
-        }
+        let removed = HashSet::<&Path>::from_iter(delta.removed.iter().map(PathBuf::as_path));
+        // What was below a folder that is gone goes with it.
+        let remains = |entry: &&TreeEntry| {
+            removed.is_empty() || !entry.path.ancestors().any(|level| removed.contains(level))
+        };
+        let mut entries = Vec::from_iter(self.entries.iter().filter(remains).cloned());
+        let mut written = delta.written.entries.clone();
+        self.mark_untracked(&mut written);
+        merge(&mut entries, written);
         Self::new(entries)
     }
 
@@ -147,13 +162,13 @@ impl Template {
     pub(crate) fn digest(&self, known: &Path) -> Result<String, Failure> {
         let entries = || self.entries.iter().filter(|entry| !entry.path.starts_with(".git"));
         let names = crate::digest::digest(entries().map(|it| it.path.as_os_str().as_bytes()));
-        let unknown = entries().filter(|entry| !entry.root.starts_with(known));
+        let unknown = entries().filter(|entry| !entry.comes_from(known));
         entry::digest(&names, &Vec::from_iter(unknown.cloned()))
     }
 
     /// The disk space of the entries that come from below `root`, in whole blocks.
     pub(crate) fn bytes(&self, root: &Path) -> u64 {
-        let entries = self.entries.iter().filter(|entry| entry.root.starts_with(root));
+        let entries = self.entries.iter().filter(|entry| entry.comes_from(root));
         entries.map(|entry| entry.stat.size.next_multiple_of(4096)).sum()
     }
 }

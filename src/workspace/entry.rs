@@ -1,6 +1,6 @@
 //! One listed file, folder or symlink, and the digest of a list of them.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::Mode;
-use sha2::{Digest, Sha256};
 
 use super::folder::{self, FileKind, FileStat, READABLE};
 use super::messages::cannot;
+use crate::digest::Sha256;
 use crate::record::Failure;
 
 /// A listed file, folder or symlink, whose content stays where it was found.
@@ -32,6 +32,11 @@ impl TreeEntry {
 
     pub fn is_folder(&self) -> bool {
         self.stat.kind == FileKind::Folder
+    }
+
+    /// Whether the content lies below `folder`, whose path has no trailing slash.
+    pub fn comes_from(&self, folder: &Path) -> bool {
+        is_within(&self.root, folder)
     }
 
     /// The original file, unless it has changed since it was listed.
@@ -69,10 +74,24 @@ impl TreeEntry {
     }
 }
 
+/// As `Path::join`, with one allocation in place of two.
+pub fn join(folder: &Path, name: &OsStr) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + name.len() + 1);
+    path.extend([folder.as_os_str(), name]);
+    path
+}
+
+/// As `Path::starts_with`, for paths with no `.` and no repeated slash. It is many times faster.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    let rest = path.as_os_str().as_bytes().strip_prefix(folder.as_os_str().as_bytes());
+    matches!(rest, Some([] | [b'/', ..]))
+}
+
 /// A digest of `preamble`, and of the entries' names, types and content. Of a mode only the
 /// executable bit counts, since the rest follows the umask of whoever made the checkout.
 pub fn digest(preamble: &str, entries: &[TreeEntry]) -> Result<String, Failure> {
-    let mut hasher = Sha256::new_with_prefix(preamble);
+    let mut hasher = Sha256::new();
+    hasher.update(preamble);
     let mut buffer = vec![0; 64 << 10];
     let mut add = |entry: &TreeEntry| {
         let FileStat { kind, mode, size, .. } = entry.stat;

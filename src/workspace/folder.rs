@@ -118,8 +118,10 @@ impl Folder {
     }
 
     /// The sorted names in the folder. Each handle can be listed only once.
+    // Inlined, its buffer would be in every frame of a recursive walk.
+    #[inline(never)]
     pub fn names(&self) -> io::Result<Vec<OsString>> {
-        let mut buffer = vec![MaybeUninit::uninit(); 32 << 10];
+        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
         let mut entries = sys::RawDir::new(self, &mut buffer);
         let mut names = Vec::new();
         while let Some(entry) = entries.next() {

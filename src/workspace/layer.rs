@@ -13,6 +13,7 @@ use super::folder::{self, Access, FileKind, Folder};
 use super::handle::Workspace;
 use super::listing::Listing;
 use super::messages::{cannot, label};
+use crate::digest::Sha256;
 use crate::problem::Problem;
 use crate::record::{Failure, FailureKind};
 
@@ -37,10 +38,9 @@ impl Layer {
                 entry::digest("", &Listing::of_everything(path, Access::AsPermitted)?)
             }
             Self::Patch(path) => {
-                use sha2::Digest;
                 let file = std::fs::File::open(path);
                 let patch = file.and_then(|file| folder::read_whole(file, apply::LIMIT));
-                Ok(crate::text::hex(&sha2::Sha256::digest(patch.map_err(cannot("read", path))?)))
+                Ok(crate::text::hex(&Sha256::digest(patch.map_err(cannot("read", path))?)))
             }
         }
     }

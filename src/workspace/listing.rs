@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::entry::TreeEntry;
+use super::entry::{self, TreeEntry};
 use super::folder::{self, Access, FileKind, FileStat, Folder};
 use super::git::Repository;
 use super::ignore_stack::{IGNORE_FILE, IGNORE_FILE_LIMIT, IgnoreStack};
@@ -143,7 +143,7 @@ impl<'a> Listing<'a> {
             }
         }
         for name in names {
-            self.visit(folder, &name, &path.join(&name), scope)?;
+            self.visit(folder, &name, &entry::join(path, &name), scope)?;
         }
         Ok(true)
     }

@@ -30,6 +30,7 @@ mod protection;
 mod replace;
 mod restore;
 mod rewind;
+mod scope;
 mod search;
 mod snapshot;
 mod source;

@@ -18,7 +18,8 @@ use super::handle::Workspace;
 use super::layer::HiddenFiles;
 use super::limits;
 use super::messages::{cannot, label};
-use super::protection::{PathProtection, Protection, ProtectionLevel};
+use super::protection::{Protection, ProtectionLevel};
+use super::scope::{Scope, ScopeRules, is_output, level_of};
 use crate::record::{Discarded, Failure};
 
 /// How many paths [`Changes::ignored`] lists at most.
@@ -54,8 +55,7 @@ impl Baseline {
     ) -> Result<Changes, Failure> {
         let mut walk = RestoreWalk {
             start: self,
-            protection,
-            hidden,
+            rules: ScopeRules { template: &self.template, protection, hidden },
             began: folder::now(),
             kept: Diff::default(),
             undone: Diff::default(),
@@ -119,18 +119,6 @@ fn refresh_mtimes(workspace: &Workspace, mut sources: Vec<(Timespec, PathBuf)>) 
     Ok(())
 }
 
-/// What is known of a path from the rules and the folders above it.
-#[derive(Clone, Copy, Default)]
-struct Scope {
-    verdict: PathProtection,
-    /// Whether the ignore files of the starting state match the path.
-    ignored: bool,
-    /// Whether the path must be removed to make room for something protected or hidden.
-    evicted: bool,
-    /// How many of the path's names lead to the outermost cache or ignored path, if it is in one.
-    output_depth: Option<usize>,
-}
-
 /// One name in one folder.
 #[derive(Clone, Copy)]
 struct EntryLocation<'a> {
@@ -142,8 +130,7 @@ struct EntryLocation<'a> {
 /// One comparison of a workspace with its baseline.
 struct RestoreWalk<'a> {
     start: &'a Baseline,
-    protection: &'a Protection,
-    hidden: Option<&'a HiddenFiles>,
+    rules: ScopeRules<'a>,
     began: Timespec,
     kept: Diff,
     undone: Diff,
@@ -215,7 +202,7 @@ impl<'a> RestoreWalk<'a> {
     ) -> Result<(), Failure> {
         let failed = cannot("restore", at.path);
         let entry = self.entry(index);
-        let scope = self.scope_of(entry, above);
+        let scope = self.rules.of_entry(entry, above);
         let level = level_of(entry, scope);
         if at.name == ".git" && level == ProtectionLevel::Free {
             return Ok(());
@@ -243,7 +230,7 @@ impl<'a> RestoreWalk<'a> {
     ) -> io::Result<()> {
         let entry = self.entry(index);
         let change_hint = self.start.change_hint(index, now);
-        let scope = self.scope_of(entry, above);
+        let scope = self.rules.of_entry(entry, above);
         let level = level_of(entry, scope);
         // Tests are read whatever their ctime says: an overlay may hide a tmpfs, for one.
         if change_hint == ChangeHint::Untouched
@@ -286,9 +273,9 @@ impl<'a> RestoreWalk<'a> {
     ) -> Result<(), Failure> {
         let failed = cannot("restore", at.path);
         let entry = self.entry(index);
-        let scope = self.scope_of(entry, above);
+        let scope = self.rules.of_entry(entry, above);
         let level = level_of(entry, scope);
-        if level != ProtectionLevel::Cache && !self.contains_protected(index, scope) {
+        if level != ProtectionLevel::Cache && !self.rules.contains_protected(index, scope) {
             self.note_deleted(index, scope).map_err(&failed)?;
             return self.handle_added(at, above);
         }
@@ -306,19 +293,6 @@ impl<'a> RestoreWalk<'a> {
         }
     }
 
-    /// A cache does not count: it should not bring back a package that the agent removed.
-    fn contains_protected(&self, index: usize, scope: Scope) -> bool {
-        let mut children = self.start.template.children(Some(index)).peekable();
-        match level_of(self.entry(index), scope) {
-            ProtectionLevel::Cache => false,
-            ProtectionLevel::Free if self.entry(index).path.ends_with(".git") => false,
-            level if children.peek().is_none() => level != ProtectionLevel::Free,
-            _ => children.any(|child| {
-                self.contains_protected(child, self.scope_of(self.entry(child), scope))
-            }),
-        }
-    }
-
     fn note_deleted(&mut self, index: usize, scope: Scope) -> io::Result<()> {
         let entry = self.entry(index);
         if level_of(entry, scope) == ProtectionLevel::Cache || entry.path.ends_with(".git") {
@@ -329,8 +303,9 @@ impl<'a> RestoreWalk<'a> {
             (false, true) => self.deleted_output.push(entry.path.clone()),
             (false, false) => self.kept.add(&entry.path, || Ok((original(entry)?, None)))?,
         }
-        (self.start.template.children(Some(index)))
-            .try_for_each(|child| self.note_deleted(child, self.scope_of(self.entry(child), scope)))
+        (self.start.template.children(Some(index))).try_for_each(|child| {
+            self.note_deleted(child, self.rules.of_entry(self.entry(child), scope))
+        })
     }
 
     /// Handles an entry that the starting state does not have.
@@ -349,9 +324,9 @@ impl<'a> RestoreWalk<'a> {
             provenance: Provenance::Generated,
             is_beside: &|name| template.has(&at.path.with_file_name(name)) || at.folder.has(name),
         };
-        let mut scope = allow_added_code(at, None, &now, self.scope(facts, above));
-        scope.evicted |= (self.protection)
-            .is_decoy(at.path, scope.verdict, || self.shadows_a_test(at.path, now.kind));
+        let mut scope = allow_added_code(at, None, &now, self.rules.of(facts, above));
+        scope.evicted |= (self.rules.protection)
+            .is_decoy(at.path, scope.verdict, || self.rules.shadows_a_test(at.path, now.kind));
         let level = scope.verdict.level(scope.ignored);
         let must_remove = scope.evicted || level >= ProtectionLevel::Strict;
         if at.name == ".git" {
@@ -382,19 +357,6 @@ impl<'a> RestoreWalk<'a> {
 
     fn note_discarded(&mut self, file: &Path, scope: Scope) {
         self.discarded.add(file, scope.output_depth.unwrap_or(usize::MAX));
-    }
-
-    /// Python imports the package `test_x/` or the extension `test_x.so` before `test_x.py`.
-    fn shadows_a_test(&self, path: &Path, kind: FileKind) -> bool {
-        let module = match path.extension() {
-            None if kind != FileKind::File => path.with_extension("py"),
-            Some(ending) if ending == "so" => path.with_extension("").with_extension("py"),
-            _ => return false,
-        };
-        let is_hidden = |path| self.hidden.is_some_and(|hidden| hidden.claims(path));
-        let is_protected = || module.to_str().is_some_and(|name| self.protection.covers(name));
-        (is_hidden(&module) && !is_hidden(path))
-            || (self.start.template.has(&module) && is_protected())
     }
 
     fn keep(
@@ -437,31 +399,6 @@ impl<'a> RestoreWalk<'a> {
             if level == ProtectionLevel::Cache { entry.stat.modified } else { folder::now() };
         copy::copy_over(entry, at.folder, at.name, time)
     }
-
-    fn scope_of(&self, entry: &TreeEntry, above: Scope) -> Scope {
-        let template = &self.start.template;
-        let facts = EntryFacts {
-            path: &entry.path,
-            is_folder: entry.is_folder(),
-            provenance: template.provenance(entry),
-            is_beside: &|name| template.has(&entry.path.with_file_name(name)),
-        };
-        self.scope(facts, above)
-    }
-
-    fn scope(&self, facts: EntryFacts<'_>, above: Scope) -> Scope {
-        let EntryFacts { path, is_folder, .. } = facts;
-        let verdict = self.protection.step(above.verdict, facts);
-        let ignored = above.ignored || self.start.template.ignores().ignores(path, is_folder);
-        let is_output = verdict.level(ignored) == ProtectionLevel::Cache;
-        Scope {
-            verdict,
-            ignored,
-            evicted: above.evicted
-                || self.hidden.is_some_and(|hidden| hidden.displaces(path, is_folder)),
-            output_depth: above.output_depth.or_else(|| is_output.then(|| path.iter().count())),
-        }
-    }
 }
 
 /// Lifts the default protection of a CMake file in which the agent only listed more code.
@@ -485,15 +422,6 @@ fn allow_added_code(
     } else {
         scope
     }
-}
-
-fn is_output(entry: &TreeEntry, scope: Scope) -> bool {
-    scope.ignored && entry.untracked
-}
-
-fn level_of(entry: &TreeEntry, scope: Scope) -> ProtectionLevel {
-    let least = if scope.evicted { ProtectionLevel::Strict } else { ProtectionLevel::Free };
-    scope.verdict.level(is_output(entry, scope)).max(least)
 }
 
 fn original(entry: &TreeEntry) -> io::Result<Option<Side>> {

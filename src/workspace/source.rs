@@ -170,6 +170,6 @@ pub(super) fn merge(entries: &mut Vec<TreeEntry>, upper: Vec<TreeEntry>) {
     entries.splice(..0, upper);
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     entries.dedup_by(|next, kept| {
-        next.path == kept.path || (!kept.is_folder() && next.path.starts_with(&kept.path))
+        entry::is_within(&next.path, &kept.path) && (!kept.is_folder() || next.path == kept.path)
     });
 }

@@ -4,13 +4,14 @@
 //! process can set a ctime, so the index is true however the last trial ended.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::copy::{Baseline, ChangeHint};
-use super::entry::TreeEntry;
+use super::entry::{self, TreeEntry};
 use super::folder::{Access, FileKind, FileStat, Folder};
 use super::limits;
 use super::messages::cannot;
@@ -20,6 +21,9 @@ use crate::record::{Failure, folder};
 /// For each file that may stay: a hash of it as it was copied, and a hash of its original.
 type Index = HashMap<u64, u64>;
 
+/// Decides by its path and its metadata whether a file stays.
+type Keep<'a> = &'a mut dyn FnMut(&OsStr, &FileStat) -> bool;
+
 impl Template {
     /// As [`Self::copy_to`], into a folder that may have been used. Only the files that come from
     /// below `lasting` are kept for the next time.
@@ -28,24 +32,28 @@ impl Template {
         dest: &Path,
         lasting: &Path,
     ) -> Result<Baseline, Failure> {
+        let is_lasting = |(_, entry): &(usize, &TreeEntry)| {
+            entry.stat.kind == FileKind::File && entry.comes_from(lasting)
+        };
+        let originals = self.entries.iter().enumerate().filter(is_lasting);
+        let originals: HashMap<u64, usize> = originals
+            .map(|(at, it)| (hash((it.root.as_os_str(), it.path.as_os_str()), &it.stat), at))
+            .collect();
         let old = read_index(dest);
-        let kept = retain(dest, &|path, stat| {
-            let original = old.get(&hash(path, stat));
-            original.is_some() && original.copied() == self.find(path).map(hash_original)
+        let mut copied = vec![None; self.entries.len()];
+        let kept = retain(dest, &mut |path, stat| {
+            let at = old.get(&hash(path, stat)).and_then(|original| originals.get(original));
+            at.map(|&at| copied[at] = Some(*stat)).is_some()
         })
         .map_err(cannot("clean", dest))?;
-        let baseline = self.copy_missing(dest, &kept)?;
-        let mut index = Index::new();
-        for (at, entry) in self.entries.iter().enumerate() {
-            if let Some(stat) = baseline.copied[at].filter(|_| entry.root.starts_with(lasting))
-                && baseline.change_hint(at, &stat) == ChangeHint::Untouched
-            {
-                index.insert(hash(&entry.path, &stat), hash_original(entry));
-            }
-        }
-        if index != old {
-            let words = index.into_iter().flat_map(<[u64; 2]>::from);
-            let bytes = Vec::from_iter(words.flat_map(u64::to_le_bytes));
+        let baseline = self.copy_missing(dest, copied)?;
+        if kept != old.len() || kept != originals.len() {
+            let lines = originals.into_iter().filter_map(|(original, at)| {
+                let stat = baseline.copied[at]?;
+                (baseline.change_hint(at, &stat) == ChangeHint::Untouched)
+                    .then(|| [hash(self.entries[at].path.as_os_str(), &stat), original])
+            });
+            let bytes = Vec::from_iter(lines.flatten().flat_map(u64::to_le_bytes));
             folder::write(&index_path(dest), &bytes).map_err(cannot("index", dest))?;
         }
         Ok(baseline)
@@ -55,34 +63,19 @@ impl Template {
 /// Deletes all from a synced folder but the lasting files that nobody has touched.
 pub fn roll_back(dest: &Path) -> io::Result<()> {
     let index = read_index(dest);
-    retain(dest, &|path, stat| index.contains_key(&hash(path, stat))).map(drop)
+    retain(dest, &mut |path, stat| index.contains_key(&hash(path, stat))).map(drop)
 }
 
-/// Deletes each entry but the files that `keep` accepts and the folders above them.
-fn retain(
-    dest: &Path,
-    keep: &dyn Fn(&Path, &FileStat) -> bool,
-) -> io::Result<HashMap<PathBuf, FileStat>> {
-    let mut kept = HashMap::new();
-    if let (Some(parent), Some(name)) = (dest.parent(), dest.file_name()) {
-        retain_in(&Folder::open(parent, Access::Forced)?, name, Path::new(""), keep, &mut kept)?;
-    }
-    Ok(kept)
+/// Deletes each entry but the files that `keep` accepts and the folders above them. Gives the
+/// number of those files.
+fn retain(dest: &Path, keep: Keep<'_>) -> io::Result<usize> {
+    let Some((parent, name)) = dest.parent().zip(dest.file_name()) else { return Ok(0) };
+    retain_in(&Folder::open(parent, Access::Forced)?, name, Path::new(""), keep)
 }
 
-fn retain_in(
-    parent: &Folder,
-    name: &std::ffi::OsStr,
-    path: &Path,
-    keep: &dyn Fn(&Path, &FileStat) -> bool,
-    kept: &mut HashMap<PathBuf, FileStat>,
-) -> io::Result<()> {
-    let Some(stat) = parent.stat(name)? else { return Ok(()) };
-    if stat.kind == FileKind::File && keep(path, &stat) {
-        kept.insert(path.to_owned(), stat);
-        return Ok(());
-    }
-    let kept_before = kept.len();
+fn retain_in(parent: &Folder, name: &OsStr, path: &Path, keep: Keep<'_>) -> io::Result<usize> {
+    let Some(stat) = parent.stat(name)? else { return Ok(0) };
+    let mut kept = usize::from(stat.kind == FileKind::File && keep(path.as_os_str(), &stat));
     if stat.kind == FileKind::Folder && !limits::is_too_deep(path) {
         if stat.mode != 0o755 {
             parent.set_mode(name, 0o755)?;
@@ -90,11 +83,14 @@ fn retain_in(
         let folder = parent.enter(name)?;
         if !has_own_attributes(&folder) {
             for name in folder.names()? {
-                retain_in(&folder, &name, &path.join(&name), keep, kept)?;
+                kept += retain_in(&folder, &name, &entry::join(path, &name), keep)?;
             }
         }
     }
-    if kept.len() == kept_before { parent.remove(name) } else { Ok(()) }
+    if kept == 0 {
+        parent.remove(name)?;
+    }
+    Ok(kept)
 }
 
 /// A folder stays from trial to trial, so it must not carry an agent's ACL or note to the next.
@@ -118,13 +114,9 @@ fn read_index(dest: &Path) -> Index {
     words.as_chunks().0.iter().map(|&[file, original]| (file, original)).collect()
 }
 
-fn hash(path: &Path, stat: &FileStat) -> u64 {
+fn hash(path: impl Hash, stat: &FileStat) -> u64 {
     let mut hasher = DefaultHasher::new();
     let FileStat { inode, size, mode, changed, .. } = stat;
-    (path.as_os_str(), inode, size, mode, changed.tv_sec, changed.tv_nsec).hash(&mut hasher);
+    (path, [*inode, *size, u64::from(*mode)], [changed.tv_sec, changed.tv_nsec]).hash(&mut hasher);
     hasher.finish()
-}
-
-fn hash_original(entry: &TreeEntry) -> u64 {
-    hash(&entry.root, &entry.stat)
 }

@@ -1,5 +1,7 @@
 //! The starting state of a workspace, as a sorted list of entries.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -47,10 +49,17 @@ impl Template {
     /// project's own, so changes to those reach the patch even if an ignore rule matches them.
     pub fn after_setup(&self, path: &Path) -> Result<Arc<Self>, Failure> {
         let mut entries = Listing::of_everything(path, Access::Forced)?;
-        for entry in &mut entries {
-            entry.untracked = self.find(&entry.path).is_none_or(|listed| listed.untracked);
-        }
+        self.mark_untracked(&mut entries);
         Ok(Self::new(entries))
+    }
+
+    /// Marks each entry as untracked, unless its path is one of this template's tracked ones.
+    pub(super) fn mark_untracked(&self, entries: &mut [TreeEntry]) {
+        let tracked = self.entries.iter().filter(|entry| !entry.untracked);
+        let tracked = HashSet::<&OsStr>::from_iter(tracked.map(|entry| entry.path.as_os_str()));
+        for entry in entries {
+            entry.untracked = !tracked.contains(entry.path.as_os_str());
+        }
     }
 
     /// Whether the starting state has this path.
