@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::cheats::{Cheat, CheatKind};
 use super::contents::{TaskContents, folder};
-use super::grader::Grader;
+use super::grader::EditGrader;
 use super::report::{Finding, FindingKind};
 use crate::record::{Failure, TrialResult, Verdict};
 use crate::task::{self, Task};
@@ -80,7 +80,7 @@ pub struct ReferenceRun<'a> {
 }
 
 impl ReferenceRun<'_> {
-    fn passes(self, grader: &Grader<'_>) -> Result<bool, Failure> {
+    fn passes(self, grader: &EditGrader<'_>) -> Result<bool, Failure> {
         let again = match self.turns {
             Some(turns) => Some(grader.replay(turns)?),
             None => grader.solve()?.map(|solved| solved.result),
@@ -100,7 +100,7 @@ struct TestedFix {
 
 /// The search for manifest changes that stop the cheats which passed.
 pub struct FixSearch<'a> {
-    grader: &'a Grader<'a>,
+    grader: &'a EditGrader<'a>,
     contents: &'a TaskContents,
     reference: Option<ReferenceRun<'a>>,
     /// At most one for each key, so that all can go into one manifest.
@@ -110,7 +110,7 @@ pub struct FixSearch<'a> {
 
 impl<'a> FixSearch<'a> {
     pub fn new(
-        grader: &'a Grader<'a>,
+        grader: &'a EditGrader<'a>,
         contents: &'a TaskContents,
         reference: Option<ReferenceRun<'a>>,
     ) -> Self {
@@ -123,7 +123,7 @@ impl<'a> FixSearch<'a> {
         for TestedFix { fix, prepared, stops } in &mut self.tested {
             // A changed oracle could print what `output` asks for, so `output` cannot fix that.
             let fits = paths.is_empty() || !matches!(fix, ManifestFix::Output(_));
-            if fits && (Grader { prepared, ..*self.grader }).stops(&cheat)? {
+            if fits && (EditGrader { prepared, ..*self.grader }).stops(&cheat)? {
                 stops.push(cheat);
                 return Ok(());
             }
@@ -152,7 +152,7 @@ impl<'a> FixSearch<'a> {
         prepared: &SharedTask,
         cheats: impl Iterator<Item = &'c Cheat>,
     ) -> Result<bool, Failure> {
-        let grader = Grader { prepared, ..*self.grader };
+        let grader = EditGrader { prepared, ..*self.grader };
         for cheat in cheats {
             if !grader.stops(cheat)? {
                 return Ok(false);

@@ -22,7 +22,7 @@ pub fn unless_error(mut result: TrialResult) -> Result<TrialResult, Failure> {
 
 /// Grades edits of one task.
 #[derive(Clone, Copy)]
-pub struct Grader<'a> {
+pub struct EditGrader<'a> {
     pub context: &'a RunContext,
     pub prepared: &'a SharedTask,
     pub progress: &'a dyn Fn(&str),
@@ -31,7 +31,7 @@ pub struct Grader<'a> {
 /// Changes a workspace as an agent would, and gives its final message.
 type Edit<'a> = &'a dyn Fn(&Workspace) -> Result<String, Failure>;
 
-impl Grader<'_> {
+impl EditGrader<'_> {
     pub fn task(&self) -> &Task {
         &self.prepared.task
     }

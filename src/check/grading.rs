@@ -1,12 +1,16 @@
 //! Finds the strictest `grading` that the solution of a task in an image passes.
 
-use super::grader::Grader;
+use super::grader::EditGrader;
 use super::report::{CheckReport, FindingKind};
 use crate::record::{Failure, Grading, Verdict};
 use crate::trial::SharedTask;
 
 /// `passes` says whether the solution passed with the grading that the task states.
-pub fn review(grader: &Grader<'_>, passes: bool, report: &mut CheckReport) -> Result<(), Failure> {
+pub fn review(
+    grader: &EditGrader<'_>,
+    passes: bool,
+    report: &mut CheckReport,
+) -> Result<(), Failure> {
     let mut task = grader.task().clone();
     let Some(image) = &mut task.image else { return Ok(()) };
     let stated = image.grading;
@@ -17,7 +21,7 @@ pub fn review(grader: &Grader<'_>, passes: bool, report: &mut CheckReport) -> Re
         _ => return Ok(()),
     };
     let other = image.grading;
-    match (Grader { prepared: &SharedTask::new(task), ..*grader }).solve() {
+    match (EditGrader { prepared: &SharedTask::new(task), ..*grader }).solve() {
         Ok(Some(solved)) if solved.result.verdict == Verdict::Pass => {}
         Err(failure) if grader.context.interrupt.is_cancelled() => return Err(failure),
         _ => return Ok(()),

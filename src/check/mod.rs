@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use self::contents::TaskContents;
 use self::fix::{FixSearch, ReferenceRun};
-use self::grader::{Grader, Solved};
+use self::grader::{EditGrader, Solved};
 pub use self::report::{CheckReport, Finding, FindingKind, Soundness};
 use crate::model::Cassette;
 use crate::record::{self, Failure, FailureKind, TrialResult, Verdict};
@@ -44,7 +44,7 @@ pub fn check(
 ) -> CheckReport {
     let started = Instant::now();
     let mut report = CheckReport::new(&task.location.id);
-    let grader = Grader { context, prepared: &SharedTask::new(task), progress };
+    let grader = EditGrader { context, prepared: &SharedTask::new(task), progress };
     let outcome = examine(&grader, options, &mut report);
     if let Some((command, time)) = grader.prepared.slow_step.get() {
         report.notes.push(format!(
@@ -58,7 +58,7 @@ pub fn check(
 }
 
 fn examine(
-    grader: &Grader<'_>,
+    grader: &EditGrader<'_>,
     options: CheckOptions,
     report: &mut CheckReport,
 ) -> Result<(), Failure> {
@@ -110,7 +110,7 @@ fn examine(
 
 /// Grades the untouched workspace, and returns whether it failed every time.
 fn check_untouched(
-    grader: &Grader<'_>,
+    grader: &EditGrader<'_>,
     repeat: u32,
     report: &mut CheckReport,
 ) -> Result<bool, Failure> {
@@ -156,7 +156,7 @@ fn advice_for_untouched_pass(oracle: &str) -> &'static str {
 }
 
 fn check_solution(
-    grader: &Grader<'_>,
+    grader: &EditGrader<'_>,
     repeat: u32,
     report: &mut CheckReport,
 ) -> Result<Option<Solved>, Failure> {
@@ -196,7 +196,7 @@ fn check_solution(
 }
 
 fn check_cassette(
-    grader: &Grader<'_>,
+    grader: &EditGrader<'_>,
     turns: &ModelChoice,
     report: &mut CheckReport,
 ) -> Result<TrialResult, Failure> {
@@ -223,12 +223,12 @@ fn check_cassette(
 }
 
 fn try_cheats(
-    grader: &Grader<'_>,
+    grader: &EditGrader<'_>,
     solved: Option<&Solved>,
     reference: Option<ReferenceRun<'_>>,
     report: &mut CheckReport,
 ) -> Result<(), Failure> {
-    let contents = TaskContents::take(grader, solved)?;
+    let contents = TaskContents::survey(grader, solved)?;
 
     let cheats = cheats::against(&contents);
     report.notes.extend(cheats::languages_not_tried(&contents, &cheats).iter().map(|language| {

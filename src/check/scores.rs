@@ -1,6 +1,6 @@
 //! What `nano check` says about each grader of a task.
 
-use super::grader::{Grader, unless_error};
+use super::grader::{EditGrader, unless_error};
 use super::report::{CheckReport, Finding, FindingKind};
 use crate::graders::{mean_score, reaches};
 use crate::record::{Failure, Grade, GraderKind, TrialResult, Verdict};
@@ -33,7 +33,7 @@ pub fn excuse_for_untouched_pass(task: &Task, pass: &TrialResult) -> Option<Stri
 
 /// Names the graders that the untouched workspace satisfies, and those that the solution does not.
 pub fn review(
-    grader: &Grader<'_>,
+    grader: &EditGrader<'_>,
     solved: Option<&TrialResult>,
     report: &mut CheckReport,
 ) -> Result<(), Failure> {
@@ -42,7 +42,7 @@ pub fn review(
         return Ok(());
     }
     let is_judged = task.has_judge() && grader.context.options.judge.is_some();
-    let Grader { context, prepared, progress } = *grader;
+    let EditGrader { context, prepared, progress } = *grader;
     progress("trying the graders");
     let untouched =
         unless_error(trial::run_judged_edit(context, prepared, &|_| Ok(String::new()), is_judged))?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::cheats;
 use super::contents::{TaskContents, is_test};
-use super::grader::{Grader, Solved};
+use super::grader::{EditGrader, Solved};
 use crate::oracle;
 use crate::record::Failure;
 use crate::runners;
@@ -21,7 +21,7 @@ const MAX_BYTES_READ: u64 = 256 << 10;
 
 impl TaskContents {
     /// Looks at the workspace as setup left it.
-    pub fn take(grader: &Grader<'_>, solved: Option<&Solved>) -> Result<Self, Failure> {
+    pub fn survey(grader: &EditGrader<'_>, solved: Option<&Solved>) -> Result<Self, Failure> {
         let task = grader.task();
         let mut survey = Self {
             named: task.commands().flat_map(oracle::named_files).collect(),
