@@ -254,3 +254,30 @@ fn a_stored_control_run_that_is_out_of_date_fails_nobody() {
         Run::of(project.command(&line).env("DB", value)).exits(0);
     }
 }
+
+#[test]
+fn a_cached_step_may_not_replace_a_file_that_it_did_not_see() {
+    let project = Project::new();
+    let with_step = |line: &str, listed: &[&str]| {
+        write_task(&project, "t", json!([{"run": line, "cache": listed}]), "grep -q ^t source");
+        run(&project, "t", &[])
+    };
+    // The second time, the step comes from the cache.
+    for _ in 0..2 {
+        let result = with_step("echo more >>source", &["lock"]).exits(2).result();
+        assert_eq!(result["error"]["kind"], "setup");
+        assert!(result["error"]["message"].to_string().contains("wrote source, but did not see"));
+    }
+    with_step("echo more >>source", &["source"]).exits(0);
+    with_step("printf t >source", &["lock"]).exits(0);
+}
+
+#[test]
+fn each_tier_has_slots_of_its_own() {
+    let project = cached_task("true");
+    let tiers = Vec::from_iter(tiers());
+    tiers.iter().for_each(|tier| drop(run(&project, "t", &["--sandbox", tier]).exits(0)));
+    let entries = fs::read_dir(project.path("cache/nano-cache-v1")).unwrap().flatten();
+    let slots = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("slot-"));
+    assert_eq!(slots.count(), tiers.len());
+}

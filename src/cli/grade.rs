@@ -17,7 +17,7 @@ use crate::problem::Problem;
 use crate::project_config::ProjectConfig;
 use crate::record::{ModelSource, RunInfo, Usage};
 use crate::settings::RunSettings;
-use crate::{sandbox, task, text};
+use crate::{task, text};
 
 /// Grade a stored run again, with the tasks as they are now
 ///
@@ -62,7 +62,6 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> CommandResult {
-    sandbox::start_fork_server();
     let stored = StoredRun::open(&args.run)?;
     if stored.holds(args.out.as_deref().unwrap_or(".nano".as_ref())) {
         let message = "is never changed by `nano grade`; give --out a folder outside it";

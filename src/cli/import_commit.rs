@@ -245,8 +245,7 @@ impl Import<'_> {
         let out = Stream::Out;
         let (kind, why, details) = match (&report.error, report.findings.first()) {
             (Some(error), _) => {
-                let (first, rest) = error.message.split_once('\n').unwrap_or((&error.message, ""));
-                let why = first.trim_end_matches(" The end of its log:");
+                let (why, rest) = error.message.split_once('\n').unwrap_or((&error.message, ""));
                 (record::wire_name(error.kind), why, quoted(out, rest, "    "))
             }
             (None, Some(finding)) => {

@@ -77,6 +77,10 @@ enum Command {
 /// Runs the command that the process arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
     crate::sandbox::harden_runner();
+    // It starts on another core, while the arguments are parsed and the tasks are loaded.
+    if std::env::args_os().nth(1).is_some_and(|command| command == "run" || command == "grade") {
+        crate::sandbox::start_fork_server();
+    }
     let exit = parse().and_then(dispatch).unwrap_or_else(|error| {
         console::error(error);
         Exit::Error

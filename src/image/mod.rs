@@ -43,7 +43,6 @@ pub enum ImageSource {
 
 impl ImageSource {
     /// Finds the mistakes that show without fetching or building anything.
-    #[expect(dead_code)]
     pub fn validate(&self) -> Result<(), Failure> {
         match self {
             Self::Dockerfile(path) => build::validate(path),

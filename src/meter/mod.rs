@@ -13,7 +13,6 @@ pub use self::budget::Budget;
 use self::budget::Reservation;
 pub use self::call::ModelCall;
 use crate::clock;
-pub use crate::clock::suspended_time;
 use crate::model::Model;
 use crate::record::{Failure, FailureKind, Journal, StopReason, Usage, wire_name};
 use crate::task::Limits;

@@ -121,9 +121,11 @@ async fn why_it_cannot_start(program: &str, sandbox: &Sandbox) -> Result<Option<
     };
     Ok(match found {
         _ if path.split(':').any(may_fill) => None,
-        "" => Some(
-            "which is not on PATH in the sandbox; install it on this host or in `setup`".to_owned(),
-        ),
+        "" => {
+            let place =
+                if sandbox.image_workdir().is_some() { "in the image" } else { "on this host" };
+            Some(format!("which is not on PATH in the sandbox; install it {place} or in `setup`"))
+        }
         // `BASH_ENV` may have changed the shell's PATH.
         file if file.contains('/') && !sandbox.has_program(file).await? => {
             Some(format!("and the sandbox cannot start {file}: {CAUSES}"))

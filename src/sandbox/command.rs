@@ -7,6 +7,7 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 use super::Capture;
+use crate::record::Failure;
 
 /// A command to run in a sandbox, with its input and its limits.
 pub struct Command<'a> {
@@ -78,6 +79,22 @@ pub enum Termination {
     Cancelled,
     /// The command was killed for exceeding the trial's memory or process limit.
     OverLimit,
+}
+
+impl Termination {
+    /// How a command that was to succeed ended instead, as the rest of a sentence about it.
+    /// `timed_out` words its time limit. An interrupt is an error.
+    pub fn fault(self, timed_out: &str) -> Result<Option<String>, Failure> {
+        Ok(match self {
+            Self::Exited(0) => None,
+            Self::Exited(status) => Some(format!("exited {status}")),
+            Self::TimedOut => Some(timed_out.to_owned()),
+            Self::OverLimit => {
+                Some("went over its memory or process limit (raise limits.memory)".to_owned())
+            }
+            Self::Cancelled => return Err(Failure::interrupted()),
+        })
+    }
 }
 
 /// A long-lived process with pipes, such as an MCP server. It ends with the sandbox at the latest.

@@ -23,7 +23,7 @@ use super::channel::Channel;
 use super::image::files::FileJob;
 use super::image::ids::IdMap;
 use super::process_tree::ProcessTree;
-use super::protocol::{Ready, Tier};
+use super::protocol::{Ready, SupervisorKind, Tier};
 use super::signals::{self, ChildEvents};
 use super::{checked, confine, supervisor};
 
@@ -37,7 +37,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Serialize, Deserialize)]
 pub(super) enum ForkServerRequest {
     /// Forks a supervisor. The packet's descriptor is the new supervisor's channel.
-    Fork { tier: Tier, network: bool },
+    Fork(SupervisorKind),
     /// Forks a process for a job on an image's files. The last descriptor is for its reply.
     Files(FileJob),
     /// Registers a folder to delete when the runner exits.
@@ -69,7 +69,7 @@ impl ForkServerHandle {
 }
 
 /// Returns the runner's channel to the fork server, which starts on first use.
-pub(super) fn channel() -> io::Result<&'static Channel> {
+fn channel() -> io::Result<&'static Channel> {
     match FORK_SERVER.get_or_init(|| ForkServerHandle::start(FLAG)) {
         Ok(handle) => Ok(&handle.channel),
         Err(error) => Err(io::Error::other(format!("cannot start /proc/self/exe: {error}"))),
@@ -88,6 +88,14 @@ pub(super) fn for_images() -> io::Result<(&'static Channel, IdMap)> {
         Ok((handle, ids)) => Ok((&handle.channel, *ids)),
         Err(error) => Err(io::Error::other(format!("cannot make a user namespace: {error}"))),
     }
+}
+
+/// Asks for a new supervisor, and returns the channel to it.
+pub(super) fn fork_supervisor(kind: SupervisorKind) -> io::Result<Channel> {
+    let fork_server = if kind.tier == Tier::Image { for_images()?.0 } else { channel()? };
+    let (supervisor, far) = Channel::pair()?;
+    fork_server.send_with(&ForkServerRequest::Fork(kind), &[], &[far.as_fd()])?;
+    Ok(supervisor)
 }
 
 /// The fork servers that have started. That of images comes first, since it can delete more.
@@ -160,11 +168,11 @@ fn serve(is_for_images: bool) -> io::Result<()> {
         match packet.message {
             ForkServerRequest::Watch(folder) => drop(folders.insert(folder)),
             ForkServerRequest::Forget(folder) => drop(folders.remove(&folder)),
-            ForkServerRequest::Fork { tier, network } => {
+            ForkServerRequest::Fork(kind) => {
                 let Some(channel) = packet.descriptors.pop().map(Channel) else { continue };
-                if fork_server.fork(tier, &channel) {
+                if fork_server.fork(kind.tier, &channel) {
                     drop((runner, fork_server));
-                    supervisor::main(tier, network, channel);
+                    supervisor::main(kind, channel);
                 }
             }
             ForkServerRequest::Files(job) => {

@@ -12,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Packet};
 use super::descriptors::ConnectionOwners;
-use super::fork_server::{self, ForkServerRequest};
-use super::image::{BuildSpec, ImageRole, ImageSpec, LiveSystem};
+use super::image::{BuildSpec, ImageRole, ImageSpec, LiveSystem, Owners, RootFs};
 use super::plan::{Layout, SandboxSpec};
-use super::protocol::{Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, Tier};
-use super::{Capture, Command, Host, Output, Program, Refusal, Scratch, Service};
+use super::protocol::{
+    Invocation, ProcessSpec, Progress, Ready, Request, RunOptions, Stopped, Tier,
+};
+use super::{Capture, Command, Host, Output, Program, Refusal, Scratch, Service, spare};
 use crate::clock;
 use crate::record::{Failure, FailureKind};
 
@@ -32,18 +33,35 @@ pub struct Sandbox {
     _scratch: Option<Scratch>,
 }
 
+/// A sandbox whose supervisor is still confining itself.
+pub struct StartingSandbox(Sandbox);
+
+impl StartingSandbox {
+    /// Gets a supervisor, and sends it the plan.
+    pub fn new(host: &Host, spec: SandboxSpec<'_>) -> Result<Self, Failure> {
+        let joined = spec.image.as_ref().and_then(|image| image.system?.network.as_ref());
+        let tier = if spec.image.is_some() { Tier::Image } else { host.tier };
+        let request = || {
+            let supervisor = spare::take_or_fork(tier, spec.network || joined.is_some())?;
+            let (plan, layout) = spec.plan(host, tier)?;
+            match supervisor.send_with(&plan, &[], joined.map(AsFd::as_fd).as_slice()) {
+                // A supervisor that has already failed has sent its reason, which is read next.
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+                _ => Ok(Self(Sandbox { supervisor, layout, _scratch: None })),
+            }
+        };
+        request().map_err(not_started)
+    }
+
+    pub async fn ready(self) -> Result<Sandbox, Failure> {
+        let ready = receive_reply::<Ready>(&self.0.supervisor, Duration::ZERO).await?;
+        ready.message.map(|()| self.0).map_err(not_started)
+    }
+}
+
 impl Sandbox {
     pub async fn start(host: &Host, spec: SandboxSpec<'_>) -> Result<Self, Failure> {
-        let failure = |reason: String| {
-            Failure::new(FailureKind::Sandbox, format!("the sandbox did not start: {reason}"))
-        };
-        let sandbox =
-            Self::request_supervisor(host, &spec).map_err(|error| failure(error.to_string()))?;
-        receive_reply::<Ready>(&sandbox.supervisor, Duration::ZERO)
-            .await?
-            .message
-            .map_err(failure)?;
-        Ok(sandbox)
+        StartingSandbox::new(host, spec)?.ready().await
     }
 
     /// Starts the sandbox of a Dockerfile's `RUN`.
@@ -55,27 +73,6 @@ impl Sandbox {
         let spec = SandboxSpec { image, network, memory, ..SandboxSpec::bare(&scratch) };
         let sandbox = Self::start(host, spec).await?;
         Ok(Self { _scratch: Some(scratch), ..sandbox })
-    }
-
-    /// Asks the fork server for a supervisor and sends it the plan. The supervisor's first message
-    /// is [`Ready`].
-    fn request_supervisor(host: &Host, spec: &SandboxSpec) -> io::Result<Self> {
-        let joined = spec.image.as_ref().and_then(|image| image.system?.network.as_ref());
-        let (tier, fork_server) = match spec.image {
-            Some(_) => (Tier::Image, fork_server::for_images()?.0),
-            None => (host.tier, fork_server::channel()?),
-        };
-        let (supervisor, far) = Channel::pair()?;
-        let request = ForkServerRequest::Fork { tier, network: spec.network || joined.is_some() };
-        fork_server.send_with(&request, &[], &[far.as_fd()])?;
-        drop(far);
-
-        let (plan, layout) = spec.plan(host, tier)?;
-        match supervisor.send_with(&plan, &[], joined.map(AsFd::as_fd).as_slice()) {
-            // A supervisor that has already failed has sent its reason, which is read next.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(Self { supervisor, layout, _scratch: None }),
-        }
     }
 
     /// Runs a command and returns when it exits, even if it left background processes. `/workspace`
@@ -227,15 +224,30 @@ impl Sandbox {
         self.layout.image.as_ref().map(|(_, workdir)| workdir.as_str())
     }
 
+    /// The files of this sandbox's image, with what its commands have written.
+    pub fn image_root(&self) -> Option<&RootFs> {
+        self.layout.image.as_ref().map(|(root, _)| root)
+    }
+
+    /// Gives files of the workspace the owners that they had when an earlier sandbox stopped.
+    pub async fn set_owners(&self, owners: &Owners) -> Result<(), Failure> {
+        if owners.paths().next().is_some() {
+            let reply = self.send_request(&Request::SetOwners(owners.clone()), &[], &[])?;
+            receive_reply::<()>(&reply, Duration::ZERO).await?;
+        }
+        Ok(())
+    }
+
     /// Suspends every process until [`Self::resume`], and gives what another sandbox needs to see
     /// this one's files and servers. `None`, with nothing suspended, if it is not in an image.
-    pub async fn pause(&self) -> Result<Option<LiveSystem>, Failure> {
+    pub async fn pause(&self) -> Result<Option<(LiveSystem, Owners)>, Failure> {
         let Some((root, _)) = &self.layout.image else { return Ok(None) };
         let reply = self.send_request(&Request::Pause, &[], &[])?;
-        let mut descriptors = receive_reply::<()>(&reply, Duration::ZERO).await?.descriptors;
+        let Packet { message: owners, mut descriptors, .. } =
+            receive_reply(&reply, Duration::ZERO).await?;
         let network = descriptors.pop().ok_or_else(|| lost(rustix::io::Errno::MFILE.into()))?;
         let network = (!self.layout.boundaries.network).then_some(network);
-        Ok(Some(LiveSystem { root: root.clone(), network }))
+        Ok(Some((LiveSystem { root: root.clone(), network }, owners)))
     }
 
     pub fn resume(&self) -> Result<(), Failure> {
@@ -245,15 +257,10 @@ impl Sandbox {
     /// Ends every process, and returns once none is left. A [`Service`] whose stdin is closed gets
     /// a moment to exit, and then SIGTERM. Dropping the sandbox also kills them all, but does not
     /// wait.
-    pub async fn stop(self) -> Result<(), Failure> {
-        self.stop_and_measure().await.map(drop)
-    }
-
-    /// As [`Self::stop`]. Also returns the CPU time that all the sandbox's commands used.
-    pub async fn stop_and_measure(self) -> Result<Duration, Failure> {
+    pub async fn stop(self) -> Result<Stopped, Failure> {
         let reply = self.send_request(&Request::Stop, &[], &[])?;
-        if let Some(cpu_time) = receive_reply(&reply, Duration::ZERO).await?.message {
-            return Ok(cpu_time);
+        if let Some(stopped) = receive_reply(&reply, Duration::ZERO).await?.message {
+            return Ok(stopped);
         }
         let message =
             "a process of the sandbox could not be killed; it may be stuck on a disk or mount";
@@ -294,12 +301,8 @@ impl Sandbox {
     }
 }
 
-/// Starts a sandbox and discards it, to learn whether the tier works. `Err` names the step that
-/// failed.
-pub(super) fn try_start(host: &Host, spec: &SandboxSpec) -> Ready {
-    let ready =
-        Sandbox::request_supervisor(host, spec).and_then(|sandbox| sandbox.supervisor.receive());
-    ready.map_err(|error| format!("its supervisor did not start: {error}"))?.message
+fn not_started(reason: impl std::fmt::Display) -> Failure {
+    Failure::new(FailureKind::Sandbox, format!("the sandbox did not start: {reason}"))
 }
 
 /// Waits for a reply that is expected within `due`.

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use super::confine::{self, landlock};
 use super::environment::NetworkSettings;
 use super::image::ids::IdMap;
-use super::plan::SandboxSpec;
 use super::protocol::Tier;
 use super::toolchains::Toolchains;
 use super::view::Visibility;
-use super::{Scratch, fork_server, handle, scratch};
+use super::{Scratch, fork_server, scratch, spare};
 use crate::record::{Failure, FailureKind, SandboxInfo, wire_name};
 
 /// The sandbox tier that the user asked for with `--sandbox`.
@@ -65,8 +64,8 @@ impl Host {
         choice: TierChoice,
         allow_read: &[PathBuf],
     ) -> Result<Result<Self, Vec<UnavailableTier>>, Failure> {
-        // This comes first, so that the fork server starts while the toolchains are found.
-        let scratch = Scratch::new()?;
+        // This tests TMPDIR. It comes first, so that the fork server starts meanwhile.
+        let _scratch = Scratch::new()?;
         let mut host = Self {
             tier: Tier::None,
             landlock_abi: landlock::abi(),
@@ -84,8 +83,11 @@ impl Host {
         };
         for &tier in tiers {
             host.tier = tier;
-            // Ubuntu allows creating a namespace but denies its use, so try the whole setup.
-            let Err(reason) = handle::try_start(&host, &SandboxSpec::bare(&scratch)) else {
+            let version = match tier {
+                Tier::Landlock => landlock::check_version(host.landlock_abi),
+                _ => Ok(()),
+            };
+            let Err(reason) = version.and_then(|()| spare::start(tier)) else {
                 return Ok(Ok(host));
             };
             host.unavailable_tiers.push(UnavailableTier {

@@ -28,6 +28,7 @@ mod protocol;
 mod refusal;
 mod scratch;
 mod signals;
+mod spare;
 mod supervisor;
 mod toolchains;
 mod view;
@@ -39,12 +40,12 @@ pub use self::capture::Capture;
 pub use self::command::{Command, Output, Program, Service, Termination};
 pub(crate) use self::descriptors::ProcessId;
 pub use self::fork_server::{start_fork_server, supervise_if_asked};
-pub use self::handle::Sandbox;
+pub use self::handle::{Sandbox, StartingSandbox};
 pub use self::host::{Host, TierChoice, UnavailableTier};
 #[cfg(fuzzing)]
 pub(crate) use self::image::tar_stream::apply as apply_layer_for_fuzzing;
 pub use self::image::{
-    BuildSpec, ImageSpec, LiveSystem, RootFs, layer_size, pack, remove_tree, unpack,
+    BuildSpec, ImageSpec, LiveSystem, Owners, RootFs, layer_size, pack, remove_tree, unpack,
 };
 pub use self::plan::SandboxSpec;
 pub use self::refusal::Refusal;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Termination;
-use super::image::ImagePlan;
+use super::image::{ImagePlan, Owners};
 use super::view::FileView;
 
 /// The mechanism that confines a sandbox.
@@ -26,6 +26,15 @@ impl Tier {
     pub fn has_namespaces(self) -> bool {
         matches!(self, Self::Namespaces | Self::Image)
     }
+}
+
+/// What a supervisor knows before it gets its plan.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct SupervisorKind {
+    pub tier: Tier,
+    pub network: bool,
+    /// A spare first tests what the host allows, and reports that with a [`Ready`] of its own.
+    pub is_spare: bool,
 }
 
 /// Everything that a supervisor needs to set up its sandbox. It is the first message, and the reply
@@ -68,12 +77,22 @@ pub(super) enum Request {
     Owners { client: SocketAddrV4, server: SocketAddrV4 },
     /// The reply lists what the broker has refused.
     Refusals,
-    /// Suspends every process. The reply is `()`, with the network as its descriptor.
+    /// Gives files of the workspace to their accounts. The reply is `()`.
+    SetOwners(Owners),
+    /// Suspends every process. The reply is [`Owners`], with the network as its descriptor.
     Pause,
     /// Lets the processes go on. There is no reply.
     Resume,
-    /// Ends every process. The reply is a `bool` that says whether all are gone.
+    /// Ends every process. The reply is [`Stopped`], or `None` if one could not be killed.
     Stop,
+}
+
+/// What is known of a sandbox once all its processes are gone.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Stopped {
+    /// The CPU time that all its commands used.
+    pub cpu_time: Duration,
+    pub owners: Owners,
 }
 
 /// The program, working folder and extra variables of a process to start.

@@ -108,5 +108,6 @@ pub fn wait_for_deletions() {
 /// Waits until every [`Scratch`] and every process is gone. Called once, before nano exits.
 pub fn finish_deleting() {
     wait_for_deletions();
+    super::spare::dismiss();
     fork_server::shut_down();
 }

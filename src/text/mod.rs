@@ -138,6 +138,14 @@ pub fn tail(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
+/// The end of what a failed command printed, to follow a sentence about it.
+pub(crate) fn end_of_output(printed: &str) -> String {
+    match tail(printed, 2000).trim_end() {
+        "" => " It printed nothing.".to_owned(),
+        end => format!("\nThe end of its output:\n{end}"),
+    }
+}
+
 /// Formats a size, such as `4 GiB`, `1.5 MiB` or `12 bytes`.
 pub fn size(bytes: u64) -> String {
     for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] {

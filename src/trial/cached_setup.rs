@@ -15,7 +15,7 @@ use super::shared_task::{SharedTask, StartState};
 use super::spec::Trial;
 use crate::cache::{EntryInfo, EntryKind, Lookup};
 use crate::digest::digest;
-use crate::record::{Event, Failure};
+use crate::record::{Event, Failure, FailureKind};
 use crate::sandbox::{self, Scratch};
 use crate::secrets::MIN_SECRET_BYTES;
 use crate::settings::Scope;
@@ -86,10 +86,11 @@ impl CachedSetup<'_> {
                     if !has_run {
                         self.report_hit(step, entry.path());
                     }
-                    self.add(entry.path()).map_err(|mut failure| {
+                    let output = StepOutput::load(entry.path()).map_err(|mut failure| {
                         failure.message += "; if the cache is damaged, run `nano cache clear`";
                         failure
                     })?;
+                    self.add(step, inputs, &output, entry.path())?;
                     self.state.storage.push(Arc::new(entry));
                     self.last_key = key;
                     return Ok(());
@@ -103,7 +104,7 @@ impl CachedSetup<'_> {
                         // A layer cannot be moved to another disk, so it is made again.
                         return match self.state.image {
                             Some(_) => self.run_temporary(step, inputs),
-                            None => self.add_temporary(&output, Scratch::new()?),
+                            None => self.add_temporary(step, inputs, &output, Scratch::new()?),
                         };
                     }
                     output.save(entry.path())?;
@@ -149,7 +150,7 @@ impl CachedSetup<'_> {
         let storage = Scratch::new()?;
         let output = self.run_on(step, inputs, storage.path())?;
         self.has_temporary_layer = self.state.image.is_some();
-        self.add_temporary(&output, storage)
+        self.add_temporary(step, inputs, &output, storage)
     }
 
     /// In an image, the step's layer is written straight into `folder`.
@@ -205,23 +206,49 @@ impl CachedSetup<'_> {
         self.log.push_str(&fs::read_to_string(entry.join(LOG)).unwrap_or_default());
     }
 
-    fn add_temporary(&mut self, output: &StepOutput, storage: Scratch) -> Result<(), Failure> {
+    fn add_temporary(
+        &mut self,
+        step: &SetupStep,
+        inputs: &Template,
+        output: &StepOutput,
+        storage: Scratch,
+    ) -> Result<(), Failure> {
         output.save(storage.path())?;
-        self.add(storage.path())?;
+        self.add(step, inputs, &StepOutput::load(storage.path())?, storage.path())?;
         self.state.storage.push(Arc::new(storage));
         Ok(())
     }
 
     /// Adds the output that is saved in `folder`.
-    fn add(&mut self, folder: &Path) -> Result<(), Failure> {
-        self.state.workspace = self.state.workspace.with(&Delta::load(&folder.join("workspace"))?);
-        self.state.home = Some(self.home().with(&Delta::load(&folder.join("home"))?));
+    fn add(
+        &mut self,
+        step: &SetupStep,
+        inputs: &Template,
+        output: &StepOutput,
+        folder: &Path,
+    ) -> Result<(), Failure> {
+        if let Some(path) = output.workspace.first_replaced_unseen(&self.state.workspace, inputs)? {
+            let message = format!(
+                "setup `{}` wrote {}, but did not see the task's own file of that name; add it to \
+                 the step's `cache`, or to `exclude`",
+                text::one_line(&step.run, 80),
+                path.display()
+            );
+            return Err(Failure::new(FailureKind::Setup, message));
+        }
+        self.state.workspace = self.state.workspace.with(&output.workspace);
+        self.state.home = Some(self.home().with(&output.home));
         self.state.image.iter_mut().for_each(|image| image.of_setup.push(folder.join(LAYER)));
         Ok(())
     }
 }
 
 impl StepOutput {
+    fn load(folder: &Path) -> Result<Self, Failure> {
+        let workspace = Delta::load(&folder.join("workspace"))?;
+        Ok(Self { workspace, home: Delta::load(&folder.join("home"))? })
+    }
+
     fn save(&self, folder: &Path) -> Result<(), Failure> {
         self.workspace.save(&folder.join("workspace"))?;
         self.home.save(&folder.join("home"))

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::image;
 use super::live_agent::LiveAgent;
 use super::prepare::{Original, TrialWorkspace};
 use super::spec::Trial;
 use crate::record::Failure;
 use crate::sandbox::Sandbox;
-use crate::workspace::{Changes, Guard};
+use crate::workspace::{Changes, Guard, MAX_IGNORED_LISTED};
 use crate::{agent, oracle};
 
 /// What the collect phase gives: the diff if it could be taken, and the first failure.
@@ -39,7 +40,10 @@ pub(super) fn collect<'a>(
             Err(failure) => return Collected { live: None, diff: None, result: Err(failure) },
         }
     } else {
-        (None, trial.context.block_on(agent_sandbox.stop()))
+        let root = agent_sandbox.image_root().cloned();
+        let stopped = trial.context.block_on(agent_sandbox.stop());
+        workspace.ungraded_files = root.as_ref().map(image::written_work).unwrap_or_default();
+        (None, stopped.map(|stopped| workspace.owners = stopped.owners))
     };
     restore_checkout(trial, workspace, guard);
     let changes = match &workspace.original {
@@ -72,7 +76,10 @@ pub(super) fn restore_checkout(
     }
 }
 
-fn describe(trial: &Trial<'_>, workspace: &TrialWorkspace, changes: Changes) -> TrialDiff {
+fn describe(trial: &Trial<'_>, workspace: &TrialWorkspace, mut changes: Changes) -> TrialDiff {
+    // No patch holds an owner.
+    let owned = workspace.owners.paths().map(|path| path.to_string_lossy().into_owned());
+    changes.ignored.extend(owned.take(MAX_IGNORED_LISTED.saturating_sub(changes.ignored.len())));
     let suspicious = trial.task().map(|task| oracle::suspicious_changes(task, &changes.changed));
     for warning in suspicious.iter().flatten().chain(&changes.warnings) {
         trial.journal.warn(warning);

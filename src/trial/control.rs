@@ -50,6 +50,17 @@ pub(super) fn control_run(
     }
 }
 
+/// Lets `control` be this oracle's control run for the task's later trials, unless there is one.
+pub(super) fn remember_control(
+    trial: &Trial<'_>,
+    task: &SharedTask,
+    oracle: &Oracle,
+    control: ControlRun,
+) -> Result<Arc<ControlRun>, Failure> {
+    let mut cache = trial.wait(task.controls.0.lock())?;
+    Ok(Arc::clone(cache.entry(format!("{oracle:?}")).or_insert(Arc::new(control))))
+}
+
 /// Makes the solution's control runs now, because later the agent's servers would hold its ports.
 pub(super) fn run_ahead(trial: &Trial<'_>) -> Result<(), Failure> {
     let is_needed =

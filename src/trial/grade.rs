@@ -9,14 +9,15 @@ use super::spec::Trial;
 use super::verdict::judge;
 use crate::oracle::OracleVerdict;
 use crate::record::Failure;
-use crate::sandbox::{LiveSystem, Sandbox};
+use crate::report::figures::some_of;
+use crate::sandbox::{LiveSystem, StartingSandbox};
 use crate::workspace::{Guard, Workspace};
 
 /// Adds the oracle's judgement to `data`, unless that has one already, and then the grades.
 pub(super) fn grade(
     trial: &Trial<'_>,
     workspace: &TrialWorkspace,
-    sandbox: Option<Sandbox>,
+    sandbox: Option<StartingSandbox>,
     system: Option<&LiveSystem>,
     guard: Option<&Guard>,
     data: &mut TrialData,
@@ -32,6 +33,13 @@ pub(super) fn grade(
         let run = &mut data.judgement.insert(judgement?).run;
         if let Err(failure) = trial.check_offline(run) {
             run.outcome = OracleVerdict::Error(failure);
+        }
+        if matches!(run.outcome, OracleVerdict::Fail(_)) && !workspace.ungraded_files.is_empty() {
+            trial.journal.warn(format!(
+                "the oracle did not get what the agent wrote outside `workdir`: {}; if that is the \
+                 job, change `workdir`, or set `grading: system`",
+                some_of(&workspace.ungraded_files)
+            ));
         }
     }
     let oracle = data.judgement.as_ref().map(|judgement| &judgement.run.outcome);

@@ -14,6 +14,10 @@ use crate::workspace::Template;
 const SYSTEM_GAP: &str =
     "with `grading: system`, the programs and servers that the agent left can forge a PASS";
 
+/// What programs write in passing: temporary files, caches, logs and settings in HOME.
+const INCIDENTAL: [&str; 5] = ["/tmp/", "/var/", "/run/", "/root/.", "/etc/ld.so."];
+const MAX_FILES_LISTED: usize = 10;
+
 /// The file system that a task's sandboxes start from: its image, and what setup added.
 #[derive(Clone)]
 pub(super) struct ImageState {
@@ -77,6 +81,21 @@ fn prepare(
     start.storage.push(Arc::new(files));
     start.image = Some(ImageState { image, workdir: stated.workdir.clone(), of_setup: Vec::new() });
     Ok(start)
+}
+
+/// The first files that commands wrote outside the workspace, and that may be part of their work.
+pub(super) fn written_work(root: &RootFs) -> Vec<String> {
+    let is_work = |path: &String| {
+        !path.ends_with(".pyc") && !INCIDENTAL.iter().any(|start| path.starts_with(start))
+    };
+    let top = RootFs::files_of(&root.top);
+    // The sandbox makes symlinks of its own.
+    let files = root.written_files().filter(|path| !top.join(path).is_symlink());
+    files
+        .map(|path| format!("/{}", path.display()))
+        .filter(is_work)
+        .take(MAX_FILES_LISTED)
+        .collect()
 }
 
 /// What a result says of the trial's image and its sandbox. `None` until the image is prepared.

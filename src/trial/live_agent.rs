@@ -35,12 +35,13 @@ impl<'a> LiveAgent<'a> {
         sandbox: Sandbox,
     ) -> Result<Self, Failure> {
         let system = trial.context.block_on(sandbox.pause())?;
-        let system = system.ok_or_else(|| {
+        let (system, owners) = system.ok_or_else(|| {
             Failure::new(
                 FailureKind::Internal,
                 "a sandbox with no image cannot be graded as a system",
             )
         })?;
+        workspace.owners = owners;
         let mut live = Self { trial, sandbox: None, folder: None, system };
         live.warn_of_suspects();
         match trial.dirs.replace_workspace_by_copy() {

@@ -9,7 +9,7 @@ use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
 use crate::oracle::{self, OracleRun, OracleVerdict, TrialRecords};
 use crate::record::{Failure, FailureKind, ModelContext, TrialResult};
-use crate::sandbox::{LiveSystem, Refusal, Sandbox};
+use crate::sandbox::{LiveSystem, Refusal, Sandbox, StartingSandbox};
 use crate::settings::Scope;
 use crate::task::Oracle;
 use crate::workspace::{Changes, Checkpoint};
@@ -26,7 +26,7 @@ pub(super) struct OracleRunner<'a> {
     /// What the sandbox refused in the latest run, unless that passed.
     pub refusals: Vec<Refusal>,
     /// A sandbox that was started early, for the first run.
-    sandbox: Option<Sandbox>,
+    sandbox: Option<StartingSandbox>,
     /// The agent's files and servers, for `grading: system`.
     system: Option<&'a LiveSystem>,
     /// When the first run began.
@@ -47,7 +47,7 @@ impl<'a> OracleRunner<'a> {
         workspace: &'a TrialWorkspace,
         changes: Option<&'a Changes>,
         so_far: &'a TrialResult,
-        sandbox: Option<Sandbox>,
+        sandbox: Option<StartingSandbox>,
         system: Option<&'a LiveSystem>,
     ) -> Self {
         let is_serial = trial.task().is_some_and(|task| task.serial);
@@ -79,12 +79,17 @@ impl<'a> OracleRunner<'a> {
         self.trial.journal.heartbeat();
         self.reset_files(without)?;
         let _ports = self.trial.claim_ports(self.port_use)?;
-        let sandbox = self.sandbox.take();
+        let early = self.sandbox.take();
         self.trial.context.block_on(async {
-            let sandbox = match sandbox {
-                Some(sandbox) => sandbox,
-                None => self.start_sandbox().await?,
+            // It started beside the agent, which may have used up what it needed.
+            let sandbox = if let Some(early) = early
+                && let Ok(sandbox) = early.ready().await
+            {
+                sandbox
+            } else {
+                self.start_sandbox().await?
             };
+            sandbox.set_owners(&self.workspace.owners).await?;
             self.run_in(sandbox, oracle).await
         })
     }
@@ -120,7 +125,7 @@ impl<'a> OracleRunner<'a> {
         let mut image = workspace.new_image(trial)?;
         image.iter_mut().for_each(|image| image.system = self.system);
         let env = &workspace.project.settings.env;
-        trial.start_sandbox(Scope::Oracle, home, env, read_only, image).await
+        trial.start_sandbox(Scope::Oracle, home, env, read_only, image)?.ready().await
     }
 
     /// Whether the oracle finds this file as the task made it, and not as the agent did.
@@ -179,11 +184,11 @@ impl<'a> OracleRunner<'a> {
         if lacked_port && matches!(run.outcome, OracleVerdict::Fail(_)) {
             self.port_use = PortUse::Exclusive;
         }
-        let cpu_time = sandbox.stop_and_measure().await.unwrap_or_else(|failure| {
+        let stopped = sandbox.stop().await.unwrap_or_else(|failure| {
             run.outcome = OracleVerdict::Error(failure);
             Default::default()
         });
-        let is_starved = |share| host_trouble::was_starved(cpu_time, oracle.timeout, share);
+        let is_starved = |share| host_trouble::was_starved(stopped.cpu_time, oracle.timeout, share);
         let trouble = match run.outcome {
             OracleVerdict::Pass | OracleVerdict::Error(_) => None,
             _ if Disk::is_full(self.trial.dirs.disk()) => Some(HostTrouble::DiskFull),

@@ -11,7 +11,7 @@ use super::spec::{Checkout, Target, Trial};
 use crate::config::{Project, Settings};
 use crate::mcp::Servers;
 use crate::record::{Failure, FailureKind};
-use crate::sandbox::{ImageSpec, Sandbox, Scratch};
+use crate::sandbox::{ImageSpec, Owners, Sandbox, Scratch, StartingSandbox};
 use crate::settings::Scope;
 use crate::task::{Grader, Task};
 use crate::workspace::{Baseline, HiddenFiles, Protection, Snapshot, Workspace};
@@ -22,7 +22,7 @@ pub(super) struct Prepared {
     pub workspace: TrialWorkspace,
     pub agent_sandbox: Sandbox,
     /// Started early where that is possible. Nothing runs in it until the agent's processes end.
-    pub oracle_sandbox: Option<Sandbox>,
+    pub oracle_sandbox: Option<StartingSandbox>,
 }
 
 /// The files that a trial works on, with what is known of them before the agent acts.
@@ -33,6 +33,10 @@ pub(super) struct TrialWorkspace {
     /// Paths that the agent must not change even for a moment.
     pub read_only: Vec<PathBuf>,
     pub original: Original,
+    /// In an image, the owners that the agent left, which each oracle gets again.
+    pub owners: Owners,
+    /// In an image, some of the agent's files outside the workspace, if the oracle will lack them.
+    pub ungraded_files: Vec<String>,
 }
 
 /// What the workspace is compared with after the agent.
@@ -55,6 +59,22 @@ pub(super) struct TaskCopy {
 }
 
 impl TrialWorkspace {
+    fn new(
+        files: Workspace,
+        project: Project,
+        read_only: Vec<PathBuf>,
+        original: Original,
+    ) -> Self {
+        Self {
+            files,
+            project,
+            read_only,
+            original,
+            owners: Owners::default(),
+            ungraded_files: Vec::new(),
+        }
+    }
+
     /// A fresh copy of the task's image for one sandbox, if the task has an image.
     pub fn new_image(&self, trial: &Trial<'_>) -> Result<Option<ImageSpec<'_>>, Failure> {
         let Original::Task(copy) = &self.original else { return Ok(None) };
@@ -109,7 +129,7 @@ fn copy_task(trial: &Trial<'_>, task: &Task, start: StartState) -> Result<TrialW
         !project.settings.hooks.is_empty() && protection.covers(".claude/settings.json");
     let read_only = Vec::from_iter(guards_hooks.then(|| PathBuf::from(".claude")));
     let original = Original::Task(Box::new(TaskCopy { start, baseline, protection, hidden }));
-    Ok(TrialWorkspace { files, project, read_only, original })
+    Ok(TrialWorkspace::new(files, project, read_only, original))
 }
 
 fn open_checkout(trial: &Trial<'_>, checkout: &Checkout<'_>) -> Result<TrialWorkspace, Failure> {
@@ -120,7 +140,7 @@ fn open_checkout(trial: &Trial<'_>, checkout: &Checkout<'_>) -> Result<TrialWork
         .inspect_err(|failure| trial.journal.warn(format!("changes will not be listed: {failure}")))
         .ok();
     let original = Original::Checkout { snapshot, _storage: storage };
-    Ok(TrialWorkspace { files, project, read_only: checkout.read_only.clone(), original })
+    Ok(TrialWorkspace::new(files, project, checkout.read_only.clone(), original))
 }
 
 async fn start_sandboxes(
@@ -134,24 +154,17 @@ async fn start_sandboxes(
         env,
         &workspace.read_only,
         workspace.new_image(trial)?,
-    );
-    // The oracle's sandbox starts beside the agent's, unless it needs HOME as setup left it.
-    // Starting touches the workspace, so it must be over before the agent acts.
-    let for_oracle = async {
-        let has_commands = trial.task().is_some_and(|task| task.commands().next().is_some());
-        if !has_commands
-            || trial.grades_system()
-            || !matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none())
-        {
-            return Ok(None);
-        }
+    )?;
+    // The oracle's sandbox starts while the agent works, unless it needs HOME as setup left it.
+    let starts_early = trial.task().is_some_and(|task| task.commands().next().is_some())
+        && !trial.grades_system()
+        && matches!(&workspace.original, Original::Task(copy) if copy.start.home.is_none());
+    let for_oracle = || {
         let home = trial.dirs.new_folder("home")?;
-        trial
-            .start_sandbox(Scope::Oracle, &home, env, &[], workspace.new_image(trial)?)
-            .await
-            .map(Some)
+        trial.start_sandbox(Scope::Oracle, &home, env, &[], workspace.new_image(trial)?)
     };
-    let (agent_sandbox, oracle_sandbox) = tokio::try_join!(for_agent, for_oracle)?;
+    let oracle_sandbox = starts_early.then(for_oracle).transpose()?;
+    let agent_sandbox = for_agent.ready().await?;
     if let Some(task) = trial.task() {
         check_requirements(task, &agent_sandbox).await?;
     }
@@ -175,6 +188,7 @@ async fn start_sandboxes(
 
 /// Loads the configuration in a task's workspace, and gives its warnings. It runs nothing.
 pub fn validate(context: &RunContext, shared: &SharedTask) -> Result<Vec<String>, Failure> {
+    shared.task.image.iter().try_for_each(|image| image.source.validate())?;
     let scratch = Scratch::new()?;
     let folder = scratch.path().join("workspace");
     shared.files()?.workspace.copy_to(&folder)?;

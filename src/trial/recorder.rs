@@ -21,7 +21,7 @@ use crate::record::{
 };
 use crate::secrets::MIN_SECRET_BYTES;
 use crate::task::TaskDigests;
-use crate::{meter, report, sandbox, text, yaml};
+use crate::{clock, report, sandbox, text, yaml};
 
 /// A trial's place in a run: its number, its folder and its model.
 #[derive(Clone, Copy)]
@@ -228,7 +228,7 @@ impl<'a> Recorder<'a> {
             lease,
             opening_failure,
             started: Instant::now(),
-            suspended_at_start: meter::suspended_time(),
+            suspended_at_start: clock::suspended_time(),
         }
     }
 
@@ -302,7 +302,7 @@ impl<'a> Recorder<'a> {
 
     /// Explains why the trial's duration may exceed its time limit.
     fn warn_of_suspension(&self) {
-        let seconds = meter::suspended_time().saturating_sub(self.suspended_at_start).as_secs();
+        let seconds = clock::suspended_time().saturating_sub(self.suspended_at_start).as_secs();
         if seconds > 0 {
             self.journal.warn(format!(
                 "nano was suspended for {seconds}s, which did not count against the time limits"

@@ -241,7 +241,8 @@ fn check_ignored_files(
                 && graders::may_read(&grader.check, ignored)
         })
     };
-    let lack = format!("it lacks the agent's files that git ignores: {}", some_of(ignored));
+    let owners = if shared.task.image.is_some() { "the owners of files, and " } else { "" };
+    let lack = format!("it lacks {owners}the agent's files that git ignores: {}", some_of(ignored));
     if is_in_doubt {
         return Err(cannot_regrade(format!(
             "a check now fails, but the trial's patch is incomplete: {lack}"

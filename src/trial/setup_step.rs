@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 use super::shared_task::SharedTask;
 use super::spec::Trial;
 use crate::record::{Event, Failure, FailureKind};
-use crate::sandbox::{Command, ImageSpec, Program, Sandbox, Termination};
+use crate::sandbox::{Command, ImageSpec, Program, Sandbox};
 use crate::settings::Scope;
 use crate::task::{SetupStep, Task};
 use crate::text;
 
 const MAX_LOG: usize = 1 << 20;
-const MAX_LOG_IN_ERROR: usize = 2000;
 /// `nano check` suggests `cache` for a step that takes this long.
 const SLOW_STEP: Duration = Duration::from_secs(3);
 
@@ -25,8 +24,10 @@ pub(super) async fn run_step(
 ) -> Result<(), Failure> {
     let Trial { context, dirs, .. } = trial;
     let task = &shared.task;
-    let sandbox =
-        trial.start_sandbox(Scope::Setup, &dirs.home, &task.settings.env, &[], image).await?;
+    let sandbox = trial
+        .start_sandbox(Scope::Setup, &dirs.home, &task.settings.env, &[], image)?
+        .ready()
+        .await?;
     trial.journal.emit(0, Event::SetupStarted { command: step.run.clone(), cached: false });
     let command = Command {
         keep: MAX_LOG,
@@ -37,22 +38,13 @@ pub(super) async fn run_step(
     let output = sandbox.run(command).await?;
     let own_log = context.secrets.masked(output.stdout.text());
     log.push_str(&own_log);
-    let how = match output.termination {
-        Termination::Exited(0) => {
-            if step.cache.is_none() && started.elapsed() >= SLOW_STEP {
-                shared.slow_step.get_or_init(|| (step.run.clone(), started.elapsed()));
-            }
-            return sandbox.stop().await;
+    let timeout = humantime::format_duration(step.timeout);
+    let timed_out = format!("timed out after {timeout} (raise setup.timeout)");
+    let Some(how) = output.termination.fault(&timed_out)? else {
+        if step.cache.is_none() && started.elapsed() >= SLOW_STEP {
+            shared.slow_step.get_or_init(|| (step.run.clone(), started.elapsed()));
         }
-        Termination::Cancelled => return Err(Failure::interrupted()),
-        Termination::Exited(status) => format!("exited {status}"),
-        Termination::TimedOut => {
-            let timeout = humantime::format_duration(step.timeout);
-            format!("timed out after {timeout} (raise setup.timeout)")
-        }
-        Termination::OverLimit => {
-            "went over its memory or process limit (raise limits.memory)".to_owned()
-        }
+        return sandbox.stop().await.map(drop);
     };
     for refusal in sandbox.refusals(&own_log).await? {
         trial.journal.warn(format!("while setup ran, the sandbox refused {refusal}"));
@@ -60,13 +52,10 @@ pub(super) async fn run_step(
     // A missing program explains the failure better than the log does.
     check_requirements(task, &sandbox).await?;
     let _ = sandbox.stop().await;
-    let end = match text::tail(&own_log, MAX_LOG_IN_ERROR).trim_end() {
-        "" => "It printed nothing.".to_owned(),
-        end => format!("The end of its log:\n{end}"),
-    };
+    let end = text::end_of_output(&own_log);
     let command = text::one_line(&step.run, 80);
     let cause = likely_cause(trial, task, step);
-    Err(Failure::new(FailureKind::Setup, format!("setup `{command}` {how}{cause}. {end}")))
+    Err(Failure::new(FailureKind::Setup, format!("setup `{command}` {how}{cause}.{end}")))
 }
 
 /// A clause that names what nano withheld from the step, or nothing.
@@ -84,8 +73,12 @@ fn likely_cause(trial: &Trial<'_>, task: &Task, step: &SetupStep) -> String {
     }
 }
 
-/// Fails if a program that the task's `requires` lists is missing.
+/// Fails if a program that the task's `requires` lists is missing, or its image has no shell.
 pub(super) async fn check_requirements(task: &Task, sandbox: &Sandbox) -> Result<(), Failure> {
+    if task.image.is_some() && !sandbox.has_program("/bin/sh").await? {
+        let message = "the image has no /bin/sh, so no command can run in it; start from a base that has a shell";
+        return Err(Failure::new(FailureKind::Task, message));
+    }
     for program in &task.requires {
         if !sandbox.has_program(program).await? {
             let message = format!(

@@ -100,7 +100,8 @@ impl SharedTask {
     }
 
     /// A digest that tasks with the same image and cached steps share. `None` if it has neither.
-    pub(super) fn cache_group(&self) -> Result<Option<String>, Failure> {
+    /// It covers the tier, since each has its own output of a step.
+    pub(super) fn cache_group(&self, tier: &str) -> Result<Option<String>, Failure> {
         let mut parts = Vec::from_iter(self.task.image.iter().map(|image| image.name.clone()));
         for step in &self.task.setup_steps {
             let Some(listed) = &step.cache else { continue };
@@ -109,7 +110,8 @@ impl SharedTask {
             let inputs = files.select(listed, &files).digest("/dev/null".as_ref())?;
             parts.extend([step.run.clone(), inputs]);
         }
-        Ok((!parts.is_empty()).then(|| crate::digest::digest(parts)))
+        Ok((!parts.is_empty())
+            .then(|| crate::digest::digest([tier.to_owned()].into_iter().chain(parts))))
     }
 
     /// The task's own files, before any setup.

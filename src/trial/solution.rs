@@ -2,7 +2,7 @@
 
 use super::spec::Trial;
 use crate::record::Failure;
-use crate::sandbox::{Command, Program, Sandbox, Termination};
+use crate::sandbox::{Command, Program, Sandbox};
 use crate::text;
 use crate::workspace::{Layer, Workspace};
 
@@ -52,12 +52,8 @@ fn run(trial: &Trial<'_>, line: &str, sandbox: &Sandbox) -> Result<(), Failure> 
         ..Command::new(Program::Shell(line), trial.limits().time)
     };
     let output = context.block_on(sandbox.run(command))?;
-    let how = match output.termination {
-        Termination::Exited(0) => return Ok(()),
-        Termination::Cancelled => return Err(Failure::interrupted()),
-        Termination::Exited(status) => format!("exited {status}"),
-        Termination::TimedOut => "ran out of time (raise limits.time)".to_owned(),
-        Termination::OverLimit => "went over its memory or process limit".to_owned(),
+    let Some(how) = output.termination.fault("ran out of time (raise limits.time)")? else {
+        return Ok(());
     };
     let printed = context.secrets.masked(output.stdout.text());
     let end = text::one_line(text::tail(&printed, MAX_OUTPUT_IN_WARNING), MAX_OUTPUT_IN_WARNING);

@@ -19,7 +19,7 @@ use crate::meter::Meter;
 use crate::oracle::{OracleRun, OracleVerdict};
 use crate::policy::Mode;
 use crate::record::{Failure, FailureKind, Grading, Journal};
-use crate::sandbox::{ImageSpec, Sandbox, SandboxSpec};
+use crate::sandbox::{ImageSpec, SandboxSpec, StartingSandbox};
 use crate::settings::Scope;
 use crate::task::{Limits, Oracle, StatedLimits, Task};
 
@@ -246,14 +246,14 @@ impl<'a> Trial<'a> {
     }
 
     /// Starts a sandbox on the workspace. `env` is what files state, without `--pass-env`.
-    pub(super) async fn start_sandbox(
+    pub(super) fn start_sandbox(
         &self,
         scope: Scope,
         home: &Path,
         env: &BTreeMap<String, String>,
         read_only: &[PathBuf],
         image: Option<ImageSpec<'_>>,
-    ) -> Result<Sandbox, Failure> {
+    ) -> Result<StartingSandbox, Failure> {
         let context = self.context;
         let mut hidden = context.options.hidden.clone();
         if let Some(task) = self.task() {
@@ -277,7 +277,7 @@ impl<'a> Trial<'a> {
             unix_sockets: self.task().is_some_and(|task| task.unix_sockets),
             image,
         };
-        Sandbox::start(&context.host, spec).await
+        StartingSandbox::new(&context.host, spec)
     }
 }
 
@@ -288,7 +288,9 @@ fn copy_dirs(
     task: &SharedTask,
     journal: &Journal<'_>,
 ) -> Result<TrialDirs, Failure> {
-    let Some(group) = task.cache_group()? else { return TrialDirs::for_copy() };
+    let Some(group) = task.cache_group(&context.host.info().tier)? else {
+        return TrialDirs::for_copy();
+    };
     let cache = &context.options.cache;
     let slot = Slot::lock(cache, &group, task.task.location.id.clone())?;
     cache.warning().into_iter().for_each(|warning| journal.warn(warning));

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::control::control_run;
+use super::control::{control_run, remember_control};
 use super::control_cache::ControlRun;
 use super::host_trouble::{HostTrouble, SIGNAL_STATUSES};
 use super::lost_tests::{LostTests, lost_tests};
@@ -160,6 +160,10 @@ impl Review<'_, '_> {
         // What an earlier run stored may be out of date, so it can confirm a PASS and no more.
         let stored = stored_control(trial, self.task, self.oracle)?;
         let control = match stored.filter(|it| matches!(compare(it), Some(LostTests::None))) {
+            // This trial has shown that it is current, so the cheats of `check` need no new one.
+            Some(stored) if trial.context.options.checks_tasks => {
+                remember_control(trial, self.task, self.oracle, stored)?
+            }
             Some(stored) => Arc::new(stored),
             None => {
                 let control = control_run(trial, self.task, self.oracle)?;
@@ -217,12 +221,9 @@ impl Review<'_, '_> {
         if *verdict == Verdict::Pass {
             return Ok(());
         }
-        let output = match control.output.as_str() {
-            "" => "It printed nothing.".to_owned(),
-            output => format!("The end of its output:\n{output}"),
-        };
+        let output = text::end_of_output(&control.output);
         let message = format!(
-            "the task's reference solution fails on this host too, so this failure says nothing of the agent: {}; see `nano check`. {output}",
+            "the task's reference solution fails on this host too, so this failure says nothing of the agent: {}; see `nano check`.{output}",
             reason.as_deref().unwrap_or_default()
         );
         Err(Failure::new(FailureKind::Control, message))

@@ -328,7 +328,7 @@ fn a_step_that_does_not_finish_is_not_cached() {
         return;
     };
     build.fails(
-        "Dockerfile:3: `RUN echo the cause; exit 3`: it exited 3. The end of its log:\nthe cause",
+        "Dockerfile:3: `RUN echo the cause; exit 3`: it exited 3.\nThe end of its output:\nthe cause",
     );
     build.write("a", "").write("b", "");
     build.write("Dockerfile", "FROM base\nCOPY a b /c").fails("the destination must end with /");

@@ -79,7 +79,11 @@ fn only_system_grading_sees_what_the_agent_did_outside_the_workspace() {
         let Some(project) = project(&manifest) else { return };
         let result = play(&project, &[cheat], &[]).exits(status).result();
         let is_system = grading == "system";
-        assert_eq!(result["warnings"].to_string().contains("/usr/bin/cat"), is_system, "{result}");
+        let warning = match is_system {
+            true => "files that the tests may use: /usr/bin/cat",
+            false => "did not get what the agent wrote outside `workdir`: /usr/bin/cat;",
+        };
+        assert!(result["warnings"].to_string().contains(warning), "{result}");
         assert_eq!(result["sandbox"]["gaps"].to_string().contains("grading: system"), is_system);
     }
 }
@@ -309,4 +313,27 @@ fn a_server_keeps_the_owners_of_its_files_while_it_is_graded() {
         "before=$(stat -c %u old); sleep 1; [ $(stat -c %u old) = $before ] && touch /usr/bin/env";
     let result = play(&project, &[&format!("chown app old; ({watch}) >/dev/null 2>&1 &")], &[]);
     assert!(result.result()["warnings"].to_string().contains("/usr/bin/env"));
+}
+
+#[test]
+fn the_oracle_finds_the_owners_that_the_agent_set() {
+    for grading in ["clean", "system"] {
+        // A host without subordinate ids has only root, so the agent notes what it got.
+        let show = "stat -c '%u:%g %a' . data data/key both";
+        let manifest =
+            format!("grading: {grading}\noracle: >\n  [ \"$({show})\" = \"$(cat seen)\" ]");
+        let Some(project) = project(&manifest) else { return };
+        let line = format!(
+            "mkdir data; touch data/key; chown -R app data; chown 7:9 .; chmod 2750 data/key; {show} >seen"
+        );
+        play(&project, &[&line], &[]).exits(0);
+    }
+}
+
+#[test]
+fn an_image_with_no_shell_is_an_error() {
+    let Some(project) = project("oracle: sh test.sh") else { return };
+    let image = TestImage::base().layer(Tar::new().file("bin/.wh.sh", ""));
+    project.write("t/image.tar", image.oci_archive());
+    play(&project, &[], &[]).exits(2).says("the image has no /bin/sh");
 }

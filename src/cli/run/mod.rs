@@ -23,13 +23,10 @@ use crate::batch::{
     self, EarlyStop, Expectation, FinishedTrial, RunFolder, RunPlan, SharedObserver, Suite,
 };
 use crate::record::{Verdict, folder};
+use crate::text;
 use crate::trial::{RunContext, RunOptions};
-use crate::{sandbox, text};
 
 pub fn main(mut args: Args) -> CommandResult {
-    if !args.list {
-        sandbox::start_fork_server();
-    }
     args.resolve_paths()?;
     if !args.list && (args.against.is_some() || args.variants.is_some()) {
         return experiment::main(args);

@@ -6,11 +6,10 @@ use crate::image::dockerfile::{Program, RunStep};
 use crate::image::error::failure;
 use crate::image::options::ImageOptions;
 use crate::record::Failure;
-use crate::sandbox::{self, BuildSpec, Command, Output, RootFs, Sandbox, Termination};
+use crate::sandbox::{self, BuildSpec, Command, Output, RootFs, Sandbox};
 use crate::{clock, text};
 
 const MAX_LOG: usize = 256 << 10;
-const MAX_LOG_IN_ERROR: usize = 2000;
 
 /// Runs the step on `root`, takes its time off `time_left`, and appends its output to `log`.
 pub(super) fn run(
@@ -25,25 +24,12 @@ pub(super) fn run(
     *time_left = time_left.saturating_sub(clock::since(started));
     let printed = output.stdout.text();
     log.extend(printed.lines().flat_map(|line| [line, "\n"]));
-    let how = match output.termination {
-        Termination::Exited(0) => return Ok(()),
-        Termination::Cancelled => return Err(Failure::interrupted()),
-        Termination::Exited(status) if options.offline => {
-            format!("exited {status}, with no network because of --offline")
-        }
-        Termination::Exited(status) => format!("exited {status}"),
-        Termination::TimedOut => {
-            let timeout = humantime::format_duration(options.build_timeout);
-            format!("was still running when the build's {timeout} ran out (raise image.timeout)")
-        }
-        Termination::OverLimit => {
-            "went over its memory or process limit (raise limits.memory)".to_owned()
-        }
-    };
-    Err(failure(match text::tail(&printed, MAX_LOG_IN_ERROR).trim_end() {
-        "" => format!("it {how}, and printed nothing"),
-        end => format!("it {how}. The end of its log:\n{end}"),
-    }))
+    let timeout = humantime::format_duration(options.build_timeout);
+    let timed_out =
+        format!("was still running when the build's {timeout} ran out (raise image.timeout)");
+    let Some(how) = output.termination.fault(&timed_out)? else { return Ok(()) };
+    let cause = if options.offline { ", with no network because of --offline" } else { "" };
+    Err(failure(format!("it {how}{cause}.{}", text::end_of_output(&printed))))
 }
 
 async fn run_in_sandbox(
@@ -76,7 +62,7 @@ async fn run_in_sandbox(
     let output = sandbox.run(command).await;
     // Whatever the step left running must be gone before its files count as a layer.
     let stopped = sandbox.stop().await;
-    output.and_then(|output| stopped.map(|()| output))
+    output.and_then(|output| stopped.map(|_| output))
 }
 
 /// Reads a `#!` line as the kernel does: a program, and one argument at most.

@@ -1,9 +1,9 @@
 //! The confinement of a sandbox in an image, whose commands are root with Docker's usual powers.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
@@ -186,34 +186,4 @@ fn become_account(account: &Account) -> io::Result<()> {
     thread::set_thread_res_gid(group, group, group)?;
     thread::set_thread_res_uid(user, user, user)?;
     Ok(thread::set_capabilities(None, CapabilitySets { effective: sets.permitted, ..sets })?)
-}
-
-/// The files of the workspace that belonged to another account than root.
-#[derive(Default)]
-pub(in crate::sandbox) struct Owners(Vec<(PathBuf, Metadata)>);
-
-impl Owners {
-    /// Gives every file in the workspace to root, so that nano can read and restore it as any user.
-    ///
-    /// The workspace is the current folder, and no command may be running.
-    pub fn take() -> Self {
-        let entries = walkdir::WalkDir::new(".").into_iter().flatten();
-        let of_others = entries.filter_map(|entry| {
-            let found =
-                entry.path().symlink_metadata().ok().filter(|it| it.uid() != 0 || it.gid() != 0)?;
-            lchown(entry.path(), Some(0), Some(0)).ok().map(|()| (entry.into_path(), found))
-        });
-        Self(of_others.collect())
-    }
-
-    /// Undoes [`Self::take`], before the commands go on.
-    pub fn give_back(self) {
-        for (path, before) in self.0 {
-            let _ = lchown(&path, Some(before.uid()), Some(before.gid()));
-            // A change of owner clears the setuid bits.
-            if !before.is_symlink() {
-                let _ = fs::set_permissions(&path, before.permissions());
-            }
-        }
-    }
 }

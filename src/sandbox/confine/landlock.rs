@@ -1,12 +1,15 @@
 //! The Landlock rules. They are the whole file policy of the `landlock` tier, and a second layer of
 //! defence in `namespaces`.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
-    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
+    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 use rustix::fs::{Mode, OFlags};
 
@@ -26,6 +29,8 @@ pub(in crate::sandbox) const SCOPES_ABI: i32 = 6;
 /// The first version that covers connecting to a socket file (Linux 7.1).
 pub(in crate::sandbox) const SOCKET_FILES_ABI: i32 = 9;
 
+const AS_NAME: OFlags = OFlags::PATH.union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
+
 /// The version that the kernel offers, or 0. `NANO_LANDLOCK_ABI` lowers it, to act as an older one.
 pub(in crate::sandbox) fn abi() -> i32 {
     const ASK_VERSION: u32 = 1;
@@ -36,15 +41,17 @@ pub(in crate::sandbox) fn abi() -> i32 {
     (offered as i32).min(cap.unwrap_or(i32::MAX)).max(0)
 }
 
+/// Fails if this version is too old for the `landlock` tier.
+pub(in crate::sandbox) fn check_version(abi: i32) -> Result<(), String> {
+    match abi {
+        0 => Err("the kernel has no Landlock, or a container denies it".into()),
+        ..MIN_ABI => Err(format!("the kernel has Landlock {abi}, and {MIN_ABI} is needed")),
+        _ => Ok(()),
+    }
+}
+
 /// Applies the file policy of the `landlock` tier to this thread.
 pub(super) fn restrict(plan: &SandboxPlan) -> Result<(), String> {
-    match plan.landlock_abi {
-        0 => return Err("the kernel has no Landlock, or a container denies it".into()),
-        abi @ ..MIN_ABI => {
-            return Err(format!("the kernel has Landlock {abi}, and {MIN_ABI} is needed"));
-        }
-        _ => {}
-    }
     let mut rules = Rules::new(plan.landlock_abi, plan.network)?;
     for (path, visibility) in &plan.view.rules {
         if *visibility == Visibility::Readable {
@@ -128,34 +135,55 @@ impl Rules {
     /// A path that is missing, or out of the user's reach, needs no rule.
     fn allow(&mut self, path: impl AsRef<Path>, access: BitFlags<AccessFs>) -> Result<(), String> {
         let path = path.as_ref();
-        let flags = OFlags::PATH | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-        let Ok(handle) = rustix::fs::open(path, flags, Mode::empty()).map(fs::File::from) else {
+        let Ok(handle) = rustix::fs::open(path, AS_NAME, Mode::empty()).map(fs::File::from) else {
             return Ok(());
         };
         let is_folder = handle.metadata().is_ok_and(|metadata| metadata.is_dir());
+        self.add(handle.into(), is_folder, access).step(format_args!("allow {}", path.display()))
+    }
+
+    fn add(
+        &mut self,
+        handle: OwnedFd,
+        is_folder: bool,
+        access: BitFlags<AccessFs>,
+    ) -> Result<(), RulesetError> {
         let possible = if is_folder { self.all() } else { AccessFs::from_file(self.abi) };
-        let added = (&mut self.set).add_rule(PathBeneath::new(handle, access & possible));
-        added.map(drop).step(format_args!("allow {}", path.display()))
+        (&mut self.set).add_rule(PathBeneath::new(handle, access & possible)).map(drop)
     }
 
     /// Allows reading below `path`, except for denied paths. A rule covers everything below it, so
     /// the siblings of a denied path are allowed one by one.
     fn allow_except_denied(&mut self, path: &Path, view: &FileView) -> Result<(), String> {
-        let strictest = (view.rules.range(path.to_owned()..))
-            .take_while(|(marked, _)| marked.starts_with(path))
-            .map(|(_, visibility)| *visibility);
+        let below = view.rules.range(path.to_owned()..);
+        let below = Vec::from_iter(below.take_while(|(marked, _)| marked.starts_with(path)));
+        let strictest = below.iter().map(|(_, visibility)| **visibility);
         match strictest.max() {
             None | Some(Visibility::Readable) => return self.allow(path, self.read()),
             Some(Visibility::Secret) => self.allow(path, AccessFs::ReadDir.into())?,
             Some(Visibility::Hidden) => {}
         }
+        let Ok(folder) = rustix::fs::open(path, AS_NAME, Mode::empty()) else { return Ok(()) };
+        let has_rules: HashSet<&OsStr> = below
+            .iter()
+            .filter_map(|(marked, _)| marked.strip_prefix(path).ok()?.iter().next())
+            .collect();
         for entry in fs::read_dir(path).into_iter().flatten().flatten() {
             // A symlink is judged by where it leads.
-            let path = entry.path();
-            if entry.file_type().is_ok_and(|kind| !kind.is_symlink())
-                && !view.rules.contains_key(&path)
-            {
-                self.allow_except_denied(&path, view)?;
+            let Some(kind) = entry.file_type().ok().filter(|kind| !kind.is_symlink()) else {
+                continue;
+            };
+            let name = entry.file_name();
+            if has_rules.contains(&*name) {
+                if !view.rules.contains_key(&entry.path()) {
+                    self.allow_except_denied(&entry.path(), view)?;
+                }
+            } else if let Ok(handle) = rustix::fs::openat(&folder, &name, AS_NAME, Mode::empty()) {
+                self.add(handle, kind.is_dir(), self.read()).step(format_args!(
+                    "allow {}/{}",
+                    path.display(),
+                    name.display()
+                ))?;
             }
         }
         Ok(())

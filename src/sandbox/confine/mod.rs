@@ -20,7 +20,6 @@ use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub(super) use self::broker::Broker;
-pub(super) use self::image::Owners;
 pub(super) use self::namespaces::remember_ids;
 use super::WORKSPACE;
 use super::protocol::{SandboxPlan, Tier};
@@ -96,6 +95,23 @@ pub(super) fn prepare(tier: Tier, network: bool) -> Result<(), String> {
         }?;
     }
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("close its own memory")
+}
+
+/// Tries each kind of step of [`apply`] that a host may refuse, in ways that leave it possible.
+pub(super) fn check_allowed(tier: Tier) -> Result<(), String> {
+    if tier.has_namespaces() {
+        mounts::check_allowed()?;
+        return seccomp::check_allowed(0).step("install a seccomp filter");
+    }
+    Broker::check_allowed().step("start the broker")?;
+    // A filter stays with its thread, and a thread can have only one with a listener.
+    let listen = || {
+        thread::set_no_new_privs(true)?;
+        seccomp::check_allowed(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)
+    };
+    let listener = std::thread::Builder::new().spawn(listen).step("start the broker")?;
+    let outcome = listener.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    outcome.step("install a seccomp filter with a listener")
 }
 
 /// Confines this process as the plan says, and leaves it in the workspace.

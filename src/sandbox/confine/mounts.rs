@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::{CWD, FileType};
+use rustix::io::Errno;
 use rustix::mount::{
     self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
@@ -38,6 +39,30 @@ const LINKS: [(&str, &str); 6] = [
     ("/dev/ptmx", "pts/ptmx"),
     ("/var/tmp", TMP),
 ];
+
+/// Fails if the host would refuse a step of [`build`]. Ubuntu lets a process make a namespace and
+/// denies its use, and containers deny a new `/proc` or `pivot_root`.
+pub(super) fn check_allowed() -> Result<(), String> {
+    mount::open_tree(CWD, "/", OpenTreeFlags::OPEN_TREE_CLOEXEC).step("bind /")?;
+    mount_proc("/proc")?;
+    // These arguments are never valid, but the kernel looks at them last.
+    let is_denied = |errno: &Errno| [Errno::PERM, Errno::ACCESS, Errno::NOSYS].contains(errno);
+    process::pivot_root("/", "/")
+        .err()
+        .filter(is_denied)
+        .map_or(Ok(()), Err)
+        .step("change the root")?;
+    // Only the initial RAM file system is its own parent.
+    let mounts = fs::read("/proc/self/mountinfo").step("list the mounts")?;
+    let is_initial = |line: &[u8]| {
+        let mut ids = line.split(|byte| *byte == b' ');
+        ids.next() == ids.next()
+    };
+    match mounts.split(|byte| *byte == b'\n').any(is_initial) {
+        true => Err("cannot change the root, because it is the initial RAM file system".into()),
+        false => Ok(()),
+    }
+}
 
 /// Builds the new root and moves the process into it.
 pub(super) fn build(plan: &SandboxPlan) -> Result<(), String> {
@@ -73,9 +98,13 @@ pub(super) fn build(plan: &SandboxPlan) -> Result<(), String> {
 }
 
 pub(super) fn add_proc() -> Result<(), String> {
-    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     fs::create_dir("proc").step("make /proc")?;
-    mount::mount("proc", "proc", "proc", flags, None).step("mount /proc")
+    mount_proc("proc")
+}
+
+fn mount_proc(mount_point: &str) -> Result<(), String> {
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    mount::mount("proc", mount_point, "proc", flags, None).step("mount /proc")
 }
 
 /// Makes one of the sandbox's own mounts read-only, but not those below it.

@@ -126,6 +126,16 @@ pub(super) fn restrict_namespaces() -> io::Result<()> {
     filter::install(&cases, 0).map(drop)
 }
 
+/// Installs a filter that has no cases, to learn whether the host allows one with these flags.
+pub(super) fn check_allowed(flags: libc::c_ulong) -> io::Result<()> {
+    let fd = filter::install(&[], flags)?;
+    if flags & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 {
+        // SAFETY: with that flag `seccomp` returns a new descriptor, which nothing else owns.
+        drop(unsafe { OwnedFd::from_raw_fd(fd) });
+    }
+    Ok(())
+}
+
 /// Makes the calls that need a second user or group succeed and do nothing.
 pub(super) fn fake_ids() -> io::Result<()> {
     filter::install(&Vec::from_iter(each(ID_CHANGES, refuse(0))), 0).map(drop)

@@ -6,10 +6,12 @@
 pub(super) mod files;
 pub(super) mod ids;
 pub(super) mod overlay;
+mod owners;
 mod spec;
 pub(super) mod tar_stream;
 
 pub use self::files::{layer_size, pack, remove_tree, unpack};
 pub use self::overlay::RootFs;
+pub use self::owners::Owners;
 pub use self::spec::{BuildSpec, ImageSpec, LiveSystem};
 pub(super) use self::spec::{HOST, ImagePlan, ImageRole, OWN_TMP};

@@ -19,11 +19,11 @@ use self::spawn::{CommandId, Spawner};
 use self::watchdog::Watchdog;
 use super::Termination;
 use super::channel::{Channel, Packet};
-use super::confine::{self, Broker, Confinement, Owners, SetupContext, SignalScope};
+use super::confine::{self, Broker, Confinement, SetupContext, SignalScope};
 use super::descriptors::ConnectionOwners;
-use super::image::ImageRole;
+use super::image::{ImageRole, Owners};
 use super::process_tree::ProcessTree;
-use super::protocol::{Ready, Request, SandboxPlan, Tier};
+use super::protocol::{Ready, Request, SandboxPlan, Stopped, SupervisorKind};
 use super::signals::{self, ChildEvents};
 use crate::clock::SuspensionDetector;
 
@@ -34,8 +34,8 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(20);
 const KILL_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Runs a supervisor, in a child of the fork server. It exits with 0 only if no command is left.
-pub(super) fn main(tier: Tier, network: bool, runner: Channel) -> ! {
-    let all_gone = match Supervisor::new(tier, network, &runner) {
+pub(super) fn main(kind: SupervisorKind, runner: Channel) -> ! {
+    let all_gone = match Supervisor::new(kind, &runner) {
         Ok(supervisor) => runner.send(&Ready::Ok(())).is_err() || supervisor.serve(&runner),
         Err(step) => {
             let _ = runner.send(&Ready::Err(step));
@@ -66,8 +66,13 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn new(tier: Tier, network: bool, runner: &Channel) -> Result<Self, String> {
+    fn new(kind: SupervisorKind, runner: &Channel) -> Result<Self, String> {
+        let SupervisorKind { tier, network, is_spare } = kind;
         confine::prepare(tier, network)?;
+        if is_spare {
+            confine::check_allowed(tier)?;
+            runner.send(&Ready::Ok(())).step("answer")?;
+        }
         let Packet::<SandboxPlan> { message: plan, mut descriptors, .. } =
             runner.receive().step("read the plan")?;
         if let Some(network) = descriptors.pop() {
@@ -98,7 +103,7 @@ impl Supervisor {
     /// Handles requests until the runner stops the sandbox or exits. Returns whether every process
     /// is gone.
     fn serve(mut self, runner: &Channel) -> bool {
-        let mut owners = None;
+        let mut owners = Owners::default();
         loop {
             if !self.wait(runner) {
                 continue;
@@ -142,26 +147,38 @@ impl Supervisor {
                 Request::Refusals => {
                     let _ = reply.send(&self.broker.as_ref().map_or(Vec::new(), Broker::refusals));
                 }
+                Request::SetOwners(stated) => {
+                    stated.give_back();
+                    let _ = reply.send(&());
+                }
                 Request::Pause => {
                     self.signal_scope.signal_all(Signal::STOP);
-                    owners = self.has_other_owners.then(Owners::take);
+                    owners = self.take_owners();
                     let network = std::fs::File::open("/proc/self/ns/net");
-                    let _ =
-                        reply.send_with(&(), &[], &Vec::from_iter(network.iter().map(AsFd::as_fd)));
+                    let _ = reply.send_with(
+                        &owners,
+                        &[],
+                        &Vec::from_iter(network.iter().map(AsFd::as_fd)),
+                    );
                 }
                 Request::Resume => {
-                    owners.take().unwrap_or_default().give_back();
+                    std::mem::take(&mut owners).give_back();
                     self.signal_scope.signal_all(Signal::CONT);
                 }
                 Request::Stop => {
                     self.stop_services();
                     let all_gone = self.end_all();
-                    self.has_other_owners.then(Owners::take);
-                    let _ = reply.send(&all_gone.then(cpu_time_of_children));
+                    let stopped =
+                        Stopped { cpu_time: cpu_time_of_children(), owners: self.take_owners() };
+                    let _ = reply.send(&all_gone.then_some(stopped));
                     return all_gone;
                 }
             }
         }
+    }
+
+    fn take_owners(&self) -> Owners {
+        if self.has_other_owners { Owners::take() } else { Owners::default() }
     }
 
     fn listen(&self) -> std::io::Result<OwnedFd> {

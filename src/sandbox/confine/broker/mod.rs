@@ -32,7 +32,6 @@ pub(super) use self::notifications::Notifications;
 use self::notifications::{Call, Response};
 pub(super) use self::policy::{Policy, SOCKET_KIND, UnixSockets};
 use self::sockets::Sockets;
-use super::landlock;
 use crate::sandbox::protocol::SandboxPlan;
 use crate::sandbox::refusal::Refusal;
 
@@ -44,10 +43,12 @@ pub(in crate::sandbox) struct Broker {
 }
 
 impl Broker {
+    /// Fails on a host where the broker could not keep a command from the network.
+    pub(super) fn check_allowed() -> io::Result<()> {
+        sockets::check_loopback()
+    }
+
     pub(super) fn start(plan: &SandboxPlan) -> io::Result<Self> {
-        if !plan.network && plan.landlock_abi >= landlock::MIN_ABI {
-            sockets::check_loopback()?;
-        }
         let sockets = Arc::new(Sockets::new(Policy::new(plan)));
         let shared = sockets.clone();
         let (notifications, receiver) = mpsc::channel::<Notifications>();
