@@ -29,8 +29,10 @@ fn auto_takes_the_strongest_tier_that_works() {
         assert_eq!(project.nano(RUN).exits(0).result()["sandbox"]["tier"], *strongest);
     }
     if tiers().contains(&"landlock") {
-        let run = Run::of(&mut project.command_without("userns", RUN)).exits(0);
-        assert_eq!(run.result()["sandbox"]["tier"], "landlock");
+        for denied in ["userns", "netns", "mount", "open_tree", "pivot"] {
+            let run = Run::of(&mut project.command_without(denied, RUN)).exits(0);
+            assert_eq!(run.result()["sandbox"]["tier"], "landlock", "{denied}");
+        }
         let doctor = Run::of(&mut project.command_without("userns", &["doctor"])).exits(0);
         doctor.says("namespaces: cannot create a user namespace").says("to fix it");
     }

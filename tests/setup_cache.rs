@@ -281,3 +281,29 @@ fn each_tier_has_slots_of_its_own() {
     let slots = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("slot-"));
     assert_eq!(slots.count(), tiers.len());
 }
+
+#[test]
+fn check_tries_its_cheats_against_the_stored_control_run() {
+    let project = Project::new();
+    let runs = project.path("runs").display().to_string();
+    // An early exit of `lib.sh` leaves the report without its second test.
+    let report = |cases: &str| format!("echo \"<testsuite>{cases}</testsuite>\" >out.xml\n");
+    let [one, two] = ["a", "b"].map(|name| format!("<testcase name='{name}'/>"));
+    let test =
+        format!("{}. ./lib.sh\nworks || exit 1\n{}", report(&one), report(&(one.clone() + &two)));
+    let oracle = json!({"run": format!("echo >>{runs}; sh test.sh"), "junit": "out.xml"});
+    let manifest =
+        json!({"prompt": "Do it.", "setup": {"run": "true", "cache": []}, "oracle": oracle});
+    project.write("t/task.yaml", manifest.to_string()).write("t/test.sh", test);
+    project
+        .write("t/lib.sh", "works() { false; }\n")
+        .write("t/solution/lib.sh", "works() { :; }\n");
+    let [cold, warm] = [(); 2].map(|()| {
+        project.write("runs", "");
+        let line = ["check", "t", "--json", "--cache-dir", "cache", "--sandbox", "none"];
+        let report = project.nano(&line).exits(0).result();
+        assert!(report["cheats"]["tried"].as_u64() > report["cheats"]["undone"].as_u64());
+        project.read("runs").lines().count()
+    });
+    assert_eq!(warm, cold - 1);
+}

@@ -80,8 +80,7 @@ def node(folder: Path, tiers: list[str], rounds: int) -> Iterator[Comparison]:
 
     contenders: dict[str, Callable[[], Sample]] = {"oracle": oracle}
     for tier in tiers:
-        # In one cache, each tier would replace the files that the other has left in a slot.
-        flags = [f"--sandbox={tier}", f"--allow-read={installed}", f"--cache-dir=cache-{tier}"]
+        flags = [f"--sandbox={tier}", f"--allow-read={installed}", "--cache-dir=cache"]
         contenders[f"run {tier}"] = partial(passing_trial, folder, env, task, "--replay", *flags)
         contenders[f"check {tier}"] = partial(check, tier, *flags)
     times = medians(contenders, rounds)

@@ -68,6 +68,21 @@ static struct sock_filter no_privileged_calls[] = {
     ALLOW,
 };
 
+static struct sock_filter no_netns[] = {
+    LOAD(nr),
+    IF_EQUAL(SYS_unshare, 0, 3),
+    LOAD(args[0]),
+    IF_ANY(CLONE_NEWNET, 0, 1),
+    REFUSE(ENOSPC),
+    ALLOW,
+};
+
+static struct sock_filter no_mount[] = {LOAD(nr), REFUSE_CALL(SYS_mount, EACCES), ALLOW};
+
+static struct sock_filter no_open_tree[] = {LOAD(nr), REFUSE_CALL(OPEN_TREE, ENOSYS), ALLOW};
+
+static struct sock_filter no_pivot[] = {LOAD(nr), REFUSE_CALL(SYS_pivot_root, EPERM), ALLOW};
+
 static struct sock_filter no_landlock[] = {LOAD(nr), REFUSE_CALL(LANDLOCK_CREATE_RULESET, ENOSYS), ALLOW};
 
 static struct sock_filter no_setattr[] = {LOAD(nr), REFUSE_CALL(MOUNT_SETATTR, ENOSYS), ALLOW};
@@ -99,6 +114,10 @@ static const struct {
     FILTER("userns", no_userns),    /* Ubuntu 24.04 */
     FILTER("container", no_userns), /* Docker, Kubernetes */
     FILTER("container", no_privileged_calls),
+    FILTER("netns", no_netns),            /* user.max_net_namespaces=0 */
+    FILTER("mount", no_mount),            /* Docker's AppArmor profile */
+    FILTER("open_tree", no_open_tree),    /* Linux before 5.2 */
+    FILTER("pivot", no_pivot),            /* Docker with CAP_SYS_ADMIN */
     FILTER("auxv", no_auxv),              /* Linux before 6.4 */
     FILTER("killable", no_killable_wait), /* RHEL 9 */
     FILTER("landlock", no_landlock),      /* gVisor */

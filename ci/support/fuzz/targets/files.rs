@@ -66,5 +66,5 @@ pub fn junit(file: &Path, text: &str) {
     };
     unmet(&Vec::from_iter(text.lines().next_back().map(str::to_owned)), &report.tests);
     report.failures();
-    report.into_records();
+    report.results();
 }
