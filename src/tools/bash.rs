@@ -11,11 +11,8 @@ use super::files::Files;
 use super::input::Input;
 use super::output::MAX_OUTPUT;
 use crate::message::ToolOutput;
-use crate::policy;
 use crate::record::Failure;
 use crate::sandbox::{Command, Output, Program, Termination, WORKSPACE};
-
-const FILE_UTILITIES: &str = "cat head tail wc diff ls grep rg sed mkdir touch cp mv rm";
 
 /// The validated input of a Bash call.
 pub struct Bash {
@@ -120,19 +117,12 @@ impl CommandRunner<'_> {
         let command = Command {
             cwd,
             keep: MAX_OUTPUT,
-            track_cwd: cwd.is_some() && !is_one_utility(&line),
+            track_cwd: cwd.is_some(),
             cancel: Some(cancel),
             ..Command::new(Program::Shell(&line), timeout)
         };
         self.context.sandbox.run(command).await
     }
-}
-
-/// Whether a line only runs a file utility. It cannot change the folder, so the shell need not fork
-/// and stay to report that. Other programs would notice that they lead the session.
-fn is_one_utility(line: &str) -> bool {
-    let program = line.split(' ').next().unwrap_or_default();
-    policy::in_list(FILE_UTILITIES, program) && !line.contains([';', '&', '|', '(', '\n'])
 }
 
 fn describe(output: &Output, timeout: Duration) -> ToolOutput {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::fs::{self as sys, AtFlags, Mode, SeekFrom, Timespec};
 use rustix::io::Errno;
@@ -12,11 +12,10 @@ use rustix::io::Errno;
 use super::entry::TreeEntry;
 use super::folder::{self, Access, FileKind, FileStat, Folder, NEW_FILE};
 use super::messages::cannot;
+use super::parallel;
 use super::template::Template;
 use crate::record::Failure;
 
-/// With at least this many entries, copying on two threads is faster.
-const MIN_ENTRIES_FOR_THREAD: usize = 1000;
 /// Smaller files are not searched for holes.
 const MIN_SPARSE_BYTES: u64 = 1 << 20;
 /// ext4, XFS, Btrfs, F2FS and overlayfs, on which a write through `mmap` moves a file's ctime.
@@ -57,7 +56,7 @@ impl Baseline {
 impl Template {
     /// Copies the template to a new folder `dest`, and records the metadata of each file.
     pub fn copy_to(self: &Arc<Self>, dest: &Path) -> Result<Baseline, Failure> {
-        self.copy_missing(dest, vec![None; self.entries.len()])
+        self.copy_missing(dest, vec![OnceLock::new(); self.entries.len()])
     }
 
     /// As [`Self::copy_to`], where `dest` holds the files for which `copied` has metadata, and
@@ -65,9 +64,9 @@ impl Template {
     pub(super) fn copy_missing(
         self: &Arc<Self>,
         dest: &Path,
-        mut copied: Vec<Option<FileStat>>,
+        copied: Vec<OnceLock<FileStat>>,
     ) -> Result<Baseline, Failure> {
-        let is_reused = copied.iter().any(Option::is_some);
+        let is_reused = copied.iter().any(|stat| stat.get().is_some());
         let uncreated = cannot("create", dest);
         fs::create_dir_all(dest).map_err(&uncreated)?;
         let root = Folder::open(dest, Access::Forced).map_err(&uncreated)?;
@@ -78,7 +77,13 @@ impl Template {
                 created => created.map_err(|errno| uncreated(errno.into()))?,
             }
         }
-        copy_on_two_threads(&self.entries, &root, &mut copied)?;
+        let files = self.entries.iter().zip(&copied).filter(|(entry, _)| !entry.is_folder());
+        let missing = Vec::from_iter(files.filter(|(_, stat)| stat.get().is_none()));
+        parallel::try_sum(&missing, |(entry, stat)| {
+            let new = copy_new(entry, &root).map_err(cannot("copy", &entry.path))?;
+            Ok::<_, Failure>(new.is_some_and(|new| stat.set(new).is_ok()).into())
+        })?;
+        let copied = copied.into_iter().map(OnceLock::into_inner).collect();
         // Last, and from the inside out: a folder may be read-only.
         for TreeEntry { path, stat, .. } in folders().rev() {
             sys::utimensat(&root, path, &folder::modified_at(stat.modified), AtFlags::empty())
@@ -91,35 +96,6 @@ impl Template {
             sys::fstatfs(&root).is_ok_and(|it| KEEP_CTIME.contains(&(it.f_type as _)));
         let finished = keeps_ctime.then_some(changed);
         Ok(Baseline { template: self.clone(), copied, finished, root_mode: mode })
-    }
-}
-
-/// Copies each entry for which `copied` has no metadata yet, and fills that in.
-fn copy_on_two_threads(
-    entries: &[TreeEntry],
-    root: &Folder,
-    copied: &mut [Option<FileStat>],
-) -> Result<(), Failure> {
-    let is_missing =
-        |(entry, stat): &(&TreeEntry, &mut Option<_>)| stat.is_none() && !entry.is_folder();
-    let mut missing = Vec::from_iter(entries.iter().zip(copied).filter(is_missing));
-    let copy_all = |part: &mut [(&TreeEntry, &mut Option<FileStat>)]| {
-        part.iter_mut().try_for_each(|(entry, stat)| {
-            copy_new(entry, root).map(|new| **stat = new).map_err(cannot("copy", &entry.path))
-        })
-    };
-    let count = missing.len();
-    if count < MIN_ENTRIES_FOR_THREAD {
-        return copy_all(&mut missing);
-    }
-    let (front, back) = missing.split_at_mut(count / 2);
-    let of_helper = std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().spawn_scoped(scope, || copy_all(back));
-        copy_all(front).map(|()| helper.map(|helper| helper.join()))
-    })?;
-    match of_helper {
-        Ok(joined) => joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(_) => copy_all(back),
     }
 }
 

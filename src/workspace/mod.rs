@@ -25,6 +25,7 @@ mod limits;
 mod listing;
 mod messages;
 mod names;
+mod parallel;
 mod patterns;
 mod protection;
 mod replace;

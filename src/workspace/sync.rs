@@ -8,13 +8,14 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::copy::{Baseline, ChangeHint};
 use super::entry::{self, TreeEntry};
 use super::folder::{Access, FileKind, FileStat, Folder};
 use super::limits;
 use super::messages::cannot;
+use super::parallel;
 use super::template::Template;
 use crate::record::{Failure, folder};
 
@@ -22,7 +23,7 @@ use crate::record::{Failure, folder};
 type Index = HashMap<u64, u64>;
 
 /// Decides by its path and its metadata whether a file stays.
-type Keep<'a> = &'a mut dyn FnMut(&OsStr, &FileStat) -> bool;
+type Keep<'a> = &'a (dyn Fn(&OsStr, &FileStat) -> bool + Sync);
 
 impl Template {
     /// As [`Self::copy_to`], into a folder that may have been used. Only the files that come from
@@ -40,10 +41,10 @@ impl Template {
             .map(|(at, it)| (hash((it.root.as_os_str(), it.path.as_os_str()), &it.stat), at))
             .collect();
         let old = read_index(dest);
-        let mut copied = vec![None; self.entries.len()];
-        let kept = retain(dest, &mut |path, stat| {
+        let copied = vec![OnceLock::new(); self.entries.len()];
+        let kept = retain(dest, &|path, stat| {
             let at = old.get(&hash(path, stat)).and_then(|original| originals.get(original));
-            at.map(|&at| copied[at] = Some(*stat)).is_some()
+            at.is_some_and(|&at| copied[at].set(*stat).is_ok())
         })
         .map_err(cannot("clean", dest))?;
         let baseline = self.copy_missing(dest, copied)?;
@@ -63,7 +64,7 @@ impl Template {
 /// Deletes all from a synced folder but the lasting files that nobody has touched.
 pub fn roll_back(dest: &Path) -> io::Result<()> {
     let index = read_index(dest);
-    retain(dest, &mut |path, stat| index.contains_key(&hash(path, stat))).map(drop)
+    retain(dest, &|path, stat| index.contains_key(&hash(path, stat))).map(drop)
 }
 
 /// Deletes each entry but the files that `keep` accepts and the folders above them. Gives the
@@ -82,9 +83,9 @@ fn retain_in(parent: &Folder, name: &OsStr, path: &Path, keep: Keep<'_>) -> io::
         }
         let folder = parent.enter(name)?;
         if !has_own_attributes(&folder) {
-            for name in folder.names()? {
-                kept += retain_in(&folder, &name, &entry::join(path, &name), keep)?;
-            }
+            kept = parallel::try_sum(&folder.names()?, |name| {
+                retain_in(&folder, name, &entry::join(path, name), keep)
+            })?;
         }
     }
     if kept == 0 {

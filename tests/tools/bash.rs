@@ -36,6 +36,22 @@ fn the_folder_carries_over_while_it_is_in_the_workspace_and_variables_do_not() {
 }
 
 #[test]
+fn a_plain_utility_runs_in_the_current_folder_and_as_the_shell_would_run_it() {
+    assert_observes(
+        &project(),
+        &[
+            (bash("mkdir sub; cd sub; echo 'a $b' >'x y'"), "(no output)"),
+            (bash("grep -c 'a $b' 'x y'"), "1"),
+            (bash("grep -c none 'x y'"), "Exit code 1\n0"),
+            (bash("pwd"), "/workspace/sub"),
+        ],
+    );
+    let project = Project::with_task("oracle: 'true'\nenv: {BASH_ENV: /workspace/functions}");
+    project.write("t/functions", "ls() { echo own; }\n");
+    assert_observes(&project, &[(bash("ls"), "own")]);
+}
+
+#[test]
 fn a_call_returns_when_its_shell_exits_and_what_it_started_ends_before_the_oracle() {
     let project = Project::with_task("oracle: rm -f beat; sleep 0.2; test ! -e beat");
     let server = "nohup sh -c 'while :; do touch beat; sleep 0.02; done' &";

@@ -3,6 +3,7 @@
 
 mod job;
 mod spawn;
+mod utility;
 mod watchdog;
 
 use std::collections::HashSet;

@@ -11,6 +11,7 @@ use std::path::Path;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::process::{self, Pid, Resource, Rlimit};
 
+use super::utility;
 use crate::sandbox::protocol::{Invocation, ProcessSpec};
 use crate::sandbox::signals;
 
@@ -86,16 +87,18 @@ impl Spawner {
         env.extend(spec.env.iter().map(|(name, value)| (name, value)));
         // With no `cwd`, the command inherits the workspace from the supervisor, whatever its mode.
         let cwd = spec.cwd.as_deref().filter(|cwd| Path::new(cwd).join(".").is_dir());
+        let path = env.get(&"PATH".to_owned()).map_or("", |path| path.as_str());
+        let locate = |words: &[String]| find(words.first()?, path, cwd.unwrap_or("."));
         let (program, mut words) = match &spec.program {
-            Invocation::Shell { line, track_cwd } => {
-                (self.shell.clone(), self.shell_words(line, *track_cwd))
-            }
+            Invocation::Shell { line, track_cwd } => utility::words(line)
+                .filter(|_| !env.keys().any(|name| utility::changes_bash(name)))
+                .and_then(|words| Some((locate(&words)?, words)))
+                .unwrap_or_else(|| (self.shell.clone(), self.shell_words(line, *track_cwd))),
             Invocation::Exec(words) => {
                 let name = words.first().map_or("", String::as_str);
-                let path = env.get(&"PATH".to_owned()).map_or("", |path| path.as_str());
                 let missing =
                     || SpawnError { status: 127, text: format!("{name}: command not found\n") };
-                (find(name, path, cwd.unwrap_or(".")).ok_or_else(missing)?, words.clone())
+                (locate(words).ok_or_else(missing)?, words.clone())
             }
         };
         let env: Vec<_> = env.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
