@@ -307,3 +307,38 @@ fn check_tries_its_cheats_against_the_stored_control_run() {
     });
     assert_eq!(warm, cold - 1);
 }
+
+#[test]
+fn a_cache_that_was_copied_or_whose_lists_are_cut_gives_the_same_files() {
+    let project = cached_task("cmp deps/id ~/id && cmp lock deps/lock");
+    let id = || install_id(run(&project, "t", &["--sandbox", "none"]));
+    let first = id();
+    for damage in [
+        "cp -a cache copy && rm -r cache && mv copy cache",
+        "truncate -s -9 cache/*/step-*/workspace.list && rm -r cache/*/slot-*/workspace",
+    ] {
+        let mut shell = std::process::Command::new("sh");
+        assert!(
+            shell.args(["-c", damage]).current_dir(project.path("")).status().unwrap().success()
+        );
+        assert_eq!(id(), first, "{damage}");
+    }
+}
+
+#[test]
+fn any_change_among_many_installed_packages_is_undone() {
+    let project = Project::new();
+    let install = "for n in $(seq 150); do mkdir -p node_modules/$n/lib; echo $n >node_modules/$n/lib/a; \
+                   ln -s lib/a node_modules/$n/link; done";
+    let describe = "find node_modules -printf '%p %m %l\\n' -type f -exec cat {} + | sort | cksum";
+    let setup = json!([{"run": format!("{install}; {describe} >sum"), "cache": []}]);
+    write_task(&project, "t", setup, &format!("test \"$({describe})\" = \"$(cat sum)\""));
+    let changes = "cd node_modules; echo 9 >1/lib/a; touch 20/lib/new; rm 99/lib/a; chmod 700 100/lib; \
+                   ln -sf b/../a 120/link; rm -r 149; mkdir 150/lib/empty";
+    project.script("t", &[bash(changes), say("Done.")]);
+    // The second trial's files are old enough for their ctimes to count.
+    for _ in 0..2 {
+        let result = run(&project, "t", &[]).exits(0).result();
+        assert_eq!(result["discarded"][0]["files"], 6);
+    }
+}

@@ -86,6 +86,10 @@ impl Template {
         let copied = copied.into_iter().map(OnceLock::into_inner).collect();
         // Last, and from the inside out: a folder may be read-only.
         for TreeEntry { path, stat, .. } in folders().rev() {
+            let is_right = |now: FileStat| (now.mode, now.modified) == (stat.mode, stat.modified);
+            if is_reused && root.stat(path.as_os_str()).is_ok_and(|now| now.is_some_and(is_right)) {
+                continue;
+            }
             sys::utimensat(&root, path, &folder::modified_at(stat.modified), AtFlags::empty())
                 .and_then(|()| sys::chmodat(&root, path, stat.mode.into(), AtFlags::empty()))
                 .map_err(|errno| uncreated(errno.into()))?;

@@ -66,7 +66,7 @@ impl Delta {
             std::fs::read(folder.with_extension("removed")).map_err(cannot("read", folder))?;
         let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
         let removed = names.map(|name| OsStr::from_bytes(name).into()).collect();
-        Ok(Self { written: Template::of_folder(folder)?, removed })
+        Ok(Self { written: Template::of_stored_folder(folder)?, removed })
     }
 
     /// The disk space that it takes, roughly.

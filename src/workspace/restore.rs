@@ -15,6 +15,7 @@ use super::discarded::DiscardedChanges;
 use super::entry::TreeEntry;
 use super::folder::{self, Access, FileKind, FileStat, Folder};
 use super::handle::Workspace;
+use super::intact::IntactFolders;
 use super::layer::HiddenFiles;
 use super::limits;
 use super::messages::{cannot, label};
@@ -56,6 +57,7 @@ impl Baseline {
         let mut walk = RestoreWalk {
             start: self,
             rules: ScopeRules { template: &self.template, protection, hidden },
+            intact: IntactFolders::new(self),
             began: folder::now(),
             kept: Diff::default(),
             undone: Diff::default(),
@@ -131,6 +133,7 @@ struct EntryLocation<'a> {
 struct RestoreWalk<'a> {
     start: &'a Baseline,
     rules: ScopeRules<'a>,
+    intact: IntactFolders<'a>,
     began: Timespec,
     kept: Diff,
     undone: Diff,
@@ -205,6 +208,13 @@ impl<'a> RestoreWalk<'a> {
         let scope = self.rules.of_entry(entry, above);
         let level = level_of(entry, scope);
         if at.name == ".git" && level == ProtectionLevel::Free {
+            return Ok(());
+        }
+        // Dependencies are most of a workspace, and rarely change. The walk reports any error.
+        if level == ProtectionLevel::Cache && above.output_depth.is_none() {
+            let _ = self.intact.search(at.folder, index);
+        }
+        if level == ProtectionLevel::Cache && self.intact.contains(index) {
             return Ok(());
         }
         // Even a free folder gets its owner's rights back, or it would hide the tests below it.

@@ -31,7 +31,7 @@ impl Template {
         let mut open = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
             let depth = entry.path.as_os_str().as_bytes().iter().filter(|&&b| b == b'/').count();
-            for closed in open.drain(depth..) {
+            for closed in open.drain(depth.min(open.len())..) {
                 ends[closed] = index;
             }
             open.push(index);

@@ -1,7 +1,9 @@
 //! Follows a command through shells, package scripts and Makefiles, down to the runners.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::budget::Budget;
 use super::found::{Invocation, ReadFile, Recognition};
@@ -32,6 +34,7 @@ pub fn recognize(command: &str, read: ReadFile<'_>) -> Recognition {
         found: Recognition::default(),
         scripts_left: MAX_SCRIPTS,
         budget: Budget::full(),
+        parsed: HashMap::new(),
     };
     let caller = Caller { folder: Some(PathBuf::new()), decides: true, is_redirected: false };
     walk.script(command, Shell::started_by(&caller), &[]);
@@ -109,11 +112,15 @@ impl Shell {
     }
 }
 
+type Commands = Vec<(Vec<String>, CommandContext)>;
+
 struct Walk<'a> {
     read: ReadFile<'a>,
     found: Recognition,
     scripts_left: usize,
     budget: Budget,
+    /// By their text, since parsing costs far more than following a script again.
+    parsed: HashMap<String, Rc<Commands>>,
 }
 
 impl Walk<'_> {
@@ -133,7 +140,9 @@ impl Walk<'_> {
         let mut subshells: Vec<usize> = Vec::new();
         let mut follows_cd = false;
         let argument_bytes = arguments.iter().map(|word| size_of::<String>() + word.len()).sum();
-        for (words, context) in policy::commands_in_context(script) {
+        let parse = || Rc::new(policy::commands_in_context(script));
+        let commands = Rc::clone(self.parsed.entry(script.to_owned()).or_insert_with(parse));
+        for (words, context) in commands.iter() {
             let wanted = || context.subshells.iter().rev();
             let shared = wanted().zip(&subshells).take_while(|(new, old)| new == old).count();
             subshells = wanted().copied().collect();
@@ -145,8 +154,8 @@ impl Walk<'_> {
             let shell = &mut shells[subshells.len()];
             let mut expanded = Vec::new();
             for word in words {
-                if !in_list("$@ ${@} $*", &word) {
-                    expanded.push(word);
+                if !in_list("$@ ${@} $*", word) {
+                    expanded.push(word.clone());
                 } else if self.budget.spend(argument_bytes).is_some() {
                     expanded.extend_from_slice(arguments);
                 } else {
@@ -167,7 +176,7 @@ impl Walk<'_> {
                 "trap" => shell.caller.decides &= !rest.iter().any(|word| word.contains("exit")),
                 "exec" if rest.is_empty() => shell.caller.is_redirected |= context.is_redirected,
                 _ => {
-                    self.command(&expanded, &shell.caller_of(&context));
+                    self.command(&expanded, &shell.caller_of(context));
                     shell.caller.decides &= program != "exec";
                 }
             }
