@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::image;
 use super::live_agent::LiveAgent;
-use super::prepare::{Original, TrialWorkspace};
+use super::prepare::{Original, TaskCopy, TrialWorkspace};
 use super::spec::Trial;
 use crate::record::Failure;
 use crate::sandbox::Sandbox;
@@ -47,10 +47,13 @@ pub(super) fn collect<'a>(
     };
     restore_checkout(trial, workspace, guard);
     let changes = match &workspace.original {
-        Original::Task(copy) => copy
-            .baseline
-            .restore_and_diff(&workspace.files, &copy.protection, copy.hidden.as_ref())
-            .map(Some),
+        Original::Task(copy) => {
+            let TaskCopy { baseline, protection, hidden, .. } = &**copy;
+            workspace
+                .owners
+                .retain(|path| !baseline.is_restored(path, protection, hidden.as_ref()));
+            baseline.restore_and_diff(&workspace.files, protection, hidden.as_ref()).map(Some)
+        }
         Original::Checkout { snapshot, .. } => {
             snapshot.as_ref().map(|snapshot| snapshot.changes(&workspace.files)).transpose()
         }

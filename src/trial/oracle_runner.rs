@@ -102,7 +102,9 @@ impl<'a> OracleRunner<'a> {
             if self.system.is_none() {
                 self.trial.dirs.delete_all_but_workspace();
             }
-            copy.baseline.rewind(files, self.changes.unwrap_or(&Changes::default()), checkpoint)?;
+            let owned = self.workspace.owners.paths().collect();
+            let none = Changes::default();
+            copy.baseline.rewind(files, self.changes.unwrap_or(&none), &owned, checkpoint)?;
         }
         for path in without.iter().map(Path::new) {
             files.remove(path).map_err(|error| Failure::io("remove", path, &error))?;

@@ -3,6 +3,7 @@
 //! Few trials need this, so nothing is saved beforehand. File times tell what the oracle touched,
 //! and the starting state and the agent's patch give the content to restore.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
@@ -44,6 +45,7 @@ impl Baseline {
         &self,
         workspace: &Workspace,
         changes: &Changes,
+        owned: &HashSet<&Path>,
         checkpoint: Checkpoint,
     ) -> Result<(), Failure> {
         let mut patched = apply::apply_bytes(&changes.patch, &|path| self.version(path))
@@ -51,7 +53,7 @@ impl Baseline {
         for path in &changes.deleted_output {
             patched.entry(path.clone()).or_insert(None);
         }
-        let rewind = Rewind { baseline: self, workspace, patched, since: checkpoint.0 };
+        let rewind = Rewind { baseline: self, workspace, patched, owned, since: checkpoint.0 };
         let root = workspace.root(Access::Forced);
         root.and_then(|root| rewind.remove_touched(&root, Path::new("")))
             .and_then(|()| rewind.restore_missing())
@@ -64,6 +66,8 @@ struct Rewind<'a> {
     baseline: &'a Baseline,
     workspace: &'a Workspace,
     patched: Patched,
+    /// The paths whose owner nano sets for each oracle, which moves their ctime.
+    owned: &'a HashSet<&'a Path>,
     since: Timespec,
 }
 
@@ -72,7 +76,10 @@ impl Rewind<'_> {
         for name in folder.names()? {
             let Some(stat) = folder.stat(&name)? else { continue };
             let path = path.join(&name);
-            let is_touched = stat.changed >= self.since;
+            let is_touched = match self.owned.contains(path.as_path()) {
+                true => stat.modified >= self.since || self.is_new(folder, &name),
+                false => stat.changed >= self.since,
+            };
             let original = self.baseline.template.find(&path);
             if limits::is_too_deep(&path) {
                 folder.remove(&name)?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::caches::EntryFacts;
+use super::copy::Baseline;
 use super::entry::TreeEntry;
 use super::folder::FileKind;
 use super::layer::HiddenFiles;
@@ -77,6 +78,25 @@ impl ScopeRules<'_> {
         let is_hidden = |path| self.hidden.is_some_and(|hidden| hidden.claims(path));
         let is_protected = || module.to_str().is_some_and(|name| self.protection.covers(name));
         (is_hidden(&module) && !is_hidden(path)) || (self.template.has(&module) && is_protected())
+    }
+}
+
+impl Baseline {
+    /// Whether the oracle gets the task's own entry at this path, whatever the agent did to it.
+    pub(crate) fn is_restored(
+        &self,
+        path: &Path,
+        protection: &Protection,
+        hidden: Option<&HiddenFiles>,
+    ) -> bool {
+        let rules = ScopeRules { template: &self.template, protection, hidden };
+        let Some(entry) = self.template.find(path) else {
+            return hidden.is_some_and(|hidden| hidden.displaces(path, true));
+        };
+        let entries = Vec::from_iter(path.ancestors().filter_map(|it| self.template.find(it)));
+        let at_root = Scope { verdict: protection.at_root(), ..Scope::default() };
+        let scope = entries.into_iter().rfold(at_root, |above, it| rules.of_entry(it, above));
+        level_of(entry, scope) != ProtectionLevel::Free
     }
 }
 

@@ -331,6 +331,29 @@ fn the_oracle_finds_the_owners_that_the_agent_set() {
 }
 
 #[test]
+fn no_owner_reaches_a_protected_file_a_hidden_one_or_the_image() {
+    let show = "stat -L -c %u tests tests/old secret /bin/cat";
+    let manifest = format!(
+        "setup: mkdir tests; touch tests/old; ln -s /bin tests/bin\n\
+         oracle: >\n  [ \"$(echo $({show}))\" = '0 0 0 0' ] && [ ! -u /bin/cat ]"
+    );
+    let Some(project) = project(&manifest) else { return };
+    project.write("t/hidden/secret", "42");
+    let line = "rm tests/bin; mkdir tests/bin; touch secret tests/bin/cat; \
+                chown -R app tests secret; chmod u+s tests/bin/cat";
+    play(&project, &[line], &[]).exits(0);
+}
+
+#[test]
+fn each_grader_finds_an_ignored_file_with_an_owner_as_the_agent_left_it() {
+    let manifest = "setup: echo old >data\noracle: '[ $(cat data) = new ] && echo oracle >old'\n\
+                    graders: [{name: same, run: '[ $(cat data)$(cat old) = newold ]'}]";
+    let Some(project) = project(manifest) else { return };
+    project.write("t/.gitignore", "data\n");
+    play(&project, &["echo new >data; chown app data old"], &[]).exits(0);
+}
+
+#[test]
 fn an_image_with_no_shell_is_an_error() {
     let Some(project) = project("oracle: sh test.sh") else { return };
     let image = TestImage::base().layer(Tar::new().file("bin/.wh.sh", ""));

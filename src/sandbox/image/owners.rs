@@ -22,11 +22,22 @@ struct OwnedFile {
     set_id_bits: u32,
 }
 
+impl OwnedFile {
+    fn path(&self) -> &Path {
+        let path = Path::new(&self.path);
+        path.strip_prefix(".").ok().filter(|rest| *rest != "").unwrap_or(path)
+    }
+}
+
 impl Owners {
     /// The files' paths in the workspace.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        let paths = self.0.iter().map(|file| Path::new(&file.path));
-        paths.map(|path| path.strip_prefix(".").ok().filter(|rest| *rest != "").unwrap_or(path))
+        self.0.iter().map(OwnedFile::path)
+    }
+
+    /// Leaves the files that `keep` does not accept with root.
+    pub fn retain(&mut self, keep: impl Fn(&Path) -> bool) {
+        self.0.retain(|file| keep(file.path()));
     }
 
     /// Gives every file in the workspace to root, so that nano can read and restore it as any user.
@@ -47,6 +58,10 @@ impl Owners {
     /// Undoes [`Self::take`] for the files that are still there, in this sandbox or a later one.
     pub(in crate::sandbox) fn give_back(self) {
         for OwnedFile { path, user, group, set_id_bits } in self.0 {
+            // A symlink that was restored in a folder's place may lead to the image's own files.
+            if Path::new(&path).ancestors().skip(1).any(Path::is_symlink) {
+                continue;
+            }
             let Ok(now) = fs::symlink_metadata(&path) else { continue };
             let _ = lchown(&path, Some(user), Some(group));
             if set_id_bits != 0 && !now.is_symlink() {
