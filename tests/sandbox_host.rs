@@ -29,7 +29,7 @@ fn auto_takes_the_strongest_tier_that_works() {
         assert_eq!(project.nano(RUN).exits(0).result()["sandbox"]["tier"], *strongest);
     }
     if tiers().contains(&"landlock") {
-        for denied in ["userns", "netns", "mount", "open_tree", "pivot"] {
+        for denied in ["userns", "netns", "mount", "open_tree", "move_mount", "pivot"] {
             let run = Run::of(&mut project.command_without(denied, RUN)).exits(0);
             assert_eq!(run.result()["sandbox"]["tier"], "landlock", "{denied}");
         }

@@ -315,6 +315,7 @@ fn a_cache_that_was_copied_or_whose_lists_are_cut_gives_the_same_files() {
     let first = id();
     for damage in [
         "cp -a cache copy && rm -r cache && mv copy cache",
+        "cp -r cache copy && cp -r copy/. cache && rm -r cache/*/slot-*/workspace",
         "truncate -s -9 cache/*/step-*/workspace.list && rm -r cache/*/slot-*/workspace",
     ] {
         let mut shell = std::process::Command::new("sh");
@@ -340,5 +341,15 @@ fn any_change_among_many_installed_packages_is_undone() {
     for _ in 0..2 {
         let result = run(&project, "t", &[]).exits(0).result();
         assert_eq!(result["discarded"][0]["files"], 6);
+    }
+}
+
+#[test]
+fn a_folders_setgid_and_sticky_bits_do_not_reach_the_next_trial() {
+    let project = cached_task("true");
+    project.script("t", &[bash("find . -perm /3000; chmod g+s,+t . deps && echo set"), say("")]);
+    // The second trial's files are old enough to stay.
+    for _ in 0..3 {
+        assert_eq!(run(&project, "t", &[]).exits(0).observations()[0].trim_end(), "set");
     }
 }

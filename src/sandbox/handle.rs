@@ -168,7 +168,7 @@ impl Sandbox {
         client: SocketAddrV4,
         server: SocketAddrV4,
     ) -> Result<ConnectionOwners, Failure> {
-        let reply = self.send_request(&Request::Owners { client, server }, &[], &[])?;
+        let reply = self.send_request(&Request::ConnectionOwners { client, server }, &[], &[])?;
         Ok(receive_reply(&reply, Duration::ZERO).await?.message)
     }
 

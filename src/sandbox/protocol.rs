@@ -74,7 +74,7 @@ pub(super) enum Request {
     /// Opens a loopback listener. The reply is [`Ready`], with the listener as its descriptor.
     Listen,
     /// Looks for the client of a TCP connection. The reply is `ConnectionOwners`.
-    Owners { client: SocketAddrV4, server: SocketAddrV4 },
+    ConnectionOwners { client: SocketAddrV4, server: SocketAddrV4 },
     /// The reply lists what the broker has refused.
     Refusals,
     /// Gives files of the workspace to their accounts. The reply is `()`.

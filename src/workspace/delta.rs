@@ -62,11 +62,11 @@ impl Delta {
     }
 
     pub fn load(folder: &Path) -> Result<Self, Failure> {
-        let names =
-            std::fs::read(folder.with_extension("removed")).map_err(cannot("read", folder))?;
+        let file = folder.with_extension("removed");
+        let names = std::fs::read(&file).map_err(cannot("read", folder))?;
         let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
         let removed = names.map(|name| OsStr::from_bytes(name).into()).collect();
-        Ok(Self { written: Template::of_stored_folder(folder)?, removed })
+        Ok(Self { written: Template::of_stored_folder(folder, &file)?, removed })
     }
 
     /// The disk space that it takes, roughly.

@@ -13,17 +13,20 @@ use super::messages::cannot;
 use super::template::Template;
 use crate::record::{Failure, folder};
 
+const VERSION: u32 = 1;
 const KINDS: [FileKind; 3] = [FileKind::File, FileKind::Folder, FileKind::Link];
 /// The numbers of an entry, which come before its path.
 const WORDS: usize = 9;
 
 impl Template {
-    /// As [`Self::of_folder`], for a folder that nothing changes. The list starts with the folder's
-    /// own inode and ctime, so a copy of both, as from a CI cache, is walked again.
-    pub(crate) fn of_stored_folder(path: &Path) -> Result<Arc<Self>, Failure> {
-        let own = rustix::fs::stat(path).map_err(|errno| cannot("read", path)(errno.into()))?;
+    /// As [`Self::of_folder`], for a folder that nothing changes. The list starts with the inode and
+    /// ctime of `sibling`, a file that is stored with the folder. So the folder is walked again when
+    /// both have been copied or written over, as by a CI cache.
+    pub(crate) fn of_stored_folder(path: &Path, sibling: &Path) -> Result<Arc<Self>, Failure> {
+        let stat =
+            rustix::fs::stat(sibling).map_err(|errno| cannot("read", sibling)(errno.into()))?;
         let file = path.with_extension("list");
-        let header = |count: usize| encode(&own.into(), count.to_string().as_ref());
+        let header = |count: usize| encode(&stat.into(), format!("{VERSION} {count}").as_ref());
         let stored = std::fs::read(&file).unwrap_or_default();
         let mut rest = &stored[..];
         let root: Arc<Path> = path.into();

@@ -82,6 +82,10 @@ fn retain_in(parent: &Folder, name: &OsStr, path: &Path, keep: Keep<'_>) -> io::
             parent.set_mode(name, 0o755)?;
         }
         let folder = parent.enter(name)?;
+        // `stat` has no setgid or sticky bit.
+        if rustix::fs::fstat(&folder)?.st_mode & 0o7000 != 0 {
+            parent.set_mode(name, 0o755)?;
+        }
         if !has_own_attributes(&folder) {
             kept = parallel::try_sum(&folder.names()?, |name| {
                 retain_in(&folder, name, &entry::join(path, name), keep)

@@ -44,8 +44,13 @@ fn a_plain_utility_runs_in_the_current_folder_and_as_the_shell_would_run_it() {
             (bash("grep -c 'a $b' 'x y'"), "1"),
             (bash("grep -c none 'x y'"), "Exit code 1\n0"),
             (bash("pwd"), "/workspace/sub"),
+            (bash("mv -v ../sub ../moved"), "renamed '../sub' -> '../moved'"),
+            (bash("pwd"), "/workspace/moved"),
         ],
     );
+    let project = Project::with_task("oracle: 'true'\nenv: {PATH: '/no:~/bin:/usr/bin:/bin'}");
+    let install = "mkdir ~/bin; echo echo own >~/bin/ls; chmod +x ~/bin/ls; ls";
+    assert_observes(&project, &[(bash(install), "own"), (bash("ls"), "own")]);
     let project = Project::with_task("oracle: 'true'\nenv: {BASH_ENV: /workspace/functions}");
     project.write("t/functions", "ls() { echo own; }\n");
     assert_observes(&project, &[(bash("ls"), "own")]);

@@ -29,6 +29,7 @@
 enum {
     IO_URING_SETUP = 425,
     OPEN_TREE = 428,
+    MOVE_MOUNT = 429,
     CLONE3 = 435,
     PIDFD_GETFD = 438,
     MOUNT_SETATTR = 442,
@@ -79,6 +80,7 @@ static struct sock_filter no_netns[] = {
 
 static struct sock_filter no_mount[] = {LOAD(nr), REFUSE_CALL(SYS_mount, EACCES), ALLOW};
 
+static struct sock_filter no_move[] = {LOAD(nr), REFUSE_CALL(MOVE_MOUNT, EPERM), ALLOW};
 static struct sock_filter no_open_tree[] = {LOAD(nr), REFUSE_CALL(OPEN_TREE, ENOSYS), ALLOW};
 
 static struct sock_filter no_pivot[] = {LOAD(nr), REFUSE_CALL(SYS_pivot_root, EPERM), ALLOW};
@@ -116,6 +118,7 @@ static const struct {
     FILTER("container", no_privileged_calls),
     FILTER("netns", no_netns),            /* user.max_net_namespaces=0 */
     FILTER("mount", no_mount),            /* Docker's AppArmor profile */
+    FILTER("move_mount", no_move),        /* a profile that lists only the older calls */
     FILTER("open_tree", no_open_tree),    /* Linux before 5.2 */
     FILTER("pivot", no_pivot),            /* Docker with CAP_SYS_ADMIN */
     FILTER("auxv", no_auxv),              /* Linux before 6.4 */

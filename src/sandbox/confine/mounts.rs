@@ -43,7 +43,8 @@ const LINKS: [(&str, &str); 6] = [
 /// Fails if the host would refuse a step of [`build`]. Ubuntu lets a process make a namespace and
 /// denies its use, and containers deny a new `/proc` or `pivot_root`.
 pub(super) fn check_allowed() -> Result<(), String> {
-    mount::open_tree(CWD, "/", OpenTreeFlags::OPEN_TREE_CLOEXEC).step("bind /")?;
+    let device = Path::new("/dev/null");
+    bind_read_only_at(device, device).step("make a bind mount")?;
     mount_proc("/proc")?;
     // These arguments are never valid, but the kernel looks at them last.
     let is_denied = |errno: &Errno| [Errno::PERM, Errno::ACCESS, Errno::NOSYS].contains(errno);

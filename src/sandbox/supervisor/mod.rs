@@ -141,7 +141,7 @@ impl Supervisor {
                     Ok(listener) => reply.send_with(&Ready::Ok(()), &[], &[listener.as_fd()]),
                     Err(error) => reply.send(&Ready::Err(error.to_string())),
                 }),
-                Request::Owners { client, server } => {
+                Request::ConnectionOwners { client, server } => {
                     let _ =
                         reply.send(&ConnectionOwners::find(&mut self.process_tree, client, server));
                 }

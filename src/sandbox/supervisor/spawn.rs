@@ -91,7 +91,7 @@ impl Spawner {
         let locate = |words: &[String]| find(words.first()?, path, cwd.unwrap_or("."));
         let (program, mut words) = match &spec.program {
             Invocation::Shell { line, track_cwd } => utility::words(line)
-                .filter(|_| !env.keys().any(|name| utility::changes_bash(name)))
+                .filter(|_| !env.iter().any(|(name, value)| utility::changes_bash(name, value)))
                 .and_then(|words| Some((locate(&words)?, words)))
                 .unwrap_or_else(|| (self.shell.clone(), self.shell_words(line, *track_cwd))),
             Invocation::Exec(words) => {

@@ -1,8 +1,8 @@
 //! Recognising the shell lines that need no shell, as `make` does.
 
 /// Only these, because another program may notice that it leads its session, or that no shell has
-/// set `PWD`.
-const FILE_UTILITIES: &str = "cat head tail wc diff ls grep rg sed mkdir touch cp mv rm";
+/// set `PWD`. `mv` may move the current folder, which only the shell would report.
+const FILE_UTILITIES: &str = "cat head tail wc diff ls grep rg sed mkdir touch cp rm";
 
 /// The words of a line that runs one file utility, and has no syntax but spaces and single quotes.
 pub(super) fn words(line: &str) -> Option<Vec<String>> {
@@ -15,8 +15,8 @@ pub(super) fn words(line: &str) -> Option<Vec<String>> {
 }
 
 /// Whether a variable makes bash run more than the line, or run it in another way.
-pub(super) fn changes_bash(name: &str) -> bool {
-    name.starts_with("BASH") || name == "SHELLOPTS"
+pub(super) fn changes_bash(name: &str, value: &str) -> bool {
+    name.starts_with("BASH") || name == "SHELLOPTS" || (name == "PATH" && value.contains('~'))
 }
 
 #[cfg(test)]
