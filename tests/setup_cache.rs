@@ -353,3 +353,14 @@ fn a_folders_setgid_and_sticky_bits_do_not_reach_the_next_trial() {
         assert_eq!(run(&project, "t", &[]).exits(0).observations()[0].trim_end(), "set");
     }
 }
+
+#[test]
+fn offline_uses_a_step_that_had_the_network_but_not_the_other_way_round() {
+    let project = cached_task("true");
+    let id = |flags: &[&str]| install_id(run(&project, "t", flags));
+    let first = id(&["--offline"]);
+    assert_eq!(id(&["--offline"]), first);
+    let online = id(&[]);
+    assert_ne!(online, first);
+    assert_eq!(id(&["--offline"]), online);
+}

@@ -108,6 +108,16 @@ impl Cache {
         look_up().map_err(|error| unusable(&path, &error))
     }
 
+    /// The entry, if it is finished. It stays in the cache while it is held.
+    pub fn find(&self, key: &str) -> Result<Option<CacheEntry>, Failure> {
+        match self.look_up(key)? {
+            Lookup::Found(entry) => return Ok(Some(entry)),
+            Lookup::Missing(entry) => drop(entry.delete()),
+            Lookup::Busy => {}
+        }
+        Ok(None)
+    }
+
     /// Locks the first entry named `group-N` that nobody else is using.
     pub fn lock_any(&self, group: &str) -> Result<CacheEntry, Failure> {
         let entries = self.entries()?;

@@ -77,7 +77,14 @@ impl CachedSetup<'_> {
     fn run_cached(&mut self, step: &SetupStep, inputs: &Arc<Template>) -> Result<(), Failure> {
         let trial = self.trial;
         let cache = &trial.context.options.cache;
-        let key = self.key(step, inputs)?;
+        let online_key = self.key(step, inputs, false)?;
+        // A step can succeed without the network and give less, so its output is kept apart.
+        let offline = trial.context.settings.offline;
+        let made_online = if offline { cache.find(&format!("step-{online_key}"))? } else { None };
+        let key = match made_online {
+            None if offline => self.key(step, inputs, true)?,
+            _ => online_key,
+        };
         let mut has_run = false;
         loop {
             match cache.look_up(&format!("step-{key}"))? {
@@ -126,7 +133,7 @@ impl CachedSetup<'_> {
     }
 
     /// A digest of all that the step can see, but for the network and the values of `--pass-env`.
-    fn key(&self, step: &SetupStep, inputs: &Template) -> Result<String, Failure> {
+    fn key(&self, step: &SetupStep, inputs: &Template, offline: bool) -> Result<String, Failure> {
         let context = self.trial.context;
         let cached = context.options.cache.entries()?;
         let passed = context.settings.env(&Default::default(), Scope::Setup);
@@ -136,7 +143,7 @@ impl CachedSetup<'_> {
             "files": [inputs.digest(cached)?, self.home().digest(cached)?],
             "env": self.shared.task.settings.env,
             "passed": Vec::from_iter(passed.keys()),
-            "offline": context.settings.offline,
+            "offline": offline,
             "host": self.shared.image().map_or_else(|| context.host.fingerprint(), |image| image.key()),
             "path": (!context.host.has_stable_paths()).then(|| self.trial.dirs.workspace.to_string_lossy()),
         })
