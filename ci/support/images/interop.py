@@ -22,6 +22,8 @@ TESTS = """\
 #!/bin/sh
 [ ! -e /etc/deleted ] && [ ! -e /opt/replaced/old ] && intact=1
 [ "$(cat number)" = 42 ] && doubled=1
+[ -e too-much ] && doubled=7
+[ -e no-reward ] && exit
 echo "{\\"intact\\": ${intact:-0}, \\"doubled\\": ${doubled:-0}}" >/logs/verifier/reward.json
 """
 DOUBLE = "echo $(($(cat number) * 2)) >next && mv next number"
@@ -97,6 +99,13 @@ def build(user: User, mirrors: list[str]) -> None:
     expect(is_solved_and_intact(user, result), "its build has the right files and owners", result)
     result = user.play("tasks/double", ["true"], *mirrors)
     expect(result["score"] == 0.5, "one reward of two scores 0.5", result)
+    result = user.play("tasks/double", ["touch too-much"], *mirrors)
+    expect("a reward of 7" in str(result["error"]), "a reward above 1 is an ERROR", result)
+    user.succeed(["nano", "import", "harbor", "double", "system", "--grading", "system"])
+    forge = """echo '{"reward": 1}' >/logs/verifier/reward.json && touch no-reward"""
+    result = user.play("system/double", [forge], *mirrors)
+    is_ignored = result["verdict"] == "fail" and "no-reward" in result["files"]
+    expect(is_ignored, "a reward that the agent wrote does not count", result)
 
 
 def carry_cache(user: User, mirrors: list[str]) -> None:
