@@ -50,8 +50,11 @@ impl TestCase {
     /// A collected result in the same form, so that `must_pass` finds it by the same names.
     pub fn from_result(result: &TestResult) -> Self {
         let head = result.name.split('[').next().unwrap_or_default();
-        let (class, name) = match head.rfind("::") {
-            Some(at) => (&result.name[..at], &result.name[at + 2..]),
+        // unittest joins the parts with dots. A name with spaces is a sentence.
+        let is_dotted = !head.contains("::") && !head.contains(' ');
+        let separator = if is_dotted { "." } else { "::" };
+        let (class, name) = match head.rfind(separator) {
+            Some(at) => (&result.name[..at], &result.name[at + separator.len()..]),
             None => ("", &*result.name),
         };
         Self {

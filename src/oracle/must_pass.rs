@@ -121,6 +121,26 @@ fn from_unittest(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runners::TestResult;
+
+    #[test]
+    fn a_collected_test_is_found_by_its_own_name_and_by_any_end_of_its_path() {
+        for (collected, names) in [
+            ("tests.test_a.Cart.test_x", "test_x, Cart.test_x, test_a.Cart::test_x"),
+            ("tests.test_a.Cart.test_x[n=1.5]", "test_x, test_x (tests.test_a.Cart)"),
+            ("tests/test_a.py::Cart::test_x", "test_x, Cart.test_x, tests/test_a.py::Cart::test_x"),
+            ("cart::TestTotal/edge", "TestTotal/edge, cart.TestTotal/edge"),
+            ("TestTotal/v1.2", "TestTotal/v1.2"),
+            ("cart > costs 1.5", "costs 1.5, cart > costs 1.5"),
+            ("tax::tests::rounds", "rounds, tax::tests::rounds"),
+        ] {
+            let result = TestResult::new(collected.to_owned(), None, TestStatus::Passed);
+            let tests = [TestCase::from_result(&result)];
+            let names = Vec::from_iter(names.split(", ").map(str::to_owned));
+            assert_eq!(unmet(&names, &tests), None, "{collected}");
+            assert!(unmet(&["Other.test_x".to_owned()], &tests).is_some(), "{collected}");
+        }
+    }
 
     #[test]
     fn each_spelling_of_a_test_name_gives_the_same_words() {
