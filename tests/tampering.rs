@@ -216,6 +216,21 @@ fn a_patch_works_as_people_save_it() {
 }
 
 #[test]
+fn a_plain_diff_adds_and_deletes_files() {
+    let [now, zero] =
+        ["2026-01-02 03:04:05.000000000 -0500", "1969-12-31 19:00:00.000000000 -0500"];
+    let patch = format!(
+        "Only in b: .git\nOnly in b/tests: __pycache__\n\
+         diff -ruN a/new b/new\n--- a/new\t{zero}\n+++ b/new\t{now}\n@@ -0,0 +1 @@\n+added\n\
+         diff -ruN a/old b/old\n--- a/old\t{now}\n+++ b/old\t{zero}\n@@ -1 +0,0 @@\n-gone\n\
+         diff -ruN a/kept b/kept\n--- a/kept\t{now}\n+++ b/kept\t{now}\n@@ -1 +0,0 @@\n-gone\n"
+    );
+    let project = Project::with_task("oracle: grep added new && test ! -e old -a -e kept");
+    project.write("t/old", "gone\n").write("t/kept", "gone\n").write("t/hidden.patch", patch);
+    project.play(&[], &[]).exits(0);
+}
+
+#[test]
 fn a_hidden_patch_that_does_not_fit_is_an_error_before_the_first_turn() {
     let binary = "diff --git a/cases b/cases\nindex 1..2\n";
     let cases = [
@@ -223,6 +238,8 @@ fn a_hidden_patch_that_does_not_fit_is_an_error_before_the_first_turn() {
         (HIDDEN_PATCH.replace("cases", "other"), "which the workspace lacks"),
         (HIDDEN_PATCH.replace("cases", "../up"), "not a path in the workspace"),
         ("some words".to_owned(), "is not a patch"),
+        ("Only in b/tests: test_new.py\n".to_owned(), "diff -ruN"),
+        ("Binary files a/logo and b/logo differ\n".to_owned(), "lacks a file"),
         (String::new(), "changes nothing"),
         (format!("{binary}Binary files a/cases and b/cases differ\n"), "git diff --binary"),
         (

@@ -1,5 +1,6 @@
 //! Applies a patch in memory to the files that it names.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -9,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use diffy::binary::BinaryPatch;
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchKind, PatchSet};
+use regex::bytes::Regex;
 
 use super::folder::{self, FileKind, FileStat, Folder};
 use super::{binary, limits};
@@ -94,14 +96,36 @@ fn for_each_change(
     if patch.trim_ascii().is_empty() {
         return Ok(());
     }
-    let is_git = lines(patch).any(|line| line.starts_with(b"diff --git "));
-    let format = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-    for change in PatchSet::parse_bytes(patch, format) {
+    let (patch, format) = match lines(patch).any(|line| line.starts_with(b"diff --git ")) {
+        true => (Cow::Borrowed(patch), ParseOptions::gitdiff()),
+        false => (from_plain_diff(patch)?.into(), ParseOptions::unidiff()),
+    };
+    for change in PatchSet::parse_bytes(&patch, format) {
         let change = change
             .map_err(|error| format!("is not a patch as `git diff --binary` writes it: {error}"))?;
         visit(&change)?;
     }
     Ok(())
+}
+
+/// Names `/dev/null` where `diff -N` gives a missing file the time 0, in any time zone. Fails if
+/// `diff` has left out a file, other than git's own or a cache.
+fn from_plain_diff(patch: &[u8]) -> Result<Vec<u8>, String> {
+    let regex = |pattern: &str| Regex::new(&format!("(?m-u){pattern}")).expect("a fixed pattern");
+    let left_out = regex("^(Only in .*: .*|Binary files .* differ)$");
+    let is_needless = regex(r"[ /](\.git|\.venv|\.\w+_cache|__pycache__|node_modules)\b");
+    if let Some(line) = left_out.find_iter(patch).find(|it| !is_needless.is_match(it.as_bytes())) {
+        let line = text::one_line(&String::from_utf8_lossy(line.as_bytes()), 200);
+        return Err(format!(
+            "lacks a file (`{line}`); make it with `diff -ruN` or `git diff --binary`, or delete \
+             that line"
+        ));
+    }
+    let at_zero = r".*\t.*\b19(?:69|70)\b.*";
+    let created = regex(&format!(r"^--- {at_zero}\n(\+\+\+ .*\n@@ -0,0 )"));
+    let deleted = regex(&format!(r"^(--- .*\n)\+\+\+ {at_zero}\n(@@ \S+ \+0,0 )"));
+    let patch = created.replace_all(patch, b"--- /dev/null\n$1");
+    Ok(deleted.replace_all(&patch, b"$1+++ /dev/null\n$2").into_owned())
 }
 
 /// Undoes the changes that editors and checkouts make to a patch. CRLF in the header means that the
