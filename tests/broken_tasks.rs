@@ -98,6 +98,27 @@ fn a_protected_script_that_cannot_start_is_an_error_unless_it_will_be_replaced()
 }
 
 #[test]
+fn a_missing_script_of_the_tests_is_an_error_unless_something_supplies_it() {
+    let write = [bash("mkdir tests; echo true | tee check.sh app.sh >tests/run.sh; chmod +x *.sh")];
+    for line in ["./check.sh", "sh check.sh", "sh tests/run.sh"] {
+        let project = Project::with_task(&format!("oracle: {line}"));
+        assert_broken(project.play(&write, &[]), &["which the workspace lacks"]);
+        project.nano(&["check", "t"]).exits(2).says("which the workspace lacks");
+    }
+    for supplier in ["t/hidden/check.sh", "t/solution/check.sh"] {
+        Project::with_task("oracle: sh check.sh").touch(supplier).play(&write, &[]).exits(0);
+    }
+    for manifest in [
+        "prompt: Write check.sh.\noracle: sh check.sh",
+        "prompt: Do it.\noracle: sh app.sh",
+        "prompt: Do it.\nsetup: ln -s $PWD/real tests\noracle: sh tests/all.sh",
+    ] {
+        let project = Project::new();
+        project.write("t/task.yaml", manifest).touch("t/real/all.sh").play(&write, &[]).exits(0);
+    }
+}
+
+#[test]
 #[ignore = "needs python3"]
 fn a_python_without_pytest_is_an_error() {
     let manifest = "setup: python3 -m venv --without-pip .venv\noracle: .venv/bin/python -m pytest";

@@ -8,7 +8,7 @@ mod run;
 mod transcript;
 mod trigger;
 
-pub(crate) use self::preflight::preflight;
+pub(crate) use self::preflight::{first_script, preflight};
 pub use self::response::HookResponse;
 pub use self::run::Hooks;
 pub use self::transcript::Transcript;

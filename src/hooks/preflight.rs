@@ -83,6 +83,16 @@ fn script_of(hook: &Handler) -> Option<Script> {
     }
 }
 
+/// The script in the workspace that a shell line starts with, and cannot do without.
+pub(crate) fn first_script(line: &str) -> Option<String> {
+    let Script { path, is_in_home, .. } = Script::run_by(&first_command(line)?)?;
+    (!is_in_home && !path.starts_with('/') && has_script_extension(&path)).then_some(path)
+}
+
+fn has_script_extension(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end))
+}
+
 /// `None` if the line allows for the failure of its first command.
 fn first_command(line: &str) -> Option<Vec<String>> {
     let is_condition =
@@ -115,8 +125,7 @@ impl Script {
         }
         let script = arguments.iter().find(|word| !PLAIN_OPTIONS.contains(word))?;
         // Without an extension, it may be a subcommand, or a module whose extension Node adds.
-        let has_extension =
-            script.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end));
+        let has_extension = has_script_extension(script);
         let is_shell_script = name.ends_with("sh") && script.contains('/');
         Self::at(script, false).filter(|_| has_extension || is_shell_script)
     }

@@ -13,7 +13,7 @@ use crate::mcp::Servers;
 use crate::record::{Failure, FailureKind};
 use crate::sandbox::{ImageSpec, Owners, Sandbox, Scratch, StartingSandbox};
 use crate::settings::Scope;
-use crate::task::{Grader, Task};
+use crate::task::{Grader, Oracle, Task};
 use crate::workspace::{Baseline, HiddenFiles, Protection, Snapshot, Workspace};
 use crate::{hooks, oracle};
 
@@ -96,6 +96,27 @@ impl TaskCopy {
             && self.protection.covers(path)
             && !self.hidden.as_ref().is_some_and(|hidden| hidden.claims(path.as_ref()))
     }
+
+    /// Fails if the oracle runs a script of the tests that nothing supplies. An agent would pass by
+    /// writing an empty one, and fail otherwise.
+    fn check_script(&self, oracle: &Oracle, files: &Workspace) -> Result<(), Failure> {
+        let Some(script) = hooks::first_script(&oracle.run) else { return Ok(()) };
+        let path = Path::new(&script);
+        let expected = self.protection.expected_changes();
+        let may_exist = files.path().join(path).exists()
+            || path.ancestors().any(|above| files.path().join(above).is_symlink())
+            || self.hidden.as_ref().is_some_and(|hidden| hidden.claims(path))
+            || expected.is_in_solution(path)
+            || expected.is_named(path);
+        if may_exist || !self.protection.covers(&script) {
+            return Ok(());
+        }
+        let message = format!(
+            "the oracle runs {script}, which the workspace lacks; add it to the task or to \
+             hidden/, or name it in the prompt if the agent is to write it"
+        );
+        Err(Failure::new(FailureKind::Task, message))
+    }
 }
 
 /// Also gives the log of setup, which is kept whether or not the phase fails.
@@ -177,6 +198,12 @@ async fn start_sandboxes(
             Original::Checkout { .. } => false,
         };
         oracle::preflight(oracle, &is_fixed, &agent_sandbox).await?;
+        // `solve` could make any file.
+        if let Original::Task(copy) = &workspace.original
+            && trial.task().is_some_and(|task| task.solve.is_none())
+        {
+            copy.check_script(oracle, &workspace.files)?;
+        }
     }
     if let Original::Task(copy) = &workspace.original {
         let expected = copy.protection.expected_changes();
