@@ -93,8 +93,8 @@ pub fn main(args: Args) -> CommandResult {
     let mut bad = 0;
     let mut listen = |entry: ImportEvent<'_>| match entry {
         ImportEvent::Written => written += 1,
-        ImportEvent::Skipped { what, why } => {
-            skipped += 1;
+        ImportEvent::Skipped { number, what, why } => {
+            skipped += number;
             Stream::Out.line(format_args!(
                 "skipped {}: {}",
                 one_line(what, 100),

@@ -24,6 +24,7 @@ pub enum ImportEvent<'a> {
     Written,
     /// The input is valid, but cannot become a task.
     Skipped {
+        number: usize,
         what: &'a str,
         why: &'a str,
     },
@@ -128,7 +129,11 @@ impl<'a> Destination<'a> {
     }
 
     pub(super) fn skip(&mut self, what: &str, why: &str) {
-        (self.listener)(ImportEvent::Skipped { what, why });
+        self.skip_several(1, what, why);
+    }
+
+    pub(super) fn skip_several(&mut self, number: usize, what: &str, why: &str) {
+        (self.listener)(ImportEvent::Skipped { number, what, why });
     }
 
     pub(super) fn warn(&mut self, message: &str) {

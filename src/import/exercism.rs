@@ -75,7 +75,7 @@ pub fn exercism(top: &Path, destination: &mut Destination<'_>) -> Result<(), Pro
     }
     for (extension, number) in unsupported {
         let what = format!("{} with .{extension} files", text::count(number, "exercise"));
-        destination.skip(&what, "only Python, Rust and JavaScript are imported");
+        destination.skip_several(number, &what, "only Python, Rust and JavaScript are imported");
     }
     Ok(())
 }
@@ -267,7 +267,7 @@ impl<'a> Exercise<'a> {
         }
         let run = format!("node_modules/.bin/jest {}", quoted(&self.config.files.test));
         draft.manifest["requires"] = json!(["node", "npm"]);
-        draft.manifest["setup"] = json!("npm install --no-audit --no-fund");
+        draft.manifest["setup"] = json!([{"run": "npm install --no-audit --no-fund", "cache": ["package.json", "package-lock.json", ".npmrc"]}]);
         draft.manifest["test"] = json!(run);
         draft.manifest["oracle"] = json!({"run": run, "timeout": "3m"});
         Ok(draft)
