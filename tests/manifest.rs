@@ -64,6 +64,7 @@ const MISTAKES: &[(&str, &str)] = &[
     ("test: \"$X\" run", "3: test: text follows the closing quote"),
     ("test: \"grep \\d\"", "3: test: a backslash starts an escape"),
     ("system: \"open\ntags: a", "3: system: a quote that opens here is never closed"),
+    ("limits: {time:}", "3: limits: a key inside `{` or `[` has no value"),
     ("tags: [a, b\nserial: true", "3: tags: a `[` or `{` here is not closed"),
     ("limits:\n    turns: 1\n  time: 1", "5: this line does not line up"),
     ("prompt: again", "3: the key `prompt` is stated twice"),

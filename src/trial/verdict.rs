@@ -113,7 +113,8 @@ impl Review<'_, '_> {
         let trial = self.runner.trial;
         trial.continue_alone()?;
         if self.rerun(without)? {
-            trial.journal.warn(format!("{reason}, and {trouble}, so the oracle ran again, alone"));
+            let sign = format!("{reason}, with a sign that {trouble}");
+            trial.journal.warn(format!("{sign}, so the oracle ran again, alone"));
         }
         check_host(trial, &self.judgement.run, self.trouble)?;
         // The disk has room without this trial, but perhaps too little for any run of this oracle.

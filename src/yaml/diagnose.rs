@@ -55,6 +55,8 @@ pub fn syntax(error: &serde_yaml::Error, source: &str, file: &Path) -> Problem {
     } else if error_text.contains("could not find expected ':'") {
         number = start.or(number);
         "this line is neither `key: value` nor indented below a key; add `: `, or indent it".into()
+    } else if error_text.contains("found unexpected ':'") {
+        with_key(Some(here), "a key inside `{` or `[` has no value; give it one, or remove it")
     } else if let Some(cause) = special_start(here, column, &error_text) {
         with_key(Some(here), &cause)
     } else if error_text.contains("mapping values are not allowed") {
