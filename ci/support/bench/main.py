@@ -144,7 +144,7 @@ class Bench:
         }
         if self.with_peers:
             contenders["Inspect"] = partial(self.inspect, 200)
-        report_times("200 tasks", medians(contenders, 5))
+        report_times("200 tasks", medians(contenders, self.rounds or 5))
 
     def scale(self) -> None:
         for name in ["tasks", "repeats"]:
