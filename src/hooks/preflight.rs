@@ -125,9 +125,8 @@ impl Script {
         }
         let script = arguments.iter().find(|word| !PLAIN_OPTIONS.contains(word))?;
         // Without an extension, it may be a subcommand, or a module whose extension Node adds.
-        let has_extension = has_script_extension(script);
         let is_shell_script = name.ends_with("sh") && script.contains('/');
-        Self::at(script, false).filter(|_| has_extension || is_shell_script)
+        Self::at(script, false).filter(|_| has_script_extension(script) || is_shell_script)
     }
 
     /// `None` if the path is known only when the hook runs.

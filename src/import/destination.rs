@@ -24,6 +24,7 @@ pub enum ImportEvent<'a> {
     Written,
     /// The input is valid, but cannot become a task.
     Skipped {
+        /// How many tasks `what` stands for.
         number: usize,
         what: &'a str,
         why: &'a str,

@@ -267,7 +267,9 @@ impl<'a> Exercise<'a> {
         }
         let run = format!("node_modules/.bin/jest {}", quoted(&self.config.files.test));
         draft.manifest["requires"] = json!(["node", "npm"]);
-        draft.manifest["setup"] = json!([{"run": "npm install --no-audit --no-fund", "cache": ["package.json", "package-lock.json", ".npmrc"]}]);
+        let inputs = ["package.json", "package-lock.json", ".npmrc"];
+        draft.manifest["setup"] =
+            json!([{"run": "npm install --no-audit --no-fund", "cache": inputs}]);
         draft.manifest["test"] = json!(run);
         draft.manifest["oracle"] = json!({"run": run, "timeout": "3m"});
         Ok(draft)

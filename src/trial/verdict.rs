@@ -161,7 +161,7 @@ impl Review<'_, '_> {
         // What an earlier run stored may be out of date, so it can confirm a PASS and no more.
         let stored = stored_control(trial, self.task, self.oracle)?;
         let control = match stored.filter(|it| matches!(compare(it), Some(LostTests::None))) {
-            // It has lost no test in this trial, so the cheats of `check` need no new one.
+            // This trial ran all its tests, so the cheats of `check` need no new control run.
             Some(stored) if trial.context.options.checks_tasks => {
                 remember_control(trial, self.task, self.oracle, stored)?
             }

@@ -82,7 +82,7 @@ fn retain_in(parent: &Folder, name: &OsStr, path: &Path, keep: Keep<'_>) -> io::
             parent.set_mode(name, 0o755)?;
         }
         let folder = parent.enter(name)?;
-        // `stat` has no setgid or sticky bit.
+        // `FileStat` leaves out the setgid and sticky bits, which must not reach the next trial.
         if rustix::fs::fstat(&folder)?.st_mode & 0o7000 != 0 {
             parent.set_mode(name, 0o755)?;
         }

@@ -35,7 +35,7 @@ impl Owners {
         self.0.iter().map(OwnedFile::path)
     }
 
-    /// Leaves the files that `keep` does not accept with root.
+    /// Forgets the owner of each file that `keep` rejects, so that the file stays root's.
     pub fn retain(&mut self, keep: impl Fn(&Path) -> bool) {
         self.0.retain(|file| keep(file.path()));
     }
